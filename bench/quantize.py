@@ -23,7 +23,7 @@ UNSCORED = 16  # positions at a chunk's start
 CALIBRATION_CHUNKS = 32
 PLAIN = ["Q8_0", "Q6_K", "Q4_K_M", "Q3_K_M", "IQ4_XS"]
 PEER_CURVE = "IQ2_XXS IQ2_M Q2_K IQ3_XXS IQ3_M Q3_K_M IQ4_XS Q4_K_M Q5_K_M Q6_K".split()
-EMBEDDINGS = ["", "IQ4_NL", "Q5_0"]
+VARIED = ["IQ2_XXS", "IQ3_XXS", "IQ4_XS", "Q4_K_M"]  # also measured with other embeddings
 PARTS = ["plain", "imatrix", "calibrate", "size", "generated", "curve"]
 
 
@@ -118,19 +118,21 @@ class Study:
             peer = self.peer(kind)
             yield f"`--size` of {kind}", self.ours("--size", str(peer.size), "--calibrate", "TEXT"), peer
         if part == "generated":
-            yield "Q4_K_M `--calibrate`", self.ours("Q4_K_M", "--calibrate"), self.peer("Q4_K_M")
+            peer = self.peer("Q4_K_M")
+            yield "`--size` of Q4_K_M, generated text", self.ours("--size", str(peer.size)), peer
 
     def curve(self, picture: Path) -> None:
         """Reports each point of the peer's that is both smaller and better than the line through ours."""
         import matplotlib.pyplot as plt
 
+        kinds = {"": PEER_CURVE} | dict.fromkeys(self.options.embeddings, VARIED)
         theirs = {
-            (kind, embedding): self.peer(kind, True, embedding) for kind in PEER_CURVE for embedding in EMBEDDINGS
+            (kind, embedding): self.peer(kind, True, embedding) for embedding in kinds for kind in kinds[embedding]
         }
         for size in (min(theirs.values()).size, max(theirs.values()).size):
             self.ours("--size", str(size), "--calibrate", "TEXT")
         sizes, divergences, _ = np.array(
-            sorted(point for label, point in self.results().items() if "--size" in label)
+            sorted(point for label, point in self.results().items() if "--size" in label and "TEXT" in label)
         ).T
         for name, point in theirs.items():
             if point.divergence < np.exp(np.interp(point.size, sizes, np.log(divergences))):
@@ -138,8 +140,8 @@ class Study:
 
         plt.rcParams["svg.fonttype"] = "none"
         figure, panel = plt.subplots(figsize=(6, 4), layout="constrained")
-        for embedding, marker in zip(EMBEDDINGS, "o^s", strict=True):
-            across, up, _ = np.array([theirs[kind, embedding] for kind in PEER_CURVE]).T
+        for embedding, marker in zip(kinds, "o^sDv", strict=False):
+            across, up, _ = np.array([theirs[kind, embedding] for kind in kinds[embedding]]).T
             label = "llama-quantize" + (f", embedding {embedding}" if embedding else "")
             panel.scatter(across / 1e6, up, 16, "#8c959f", marker=marker, label=label)
         panel.plot(sizes / 1e6, divergences, "o-", color="#1f6feb", label="infer quantize --size")
@@ -159,6 +161,7 @@ def main() -> None:
     parser.add_argument(
         "--sizes", nargs="*", default=["Q4_K_M", "Q3_K_M", "Q2_K"], help="the types whose sizes are met"
     )
+    parser.add_argument("--embeddings", nargs="*", default=["IQ4_NL", "Q8_0"], help="for the peer's curve")
     parser.add_argument("--plot", type=Path, default=Path("curve.svg"))
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()

@@ -36,11 +36,6 @@ void on_lost_page(int /*signal*/) {
   _exit(1);
 }
 
-size_t terminal_width() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
-}
-
 }  // namespace
 
 void print(std::string_view text) {
@@ -60,18 +55,26 @@ void print(std::string_view text) {
 
 void print_json(const Json& value) { print(dump_json(value) + "\n"); }
 
+ScreenSize screen_size(int descriptor) {
+  winsize size{};
+  const bool is_known = ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0;
+  return is_known ? ScreenSize{size.ws_row, size.ws_col} : ScreenSize{24, 80};
+}
+
+void handle_signal(int signal, void (*handler)(int), int flags) {
+  struct sigaction action {};
+  action.sa_handler = handler;
+  action.sa_flags = flags;
+  sigaction(signal, &action, nullptr);
+}
+
 void install_signal_handlers() {
-  const auto handle = [](int signal, void (*handler)(int)) {
-    struct sigaction action {};  // without SA_RESTART, so that a blocked call returns
-    action.sa_handler = handler;
-    sigaction(signal, &action, nullptr);
-  };
-  handle(SIGINT, on_interrupt);
-  handle(SIGTERM, on_termination);
-  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) handle(SIGHUP, on_termination);  // nohup is obeyed
-  handle(SIGBUS, on_lost_page);
-  handle(SIGPIPE, SIG_IGN);
-  handle(SIGXFSZ, SIG_IGN);
+  handle_signal(SIGINT, on_interrupt);
+  handle_signal(SIGTERM, on_termination);
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) handle_signal(SIGHUP, on_termination);  // nohup is obeyed
+  handle_signal(SIGBUS, on_lost_page);
+  handle_signal(SIGPIPE, SIG_IGN);
+  handle_signal(SIGXFSZ, SIG_IGN);
 }
 
 DeferredInterrupt::DeferredInterrupt() { ++deferrals; }
@@ -122,7 +125,7 @@ void ProgressBar::update(std::string_view what, uint64_t done, uint64_t total) {
     if (unit_ == Unit::items) figures += str(", {:.{}f}/s", rate, rate < 10 ? 2 : 0);
     if (total != kUnknown) figures += str(", {} left", human_duration((total - done) / rate));
   }
-  const size_t width = terminal_width() - 1;
+  const size_t width = screen_size(STDERR_FILENO).columns - 1;
   const size_t room = std::min(what.size(), width - std::min(width, figures.size()));
   const std::string line = printable(utf8::repaired(what.substr(what.size() - room))) + figures;
   std::fputs(str("\r{}\x1b[K", line.substr(0, width)).c_str(), stderr);

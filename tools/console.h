@@ -19,7 +19,16 @@ struct ClosedPipe : std::exception {};
 void print(std::string_view text);
 void print_json(const Json& value);
 
+/// Without SA_RESTART among the flags, a blocked call returns.
+void handle_signal(int signal, void (*handler)(int), int flags = 0);
 void install_signal_handlers();
+
+struct ScreenSize {
+  size_t rows, columns;
+};
+
+/// 24 by 80 if the terminal does not say.
+ScreenSize screen_size(int descriptor);
 
 /// Ctrl-C normally ends the process at once. While one of these lives there are files to clean up, so the first one
 /// only makes check_interrupt() throw.

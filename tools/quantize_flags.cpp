@@ -41,6 +41,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   flags.add_reader("--size SIZE", "Choose each tensor's type to fit this file size, such as 4GB. Calibrates",
                    [this](auto flag, const std::string& text) { bytes_ = parse_size(flag, text); });
   flags.add("--bpw X", bits_, "The same, for these bits a weight");
+  flags.add("--no-rescale", keeps_channels_, "With either, keep each channel's scale, so that LoRA adapters still fit");
   flags.add("--pure", recipe.is_pure, "Give every matrix the type's usual encoding");
   flags.add_reader("--tensor-type PATTERN=TYPE", "For the matrices whose name has this regular expression. Repeatable",
                    [&recipe](auto flag, const std::string& text) {
@@ -74,6 +75,7 @@ void QuantizeFlags::finish() {
       throw UsageError("give only one of a type, --pure, --size and --bpw");
     if (bits_ && !(*bits_ > 0 && *bits_ <= 32)) throw UsageError("--bpw takes a number above 0, up to 32");
     options.budget = Budget{bytes_, bits_};
+    options.will_rescale = !keeps_channels_;
     if (!text_path) text_path = "";
   }
   options.will_calibrate = text_path.has_value();

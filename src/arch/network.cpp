@@ -124,7 +124,8 @@ Value Network::add_positions(Value x) {
 Value Network::rms_norm(std::string_view name, Value x, std::optional<size_t> size) {
   return graph_.add(Norm{.input = x,
                          .gain = tensor(str("{}.weight", name), {size.value_or(graph_.width(x))}).decode_all(),
-                         .epsilon = static_cast<float>(number("attention.layer_norm_rms_epsilon"))});
+                         .epsilon = static_cast<float>(number("attention.layer_norm_rms_epsilon")),
+                         .name = scoped(name)});
 }
 
 Value Network::layer_norm(std::string_view name, Value x) {
@@ -132,7 +133,8 @@ Value Network::layer_norm(std::string_view name, Value x) {
                          .gain = tensor(str("{}.weight", name), {graph_.width(x)}).decode_all(),
                          .bias = tensor(str("{}.bias", name), {graph_.width(x)}).decode_all(),
                          .epsilon = static_cast<float>(number("attention.layer_norm_epsilon")),
-                         .centered = true});
+                         .centered = true,
+                         .name = scoped(name)});
 }
 
 Value Network::linear(std::string_view name, Value x, size_t outputs, Activation activation) {

@@ -88,6 +88,15 @@ Value Graph::add(SelectRows op) {
   return append(op, {width(op.input), true}, {op.input});
 }
 
+std::vector<size_t> Graph::last_uses() const {
+  std::vector<size_t> uses(values_.size());
+  for (size_t n = 0; n < nodes_.size(); ++n) {
+    for (const Value value : nodes_[n].outputs) uses[index(value)] = n;
+    for (const Value value : nodes_[n].inputs) uses[index(value)] = n;
+  }
+  return uses;
+}
+
 Graph Graph::part(size_t first, size_t end, const std::optional<std::pair<Value, Tensor>>& given) const {
   Graph part;
   part.values_ = values_;

@@ -38,6 +38,9 @@ class Graph {
   /// `given` is its table: a batch's tokens are then numbers of its rows.
   Graph part(size_t first, size_t end, const std::optional<std::pair<Value, Tensor>>& given) const;
 
+  /// For each value, the last node that reads it, or else the one that makes it.
+  std::vector<size_t> last_uses() const;
+
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueShape>& values() const { return values_; }
   const std::vector<Value>& kept() const { return kept_; }

@@ -9,11 +9,7 @@ namespace infer {
 
 MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options) {
   const std::vector<Graph::Node>& nodes = graph.nodes();
-  std::vector<size_t> last_use(graph.values().size());
-  for (size_t n = 0; n < nodes.size(); ++n) {
-    for (const Value value : nodes[n].outputs) last_use[index(value)] = n;
-    for (const Value value : nodes[n].inputs) last_use[index(value)] = n;
-  }
+  std::vector<size_t> last_use = graph.last_uses();
   for (const Value value : graph.kept()) last_use[index(value)] = nodes.size();
 
   struct Tenant {

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -44,6 +45,7 @@ struct Norm {
   std::vector<float> bias;
   float epsilon;
   bool centered = false;
+  std::string name;  ///< of its tensors, before ".weight" and ".bias"
   Value output;
 };
 

@@ -14,6 +14,10 @@ namespace {
 /// Rows that stand for a matrix when its costs are estimated.
 constexpr size_t kSampledRows = 32;
 
+/// How far the second moments of the inputs, and of the gradients, are drawn towards their diagonal.
+constexpr float kInputDoubt = 0.05F;
+constexpr float kGradientDoubt = 2.5F;
+
 constexpr size_t kSmallBlock = 32;
 constexpr size_t kLargeBlock = 256;
 
@@ -148,7 +152,12 @@ std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Wri
   const size_t runs[] = {matrix.columns() % kLargeBlock == 0 ? kLargeBlock : kSmallBlock, kSmallBlock, 16, 1};
   const std::vector<size_t> rows = sample_rows(weights, total);
   std::vector<double> estimates =
-      mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, machine_), machine_);
+      mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, kInputDoubt, machine_), machine_);
+  if (const std::vector<BandLoss> bands = band_losses(matrix.name); !bands.empty() && total > 0) {
+    double left = 0;  // of the rows' weights, once they make up for each other
+    for (const BandLoss& band : bands) left += band.loss.unit * band.loss.order.size() / (1 + kGradientDoubt);
+    for (double& estimate : estimates) estimate *= left / total;
+  }
   for (size_t r = 0; inputs_.contains(matrix.name) && r < rows.size(); ++r) {
     const std::vector<float> row = matrix.decode_rows(rows[r], 1);
     for (size_t i = 0; i < targets.size(); ++i) {
@@ -161,8 +170,21 @@ std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Wri
   return estimates;
 }
 
-Loss Calibration::loss(const Tensor& matrix, const Writable& target) {
-  return Loss::of_moments(moments(matrix.name), runs_of(target.grid), machine_);
+std::vector<BandLoss> Calibration::band_losses(const std::string& name) {
+  std::vector<BandLoss> losses;
+  if (!sensitivities_.contains(name)) return losses;
+  const size_t runs[] = {1};
+  for (const Band& band : sensitivities_.at(name).bands)
+    losses.push_back({band.first_row, Loss::of_moments(band.moments, runs, kGradientDoubt, machine_)});
+  return losses;
+}
+
+Tensor Calibration::rounded(const Tensor& matrix, const Writable& target) {
+  Loss loss = Loss::of_moments(moments(matrix.name), runs_of(target.grid), kInputDoubt, machine_);
+  const std::vector<BandLoss> bands = band_losses(matrix.name);
+  if (bands.empty()) return infer::rounded(matrix, target, std::make_shared<Loss>(std::move(loss)), machine_);
+  const auto bytes = std::make_shared<std::vector<std::byte>>(round_bands(matrix, target, loss, bands, machine_));
+  return {matrix.name, matrix.shape, target.encoding, {bytes, bytes->data()}};
 }
 
 }  // namespace infer

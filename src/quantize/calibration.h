@@ -27,12 +27,14 @@ class Calibration {
   /// Measures the gradients. Later work calls `progress` with no total, so that it can be stopped.
   Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options, const Progress& progress);
 
+  const Checkpoint& checkpoint() const { return model_.checkpoint; }
   /// The names of the matrices that the text says something about.
   const std::vector<std::string>& order() const { return order_; }
 
   /// The estimated KL divergence from rounding this matrix alone, for each target.
   std::vector<double> costs(const Tensor& matrix, std::span<const Writable* const> targets);
-  Loss loss(const Tensor& matrix, const Writable& target);
+  /// What it needs for rounding is large, so it should be dropped once it is read.
+  Tensor rounded(const Tensor& matrix, const Writable& target);
 
  private:
   /// What is known of a matrix's inputs, as weighted means over the tokens.
@@ -44,6 +46,7 @@ class Calibration {
   };
 
   const Matrix& moments(const std::string& name);
+  std::vector<BandLoss> band_losses(const std::string& name);
   void advance();
   void add_inputs(const std::string& name, size_t first_token, View inputs);
 

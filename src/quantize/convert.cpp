@@ -6,19 +6,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/encode.h"
+#include "quantize/presets.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
 namespace {
 
-struct Target {
-  std::string_view name;
-  Encoding encoding;
-  uint32_t file_type;  ///< general.file_type
-};
-
-constexpr std::array kTargets = {Target{"f32", Encoding::f32, 0}, Target{"f16", Encoding::f16, 1},
-                                 Target{"bf16", Encoding::bf16, 32}, Target{"q8_0", Encoding::q8_0, 7}};
+constexpr std::array<std::string_view, 4> kTypes = {"f32", "f16", "bf16", "q8_0"};
 
 }  // namespace
 
@@ -36,18 +30,18 @@ void warn_of_differences(const Metadata& metadata) {
 }
 
 Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
-  const auto* target = std::ranges::find(kTargets, type, &Target::name);
-  if (!type.empty() && target == kTargets.end()) {
+  if (!type.empty() && std::ranges::count(kTypes, type) == 0) {
     throw UsageError("the type {} is not one of f32, f16, bf16 and q8_0", quote(type));
   }
+  const Preset* target = type.empty() ? nullptr : &preset_named(type);
   size_t misfits = 0;
   for (Tensor& tensor : checkpoint.tensors) {
     if (!is_matrix(tensor)) {
       tensor = encoded(tensor, Encoding::f32);
-    } else if (!type.empty()) {
-      const bool fits = tensor.columns() % info(target->encoding).block_weights == 0;
+    } else if (target != nullptr) {
+      const bool fits = tensor.columns() % info(target->usual).block_weights == 0;
       misfits += fits ? 0 : 1;
-      tensor = encoded(tensor, fits ? target->encoding : Encoding::f16);
+      tensor = encoded(tensor, fits ? target->usual : Encoding::f16);
     }
   }
   if (misfits > 0) {
@@ -56,10 +50,9 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
   }
 
   if (type.empty() && !checkpoint.metadata.contains("general.file_type")) {
-    target = std::ranges::find(kTargets, std::ranges::max(checkpoint.tensors, {}, &Tensor::weights).encoding,
-                               &Target::encoding);
+    target = find_preset(info(std::ranges::max(checkpoint.tensors, {}, &Tensor::weights).encoding).name);
   }
-  if (target != kTargets.end()) checkpoint.metadata.set("general.file_type", target->file_type);
+  if (target != nullptr) checkpoint.metadata.set("general.file_type", target->file_type);
   checkpoint.metadata.set("general.quantization_version", uint32_t{2});
   return checkpoint;
 }

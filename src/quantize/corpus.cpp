@@ -19,6 +19,16 @@ Corpus Corpus::hold_out() {
   return held;
 }
 
+Corpus Corpus::sample(size_t most) const {
+  const size_t count = std::min(most, chunks().count());
+  Corpus some{.length = length};
+  for (size_t i = 0; i < count; ++i) {
+    const Token* first = tokens.data() + i * chunks().count() / count * length;
+    some.tokens.insert(some.tokens.end(), first, first + length);
+  }
+  return some;
+}
+
 Corpus cut_up(const Model& model, std::string_view text, size_t length, size_t most, bool spread) {
   const std::vector<Token> all = model.tokenize(text);
   const Tokenizer& tokenizer = internals(model)->tokenizer;

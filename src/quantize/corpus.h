@@ -18,6 +18,8 @@ struct Corpus {
   Sequences chunks() const { return {tokens, length}; }
   /// Takes out about one chunk in nine, from all over the text. There must be two.
   Corpus hold_out();
+  /// Chunks from all over it.
+  Corpus sample(size_t most) const;
 };
 
 /// As llama.cpp cuts a text. Of more than `most` chunks, the first ones are taken, or if `spread` some from all over

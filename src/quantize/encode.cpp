@@ -63,6 +63,10 @@ void check_rows(const Tensor& tensor, const std::byte* bytes, size_t count) {
 
 }  // namespace
 
+void throw_unstorable(const Tensor& tensor, Encoding encoding) {
+  throw Error("tensor {} has a weight that is NaN or too large for {}", tensor.name, info(encoding).name);
+}
+
 Tensor checked(const Tensor& tensor) {
   return {tensor.name, tensor.shape, tensor.encoding, nullptr, [tensor](size_t first, size_t count, std::byte* out) {
             tensor.read_rows(first, count, out);
@@ -75,8 +79,7 @@ void refuse_not_finite(const Tensor& tensor) { check_rows(tensor, tensor.in_memo
 Tensor encoded(const Tensor& tensor, Encoding encoding) {
   if (tensor.encoding == encoding) return tensor;
   return {tensor.name, tensor.shape, encoding, nullptr, [tensor, encoding](size_t first, size_t count, std::byte* out) {
-            if (encode(encoding, tensor.decode_rows(first, count), out)) return;
-            throw Error("tensor {} has a weight that is NaN or too large for {}", tensor.name, info(encoding).name);
+            if (!encode(encoding, tensor.decode_rows(first, count), out)) throw_unstorable(tensor, encoding);
           }};
 }
 

@@ -15,4 +15,6 @@ Tensor checked(const Tensor& tensor);
 /// Reads all of it, and throws that Error.
 void refuse_not_finite(const Tensor& tensor);
 
+[[noreturn]] void throw_unstorable(const Tensor& tensor, Encoding encoding);
+
 }  // namespace infer

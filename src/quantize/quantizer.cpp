@@ -13,6 +13,7 @@
 #include "quantize/budget.h"
 #include "quantize/convert.h"
 #include "quantize/encode.h"
+#include "quantize/rescale.h"
 
 namespace infer {
 namespace {
@@ -50,15 +51,7 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
       machine_(machine),
       assignments_(assign(source_, options_.recipe, options_.importance || options_.will_calibrate)) {
   if (options_.budget) take_smallest();
-  for (size_t i = 0; i < assignments_.size(); ++i) {
-    const Tensor& tensor = source_.tensors[i];
-    const bool loses_again = !info(tensor.encoding).is_float() && !info(assignments_[i].encoding).is_float() &&
-                             tensor.encoding != assignments_[i].encoding;
-    if (!loses_again || options_.allows_requantizing) continue;
-    throw Error(
-        "{} is {} already, and rounding it again loses more; start from the float model, or add --allow-requantize",
-        tensor.name, info(tensor.encoding).name);
-  }
+  if (!options_.allows_requantizing) refuse_requantizing();
   warn_of_widths();
   const auto needs_importance = [](const Assignment& each) {
     return find_writable(each.encoding) && find_writable(each.encoding)->grid.book;
@@ -76,10 +69,27 @@ void Quantizer::take_smallest() {
         targets.empty() ? sixteen_bits_for(source_.tensors[i]) : targets[0]->encoding;
   }
   const Checkpoint smallest = outline();
-  if (gguf_bytes(smallest) <= budget_bytes()) return;
-  throw Error("the budget is too small: the smallest file is {} bytes ({}), at {:.3f} bits a weight",
-              gguf_bytes(smallest), human_bytes(gguf_bytes(smallest)),
-              std::ceil(8000.0 * smallest.tensor_bytes() / smallest.parameters()) / 1000);
+  smallest_bytes_ = gguf_bytes(smallest);
+  const auto& [file_bytes, bits] = *options_.budget;
+  budget_bytes_ =
+      file_bytes ? *file_bytes
+                 : smallest_bytes_ - smallest.tensor_bytes() + static_cast<uint64_t>(*bits * smallest.parameters() / 8);
+  if (smallest_bytes_ <= budget_bytes_) return;
+  throw Error("the budget is too small: the smallest file is {} bytes ({}), at {:.3f} bits a weight", smallest_bytes_,
+              human_bytes(smallest_bytes_), std::ceil(8000.0 * smallest.tensor_bytes() / smallest.parameters()) / 1000);
+}
+
+void Quantizer::refuse_requantizing() const {
+  for (size_t i = 0; i < assignments_.size(); ++i) {
+    const Tensor& tensor = source_.tensors[i];
+    const Encoding encoding = assignments_[i].encoding;
+    const bool is_undecided = options_.budget && assignments_[i].is_free;
+    const bool is_rounded = is_undecided || (!info(encoding).is_float() && encoding != tensor.encoding);
+    if (info(tensor.encoding).is_float() || !is_rounded) continue;
+    throw Error(
+        "{} is {} already, and rounding it again loses more; start from the float model, or add --allow-requantize",
+        tensor.name, info(tensor.encoding).name);
+  }
 }
 
 void Quantizer::warn_of_widths() const {
@@ -98,17 +108,16 @@ void Quantizer::warn_of_widths() const {
       join(parts, ", "), human_bytes(gguf_bytes(planned)), 8.0 * planned.tensor_bytes() / planned.parameters());
 }
 
-uint64_t Quantizer::budget_bytes() const {
-  if (options_.budget->file_bytes) return *options_.budget->file_bytes;
-  const Checkpoint planned = outline();
-  return gguf_bytes(planned) - planned.tensor_bytes() +
-         static_cast<uint64_t>(*options_.budget->bits_per_weight * planned.parameters() / 8);
+uint64_t Quantizer::file_bytes() const {
+  return options_.budget ? std::min(budget_bytes_, smallest_bytes_ + 2 * source_.parameters()) : gguf_bytes(outline());
 }
 
-uint64_t Quantizer::file_bytes() const {
-  return options_.budget
-             ? std::min(budget_bytes(), std::max(gguf_bytes(source_), gguf_bytes(outline()) + 2 * source_.parameters()))
-             : gguf_bytes(outline());
+std::set<std::string> Quantizer::free_matrices() const {
+  std::set<std::string> names;
+  for (size_t i = 0; i < assignments_.size(); ++i) {
+    if (assignments_[i].is_free) names.insert(source_.tensors[i].name);
+  }
+  return names;
 }
 
 Checkpoint Quantizer::outline() const {
@@ -118,6 +127,7 @@ Checkpoint Quantizer::outline() const {
   Metadata& metadata = planned.metadata;
   metadata.set("general.file_type", options_.budget ? file_type_of(planned) : options_.recipe.preset->file_type);
   metadata.set("general.quantization_version", uint32_t{2});
+  if (options_.will_rescale) metadata.set(kRescaledKey, true);
   for (const char* key : {"file", "dataset", "entries_count", "chunks_count"})
     metadata.erase(str("quantize.imatrix.{}", key));
   if (const std::optional<Importance>& importance = options_.importance) {
@@ -146,7 +156,7 @@ void Quantizer::calibrate(Calibration& calibration, const Progress& progress) {
 
 void Quantizer::spend_budget(const Progress& progress) {
   const uint64_t alignment = gguf::alignment(source_.metadata);
-  uint64_t left = budget_bytes() - gguf_bytes(outline());
+  uint64_t left = budget_bytes_ - smallest_bytes_;
   std::vector<size_t> numbers;
   std::vector<std::vector<Encoding>> encodings;
   std::vector<std::vector<Offer>> offers;
@@ -156,7 +166,7 @@ void Quantizer::spend_budget(const Progress& progress) {
     progress("choosing types", std::exchange(done, done + matrix.weights()), source_.parameters());
     const std::vector<const Writable*> targets = targets_for(matrix);
     if (!assignments_[number].is_free || targets.empty()) continue;
-    const std::vector<double> costs = calibration_->costs(matrix, targets);
+    const std::vector<double> costs = calibration_->costs(calibration_->checkpoint().tensors[number], targets);
     numbers.push_back(number);
     encodings.push_back({sixteen_bits_for(matrix)});
     offers.push_back({{round_up(bytes_as(matrix, sixteen_bits_for(matrix)), alignment), 0}});
@@ -177,24 +187,23 @@ void Quantizer::spend_budget(const Progress& progress) {
 }
 
 Tensor Quantizer::rounded_tensor(size_t number) const {
-  const Tensor& tensor = source_.tensors[number];
+  const Tensor& tensor = (calibration_ != nullptr ? calibration_->checkpoint() : source_).tensors[number];
   const Encoding encoding = assignments_[number].encoding;
   if (info(encoding).is_float() || encoding == tensor.encoding) return checked(encoded(tensor, encoding));
   const Writable& target = *find_writable(encoding);
   if (calibration_ != nullptr && std::ranges::count(calibration_->order(), tensor.name) > 0) {
-    // Its feedback is large, so it is made when the first row is read, and dropped after the last.
+    // It is made when the first row is read, and dropped after the last.
     Tensor result{tensor.name, tensor.shape, encoding};
     result.reader = [&, made = std::make_shared<Tensor>()](size_t first, size_t count, std::byte* out) {
-      if (!made->reader)
-        *made = rounded(tensor, target, std::make_shared<Loss>(calibration_->loss(tensor, target)), machine_);
+      if (made->shape.empty()) *made = calibration_->rounded(tensor, target);
       made->read_rows(first, count, out);
       if (first + count == tensor.rows()) *made = {};
     };
     return result;
   }
-  std::vector<float> squares = guessed_squares(graph_, tensor.name);
-  if (options_.importance && options_.importance->mean_squares.contains(tensor.name))
-    squares = options_.importance->mean_squares.at(tensor.name);
+  const std::vector<float> squares = options_.importance && options_.importance->mean_squares.contains(tensor.name)
+                                         ? options_.importance->mean_squares.at(tensor.name)
+                                         : guessed_squares(graph_, tensor.name);
   return rounded(tensor, target, std::make_shared<Loss>(Loss::of_squares(squares, tensor.columns())), machine_);
 }
 

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ class Quantizer {
     std::string importance_name;
     bool will_calibrate = false;
     bool allows_requantizing = false;
+    bool will_rescale = false;
   };
 
   /// Throws if the work cannot be done, and warns of each encoding that a width rules out.
@@ -39,14 +41,18 @@ class Quantizer {
   /// The most that the file can take.
   uint64_t file_bytes() const;
 
+  /// The matrices whose encoding no flag has fixed.
+  std::set<std::string> free_matrices() const;
+
+  /// The calibration's model, which may be a rescaled one, gives the weights from then on.
   void calibrate(Calibration& calibration, const Progress& progress);
   /// Its tensors must be read in order.
   Checkpoint result() const;
 
  private:
   void take_smallest();
+  void refuse_requantizing() const;
   void warn_of_widths() const;
-  uint64_t budget_bytes() const;
   void spend_budget(const Progress& progress);
   /// The numbers of the tensors, as calibration needs them.
   std::vector<size_t> order() const;
@@ -57,6 +63,8 @@ class Quantizer {
   Options options_;
   Machine& machine_;
   std::vector<Assignment> assignments_;
+  uint64_t budget_bytes_ = 0;
+  uint64_t smallest_bytes_ = 0;  ///< with a budget
   Calibration* calibration_ = nullptr;
 };
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "base/error.h"
 #include "base/memory.h"
+#include "quantize/encode.h"
 
 namespace infer {
 namespace {
@@ -15,7 +15,7 @@ using cpu::kRoundingRows;
 
 /// Added to the moments' diagonal, as a share of its median, so that feedback does not trust directions that the text
 /// happened to lack.
-constexpr float kDamping = 0.01F;
+constexpr float kDamping = 0.2F;
 /// Least squares alone shrink the large weights. A little emphasis on them lowers the KL divergence.
 constexpr float kEmphasis = 0.2F;
 /// The least importance, as a share of the mean: an input that the text never used may be used by another.
@@ -113,6 +113,42 @@ std::vector<Strip> strips_for(const Tensor& matrix, const Machine& machine) {
   return strips;
 }
 
+/// Writes the band's rows of `out`, the whole matrix. False if a weight cannot be stored.
+bool round_band(const Tensor& matrix, const Writable& target, const Loss& loss, const BandLoss& band,
+                const cpu::Kernels& kernels, std::byte* out) {
+  const size_t columns = matrix.columns();
+  const size_t row_bytes = info(target.encoding).bytes(columns);
+  const Matrix& feedback = band.loss.feedback;
+  Strip strip(columns);
+  Matrix errors(columns, feedback.rows);  // transposed
+  std::vector<float> values(columns);
+  for (size_t top = 0; top < feedback.rows; top += kRoundingRows) {
+    const size_t count = std::min(kRoundingRows, feedback.rows - top);
+    const auto row_of = [&](size_t i) { return band.first_row + band.loss.order[top + i]; };
+    // The errors that would make up for all before them. Within a strip, each row is expected to get its own.
+    Matrix wanted(count, columns);
+    add_products(feedback.view().rows_from(top, count).columns_from(0, top), errors.view().columns_from(0, top), -1,
+                 wanted.view(), Part::whole, kernels, nullptr);
+    Matrix weights(count, columns);
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t before = 0; before < i; ++before) {
+        const float factor = feedback[top + i][top + before];
+        for (size_t j = 0; j < columns; ++j) wanted[i][j] -= factor * wanted[before][j];
+      }
+      decode(matrix.encoding, matrix.view.get() + row_of(i) * matrix.row_bytes(), {weights[i], columns});
+      for (size_t j = 0; j < columns; ++j) values[j] = weights[i][j] - wanted[i][j];
+      if (!strip.load(i, Encoding::f32, std::as_bytes(std::span(values)).data(), loss)) return false;
+    }
+    strip.round(target, loss, kernels);
+    for (size_t i = 0; i < count; ++i) {
+      if (!strip.pack(i, target, loss, out + row_of(i) * row_bytes)) return false;
+      decode(target.encoding, out + row_of(i) * row_bytes, values);
+      for (size_t j = 0; j < columns; ++j) errors[j][top + i] = weights[i][j] - values[j];
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Loss Loss::of_squares(std::span<const float> squares, size_t columns) {
@@ -123,7 +159,7 @@ Loss Loss::of_squares(std::span<const float> squares, size_t columns) {
   return loss;
 }
 
-Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, Machine& machine) {
+Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, float doubt, Machine& machine) {
   const size_t size = moments.rows;
   std::vector<float> diagonal(size);
   for (size_t i = 0; i < size; ++i) diagonal[i] = moments[i][i];
@@ -141,8 +177,9 @@ Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, Machi
     machine.pool.for_each(size, [&](size_t i, size_t /*thread*/) {
       for (size_t j = 0; j <= i; ++j) {
         const auto [column, row] = std::minmax(loss.order[size - 1 - i], loss.order[size - 1 - j]);
-        factor[i][j] = moments[row][column] * scale + (i == j ? damping : 0);
+        factor[i][j] = moments[row][column] * scale;
       }
+      factor[i][i] += doubt * factor[i][i] + damping;
     });
     if (factor_cholesky(factor, machine)) break;  // or else rounding has made it indefinite
   }
@@ -184,9 +221,21 @@ Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<con
         if (!strip.pack(row, target, *loss, out + (top + row) * row_bytes)) fits = false;
       }
     });
-    if (!fits)
-      throw Error("tensor {} has a weight that is NaN or too large for {}", matrix.name, info(target.encoding).name);
+    if (!fits) throw_unstorable(matrix, target.encoding);
   };
+  return result;
+}
+
+std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,
+                                   std::span<const BandLoss> bands, Machine& machine) {
+  const size_t row_bytes = info(target.encoding).bytes(matrix.columns());
+  std::vector<std::byte> result(matrix.rows() * row_bytes);
+  const Tensor source = matrix.in_memory();
+  std::atomic<bool> fits = true;
+  machine.pool.for_each(bands.size(), [&](size_t number, size_t /*thread*/) {
+    if (!round_band(source, target, loss, bands[number], machine.kernels, result.data())) fits = false;
+  });
+  if (!fits) throw_unstorable(matrix, target.encoding);
   return result;
 }
 

@@ -22,8 +22,14 @@ struct Loss {
   static Loss of_squares(std::span<const float> squares, size_t columns);
   /// e H eᵀ, given the lower triangle of the inputs' second moments H. The columns that matter most are rounded first,
   /// so that the rest can make up for them, but each run of `kept` stays together: a list of sizes such as {256, 32,
-  /// 1}. Nothing moves within a run of the last size.
-  static Loss of_moments(const Matrix& moments, std::span<const size_t> kept, Machine& machine);
+  /// 1}. Nothing moves within a run of the last size. The diagonal grows by `doubt` times itself.
+  static Loss of_moments(const Matrix& moments, std::span<const size_t> kept, float doubt, Machine& machine);
+};
+
+/// How the errors count down a column, over some consecutive rows: their order and feedback are those of rows.
+struct BandLoss {
+  size_t first_row;
+  Loss loss;
 };
 
 /// What Loss::of_moments must keep together for this grid.
@@ -32,6 +38,10 @@ std::vector<size_t> runs_of(const cpu::Grid& grid);
 /// The matrix in the encoding, computed as its rows are read. Reading throws an Error for a weight that is not finite,
 /// or too large. The machine must outlive the result.
 Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<const Loss> loss, Machine& machine);
+
+/// The same, but the later rows of each band make up for the errors of the earlier. The bands cover the matrix.
+std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,
+                                   std::span<const BandLoss> bands, Machine& machine);
 
 /// The mean loss of these rows for each target. Their number is a multiple of cpu::kRoundingRows.
 std::vector<double> mean_losses(const Tensor& matrix, std::span<const size_t> rows,

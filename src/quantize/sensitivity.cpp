@@ -5,6 +5,7 @@
 #include <random>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "quantize/backward.h"
 #include "sample/sampler.h"
 
@@ -32,25 +33,33 @@ Matrix gradient_at_logits(View logits, size_t first_token, Machine& machine) {
   return gradient;
 }
 
+/// The most rows in a band. It depends on the model alone, so that every machine writes the same file.
+size_t band_rows_for(const Graph& graph, std::span<const Stage> stages) {
+  constexpr uint64_t kAllBandsBytes = 3'000'000'000;
+  constexpr size_t kMostRows = 1024;
+  uint64_t rows = 1;
+  for (const Stage& stage : stages.first(stages.size() - 1)) {
+    for (const Use& use : uses_in(graph, stage)) rows += use.matrix->rows();
+  }
+  return std::clamp<uint64_t>(kAllBandsBytes / sizeof(float) / rows, 1, kMostRows);
+}
+
 class Tally {
  public:
-  Tally(const Sequences& text, Machine& machine) : text_(text), machine_(machine) {}
+  Tally(const Sequences& text, size_t band_rows, Machine& machine)
+      : text_(text), band_rows_(band_rows), machine_(machine) {}
 
   void start_batch(size_t first_token) {
     first_token_ = first_token;
     rows_seen_.clear();
   }
 
-  void add(const Tensor& matrix, bool is_table, View gradient) {
+  void add(const Tensor& matrix, bool is_table, bool is_head, View gradient) {
     const size_t tokens = text_.tokens.size();
     Sensitivity& sums = all_[matrix.name];
-    if (is_table) {
-      if (sums.table_moments.rows == 0) sums.table_moments = Matrix(gradient.columns, gradient.columns);
-      add_products(gradient.transposed(), gradient.transposed(), 1.0F / tokens, sums.table_moments.view(), Part::lower,
-                   machine_.kernels, &machine_.pool);
-      return;
-    }
+    if (is_table) return add_moments(gradient, sums.table_moments);
     const size_t first_row = std::exchange(rows_seen_[matrix.name], rows_seen_[matrix.name] + gradient.columns);
+    if (!is_head) add_bands(gradient, first_row, sums.bands);
     sums.tokens.resize(tokens);
     sums.rows.resize(std::max(sums.rows.size(), first_row + gradient.columns));
     for (size_t t = 0; t < gradient.rows; ++t) {
@@ -75,7 +84,23 @@ class Tally {
   }
 
  private:
+  void add_moments(View gradient, Matrix& moments) {
+    if (moments.rows == 0) moments = Matrix(gradient.columns, gradient.columns);
+    add_products(gradient.transposed(), gradient.transposed(), 1.0F / text_.tokens.size(), moments.view(), Part::lower,
+                 machine_.kernels, &machine_.pool);
+  }
+
+  void add_bands(View gradient, size_t first_row, std::vector<Band>& bands) {
+    const size_t step = divide_up(gradient.columns, divide_up(gradient.columns, band_rows_));
+    for (size_t first = 0; first < gradient.columns; first += step) {
+      auto band = std::ranges::find(bands, first_row + first, &Band::first_row);
+      if (band == bands.end()) band = bands.insert(band, {first_row + first});
+      add_moments(gradient.columns_from(first, std::min(step, gradient.columns - first)), band->moments);
+    }
+  }
+
   const Sequences& text_;
+  size_t band_rows_;
   Machine& machine_;
   Sensitivities all_;
   size_t first_token_ = 0;
@@ -88,10 +113,7 @@ Sensitivities measure_sensitivities(const ModelGraph& model, const Sequences& te
                                     const Progress& progress) {
   const std::vector<Stage> stages = stages_of(model.graph);
   const std::vector<Sequences> batches = text.batches();
-  Tally tally(text, machine);
-  const GradientWatcher watch = [&](const Tensor& matrix, bool is_table, View gradient) {
-    tally.add(matrix, is_table, gradient);
-  };
+  Tally tally(text, band_rows_for(model.graph, stages), machine);
   // Going back through a stage takes about three times as long as going forward.
   size_t done = 0;
   const auto report = [&](size_t work) { progress("gradients", done += work, 4 * stages.size() * batches.size()); };
@@ -108,7 +130,11 @@ Sensitivities measure_sensitivities(const ModelGraph& model, const Sequences& te
     Matrix gradient;
     for (size_t s = stages.size(); s-- > 0; inputs.pop_back()) {
       const StageRun values(model.graph, stages[s], batch, inputs.back().view(), machine);
-      if (stages[s].output == model.logits) gradient = gradient_at_logits(values[model.logits], first_token, machine);
+      const bool is_head = stages[s].output == model.logits;
+      if (is_head) gradient = gradient_at_logits(values[model.logits], first_token, machine);
+      const GradientWatcher watch = [&](const Tensor& matrix, bool is_table, View seen) {
+        tally.add(matrix, is_table, is_head, seen);
+      };
       gradient = backward(model.graph, stages[s], values, text.length, std::move(gradient), watch, machine);
       report(3);
     }

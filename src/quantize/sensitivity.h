@@ -14,9 +14,16 @@
 
 namespace infer {
 
+/// The second moments of the gradient at some consecutive rows' products, as a lower triangle.
+struct Band {
+  size_t first_row;
+  Matrix moments;
+};
+
 struct Sensitivity {
   std::vector<float> tokens;  ///< for each, the squared length of the gradient at the product
   std::vector<double> rows;   ///< for each, the mean square of its gradient; for a table alone, how often it is taken
+  std::vector<Band> bands;    ///< all rows in order, or none for the head
   /// For a table, the second moments of the gradient at its rows. These take the place of a matrix's inputs.
   Matrix table_moments;
 };

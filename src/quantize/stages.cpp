@@ -20,10 +20,7 @@ std::vector<Sequences> Sequences::batches() const {
 
 std::vector<Stage> stages_of(const Graph& graph) {
   const std::vector<Graph::Node>& nodes = graph.nodes();
-  std::vector<size_t> last_use(graph.values().size());
-  for (size_t n = 0; n < nodes.size(); ++n) {
-    for (const Value value : nodes[n].inputs) last_use[index(value)] = n;
-  }
+  const std::vector<size_t> last_use = graph.last_uses();
   std::vector<Stage> stages;
   Stage stage{};
   std::vector<Value> live;

@@ -121,6 +121,8 @@ TEST_F(Quantize, OverridesComeBeforeThePreset) {
   EXPECT_EQ(types["token_embd.weight"], "IQ4_XS");
   expect_error("infer quantize out.gguf again.gguf q2_k", 1, "--allow-requantize");
   EXPECT_EQ(shell("infer quantize --allow-requantize out.gguf again.gguf q2_k").status, 0);
+  shell("infer quantize --pure in.gguf out.gguf iq2_xxs");
+  expect_error("infer quantize out.gguf again.gguf --bpw 3", 1, "--allow-requantize");
 }
 
 TEST_F(Quantize, SaysWhatAWidthForces) {
@@ -163,6 +165,18 @@ TEST_F(Quantize, ABudgetIsMetWithinAHundredth) {
   const size_t smallest = std::stoul(refusal.substr(refusal.find("file is ") + 8));
   expect_error(str("infer quantize in.gguf out.gguf --size {}", smallest - 1), 1, "the budget is too small");
   EXPECT_EQ(json(str("infer quantize in.gguf out.gguf --chunks 2 --size {}", smallest))["bytes"], smallest);
+}
+
+TEST_F(Quantize, ABudgetRescalesChannelsUnlessToldNotTo) {
+  write_model();
+  for (const bool rescales : {true, false}) {
+    const std::string said =
+        shell(str("infer quantize in.gguf out.gguf --bpw 6 --chunks 2 {}", rescales ? "" : "--no-rescale")).out;
+    const Checkpoint result = read_gguf(scratch_ / "out.gguf");
+    EXPECT_EQ(said.find("adapters") != std::string::npos, rescales);
+    EXPECT_EQ(result.metadata.contains("infer.rescaled"), rescales);
+    EXPECT_EQ(tensor(result, "blk.1.ffn_norm.weight").decode_all() != std::vector<float>(256, 1), rescales);
+  }
 }
 
 TEST_F(Quantize, ImportanceIsWhatLlamaImatrixMeasures) {

@@ -1,7 +1,6 @@
 #include "tools/chat/terminal.h"
 
 #include <poll.h>
-#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -51,13 +50,6 @@ bool wait_for_input(int milliseconds) {
   return poll(&request, 1, milliseconds) > 0;
 }
 
-void handle(int signal, void (*handler)(int), int flags) {
-  struct sigaction action {};
-  action.sa_handler = handler;
-  action.sa_flags = flags;
-  sigaction(signal, &action, nullptr);
-}
-
 void on_fatal(int signal) {
   leave();
   sigaction(signal, &earlier_actions[signal], nullptr);
@@ -69,9 +61,9 @@ void on_stop(int signal) {
   termios modes{};
   tcgetattr(STDIN_FILENO, &modes);
   leave();
-  handle(signal, SIG_DFL, 0);
+  handle_signal(signal, SIG_DFL, 0);
   raise(signal);  // returns when the process is continued
-  handle(signal, on_stop, SA_RESTART | SA_NODEFER);
+  handle_signal(signal, on_stop, SA_RESTART | SA_NODEFER);
   enter(modes);
   has_continued = true;
   errno = cause;
@@ -96,11 +88,11 @@ Terminal::Terminal() {
   for (const int signal : kOwnSignals) sigaction(signal, nullptr, &earlier_actions[signal]);
   for (const int signal : kFatalSignals) {
     sigaction(signal, nullptr, &earlier_actions[signal]);
-    if (earlier_actions[signal].sa_handler != SIG_IGN) handle(signal, on_fatal, 0);
+    if (earlier_actions[signal].sa_handler != SIG_IGN) handle_signal(signal, on_fatal, 0);
   }
-  handle(
+  handle_signal(
       SIGINT, [](int /*signal*/) { was_interrupted = true; }, 0);
-  handle(SIGTSTP, on_stop, SA_RESTART | SA_NODEFER);
+  handle_signal(SIGTSTP, on_stop, SA_RESTART | SA_NODEFER);
 
   termios modes = original_modes;
   modes.c_lflag &= ~(ECHO | ICANON);
@@ -125,12 +117,7 @@ void Terminal::write(std::string_view text) {
   }
 }
 
-Terminal::Size Terminal::size() {
-  winsize size{};
-  return ioctl(screen_descriptor, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0
-             ? Size{size.ws_row, size.ws_col}
-             : Size{24, 80};
-}
+ScreenSize Terminal::size() { return screen_size(screen_descriptor); }
 
 bool Terminal::takes_escapes() { return has_escapes; }
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "tools/console.h"
+
 namespace infer::cli {
 
 /// Whether a person is typing: stdin is a terminal, and so is stderr or stdout.
@@ -22,14 +24,10 @@ class Terminal {
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal();
 
-  struct Size {
-    size_t rows, columns;
-  };
-
   /// Where the message being edited is shown: stderr, unless that was redirected.
   static int screen();
   static void write(std::string_view text);
-  static Size size();
+  static ScreenSize size();
   /// False on a dumb terminal.
   static bool takes_escapes();
 

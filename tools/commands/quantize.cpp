@@ -14,6 +14,7 @@
 #include "quantize/corpus.h"
 #include "quantize/encode.h"
 #include "quantize/evaluation.h"
+#include "quantize/rescale.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/inputs.h"
@@ -27,6 +28,8 @@ namespace fs = std::filesystem;
 constexpr size_t kChunkTokens = 512;
 /// Calibrating on fewer tokens than this draws a warning.
 constexpr size_t kFewTokens = 4096;
+/// Enough to show which inputs are loud.
+constexpr size_t kRescalingChunks = 4;
 
 /// As llama-quantize names it, but never inside a cache.
 std::string default_output(const QuantizeFlags& given, const std::string& path) {
@@ -69,6 +72,8 @@ void report(const Checkpoint& result, const QuantizeFlags& given, const std::opt
   for (const auto& [name, count] : counts) parts.push_back(str("{} {}", count, name));
   text += str("size             {} ({} bytes)\nbits per weight  {:.3f}\nmatrices         {}\n", human_bytes(bytes),
               bytes, bits, join(parts, ", "));
+  if (given.options.will_rescale)
+    text += "adapters         those of the original do not fit; --no-rescale keeps them\n";
   if (evaluation) {
     const Evaluation::Divergence& divergence = *evaluation->divergence;
     summary.update(
@@ -96,8 +101,15 @@ std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& mo
   Corpus corpus = calibration_text(model, given, options, bar.callback());
   const Corpus held_out = corpus.hold_out();
   {
-    const uint64_t kept_bytes = given.options.budget ? available_memory() / 4 : 0;
-    Calibration calibration(loaded, corpus.chunks(), machine, {.kept_bytes = kept_bytes}, bar.callback());
+    std::optional<LoadedModel> changed;
+    if (given.options.will_rescale) {
+      const Corpus sample = corpus.sample(kRescalingChunks);
+      const Importance inputs = measure_importance(loaded.network.graph, sample.chunks(), machine, bar.callback());
+      changed.emplace(rescaled(loaded, inputs, quantizer.free_matrices()));
+    }
+    const uint64_t kept_bytes = given.options.budget ? available_memory() / 2 : 0;
+    Calibration calibration(changed ? *changed : loaded, corpus.chunks(), machine, {.kept_bytes = kept_bytes},
+                            bar.callback());
     quantizer.calibrate(calibration, bar.callback());
     if (given.dry_run) return std::nullopt;
     write(quantizer, given.output);
