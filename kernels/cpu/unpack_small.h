@@ -58,21 +58,36 @@ INFER_INLINE Words field(const RowWords<Size>& words, size_t from) {
 
 INFER_INLINE Words in_every_byte(Words small) { return small * pin(Words{} + 0x01010101); }
 
+/// The same for a whole byte of the words. Its number must be a constant once this is inlined.
+template <size_t Size>
+INFER_INLINE Words spread_byte(const RowWords<Size>& words, size_t byte) {
+  const Bytes all = as<Bytes>(words.at[byte / 4]);
+  const auto pick = [&]<size_t Own, size_t... Lane>(std::index_sequence<Lane...>) INFER_INLINED {
+    return as<Words>(shuffle<(Lane / 4 * 4 + Own)...>(all, all));
+  };
+  constexpr auto kAll = std::make_index_sequence<sizeof all>();
+  return byte % 4 == 0   ? pick.template operator()<0>(kAll)
+         : byte % 4 == 1 ? pick.template operator()<1>(kAll)
+         : byte % 4 == 2 ? pick.template operator()<2>(kAll)
+                         : pick.template operator()<3>(kAll);
+}
+
 /// Byte i is all ones where bit (4 half + i) of the spread byte is set.
 INFER_INLINE Bytes bits_as_bytes(Words spread, size_t half) {
   const Words own = Words{} + (0x08040201U << 4 * half);
   return as<Bytes>(as<Bytes>(spread & own) == as<Bytes>(own));
 }
 
+/// With the eighth sign, in every byte.
 INFER_INLINE Words with_parity(Words seven_signs) {
   Words parity = seven_signs ^ seven_signs << 4;
   parity ^= parity << 2;
-  return seven_signs | ((parity ^ parity << 1) & 0x80);
+  return in_every_byte(seven_signs | ((parity ^ parity << 1) & 0x80));
 }
 
 /// A block of a code book's entries, in groups of `Group` weights. The functions give the number of each entry, a byte
-/// of each run of eight weights, and each group's s; `apply` makes a step's codes of its levels and that byte.
-/// All are worked out before any entry is looked up: a lane that is read back just after its store stalls.
+/// of each run of eight weights (in every byte), and each group's s; `apply` makes a step's codes of its levels and
+/// that byte. All are worked out before any entry is looked up: a lane that is read back just after its store stalls.
 template <size_t Group, class Entry>
 INFER_INLINE void look_up_groups(const Entry* table, auto entry_of, auto byte_of, auto s_of, auto apply, auto take) {
   constexpr size_t kEntries = 256 / sizeof(Entry);
@@ -81,7 +96,7 @@ INFER_INLINE void look_up_groups(const Entry* table, auto entry_of, auto byte_of
   Words bytes[32];
   Words multiples[kGroups];
   _Pragma("GCC unroll 64") for (size_t i = 0; i < kEntries; ++i) store(entries[i], entry_of(i));
-  _Pragma("GCC unroll 32") for (size_t run = 0; run < 32; ++run) bytes[run] = in_every_byte(byte_of(run));
+  _Pragma("GCC unroll 32") for (size_t run = 0; run < 32; ++run) bytes[run] = byte_of(run);
   INFER_UNROLL for (size_t group = 0; group < kGroups; ++group) multiples[group] = (2 * s_of(group) + 1)
                                                                                    << group % 4 * 8;
   size_t quads = kGroups / 4;
@@ -102,10 +117,9 @@ INFER_INLINE void look_up_groups(const Entry* table, auto entry_of, auto byte_of
 }
 
 /// The byte holds signs.
-template <uint8_t Zero = 0>
 constexpr auto kWithSigns = [](Words levels, Words signs, size_t half) INFER_INLINED {
   const Bytes negative = bits_as_bytes(signs, half);
-  return as<Words>((as<Bytes>(levels) ^ negative) - negative + Zero);
+  return as<Words>((as<Bytes>(levels) ^ negative) - negative);
 };
 
 INFER_INLINE Floats first_half(Rows rows) { return half_at(rows.words(0).at[0], 0); }
@@ -125,14 +139,14 @@ struct Unpack<blocks::IQ2_XXS> : UnpackSlowly {
     look_up_groups<32>(
         kTable<blocks::kIq2XxsBook>.at, [&](size_t i) INFER_INLINED { return field<8>(words, i / 4 * 64 + i % 4 * 8); },
         [&](size_t run) INFER_INLINED { return with_parity(field<7>(words, run / 4 * 64 + 32 + run % 4 * 7)); },
-        [&](size_t group) INFER_INLINED { return field<4>(words, 64 * group + 60); }, kWithSigns<>, take);
+        [&](size_t group) INFER_INLINED { return field<4>(words, 64 * group + 60); }, kWithSigns, take);
     return {first_half(rows) / 8};
   }
 };
 
 template <>
 struct Unpack<blocks::IQ2_XS> : UnpackSlowly {
-  static constexpr Form kForm = {.block = 256, .group = 16, .largest = 127, .is_signed = true};
+  static constexpr Form kForm = {.block = 256, .group = 16, .largest = 43, .is_signed = true};
 
   INFER_INLINE static BlockScales unpack(Rows rows, auto take) {
     const auto runs = rows.words<16>(offsetof(blocks::IQ2_XS, runs));
@@ -140,7 +154,7 @@ struct Unpack<blocks::IQ2_XS> : UnpackSlowly {
     look_up_groups<16>(
         kTable<blocks::kIq2XsBook>.at, [&](size_t i) INFER_INLINED { return field<9>(runs, 16 * i); },
         [&](size_t run) INFER_INLINED { return with_parity(field<7>(runs, 16 * run + 9)); },
-        [&](size_t group) INFER_INLINED { return field<4>(tail, 64 + 4 * group); }, kWithSigns<>, take);
+        [&](size_t group) INFER_INLINED { return field<4>(tail, 64 + 4 * group); }, kWithSigns, take);
     return {first_half(rows) / 8};
   }
 };
@@ -156,8 +170,8 @@ struct Unpack<blocks::IQ2_S> : UnpackSlowly {
     look_up_groups<16>(
         kTable<blocks::kIq2SBook>.at,
         [&](size_t i) INFER_INLINED { return field<8>(entries, 8 * i) | field<2, 8>(tail, 2 * i); },
-        [&](size_t run) INFER_INLINED { return field<8>(signs, 8 * run); },
-        [&](size_t group) INFER_INLINED { return field<4>(tail, 64 + 4 * group); }, kWithSigns<>, take);
+        [&](size_t run) INFER_INLINED { return spread_byte(signs, run); },
+        [&](size_t group) INFER_INLINED { return field<4>(tail, 64 + 4 * group); }, kWithSigns, take);
     return {first_half(rows) / 8};
   }
 };
@@ -172,7 +186,7 @@ struct Unpack<blocks::IQ3_XXS> : UnpackSlowly {
     look_up_groups<32>(
         kTable<blocks::kIq3XxsBook>.at, [&](size_t i) INFER_INLINED { return field<8>(entries, 8 * i); },
         [&](size_t run) INFER_INLINED { return with_parity(field<7>(rest, run / 4 * 32 + run % 4 * 7)); },
-        [&](size_t group) INFER_INLINED { return field<4>(rest, 32 * group + 28); }, kWithSigns<>, take);
+        [&](size_t group) INFER_INLINED { return field<4>(rest, 32 * group + 28); }, kWithSigns, take);
     return {first_half(rows) / 4};
   }
 };
@@ -184,11 +198,14 @@ struct Unpack<blocks::IQ3_S> : UnpackSlowly {
   INFER_INLINE static BlockScales unpack(Rows rows, auto take) {
     const auto entries = rows.words<16>(offsetof(blocks::IQ3_S, entries));
     const auto rest = rows.words<12>(offsetof(blocks::IQ3_S, ninth_bits) - 4);
+    // The levels are odd, so each code is even, and 30 less a code has its other bits.
+    const auto with_signs = [](Words codes, Words signs, size_t half)
+                                INFER_INLINED { return codes ^ (as<Words>(bits_as_bytes(signs, half)) & 0x1e1e1e1e); };
     look_up_groups<32>(
-        kTable<blocks::kIq3SBook>.at,
+        kTable<blocks::kIq3SBook, kForm.zero>.at,
         [&](size_t i) INFER_INLINED { return field<8>(entries, 8 * i) | field<1, 8>(rest, 32 + i); },
-        [&](size_t run) INFER_INLINED { return field<8>(rest, 96 + 8 * run); },
-        [&](size_t group) INFER_INLINED { return field<4>(rest, 352 + 4 * group); }, kWithSigns<kForm.zero>, take);
+        [&](size_t run) INFER_INLINED { return spread_byte(rest, 12 + run); },
+        [&](size_t group) INFER_INLINED { return field<4>(rest, 352 + 4 * group); }, with_signs, take);
     return {first_half(rows)};
   }
 };
@@ -206,7 +223,7 @@ struct Unpack<blocks::IQ1_S> : UnpackSlowly {
     look_up_groups<16>(
         kTable<blocks::kIq1Book, kForm.zero + 1>.at,
         [&](size_t i) INFER_INLINED { return field<8>(entries, 8 * i) | field<3, 8>(groups, i / 4 * 16 + i % 4 * 3); },
-        [&](size_t run) INFER_INLINED { return field<1>(groups, run / 4 * 16 + 15); },
+        [&](size_t run) INFER_INLINED { return in_every_byte(field<1>(groups, run / 4 * 16 + 15)); },
         [&](size_t group) INFER_INLINED { return field<3>(groups, group / 2 * 16 + 12); }, kWithShift, take);
     return {first_half(rows) / 8};
   }
@@ -223,7 +240,7 @@ struct Unpack<blocks::IQ1_M> : UnpackSlowly {
     look_up_groups<16>(
         kTable<blocks::kIq1Book, kForm.zero + 1>.at,
         [&](size_t i) INFER_INLINED { return field<8>(entries, 8 * i) | field<3, 8>(runs, 4 * i); },
-        [&](size_t run) INFER_INLINED { return field<1>(runs, 4 * run + 3); },
+        [&](size_t run) INFER_INLINED { return in_every_byte(field<1>(runs, 4 * run + 3)); },
         [&](size_t group) INFER_INLINED { return field<3>(tail, 64 + group / 4 * 16 + group % 4 * 3); }, kWithShift,
         take);
     Words scale{};

@@ -11,7 +11,7 @@ namespace {
 template <Form F>
 struct Dot {
   /// Whole bytes overflow 16 bits at once, so they are widened at every step.
-  static constexpr bool kWide = F.is_signed;
+  static constexpr bool kWide = F.is_signed && F.largest == 127;
 
   /// The sums start at minus the zero point's share and may wrap on the way; only their end must fit.
   static constexpr size_t kRun =
@@ -36,7 +36,8 @@ struct Dot {
     if constexpr (kWide) {
       return pin(sums + multiply_pairs(multiply_signed_bytes(codes, activations), splat(0x10001)));
     } else {
-      return pin(as<Ints>(as<Shorts>(sums) + as<Shorts>(multiply_bytes(codes, activations))));
+      const Ints pairs = F.is_signed ? multiply_signed_bytes(codes, activations) : multiply_bytes(codes, activations);
+      return pin(as<Ints>(as<Shorts>(sums) + as<Shorts>(pairs)));
     }
   }
 

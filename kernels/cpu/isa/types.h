@@ -66,7 +66,7 @@ INFER_INLINE Vector shuffle(Vector a, Vector b) {
 #if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(a, b, Lane...);
 #else  // GCC 11
-  return __builtin_shuffle(a, b, Ints{Lane...});
+  return __builtin_shuffle(a, b, decltype(a == b){Lane...});
 #endif
 }
 
@@ -95,7 +95,7 @@ struct Form {
   int largest;  ///< code; the smallest is 0, unless they are signed
   int zero;
   bool offsets;
-  bool is_signed;     ///< the codes are any signed bytes, with no zero point
+  bool is_signed;     ///< the codes are signed bytes, with no zero point
   bool float_scales;  ///< s is a float
 
   constexpr size_t groups() const { return block / group; }
