@@ -20,7 +20,6 @@ INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
 CHUNK = 512
 CHUNKS = 8
 UNSCORED = 16  # positions at a chunk's start
-CALIBRATION_CHUNKS = 32
 PLAIN = ["Q8_0", "Q6_K", "Q4_K_M", "Q3_K_M", "IQ4_XS"]
 PEER_CURVE = "IQ2_XXS IQ2_M Q2_K IQ3_XXS IQ3_M Q3_K_M IQ4_XS Q4_K_M Q5_K_M Q6_K".split()
 VARIED = ["IQ2_XXS", "IQ3_XXS", "IQ4_XS", "Q4_K_M"]  # also measured with other embeddings
@@ -69,7 +68,8 @@ class Study:
     def importance(self) -> Path:
         path = self.folder / "imatrix.gguf"
         if not path.exists():
-            flags = ["-f", self.options.calibration, "-c", CHUNK, "--chunks", CALIBRATION_CHUNKS, "--no-ppl"]
+            chunks = self.options.chunks * 8 // 9  # as many as infer does not hold out
+            flags = ["-f", self.options.calibration, "-c", CHUNK, "--chunks", chunks, "--no-ppl"]
             run(self.options.tools / "llama-imatrix", "-m", self.floats, "-t", self.options.threads, *flags, "-o", path)
         return path
 
@@ -103,6 +103,7 @@ class Study:
     def ours(self, *flags: str) -> Point:
         """TEXT stands for the calibration file."""
         words = [self.options.calibration if flag == "TEXT" else flag for flag in flags]
+        words += ["--chunks", self.options.chunks]
         return self.measure(
             " ".join(["infer", *flags]), INFER, "quantize", self.floats, "OUT", *words, "-t", self.options.threads
         )
@@ -162,6 +163,7 @@ def main() -> None:
         "--sizes", nargs="*", default=["Q4_K_M", "Q3_K_M", "Q2_K"], help="the types whose sizes are met"
     )
     parser.add_argument("--embeddings", nargs="*", default=["IQ4_NL", "Q8_0"], help="for the peer's curve")
+    parser.add_argument("--chunks", type=int, default=36, help="of calibration text")
     parser.add_argument("--plot", type=Path, default=Path("curve.svg"))
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()

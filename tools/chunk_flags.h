@@ -1,6 +1,8 @@
 // The flags that name a text and cut it into chunks.
 #pragma once
 
+#include <algorithm>
+#include <optional>
 #include <string>
 
 #include "base/error.h"
@@ -14,7 +16,7 @@ class ChunkFlags {
  public:
   explicit ChunkFlags(Flags& flags) {
     flags.add("-f,--file FILE", file_, "The text; - is stdin");
-    flags.add("-c,--ctx-size N", length_, "Tokens in a chunk (512)");
+    flags.add("-c,--ctx-size N", length_, "Tokens in a chunk (512, or the model's context if that is less)");
     flags.add("--chunks N", most_, "Use only the first N chunks");
   }
 
@@ -22,20 +24,21 @@ class ChunkFlags {
 
   void check() const {
     if (file_.empty()) throw UsageError("give the text with -f FILE");
-    if (length_ < 3) throw UsageError("-c must be at least 3");
+    if (length_ && *length_ < 3) throw UsageError("-c must be at least 3");
     if (most_ == 0 || most_ < -1) throw UsageError("--chunks takes a number from 1, or -1 for all");
   }
 
   Corpus read(const Model& model) const {
     const std::string text = read_prose(file_);
-    Corpus corpus = cut_up(model, text, length_, most_ < 0 ? SIZE_MAX : most_, false);
+    const size_t length = length_.value_or(std::min<size_t>(512, model.context_length()));
+    Corpus corpus = cut_up(model, text, length, most_ < 0 ? SIZE_MAX : most_, false);
     if (!corpus.tokens.empty()) return corpus;
-    throw Error("{} has {} tokens, but a chunk needs {}; lower -c", file_, model.tokenize(text).size(), length_);
+    throw Error("{} has {} tokens, but a chunk needs {}; lower -c", file_, model.tokenize(text).size(), length);
   }
 
  private:
   std::string file_;
-  size_t length_ = 512;
+  std::optional<size_t> length_;
   int most_ = -1;
 };
 

@@ -1,5 +1,6 @@
 #include "tools/quantize_flags.h"
 
+#include <cctype>
 #include <filesystem>
 
 #include "base/error.h"
@@ -13,8 +14,10 @@ namespace {
 bool names_text(const std::string& word) {
   std::error_code absent;
   const std::string extension = lower_case(std::filesystem::path(word).extension().string());
-  if (word == "-" || extension == ".txt" || extension == ".md") return true;
-  return extension != ".gguf" && std::filesystem::exists(word, absent) && !std::filesystem::is_directory(word, absent);
+  if (word == "-") return true;
+  if (word.starts_with('-') || extension == ".gguf" || std::filesystem::is_directory(word, absent)) return false;
+  // A dot in a model's name comes before a digit.
+  return std::filesystem::exists(word, absent) || (extension.size() > 1 && std::isalpha(extension[1]) != 0);
 }
 
 }  // namespace
@@ -63,7 +66,7 @@ void QuantizeFlags::finish() {
     throw UsageError("give the model and the file to write: infer quantize IN OUT.gguf [TYPE]");
   if (words_.size() > type_at + 2) throw UsageError("unexpected {}; see `infer quantize --help`", quote(words_.back()));
   model = words_[0];
-  if (has_output) output = words_[1];
+  if (has_output) output = words_[1] == "-" ? "/dev/stdout" : words_[1];
   const bool has_type = words_.size() > type_at;
   // A lone word with no dot or slash is a mistyped type rather than a file.
   if (has_type || (has_output && output.find_first_of("./") == std::string::npos))
@@ -75,7 +78,7 @@ void QuantizeFlags::finish() {
       throw UsageError("give only one of a type, --pure, --size and --bpw");
     if (bits_ && !(*bits_ > 0 && *bits_ <= 32)) throw UsageError("--bpw takes a number above 0, up to 32");
     options.budget = Budget{bytes_, bits_};
-    options.will_rescale = !keeps_channels_;
+    options.may_rescale = !keeps_channels_;
     if (!text_path) text_path = "";
   }
   options.will_calibrate = text_path.has_value();

@@ -27,7 +27,6 @@ class Calibration {
   /// Measures the gradients. Later work calls `progress` with no total, so that it can be stopped.
   Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options, const Progress& progress);
 
-  const Checkpoint& checkpoint() const { return model_.checkpoint; }
   /// The names of the matrices that the text says something about.
   const std::vector<std::string>& order() const { return order_; }
 

@@ -58,7 +58,7 @@ Evaluation evaluate(Engine& engine, Engine* reference, const Sequences& chunks, 
   Comparison comparison;
   std::vector<std::vector<float>> expected(scored);
   for (size_t number = 0; number < chunks.count(); ++number) {
-    progress("chunks", number, chunks.count());
+    progress("measuring", number, chunks.count());
     const std::span<const Token> chunk = chunks.tokens.subspan(number * length, length);
     if (reference != nullptr) {
       predict(*reference, chunk, [&](size_t row, auto logits) { expected[row].assign(logits.begin(), logits.end()); });
@@ -69,7 +69,7 @@ Evaluation evaluate(Engine& engine, Engine* reference, const Sequences& chunks, 
       if (reference != nullptr) comparison.add(expected[row], logits, normalizer);
     });
   }
-  progress("chunks", chunks.count(), chunks.count());
+  progress("measuring", chunks.count(), chunks.count());
   const size_t tokens = chunks.count() * scored;
   return {std::exp(surprise / tokens), tokens,
           reference != nullptr ? std::optional(comparison.result()) : std::nullopt};

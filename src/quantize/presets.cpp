@@ -94,6 +94,9 @@ const Preset& preset_named(std::string_view name) {
   if (const Preset* preset = find_preset(name)) return *preset;
   std::vector<std::string_view> names;
   for (const Preset& preset : kPresets) names.push_back(preset.name);
+  const auto is_it = [&](const EncodingInfo& each) { return lower_case(each.name) == lower_case(name); };
+  if (std::ranges::any_of(encodings(), is_it))
+    throw UsageError("{} cannot be written; choose one of {}", quote(name), join(names, ", "));
   throw UsageError("there is no type {}; choose one of {}", quote(name), join(names, ", "));
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "formats/gguf.h"
 #include "formats/gguf_layout.h"
@@ -17,6 +18,9 @@
 
 namespace infer {
 namespace {
+
+/// Enough to show which inputs are loud.
+constexpr size_t kRescalingChunks = 4;
 
 std::vector<const Writable*> targets_for(const Tensor& matrix) {
   std::vector<const Writable*> targets;
@@ -45,12 +49,14 @@ uint32_t file_type_of(const Checkpoint& checkpoint) {
 }  // namespace
 
 Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine)
-    : source_(model.checkpoint),
-      graph_(model.network.graph),
+    : original_(model),
+      source_(model.checkpoint),
       options_(std::move(options)),
       machine_(machine),
       assignments_(assign(source_, options_.recipe, options_.importance || options_.will_calibrate)) {
+  rescales_ = options_.budget && options_.may_rescale;  // its key counts towards the smallest file
   if (options_.budget) take_smallest();
+  rescales_ = rescales_ && is_worth_rescaling();
   if (!options_.allows_requantizing) refuse_requantizing();
   warn_of_widths();
   const auto needs_importance = [](const Assignment& each) {
@@ -112,12 +118,14 @@ uint64_t Quantizer::file_bytes() const {
   return options_.budget ? std::min(budget_bytes_, smallest_bytes_ + 2 * source_.parameters()) : gguf_bytes(outline());
 }
 
-std::set<std::string> Quantizer::free_matrices() const {
-  std::set<std::string> names;
+/// Not if the budget holds every free matrix in 16 bits.
+bool Quantizer::is_worth_rescaling() const {
+  uint64_t bytes = smallest_bytes_;
   for (size_t i = 0; i < assignments_.size(); ++i) {
-    if (assignments_[i].is_free) names.insert(source_.tensors[i].name);
+    const Tensor& tensor = source_.tensors[i];
+    if (assignments_[i].is_free) bytes += bytes_as(tensor, Encoding::f16) - bytes_as(tensor, assignments_[i].encoding);
   }
-  return names;
+  return bytes > budget_bytes_;
 }
 
 Checkpoint Quantizer::outline() const {
@@ -127,7 +135,7 @@ Checkpoint Quantizer::outline() const {
   Metadata& metadata = planned.metadata;
   metadata.set("general.file_type", options_.budget ? file_type_of(planned) : options_.recipe.preset->file_type);
   metadata.set("general.quantization_version", uint32_t{2});
-  if (options_.will_rescale) metadata.set(kRescaledKey, true);
+  if (rescales_) metadata.set(kRescaledKey, true);
   for (const char* key : {"file", "dataset", "entries_count", "chunks_count"})
     metadata.erase(str("quantize.imatrix.{}", key));
   if (const std::optional<Importance>& importance = options_.importance) {
@@ -142,15 +150,25 @@ Checkpoint Quantizer::outline() const {
 std::vector<size_t> Quantizer::order() const {
   std::vector<size_t> numbers(source_.tensors.size());
   std::iota(numbers.begin(), numbers.end(), 0);
-  if (calibration_ == nullptr) return numbers;
+  if (!calibration_) return numbers;
   std::map<std::string_view, size_t> places;  // the rest go first
   for (const std::string& name : calibration_->order()) places.emplace(name, places.size() + 1);
   std::ranges::stable_sort(numbers, {}, [&](size_t number) { return places[source_.tensors[number].name]; });
   return numbers;
 }
 
-void Quantizer::calibrate(Calibration& calibration, const Progress& progress) {
-  calibration_ = &calibration;
+void Quantizer::calibrate(const Corpus& text, const Progress& progress) {
+  if (rescales_) {
+    std::set<std::string> free;
+    for (size_t i = 0; i < assignments_.size(); ++i) {
+      if (assignments_[i].is_free) free.insert(source_.tensors[i].name);
+    }
+    const Corpus sample = text.sample(kRescalingChunks);
+    rescaled_.emplace(
+        rescaled(original_, measure_importance(original_.network.graph, sample.chunks(), machine_, progress), free));
+  }
+  const Calibration::Options keeping = {.kept_bytes = options_.budget ? available_memory() / 2 : 0};
+  calibration_.emplace(model(), text.chunks(), machine_, keeping, progress);
   if (options_.budget) spend_budget(progress);
 }
 
@@ -166,7 +184,7 @@ void Quantizer::spend_budget(const Progress& progress) {
     progress("choosing types", std::exchange(done, done + matrix.weights()), source_.parameters());
     const std::vector<const Writable*> targets = targets_for(matrix);
     if (!assignments_[number].is_free || targets.empty()) continue;
-    const std::vector<double> costs = calibration_->costs(calibration_->checkpoint().tensors[number], targets);
+    const std::vector<double> costs = calibration_->costs(model().checkpoint.tensors[number], targets);
     numbers.push_back(number);
     encodings.push_back({sixteen_bits_for(matrix)});
     offers.push_back({{round_up(bytes_as(matrix, sixteen_bits_for(matrix)), alignment), 0}});
@@ -184,14 +202,18 @@ void Quantizer::spend_budget(const Progress& progress) {
     total += offers[i][choices[i]].cost;
   }
   log::debug("the estimated KL divergence is {:.4f}", total);
+  if (const uint64_t bytes = gguf_bytes(outline()); bytes < budget_bytes_ - budget_bytes_ / 100) {
+    log::warning("the file takes only {} of the {} allowed, since no larger encoding fits or helps", human_bytes(bytes),
+                 human_bytes(budget_bytes_));
+  }
 }
 
-Tensor Quantizer::rounded_tensor(size_t number) const {
-  const Tensor& tensor = (calibration_ != nullptr ? calibration_->checkpoint() : source_).tensors[number];
+Tensor Quantizer::output_tensor(size_t number) {
+  const Tensor& tensor = model().checkpoint.tensors[number];
   const Encoding encoding = assignments_[number].encoding;
   if (info(encoding).is_float() || encoding == tensor.encoding) return checked(encoded(tensor, encoding));
   const Writable& target = *find_writable(encoding);
-  if (calibration_ != nullptr && std::ranges::count(calibration_->order(), tensor.name) > 0) {
+  if (calibration_ && std::ranges::count(calibration_->order(), tensor.name) > 0) {
     // It is made when the first row is read, and dropped after the last.
     Tensor result{tensor.name, tensor.shape, encoding};
     result.reader = [&, made = std::make_shared<Tensor>()](size_t first, size_t count, std::byte* out) {
@@ -203,14 +225,14 @@ Tensor Quantizer::rounded_tensor(size_t number) const {
   }
   const std::vector<float> squares = options_.importance && options_.importance->mean_squares.contains(tensor.name)
                                          ? options_.importance->mean_squares.at(tensor.name)
-                                         : guessed_squares(graph_, tensor.name);
+                                         : guessed_squares(original_.network.graph, tensor.name);
   return rounded(tensor, target, std::make_shared<Loss>(Loss::of_squares(squares, tensor.columns())), machine_);
 }
 
-Checkpoint Quantizer::result() const {
+Checkpoint Quantizer::result() {
   Checkpoint result = outline();
   result.tensors.clear();
-  for (const size_t number : order()) result.tensors.push_back(rounded_tensor(number));
+  for (const size_t number : order()) result.tensors.push_back(output_tensor(number));
   return result;
 }
 

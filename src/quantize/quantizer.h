@@ -3,11 +3,11 @@
 
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "quantize/calibration.h"
+#include "quantize/corpus.h"
 #include "quantize/importance.h"
 #include "quantize/recipe.h"
 
@@ -19,7 +19,7 @@ struct Budget {
   std::optional<double> bits_per_weight;  ///< over all tensors
 };
 
-/// The model, the machine and any calibration must outlive it and its result.
+/// The model and the machine must outlive it, and it must outlive its result.
 class Quantizer {
  public:
   struct Options {
@@ -29,7 +29,7 @@ class Quantizer {
     std::string importance_name;
     bool will_calibrate = false;
     bool allows_requantizing = false;
-    bool will_rescale = false;
+    bool may_rescale = false;  ///< with a budget
   };
 
   /// Throws if the work cannot be done, and warns of each encoding that a width rules out.
@@ -41,31 +41,36 @@ class Quantizer {
   /// The most that the file can take.
   uint64_t file_bytes() const;
 
-  /// The matrices whose encoding no flag has fixed.
-  std::set<std::string> free_matrices() const;
+  /// Whether calibrating will rescale channels. See rescale.h.
+  bool rescales() const { return rescales_; }
 
-  /// The calibration's model, which may be a rescaled one, gives the weights from then on.
-  void calibrate(Calibration& calibration, const Progress& progress);
+  /// The text and `progress` are used again while the result is read.
+  void calibrate(const Corpus& text, const Progress& progress);
   /// Its tensors must be read in order.
-  Checkpoint result() const;
+  Checkpoint result();
 
  private:
   void take_smallest();
+  bool is_worth_rescaling() const;
   void refuse_requantizing() const;
   void warn_of_widths() const;
   void spend_budget(const Progress& progress);
   /// The numbers of the tensors, as calibration needs them.
   std::vector<size_t> order() const;
-  Tensor rounded_tensor(size_t number) const;
+  Tensor output_tensor(size_t number);
+  /// Its weights are those that are rounded.
+  const LoadedModel& model() const { return rescaled_ ? *rescaled_ : original_; }
 
+  const LoadedModel& original_;
   const Checkpoint& source_;
-  const Graph& graph_;
   Options options_;
   Machine& machine_;
   std::vector<Assignment> assignments_;
   uint64_t budget_bytes_ = 0;
   uint64_t smallest_bytes_ = 0;  ///< with a budget
-  Calibration* calibration_ = nullptr;
+  bool rescales_ = false;
+  std::optional<LoadedModel> rescaled_;
+  std::optional<Calibration> calibration_;
 };
 
 }  // namespace infer

@@ -91,5 +91,13 @@ TEST(Format, KeepsMessagesOnOneLine) {
   EXPECT_EQ(human_bytes(803'000'000), "803 MB");
 }
 
+TEST(FreeSpace, MoreThanTheDiskHasIsRefused) {
+  const test::Scratch scratch;
+  const uint64_t capacity = fs::space(scratch / "").capacity;
+  EXPECT_REFUSED(refuse_without_room(scratch / "new.gguf", capacity + 1), "make room");
+  EXPECT_NO_THROW(refuse_without_room(scratch / "new.gguf", 1));
+  EXPECT_NO_THROW(refuse_without_room("/dev/null", capacity + 1));
+}
+
 }  // namespace
 }  // namespace infer

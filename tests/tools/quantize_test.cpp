@@ -179,6 +179,29 @@ TEST_F(Quantize, ABudgetRescalesChannelsUnlessToldNotTo) {
   }
 }
 
+TEST_F(Quantize, ABudgetThatHoldsSixteenBitsChangesNoWeight) {
+  write_model();
+  const auto result = shell("infer quantize in.gguf out.gguf --size 1GB --chunks 2 --json");
+  EXPECT_THAT(result.err, HasSubstr("of the 1.0 GB allowed"));
+  EXPECT_EQ(Json::parse(result.out)["rescaled"], false);
+  EXPECT_EQ(Json::parse(result.out)["kl_mean"], 0);
+}
+
+TEST_F(Quantize, StandardOutputGetsTheFileAlone) {
+  write_model();
+  shell("infer quantize in.gguf out.gguf; infer quantize in.gguf - | cat > piped.gguf");
+  EXPECT_TRUE(content("piped.gguf") == content("out.gguf"));
+}
+
+TEST_F(Quantize, StoppingTheMeasurementKeepsTheFinishedFile) {
+  write_model();
+  const auto result = shell(
+      "set -m; infer quantize in.gguf out.gguf q8_0 -t 1 --calibrate text.txt & "
+      "until [ -e out.gguf ]; do kill -0 $! || break; done; kill -INT $!; wait $!");
+  EXPECT_EQ(result.status, 0);
+  EXPECT_THAT(result.out, HasSubstr("bits per weight"));
+}
+
 TEST_F(Quantize, ImportanceIsWhatLlamaImatrixMeasures) {
   ASSERT_EQ(
       shell(str("infer imatrix -m $M/llama-00001-of-00003.gguf -f {} -c 64 --chunks 3", fixture("jinja_cases.txt")))
@@ -215,7 +238,8 @@ TEST_F(Quantize, BadInputIsOneLineAndHarmsNothing) {
   expect_error(command + "--imatrix cut.dat", 1, "cut off");
   expect_error(command + "--imatrix in.gguf", 1, "not an importance matrix");
   expect_error(command + "--calibrate few.txt", 1, "needs at least 256");
-  expect_error(command + "--calibrate absent.txt", 1, "cannot open");
+  expect_error(command + "--calibrate wiki.train.raw", 1, "cannot open");
+  expect_error(command + "iq1_s", 2, "cannot be written");
   expect_error(command + "--tensor-type nowhere=q8_0", 2, "matches no matrix");
   expect_error(command + "--tensor-type '(=q8_0'", 2, "not a regular expression");
   expect_error(command + "--output-tensor-type iq1_s", 2, "cannot be written");

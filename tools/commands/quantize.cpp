@@ -3,10 +3,10 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/output_file.h"
 #include "engine/setup.h"
 #include "formats/gguf.h"
@@ -28,8 +28,6 @@ namespace fs = std::filesystem;
 constexpr size_t kChunkTokens = 512;
 /// Calibrating on fewer tokens than this draws a warning.
 constexpr size_t kFewTokens = 4096;
-/// Enough to show which inputs are loud.
-constexpr size_t kRescalingChunks = 4;
 
 /// As llama-quantize names it, but never inside a cache.
 std::string default_output(const QuantizeFlags& given, const std::string& path) {
@@ -72,7 +70,8 @@ void report(const Checkpoint& result, const QuantizeFlags& given, const std::opt
   for (const auto& [name, count] : counts) parts.push_back(str("{} {}", count, name));
   text += str("size             {} ({} bytes)\nbits per weight  {:.3f}\nmatrices         {}\n", human_bytes(bytes),
               bytes, bits, join(parts, ", "));
-  if (given.options.will_rescale)
+  summary["rescaled"] = result.metadata.contains(kRescaledKey);
+  if (result.metadata.contains(kRescaledKey))
     text += "adapters         those of the original do not fit; --no-rescale keeps them\n";
   if (evaluation) {
     const Evaluation::Divergence& divergence = *evaluation->divergence;
@@ -81,43 +80,51 @@ void report(const Checkpoint& result, const QuantizeFlags& given, const std::opt
     text += str("KL divergence    {:.5f} on {} held-out tokens\ntop-1 agreement  {:.1f}%\n", divergence.mean,
                 evaluation->tokens, 100 * divergence.top_agreement);
   }
+  if (!given.dry_run && given.output == "/dev/stdout") return;
   given.json ? print_json(summary) : print(text);
 }
 
-void write(const Quantizer& quantizer, const std::string& path) {
+void write(Quantizer& quantizer, const std::string& path) {
   const DeferredInterrupt deferred;
   ProgressBar bar(ProgressBar::Unit::bytes);
   write_gguf(quantizer.result(), path, bar.callback());
 }
 
-/// Gives nothing if there is no file to measure.
+/// Numbers the phases, so that the time left is not taken for that of the whole run.
+Progress in_phases(ProgressBar& bar, int count) {
+  const auto seen = std::make_shared<std::set<std::string, std::less<>>>();
+  return [&bar, count, seen](std::string_view what, uint64_t done, uint64_t total) {
+    if (total > 0) seen->emplace(what);
+    bar.update(str("{} ({} of {})", what, seen->size(), count), done, total);
+  };
+}
+
+/// Gives nothing if the file was not measured.
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
-                                           Machine& machine) {
-  const LoadedModel& loaded = *internals(model);
-  for (const Tensor& tensor : loaded.checkpoint.tensors) refuse_not_finite(tensor);
-  const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()),
-                              .threads = machine.pool.size()};
+                                           size_t threads) {
+  for (const Tensor& tensor : internals(model)->checkpoint.tensors) refuse_not_finite(tensor);
+  const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()), .threads = threads};
+  const bool phases[] = {given.text_path->empty(),         quantizer.rescales(), true,
+                         given.options.budget.has_value(), !given.dry_run,       !given.dry_run};
   ProgressBar bar(ProgressBar::Unit::share);
-  Corpus corpus = calibration_text(model, given, options, bar.callback());
+  const Progress progress = in_phases(bar, std::ranges::count(phases, true));
+  Corpus corpus = calibration_text(model, given, options, progress);
   const Corpus held_out = corpus.hold_out();
-  {
-    std::optional<LoadedModel> changed;
-    if (given.options.will_rescale) {
-      const Corpus sample = corpus.sample(kRescalingChunks);
-      const Importance inputs = measure_importance(loaded.network.graph, sample.chunks(), machine, bar.callback());
-      changed.emplace(rescaled(loaded, inputs, quantizer.free_matrices()));
-    }
-    const uint64_t kept_bytes = given.options.budget ? available_memory() / 2 : 0;
-    Calibration calibration(changed ? *changed : loaded, corpus.chunks(), machine, {.kept_bytes = kept_bytes},
-                            bar.callback());
-    quantizer.calibrate(calibration, bar.callback());
-    if (given.dry_run) return std::nullopt;
-    write(quantizer, given.output);
-  }
+  quantizer.calibrate(corpus, progress);
+  if (given.dry_run) return std::nullopt;
+
+  const DeferredInterrupt deferred;
+  write_gguf(quantizer.result(), given.output, progress);
   if (!fs::is_regular_file(given.output)) return std::nullopt;
-  Engine reference(model, options);
-  Engine engine(Model(given.output), options);
-  return evaluate(engine, &reference, held_out.chunks(), bar.callback());
+  try {
+    Engine reference(model, options);
+    Engine engine(Model(given.output), options);
+    return evaluate(engine, &reference, held_out.chunks(), progress);
+  } catch (const Interrupted&) {
+    bar.erase();
+    log::warning("{} is complete, and only its measuring was stopped", given.output);
+    return std::nullopt;
+  }
 }
 
 }  // namespace
@@ -148,7 +155,7 @@ void quantize_command(Flags& flags) {
   if (!given.dry_run) refuse_without_room(given.output, quantizer.file_bytes());
   std::optional<Evaluation> evaluation;
   if (given.options.will_calibrate && (!given.dry_run || given.options.budget)) {
-    evaluation = write_calibrated(quantizer, model, given, machine);
+    evaluation = write_calibrated(quantizer, model, given, machine.pool.size());
   } else if (!given.dry_run) {
     write(quantizer, given.output);
   }
