@@ -64,12 +64,21 @@ class Study:
             np.save(path, np.stack(list(self.log_probabilities(self.floats))))
         return np.asarray(np.load(path, mmap_mode="r"))
 
+    def calibrated_text(self) -> bytes:
+        """The chunks that infer takes and does not hold out; llama-imatrix would take the first ones."""
+        vocabulary = llama_cpp.Llama(str(self.floats), vocab_only=True, verbose=False)
+        tokens = vocabulary.tokenize(self.options.calibration.read_bytes())
+        count = self.options.chunks
+        starts = [number * (len(tokens) // CHUNK) // count * CHUNK for number in range(count) if number % 9 != 4]
+        return b"\n".join(vocabulary.detokenize(tokens[start : start + CHUNK]) for start in starts)
+
     @cached_property
     def importance(self) -> Path:
         path = self.folder / "imatrix.gguf"
         if not path.exists():
-            chunks = self.options.chunks * 8 // 9  # as many as infer does not hold out
-            flags = ["-f", self.options.calibration, "-c", CHUNK, "--chunks", chunks, "--no-ppl"]
+            text = self.folder / "calibration.txt"
+            text.write_bytes(self.calibrated_text())
+            flags = ["-f", text, "-c", CHUNK, "--no-ppl"]
             run(self.options.tools / "llama-imatrix", "-m", self.floats, "-t", self.options.threads, *flags, "-o", path)
         return path
 
