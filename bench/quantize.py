@@ -156,7 +156,7 @@ class Study:
             panel.scatter(across / 1e6, up, 16, "#8c959f", marker=marker, label=label)
         panel.plot(sizes / 1e6, divergences, "o-", color="#1f6feb", label="infer quantize --size")
         panel.set(title=self.options.model, xlabel="MB", ylabel="KL divergence", yscale="log")
-        panel.legend(frameon=False)
+        figure.legend(frameon=False, loc="outside lower center", ncols=2)
         figure.savefig(picture, metadata={"Date": None})
 
 
