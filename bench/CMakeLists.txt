@@ -1,14 +1,11 @@
 find_package(benchmark REQUIRED)
 
-add_library(random_weights STATIC ${PROJECT_SOURCE_DIR}/tests/support/random_weights.cpp)
-target_link_libraries(random_weights PUBLIC infer_blocks)
-
 add_executable(random_model random_model.cpp)
-target_link_libraries(random_model PRIVATE random_weights infer_formats)
+target_link_libraries(random_model PRIVATE infer_backend infer_formats)
 
 add_executable(kernel_bench kernel_bench.cpp ceilings.cpp)
 set_source_files_properties(ceilings.cpp PROPERTIES COMPILE_OPTIONS -march=native)
-target_link_libraries(kernel_bench PRIVATE random_weights infer_backend benchmark::benchmark)
+target_link_libraries(kernel_bench PRIVATE infer_backend benchmark::benchmark)
 
 add_executable(read_rate read_rate.cpp)
 target_link_libraries(read_rate PRIVATE infer_base)

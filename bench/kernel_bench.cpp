@@ -4,10 +4,10 @@
 #include <cstring>
 
 #include "backend/cpu/instruction_sets.h"
+#include "backend/random_weights.h"
 #include "base/format.h"
 #include "base/memory.h"
 #include "bench/ceilings.h"
-#include "tests/support/random_weights.h"
 
 namespace infer::cpu {
 namespace {
@@ -21,9 +21,7 @@ void report(benchmark::State& state, size_t multiply_adds, size_t bytes) {
   state.counters["bytes"] = rate(bytes);
 }
 
-std::vector<float> random_floats(size_t count) {
-  return test::random_tensor("", {count}, Encoding::f32, 1, 1).decode_all();
-}
+std::vector<float> random_floats(size_t count) { return random_tensor("", {count}, Encoding::f32, 1, 1).decode_all(); }
 
 void plain_read(benchmark::State& state) {
   const Buffer memory(kBeyondCaches);
@@ -39,7 +37,7 @@ void arithmetic(benchmark::State& state, size_t (*work)()) {
 
 /// An iteration is one strip. With `cached`, it is always the same one, which shows the cost of the arithmetic alone.
 void product(benchmark::State& state, Encoding encoding, size_t tokens, bool cached) {
-  const Tensor strip = test::random_tensor("", {kStripRows, kColumns}, encoding, 0.02F, 1).in_memory();
+  const Tensor strip = random_tensor("", {kStripRows, kColumns}, encoding, 0.02F, 1).in_memory();
   const size_t strips = cached ? 1 : kBeyondCaches / strip.bytes();
   const Buffer matrix(strips * strip.bytes());
   for (size_t i = 0; i < strips; ++i) strip.read_rows(0, kStripRows, matrix.data() + i * strip.bytes());

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <cstdio>
 
+#include "backend/random_weights.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "formats/gguf.h"
-#include "tests/support/random_weights.h"
 
 namespace infer {
 namespace {
@@ -95,8 +95,8 @@ Checkpoint random_model(const ModelShape& shape, const Mix& mix) {
   add_vocabulary(shape.vocabulary, model.metadata);
 
   const auto matrix = [&](const std::string& name, size_t rows, size_t columns, Encoding encoding) {
-    model.tensors.push_back(test::random_tensor(name + ".weight", {rows, columns}, encoding,
-                                                1 / std::sqrt(static_cast<float>(columns)), model.tensors.size()));
+    model.tensors.push_back(random_tensor(name + ".weight", {rows, columns}, encoding,
+                                          1 / std::sqrt(static_cast<float>(columns)), model.tensors.size()));
   };
   const auto norm = [&](const std::string& name) {
     model.tensors.push_back(Tensor::of_floats(name + ".weight", {shape.width}, std::vector<float>(shape.width, 1)));

@@ -32,3 +32,5 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   add_instruction_set(neon neon.h -march=armv8.2-a+dotprod)
   add_instruction_set(neon_i8mm neon.h -march=armv8.2-a+dotprod+i8mm)
 endif()
+
+add_subdirectory(gpu)

@@ -6,7 +6,7 @@ function(add_room name)
 endfunction()
 
 find_package(Threads REQUIRED)
-add_room(base Threads::Threads)
+add_room(base Threads::Threads ${CMAKE_DL_LIBS})
 target_include_directories(infer_base PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(infer_base PUBLIC INFER_VERSION="${PROJECT_VERSION}")
 
@@ -17,7 +17,7 @@ find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
 target_include_directories(infer_base SYSTEM PUBLIC ${FMT_HEADERS} ${SPDLOG_HEADERS} ${JSON_HEADERS})
 
 add_room(graph infer_base infer_blocks)
-add_room(backend infer_graph infer_kernels)
+add_room(backend infer_graph infer_kernels infer_gpu_files)
 if(INFER_ONLY_BACKENDS)
   return()
 endif()

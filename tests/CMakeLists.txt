@@ -23,10 +23,14 @@ add_custom_target(unit_tests)
 # One program a folder. Those labelled `unit` also run under the sanitizers.
 function(add_suite name label)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX /stand_in/)
   add_executable(${name}_test ${sources})
   target_link_libraries(${name}_test PRIVATE test_support GTest::gtest_main ${ARGN})
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS ${label})
+  if(NOT label STREQUAL "gpu") # these expect the CPU's exact results, so they must find no GPU
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;VK_ICD_FILENAMES=none")
+  endif()
   if(label STREQUAL "unit")
     add_dependencies(unit_tests ${name}_test)
   endif()
@@ -55,6 +59,42 @@ add_suite(tools program infer_quantize PkgConfig::VTERM)
 add_dependencies(tools_test infer)
 target_compile_definitions(tools_test PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:infer>")
 add_suite(real download infer_engine infer_quantize)
+
+# The same program runs on each kind of device, which its suites' names choose.
+add_suite(gpu gpu infer_engine infer_quantize)
+set_tests_properties(gpu PROPERTIES ENVIRONMENT "GTEST_FILTER=Placing.*")
+function(add_gpu_run name filter)
+  add_test(NAME ${name} COMMAND gpu_test --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES LABELS gpu FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)|SYNC-"
+                       ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")
+endfunction()
+
+if(GLSLC AND VULKAN_HEADERS)
+  set(validated VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+      VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
+  add_gpu_run(vulkan */vulkan ${validated})
+  add_gpu_run(vulkan_as_metal VulkanAsMetal.* ${validated} LP_NATIVE_VECTOR_WIDTH=128) # subgroups of four
+  set(INFER_NEWER_VULKAN "" CACHE PATH "A prefix with a lavapipe and validation layers that know cooperative matrices")
+  if(INFER_NEWER_VULKAN)
+    file(GLOB driver ${INFER_NEWER_VULKAN}/share/vulkan/icd.d/lvp_icd*.json)
+    add_gpu_run(vulkan_cooperative VulkanCooperative.* VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+                VK_LAYER_VALIDATE_SYNC=1 VK_ICD_FILENAMES=${driver} LD_LIBRARY_PATH=${INFER_NEWER_VULKAN}/lib
+                VK_LAYER_PATH=${INFER_NEWER_VULKAN}/share/vulkan/explicit_layer.d)
+  endif()
+  add_dependencies(gpu_test metal_sources)
+endif()
+
+if(NVCC AND CUDA_HEADERS)
+  find_package(Boost REQUIRED COMPONENTS context)
+  add_library(cuda_stand_in SHARED gpu/stand_in/driver.cpp gpu/stand_in/kernels.cpp gpu/stand_in/workgroup.cpp)
+  set_target_properties(cuda_stand_in PROPERTIES OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY stand_in)
+  target_include_directories(cuda_stand_in PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(cuda_stand_in SYSTEM PRIVATE ${CUDA_HEADERS})
+  target_compile_options(cuda_stand_in PRIVATE -O1 -fvisibility-inlines-hidden -fno-strict-aliasing)
+  target_link_libraries(cuda_stand_in PRIVATE Boost::context)
+  add_dependencies(gpu_test cuda_stand_in)
+  add_gpu_run(cuda */cuda:StandIn.* LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_stand_in>)
+endif()
 
 get_target_property(kernel_libraries infer_kernels INTERFACE_LINK_LIBRARIES)
 list(FILTER kernel_libraries INCLUDE REGEX "^infer_kernels_")

@@ -29,8 +29,9 @@ std::string_view name_of(Finish finish) { return finish == Finish::stop ? "stop"
 GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
     : max_tokens_(max_tokens), chat_(add_length_flags(flags)), sampling_(flags) {
   add_machine_flags(flags, options_);
-  flags.group("Speculation (it never changes the answer)");
-  flags.add_choice("--speculate auto|off", speculate_, "Check several guessed tokens in one step (auto)");
+  flags.group("Speculation (on a CPU it never changes the answer)");
+  flags.add_choice("--speculate auto|on|off", speculate_,
+                   "Check several guessed tokens in one step; auto does so on a CPU");
   flags.add("--model-draft,-md MODEL", draft_name_, "A small model with the same vocabulary, to guess with");
   flags.group("Options");
 }
@@ -54,7 +55,8 @@ void GenerationFlags::add_raw_flag(Flags& flags) {
 void GenerationFlags::prepare() {
   if (max_tokens_ < -1) throw UsageError("-n takes a number from 0, or -1 for no limit");
   if (raw_ && chat_.used()) throw UsageError("--raw uses no chat template, so the chat flags would do nothing");
-  options_.speculate = speculate_ == "auto";
+  options_.speculate = speculate_ != "off";
+  options_.speculate_on_gpu = speculate_ == "on";
   if (!options_.speculate && !draft_name_.empty()) throw UsageError("a draft model does nothing with --speculate off");
   if (max_tokens_ >= 0) request_.max_tokens = max_tokens_;
   chat_options_ = chat_.options();

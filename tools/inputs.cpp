@@ -103,7 +103,8 @@ void add_machine_flags(Flags& flags, EngineOptions& options) {
   flags.group("Machine");
   flags.add("-t,--threads N", options.threads, "Default: the physical cores");
   flags.add("-b,--batch-size N", options.batch_size, "Tokens in a step (512)");
-  flags.add_choice("--device auto|cpu|reference|cuda|vulkan|metal", options.device, "This build has no GPU backend");
+  flags.add("--device auto|cpu|reference|cuda|vulkan|metal", options.device,
+            "Or one from `infer devices`, such as cuda:1");
   flags.add_choice("--isa auto|portable|avx2|avx512|neon|neon-i8mm", options.isa, "See `infer devices`");
   flags.add_reader("--cache-type,-ctk,-ctv f16|q8_0|f32", "How keys and values are both kept (f16)",
                    [&options, given = std::make_shared<bool>()](auto /*flag*/, const std::string& text) {
@@ -112,11 +113,11 @@ void add_machine_flags(Flags& flags, EngineOptions& options) {
                      }
                      options.cache_type = lower_case(text);
                    });
-  flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N", "Layers to put on a GPU, if there is one",
-                   [](auto flag, const std::string& text) {
+  flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N", "Layers to put on a GPU. Default: as many as fit",
+                   [&options](auto flag, const std::string& text) {
                      int layers = 0;
                      parse_value(flag, text, layers);
-                     if (layers != 0) log::warning("this build has no GPU backend, so all layers run on the CPU");
+                     options.gpu_layers = layers < 0 ? std::nullopt : std::optional<size_t>(layers);
                    });
   flags.add_reader("--cache-size SIZE", "The most memory for the cache, such as 4GB. Default: half of what is free",
                    [&options](auto flag, const std::string& text) { options.cache_size = parse_size(flag, text); });

@@ -32,6 +32,7 @@ constexpr std::array kCommands = {
     Command{"perplexity", perplexity_command, "Measure how well a model predicts a text, or matches another model"},
     Command{"bench", bench_command, "Measure speed"},
     Command{"devices", devices_command, "Show what can run a model here"},
+    Command{"selftest", selftest_command, "Check a device's results against plain code"},
 };
 
 void print_overview() {

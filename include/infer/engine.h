@@ -25,13 +25,18 @@ struct EngineOptions {
   size_t threads = 0;              ///< the physical cores, within affinity and container quota
   uint64_t cache_size = 0;         ///< the most bytes for all sequences' cache; half of what is free after the weights
   std::string cache_type = "f16";  ///< or "q8_0", "f32"
-  std::string device = "auto";     ///< or "cpu", "reference"
+  std::string device = "auto";     ///< or "cpu", "reference", "cuda", "vulkan", "metal", or as in "cuda:1"
   std::string isa = "auto";        ///< or "portable", "avx2", "avx512", "neon", "neon-i8mm"
 
   /// While one request is running, check several guessed tokens in each step. The result stays exactly the same.
   bool speculate = true;
   /// Guesses come from earlier text, and from this smaller model with the same vocabulary.
   std::optional<Model> draft_model;
+
+  /// With a GPU, how many of the last layers run on it. Default: as many as fit.
+  std::optional<size_t> gpu_layers;
+  /// On a GPU, guessing changes the rounding, so there it needs this or a draft model too.
+  bool speculate_on_gpu = false;
 };
 
 struct Request {

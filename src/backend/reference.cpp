@@ -71,6 +71,8 @@ class ReferenceBackend final : public Backend {
 
   void copy_page(uint32_t from, uint32_t to) override { pages_[to] = pages_[from]; }
 
+  void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, row(value, 0).data()); }
+
   void step(const Batch& batch) override {
     batch_ = batch;
     list_positions(batch, positions_);

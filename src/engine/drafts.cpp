@@ -91,6 +91,7 @@ DraftModel::DraftModel(std::shared_ptr<const LoadedModel> model, const LoadedMod
         model_->tokenizer.size(), target.tokenizer.size());
   }
   options.context_size = std::min(options.context_size, model_->network.context_length);
+  if (options.gpu_layers != 0U) options.gpu_layers.reset();
   setup_ = set_up(*model_, std::move(options));
 }
 

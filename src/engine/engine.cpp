@@ -182,14 +182,33 @@ class Engine::Scheduler {
     job.guessed += draft_.size();
   }
 
+  /// From a GPU, whole rows of logits would take longer to fetch and search than a layer takes to run.
+  Batch::Shortlist shortlist() const {
+    size_t longest = 0;
+    for (const Output& output : outputs_) {
+      const size_t length = output.job->generation.shortlist_length();
+      if (length == 0 || length > setup_.backend->longest_shortlist()) return {};
+      longest = std::max(longest, length);
+    }
+    return {model_->network.logits, model_->tokenizer.size(), longest};
+  }
+
+  std::optional<Update> accept(Generation& generation, size_t row) {
+    if (batch_.shortlist.count > 0) {
+      setup_.backend->read_shortlist(row, entries_);
+      return generation.accept(entries_.numbers, entries_.columns);
+    }
+    const size_t width = model_->vocabulary_size();
+    return generation.accept(setup_.backend->read(model_->network.logits).subspan(row * width, width));
+  }
+
   void evaluate() {
+    batch_.shortlist = shortlist();
     setup_.backend->step(batch_);
     if (batch_.abandoned()) {
       for (Job& job : running_) cache_.truncate(job.cached, job.settled);
       return;
     }
-    const std::span<const float> logits = setup_.backend->read(model_->network.logits);
-    const size_t width = model_->vocabulary_size();
     for (size_t row = 0; row < outputs_.size(); ++row) {
       const auto [job, position] = outputs_[row];
       Generation& generation = job->generation;
@@ -198,7 +217,7 @@ class Engine::Scheduler {
         return;
       }
       if (!draft_.empty() && row > 0) ++job->guessed_right;
-      auto update = generation.accept(logits.subspan(row * width, width));
+      auto update = accept(generation, row);
       if (update) updates_.emplace_back(std::move(*update)).reused_tokens = *job->reused;
     }
   }
@@ -224,6 +243,7 @@ class Engine::Scheduler {
   Batch batch_;
   std::vector<Token> draft_;
   std::vector<Output> outputs_;
+  Backend::Entries entries_;
   std::vector<Update> updates_;
 };
 

@@ -65,7 +65,7 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
 
 size_t Generation::most_evaluated() const { return std::max(longest_ - 1, request_.prompt.size()); }
 
-std::optional<Update> Generation::accept(std::span<const float> logits) {
+std::optional<Update> Generation::accept(std::span<const float> logits, std::span<const Token> ids) {
   const size_t position = next_output_++;
   if (!all_finite(logits)) {
     throw Error("the logits at position {} are not finite; the model's weights are damaged", position);
@@ -74,7 +74,8 @@ std::optional<Update> Generation::accept(std::span<const float> logits) {
   if (position + 1 < tokens_.size()) return std::nullopt;
 
   Update update = request_.max_tokens == 0 ? Update{.request = id_, .finish = Finish::length}
-                                           : extend(sampler_.choose(logits.first(tokenizer_.size()), tokens_));
+                  : ids.empty()            ? extend(sampler_.choose(logits.first(tokenizer_.size()), tokens_))
+                                           : extend(sampler_.choose_among(logits, ids, tokens_.size()));
   finished_ = update.finish.has_value();
   return update;
 }

@@ -24,12 +24,22 @@ struct Segment {
 };
 
 struct Batch {
+  /// Asks for only the `count` largest among the first `columns` of each row of a kept value. Zero asks for all.
+  struct Shortlist {
+    Value value{};
+    size_t columns = 0;
+    size_t count = 0;
+
+    bool operator==(const Shortlist&) const = default;
+  };
+
   std::vector<int32_t> tokens;
   std::vector<Segment> segments;  ///< in the order of the rows, covering all of them
   std::vector<size_t> outputs;    ///< the rows that SelectRows keeps
   std::span<double> seconds;      ///< if not empty, each node's time is added to its entry
   /// Once this is set, from any thread, the step may end early. Its results and its tokens' cache are then undefined.
   const std::atomic<bool>* abandon = nullptr;
+  Shortlist shortlist;
 
   bool abandoned() const { return abandon != nullptr && abandon->load(std::memory_order_relaxed); }
 };
@@ -56,9 +66,22 @@ class Backend {
   virtual void reserve_pages(size_t count) = 0;
   virtual void copy_page(uint32_t from, uint32_t to) = 0;
 
+  /// Sets a given value for the next step.
+  virtual void write(Value value, std::span<const float> rows) = 0;
   virtual void step(const Batch& batch) = 0;
   /// A kept value of the last step, row after row.
   virtual std::span<const float> read(Value value) const = 0;
+
+  /// Some of a row, by rising column.
+  struct Entries {
+    std::vector<int32_t> columns;
+    std::vector<float> numbers;
+  };
+
+  /// The most that a batch's shortlist may ask for.
+  virtual size_t longest_shortlist() const { return 0; }
+  /// In place of read(). The entries include those that were asked for, or else one that is not finite.
+  virtual void read_shortlist(size_t /*row*/, Entries& /*entries*/) const {}
 };
 
 /// How many rows a value of this shape has in this step.

@@ -1,5 +1,7 @@
 #include "graph/graph.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 
 namespace infer {
@@ -97,12 +99,16 @@ std::vector<size_t> Graph::last_uses() const {
   return uses;
 }
 
-Graph Graph::part(size_t first, size_t end, const std::optional<std::pair<Value, Tensor>>& given) const {
+Graph Graph::part(size_t first, size_t end, std::optional<Value> given) const {
   Graph part;
   part.values_ = values_;
-  if (given) part.nodes_.push_back({Embed{.table = given->second, .output = given->first}, {}, {given->first}});
-  for (size_t n = first; n < end; ++n) part.nodes_.push_back(nodes_[n]);
-  for (const Node& node : part.nodes_) part.kept_.insert(part.kept_.end(), node.outputs.begin(), node.outputs.end());
+  if (given) part.given_ = {*given};
+  for (size_t n = first; n < end; ++n) {
+    part.nodes_.push_back(nodes_[n]);
+    for (const Value value : nodes_[n].outputs) {
+      if (std::ranges::count(kept_, value) > 0) part.keep(value);
+    }
+  }
   return part;
 }
 

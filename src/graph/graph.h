@@ -34,15 +34,16 @@ class Graph {
   /// Makes any value readable after a step.
   void keep(Value value) { kept_.push_back(value); }
 
-  /// The nodes [first, end), with every value kept under the same number. If they read a value from before them,
-  /// `given` is its table: a batch's tokens are then numbers of its rows.
-  Graph part(size_t first, size_t end, const std::optional<std::pair<Value, Tensor>>& given) const;
+  /// The nodes [first, end), whose values have the same numbers. `given` is the one that they read from before them.
+  Graph part(size_t first, size_t end, std::optional<Value> given) const;
 
   /// For each value, the last node that reads it, or else the one that makes it.
   std::vector<size_t> last_uses() const;
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueShape>& values() const { return values_; }
+  /// These are written before a step.
+  const std::vector<Value>& given() const { return given_; }
   const std::vector<Value>& kept() const { return kept_; }
   const ValueShape& shape(Value value) const { return values_[index(value)]; }
   size_t width(Value value) const { return shape(value).width; }
@@ -57,6 +58,7 @@ class Graph {
 
   std::vector<Node> nodes_;
   std::vector<ValueShape> values_;
+  std::vector<Value> given_;
   std::vector<Value> kept_;
 };
 

@@ -8,8 +8,11 @@
 namespace infer {
 
 MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options) {
+  return plan_memory(graph, options, graph.last_uses());
+}
+
+MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options, std::vector<size_t> last_use) {
   const std::vector<Graph::Node>& nodes = graph.nodes();
-  std::vector<size_t> last_use = graph.last_uses();
   for (const Value value : graph.kept()) last_use[index(value)] = nodes.size();
 
   struct Tenant {
@@ -20,7 +23,9 @@ MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options) {
   MemoryPlan plan{std::vector<size_t>(graph.values().size())};
   for (size_t n = 0; n < nodes.size(); ++n) {
     std::erase_if(live, [&](const auto& entry) { return entry.second.last_use < n; });
-    for (const Value value : nodes[n].outputs) {
+    std::vector<Value> born = nodes[n].outputs;
+    if (n == 0) born.insert(born.end(), graph.given().begin(), graph.given().end());
+    for (const Value value : born) {
       const size_t rows = graph.shape(value).selected ? options.most_outputs : options.most_tokens;
       const size_t size = round_up(rows * graph.width(value), 16);
       size_t offset = 0;  // the first gap that is large enough

@@ -14,5 +14,7 @@ struct MemoryPlan {
 
 /// No op's output overlaps one of its inputs.
 MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options);
+/// For a backend that reads some values later than Graph::last_uses() says.
+MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options, std::vector<size_t> last_use);
 
 }  // namespace infer

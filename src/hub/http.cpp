@@ -1,10 +1,10 @@
 #include "hub/http.h"
 
 #include <curl/curl.h>
-#include <dlfcn.h>
 
 #include <exception>
 
+#include "base/shared_library.h"
 #include "base/strings.h"
 #include "hub/names.h"
 
@@ -18,22 +18,6 @@ constexpr const char* kLibrary = "libcurl.4.dylib";
 #else
 constexpr const char* kLibrary = "libcurl.so.4";
 #endif
-
-/// A function of libcurl, which takes the type of the pointer that it is assigned to.
-struct Symbol {
-  void* address;
-
-  explicit Symbol(const char* name) {
-    static void* const library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
-    address = library != nullptr ? dlsym(library, name) : nullptr;
-    if (address == nullptr) throw Error("downloads need {}, which cannot be loaded; install curl", kLibrary);
-  }
-
-  template <class Function>
-  operator Function*() const {
-    return reinterpret_cast<Function*>(address);
-  }
-};
 
 /// One request in flight, as libcurl's callbacks see it.
 struct Transfer {
@@ -85,15 +69,16 @@ struct Transfer {
 }  // namespace
 
 struct Http::Curl {
-  decltype(&curl_easy_init) easy_init = Symbol("curl_easy_init");
-  decltype(&curl_easy_cleanup) easy_cleanup = Symbol("curl_easy_cleanup");
-  decltype(&curl_easy_reset) easy_reset = Symbol("curl_easy_reset");
-  decltype(&curl_easy_setopt) easy_setopt = Symbol("curl_easy_setopt");
-  decltype(&curl_easy_perform) easy_perform = Symbol("curl_easy_perform");
-  decltype(&curl_easy_getinfo) easy_getinfo = Symbol("curl_easy_getinfo");
-  decltype(&curl_easy_strerror) easy_strerror = Symbol("curl_easy_strerror");
-  decltype(&curl_slist_append) slist_append = Symbol("curl_slist_append");
-  decltype(&curl_slist_free_all) slist_free_all = Symbol("curl_slist_free_all");
+  SharedLibrary library{kLibrary, str("downloads need {}, which cannot be loaded; install curl", kLibrary)};
+  decltype(&curl_easy_init) easy_init = library["curl_easy_init"];
+  decltype(&curl_easy_cleanup) easy_cleanup = library["curl_easy_cleanup"];
+  decltype(&curl_easy_reset) easy_reset = library["curl_easy_reset"];
+  decltype(&curl_easy_setopt) easy_setopt = library["curl_easy_setopt"];
+  decltype(&curl_easy_perform) easy_perform = library["curl_easy_perform"];
+  decltype(&curl_easy_getinfo) easy_getinfo = library["curl_easy_getinfo"];
+  decltype(&curl_easy_strerror) easy_strerror = library["curl_easy_strerror"];
+  decltype(&curl_slist_append) slist_append = library["curl_slist_append"];
+  decltype(&curl_slist_free_all) slist_free_all = library["curl_slist_free_all"];
   std::unique_ptr<CURL, decltype(easy_cleanup)> handle{easy_init(), easy_cleanup};
 
   template <class Value>

@@ -18,26 +18,6 @@ std::vector<Sequences> Sequences::batches() const {
   return all;
 }
 
-std::vector<Stage> stages_of(const Graph& graph) {
-  const std::vector<Graph::Node>& nodes = graph.nodes();
-  const std::vector<size_t> last_use = graph.last_uses();
-  std::vector<Stage> stages;
-  Stage stage{};
-  std::vector<Value> live;
-  for (size_t n = 0; n < nodes.size(); ++n) {
-    std::erase_if(live, [&](Value value) { return last_use[index(value)] <= n; });
-    live.insert(live.end(), nodes[n].outputs.begin(), nodes[n].outputs.end());
-    const bool is_last = n + 1 == nodes.size();
-    // Only the first stage is given the tokens' own ids.
-    if (!is_last && (live.size() > 1 || std::holds_alternative<Embed>(nodes[n + 1].op))) continue;
-    stage.end = n + 1;
-    stage.output = live.back();
-    stages.push_back(stage);
-    stage = {.first = n + 1, .input = live.back()};
-  }
-  return stages;
-}
-
 std::vector<Use> uses_in(const Graph& graph, const Stage& stage) {
   std::vector<Use> uses;
   for (size_t n = stage.first; n < stage.end; ++n) {
@@ -54,14 +34,11 @@ StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequ
   const size_t rows = sequences.tokens.size();
   Batch batch{.tokens = {sequences.tokens.begin(), sequences.tokens.end()}, .outputs = std::vector<size_t>(rows)};
   std::iota(batch.outputs.begin(), batch.outputs.end(), 0);
-  std::optional<std::pair<Value, Tensor>> given;
-  if (stage.input) {
-    const std::shared_ptr<const std::byte> borrowed(std::shared_ptr<void>(),
-                                                    reinterpret_cast<const std::byte*>(input.first));
-    given = {*stage.input, Tensor{"input", {rows, input.columns}, Encoding::f32, borrowed}};
-    std::iota(batch.tokens.begin(), batch.tokens.end(), 0);
+  part_ = graph.part(stage.first, stage.end, stage.input);
+  if (stage.input) part_.keep(*stage.input);
+  for (const Graph::Node& node : part_.nodes()) {
+    for (const Value value : node.outputs) part_.keep(value);
   }
-  part_ = graph.part(stage.first, stage.end, given);
   backend_ = make_cpu_backend(part_, {rows, rows, CacheEncoding::f32}, machine.isa, machine.pool.size());
 
   const size_t pages_each = divide_up(sequences.length, kPageTokens);
@@ -72,6 +49,7 @@ StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequ
     batch.segments.push_back(
         {i * sequences.length, sequences.length, 0, std::span(pages).subspan(i * pages_each, pages_each)});
   }
+  if (stage.input) backend_->write(*stage.input, {input.first, rows * input.columns});
   backend_->step(batch);
 }
 

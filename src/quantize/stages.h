@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "graph/stages.h"
 #include "quantize/algebra.h"
 
 namespace infer {
@@ -20,15 +21,6 @@ struct Sequences {
   /// In runs that are worth a pass over the weights.
   std::vector<Sequences> batches() const;
 };
-
-/// Consecutive nodes that need only one value from before them: a layer's attention, say, or the head.
-struct Stage {
-  size_t first, end;
-  std::optional<Value> input;  ///< the first stage reads tokens instead
-  Value output;
-};
-
-std::vector<Stage> stages_of(const Graph& graph);
 
 /// A matrix of the model, and the value that it multiplies.
 struct Use {

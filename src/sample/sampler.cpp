@@ -71,19 +71,27 @@ double log_sum_exp(std::span<const float> logits) {
 }
 
 int32_t Sampler::choose(std::span<const float> logits, std::span<const int32_t> history) {
-  logits = adjust(logits, history);
-  if (settings_.temperature == 0) {
-    select_largest(logits, 1, candidates_);
-    return candidates_.front().token;
-  }
-  shortlist(logits);
-  return draw(history.size());
+  return choose_among(adjust(logits, history), {}, history.size());
+}
+
+size_t Sampler::deciding_logits() const {
+  if (!settings_.logit_bias.empty() || penalizes()) return 0;
+  return settings_.temperature == 0 ? 1 : settings_.top_k;
+}
+
+int32_t Sampler::choose_among(std::span<const float> logits, std::span<const int32_t> tokens, size_t position) {
+  settings_.temperature == 0 ? select_largest(logits, 1, candidates_) : shortlist(logits);
+  for (size_t i = 0; !tokens.empty() && i < candidates_.size(); ++i)
+    candidates_[i].token = tokens[candidates_[i].token];
+  return settings_.temperature == 0 ? candidates_.front().token : draw(position);
+}
+
+bool Sampler::penalizes() const {
+  return settings_.repeat_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0;
 }
 
 std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<const int32_t> history) {
-  const bool penalizes =
-      settings_.repeat_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0;
-  if (settings_.logit_bias.empty() && !penalizes) return logits;
+  if (settings_.logit_bias.empty() && !penalizes()) return logits;
 
   adjusted_.assign(logits.begin(), logits.end());
   const auto set = [&](int32_t token, double logit) {
@@ -93,7 +101,7 @@ std::span<const float> Sampler::adjust(std::span<const float> logits, std::span<
     if (token < std::ssize(logits)) set(token, double{adjusted_[token]} + bias);
   }
 
-  history = history.last(penalizes ? std::min(history.size(), settings_.penalty_window) : 0);
+  history = history.last(penalizes() ? std::min(history.size(), settings_.penalty_window) : 0);
   recent_.assign(history.begin(), history.end());
   std::ranges::sort(recent_);
   for (auto first = recent_.begin(); first != recent_.end();) {

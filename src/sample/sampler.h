@@ -44,7 +44,13 @@ class Sampler {
   /// `history` is the sequence so far, prompt included. The logits are finite, and cover all its ids.
   int32_t choose(std::span<const float> logits, std::span<const int32_t> history);
 
+  /// How many of the largest logits decide a choice; 0 if others may too.
+  size_t deciding_logits() const;
+  /// The same choice from only some logits, which include those. `tokens` are their ids, in rising order.
+  int32_t choose_among(std::span<const float> logits, std::span<const int32_t> tokens, size_t position);
+
  private:
+  bool penalizes() const;
   std::span<const float> adjust(std::span<const float> logits, std::span<const int32_t> history);
   void shortlist(std::span<const float> logits);
   int32_t draw(size_t position) const;

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/random_weights.h"
 #include "base/memory.h"
 #include "tests/backend/op_suite.h"
 #include "tests/support/models.h"
-#include "tests/support/random_weights.h"
 
 namespace infer::test {
 namespace {

@@ -200,7 +200,8 @@ TEST_F(EngineTest, RefusesWrongRequestsAndOptions) {
   EXPECT_REFUSED(engine.submit({.prompt = {1}, .sampling = {.temperature = NAN}}), "temperature");
   EXPECT_REFUSED(engine.submit({.prompt = {1}, .sampling = {.top_p = 1.5}}), "top-p");
   EXPECT_TRUE(engine.idle());
-  EXPECT_REFUSED(Engine(model_, {.device = "cuda"}), "no device 'cuda'");
+  EXPECT_REFUSED(Engine(model_, {.device = "tpu"}), "no device 'tpu'");
+  EXPECT_REFUSED(Engine(model_, {.device = "cuda:99"}), "cuda:99");
   EXPECT_REFUSED(Engine(model_, {.cache_size = 100}), "too small");
   EXPECT_REFUSED(Engine(model_, {.batch_size = SIZE_MAX}), "batch size");
 }

@@ -8,8 +8,8 @@ namespace {
 using Commands = Program;
 
 TEST_F(Commands, EachHasHelpWithAnExample) {
-  for (const std::string name :
-       {"run", "pull", "list", "inspect", "convert", "tokenize", "template", "perplexity", "bench", "devices"}) {
+  for (const std::string name : {"run", "pull", "list", "inspect", "convert", "tokenize", "template", "perplexity",
+                                 "bench", "devices", "selftest"}) {
     EXPECT_NE(shell("infer --help").out.find("  " + name + " "), std::string::npos);
     const Result help = shell("infer " + name + " --help");
     EXPECT_EQ(help.status, 0);

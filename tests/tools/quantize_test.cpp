@@ -4,10 +4,10 @@
 #include <cmath>
 #include <filesystem>
 
+#include "backend/random_weights.h"
 #include "formats/gguf.h"
 #include "quantize/importance.h"
 #include "tests/support/models.h"
-#include "tests/support/random_weights.h"
 #include "tests/tools/program.h"
 
 namespace infer::test {

@@ -10,6 +10,7 @@ void bench_command(Flags& flags);
 void chat_command(Flags& flags);
 void convert_command(Flags& flags);
 void devices_command(Flags& flags);
+void selftest_command(Flags& flags);
 void imatrix_command(Flags& flags);
 void inspect_command(Flags& flags);
 void list_command(Flags& flags);

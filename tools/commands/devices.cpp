@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu.h"
+#include "backend/gpu.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "tools/commands/commands.h"
@@ -15,18 +16,26 @@ void devices_command(Flags& flags) {
   if (!flags.parse("infer devices")) return;
 
   const std::vector<std::string_view> sets = usable_instruction_sets();
-  if (json) {
-    return print_json(Json::array({{{"device", "cpu"},
-                                    {"isa", sets.front()},
-                                    {"usable_isas", sets},
-                                    {"threads", usable_cores()},
-                                    {"available_bytes", available_memory()}},
-                                   {{"device", "reference"}}}));
-  }
-  print(
+  Json all = Json::array({{{"device", "cpu"},
+                           {"isa", sets.front()},
+                           {"usable_isas", sets},
+                           {"threads", usable_cores()},
+                           {"available_bytes", available_memory()}},
+                          {{"device", "reference"}}});
+  std::string text =
       str("cpu        {} chosen, of {}; {} threads; {} of memory available\n"
           "reference  plain scalar code, for checking the others\n",
-          sets.front(), join(sets, ", "), usable_cores(), human_bytes(available_memory())));
+          sets.front(), join(sets, ", "), usable_cores(), human_bytes(available_memory()));
+  const GpuSurvey survey = survey_gpus();
+  for (const GpuInfo& gpu : survey.gpus) {
+    constexpr std::string_view kKinds[] = {"discrete", "integrated", "software"};
+    const std::string_view kind = kKinds[static_cast<size_t>(gpu.kind)];
+    all.push_back(
+        {{"device", gpu.id()}, {"name", gpu.name}, {"kind", kind}, {"driver", gpu.driver}, {"bytes", gpu.bytes}});
+    text += str("{:11}{}; {}; {}; {}\n", gpu.id(), gpu.name, kind, human_bytes(gpu.bytes), gpu.driver);
+  }
+  for (const GpuSurvey::Absence& absence : survey.absences) text += str("{:11}none: {}\n", absence.api, absence.reason);
+  json ? print_json(all) : print(text);
 }
 
 }  // namespace infer::cli

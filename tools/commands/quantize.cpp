@@ -103,7 +103,8 @@ Progress in_phases(ProgressBar& bar, int count) {
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
                                            size_t threads) {
   for (const Tensor& tensor : internals(model)->checkpoint.tensors) refuse_not_finite(tensor);
-  const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()), .threads = threads};
+  const EngineOptions options{
+      .context_size = std::min(kChunkTokens, model.context_length()), .threads = threads, .device = "cpu"};
   const bool phases[] = {given.text_path->empty(),         quantizer.rescales(), true,
                          given.options.budget.has_value(), !given.dry_run,       !given.dry_run};
   ProgressBar bar(ProgressBar::Unit::share);

@@ -1,4 +1,5 @@
 // The CPU backend's step, and the stages that go once over each row.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
 #include <map>
@@ -28,6 +29,8 @@ class CpuBackend final : public Backend {
   void copy_page(uint32_t from, uint32_t to) override {
     std::memcpy(context_.pages[to].data(), context_.pages[from].data(), page_bytes());
   }
+
+  void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }
 
   void step(const Batch& batch) override {
     context_.batch = &batch;

@@ -1,4 +1,4 @@
-#include "tests/support/random_weights.h"
+#include "backend/random_weights.h"
 
 #include <algorithm>
 #include <cmath>
@@ -8,7 +8,7 @@
 #include "kernels/blocks/blocks.h"
 #include "kernels/blocks/small_blocks.h"
 
-namespace infer::test {
+namespace infer {
 namespace {
 
 using namespace blocks;
@@ -83,4 +83,4 @@ Tensor random_tensor(std::string name, Shape shape, Encoding encoding, float dev
   return tensor;
 }
 
-}  // namespace infer::test
+}  // namespace infer

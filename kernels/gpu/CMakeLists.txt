@@ -1,0 +1,93 @@
+# Compiles the kernels for each API whose tools are here, and builds the results into infer_gpu_files.
+option(INFER_GPU "Build the GPU backends whose compilers are found" ON)
+set(INFER_CUDA_TARGETS 75 80 90 CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(out ${CMAKE_CURRENT_BINARY_DIR})
+file(GLOB portable CONFIGURE_DEPENDS *.inl *.h)
+set(files)
+
+add_library(infer_gpu_files STATIC ${out}/files.cpp)
+target_link_libraries(infer_gpu_files PRIVATE infer_blocks)
+
+if(INFER_GPU AND NOT INFER_ONLY_BACKENDS)
+  find_program(GLSLC glslc)
+  find_program(SPIRV_CROSS spirv-cross)
+  find_program(NVCC nvcc HINTS /usr/local/cuda/bin)
+  find_path(VULKAN_HEADERS vulkan/vulkan_core.h)
+endif()
+
+# The shaders are not optimized here: that would inline every encoding's code before a pipeline picks one.
+function(add_shader name source)
+  file(CONFIGURE OUTPUT ${name}.comp CONTENT "#version 450\n#include \"prelude.glsl\"\n#include \"${source}.inl\"\n")
+  add_custom_command(OUTPUT ${name}.spv DEPENDS ${portable} prelude.glsl
+                     COMMAND ${GLSLC} -Werror --target-env=vulkan1.2 -I${here} ${ARGN} ${out}/${name}.comp -o ${name}.spv)
+  set(files ${files} ${name}.spv PARENT_SCOPE)
+endfunction()
+
+if(GLSLC)
+  add_custom_target(metal_sources)
+  foreach(name attend copy embed gather merge prepare repack shortlist store stream tile)
+    add_shader(${name} ${name})
+    if(SPIRV_CROSS)
+      add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv
+                         COMMAND ${SPIRV_CROSS} --msl --msl-version 30000 ${name}.spv --output ${name}.metal)
+      target_sources(metal_sources PRIVATE ${out}/${name}.metal)
+      if(APPLE)
+        list(APPEND files ${name}.metal)
+      endif()
+    endif()
+  endforeach()
+  add_shader(stream_dot stream -DINTEGER_DOT)
+  add_shader(tile_dot tile -DINTEGER_DOT)
+  file(CONFIGURE OUTPUT probe.comp CONTENT "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+  execute_process(COMMAND ${GLSLC} ${out}/probe.comp -o ${out}/probe.spv RESULT_VARIABLE too_old ERROR_QUIET)
+  if(too_old)
+    message(STATUS "Vulkan's cooperative matrices are left out: ${GLSLC} is too old")
+  else()
+    add_shader(cooperative cooperative -DCOOPERATIVE)
+  endif()
+endif()
+
+if(GLSLC AND VULKAN_HEADERS)
+  target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_VULKAN=1)
+  target_include_directories(infer_gpu_files SYSTEM INTERFACE ${VULKAN_HEADERS})
+else()
+  message(STATUS "Vulkan is left out: it needs glslc and the Vulkan headers")
+endif()
+if(APPLE AND NOT (GLSLC AND SPIRV_CROSS))
+  message(STATUS "Metal is left out: it needs glslc and spirv-cross")
+endif()
+
+if(NVCC)
+  get_filename_component(toolkit ${NVCC} REALPATH)
+  find_path(CUDA_HEADERS cuda.h HINTS ${toolkit}/../../include ${toolkit}/../../targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+endif()
+if(NVCC AND CUDA_HEADERS)
+  file(GLOB cuda CONFIGURE_DEPENDS cuda/*)
+  list(TRANSFORM INFER_CUDA_TARGETS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE targets)
+  list(GET INFER_CUDA_TARGETS -1 newest)
+  # A kernel that spills registers loses a sixth of its speed, so that counts as a warning. The two that are
+  # suppressed are about the code for other encodings, which is never reached.
+  add_custom_command(OUTPUT kernels.fatbin DEPENDS ${portable} ${cuda} COMMAND_EXPAND_LISTS
+                     COMMAND ${NVCC} -fatbin -std=c++20 --expt-relaxed-constexpr --use_fast_math -Xfatbin=-compress-all
+                             -diag-suppress=63,186 -Xptxas=--warn-on-spills "$<$<BOOL:${INFER_WARNINGS_AS_ERRORS}>:-Xptxas=--warning-as-error>"
+                             ${targets} -gencode=arch=compute_${newest},code=compute_${newest}
+                             -I${PROJECT_SOURCE_DIR} ${here}/cuda/kernels.cu -o kernels.fatbin)
+  list(APPEND files kernels.fatbin)
+  target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_CUDA=1)
+  target_include_directories(infer_gpu_files SYSTEM INTERFACE ${CUDA_HEADERS})
+else()
+  message(STATUS "CUDA is left out: it needs nvcc")
+endif()
+
+set(entries)
+foreach(file ${files})
+  string(MAKE_C_IDENTIFIER ${file} symbol)
+  string(APPEND entries " X(${symbol}, \"${file}\")")
+endforeach()
+configure_file(files.cpp.in files.cpp @ONLY)
+list(TRANSFORM files PREPEND ${out}/)
+target_sources(infer_gpu_files PRIVATE ${files})
+set_source_files_properties(${out}/files.cpp PROPERTIES OBJECT_DEPENDS "${files}")
+set_target_properties(infer_gpu_files PROPERTIES CXX_COMPILER_LAUNCHER "") # a cache would not see the files change

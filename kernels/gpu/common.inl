@@ -1,0 +1,149 @@
+// What several kernels need.
+
+/// Eight consecutive numbers.
+struct Octet {
+  vec4 low;
+  vec4 high;
+};
+
+CONSTANT float kLowest = -1e30f;
+CONSTANT float kLargestHalf = 65504.0f;
+CONSTANT uint kMagnitude = 0x7fffffffu;
+
+SHARED vec4 team_results[kStreamThreads / 4];
+SHARED float head_features[kLargestHead];
+
+FN uint divide_up(uint count, uint size) { return (count + size - 1) / size; }
+FN float sum_of(vec4 v) { return (v.x + v.y) + (v.z + v.w); }
+FN float element(Octet v, uint i) { return i < 4 ? v.low[i % 4] : v.high[i % 4]; }
+
+/// A team is LANES neighbouring threads.
+FN float team_sum(float v) {
+  UNROLL for (uint mask = 1; mask < 32; mask *= 2) {
+    if (mask < LANES) v += subgroupShuffleXor(v, mask);
+  }
+  return v;
+}
+
+/// The sum or the largest over the workgroup, all of whose threads call this.
+FN vec4 reduce(vec4 v, bool is_sum, uint threads) {
+  UNROLL for (uint mask = 1; mask < 32; mask *= 2) {
+    if (mask >= LANES) break;
+    const vec4 other = subgroupShuffleXor(v, mask);
+    v = is_sum ? v + other : max(v, other);
+  }
+  barrier();
+  if (THREAD % LANES == 0) team_results[THREAD / LANES] = v;
+  barrier();
+  v = team_results[0];
+  for (uint team = 1; team < threads / LANES; ++team) v = is_sum ? v + team_results[team] : max(v, team_results[team]);
+  return v;
+}
+
+FN float workgroup_sum(float v, uint threads) { return reduce(vec4(v), true, threads).x; }
+FN float workgroup_largest(float v, uint threads) { return reduce(vec4(v), false, threads).x; }
+
+/// Four floats of a row, with zeros past its end.
+FN vec4 quad_of(Address rows, uint row, uint columns, uint column) {
+  if (column >= columns) return vec4(0.0f);
+  const uint at = row * columns + column;
+  if (columns % 4 == 0) return uintBitsToFloat(QUADS(rows)[at / 4]);
+  vec4 v = vec4(0.0f);
+  UNROLL for (uint i = 0; i < 4; ++i) {
+    if (column + i < columns) v[i] = FLOATS(rows)[at + i];
+  }
+  return v;
+}
+
+FN Octet octet_of(Address rows, uint row, uint columns, uint column) {
+  Octet v;
+  v.low = quad_of(rows, row, columns, column);
+  v.high = quad_of(rows, row, columns, column + 4);
+  return v;
+}
+
+FN Octet from_halves(uvec4 words) {
+  Octet v;
+  v.low = vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y));
+  v.high = vec4(unpackHalf2x16(words.z), unpackHalf2x16(words.w));
+  return v;
+}
+
+FN uvec4 to_halves(Octet v) {
+  return uvec4(packHalf2x16(vec2(v.low.x, v.low.y)), packHalf2x16(vec2(v.low.z, v.low.w)),
+               packHalf2x16(vec2(v.high.x, v.high.y)), packHalf2x16(vec2(v.high.z, v.high.w)));
+}
+
+FN float signed_byte(uint word, uint i) { return float(int(word << (24 - 8 * i)) >> 24); }
+FN vec4 from_bytes(uint word) {
+  return vec4(signed_byte(word, 0), signed_byte(word, 1), signed_byte(word, 2), signed_byte(word, 3));
+}
+
+FN uint to_bytes(vec4 v) {
+  uint word = 0;
+  UNROLL for (uint i = 0; i < 4; ++i) word |= (uint(int(roundEven(v[i]))) & 255) << 8 * i;
+  return word;
+}
+
+/// The bits of the largest magnitude. Comparing bits keeps a NaN, which a float's maximum would drop.
+FN uint peak_bits(Octet v) {
+  uint peak = 0;
+  UNROLL for (uint i = 0; i < 8; ++i) peak = max(peak, floatBitsToUint(element(v, i)) & kMagnitude);
+  return peak;
+}
+
+/// A share of a group in kByteRow.
+struct RoundedInputs {
+  uvec4 codes;  ///< in the first and third thread
+  vec4 terms;   ///< in the first: the scale, the sums of the two halves, and their sum
+};
+
+/// Four neighbouring threads round a group together.
+FN RoundedInputs round_inputs(Octet v) {
+  uint bits = peak_bits(v);
+  bits = max(bits, subgroupShuffleXor(bits, 1));
+  bits = max(bits, subgroupShuffleXor(bits, 2));
+  const float peak = uintBitsToFloat(bits);
+  const float inverse = peak > 1e-30f ? 127.0f / peak : 0.0f;
+  const uint low = to_bytes(v.low * inverse);
+  const uint high = to_bytes(v.high * inverse);
+  int sum = add_byte_products(low, 0x01010101u, add_byte_products(high, 0x01010101u, 0));
+  sum += subgroupShuffleXor(sum, 1);
+  const int other = subgroupShuffleXor(sum, 2);
+  RoundedInputs result;
+  result.codes = uvec4(low, high, subgroupShuffleXor(low, 1), subgroupShuffleXor(high, 1));
+  result.terms = vec4(1.0f, float(sum), float(other), float(sum + other)) * (peak / 127.0f);
+  return result;
+}
+
+/// Feature i of the Hadamard transform of head_features, as the reference backend defines it.
+FN float transformed(uint i, uint padded_size) {
+  const uint run = padded_size & (0 - padded_size);
+  float sum = 0.0f;
+  for (uint j = 0; j < run; ++j) sum += head_features[i - i % run + j] * (bitCount(i & j) % 2 == 0 ? 1.0f : -1.0f);
+  return sum / sqrt(float(run));
+}
+
+FN float activated(uint activation, float x) {
+  if (activation == kNoActivation) return x;
+  const float argument = activation == kSilu ? x : x * (1.5957691216f + 0.0713548163f * x * x);
+  return x / (1.0f + exp(min(-argument, 80.0f)));
+}
+
+FN float with_bias(Projection projection, uint row, float product) {
+  return product * projection.scale + (projection.bias == 0 ? 0.0f : FLOATS(projection.bias)[row]);
+}
+
+FN void write_product(Projection projection, uint token, uint row, float product, float factor) {
+  const uint at = token * projection.weights.rows + row;
+  float result = activated(projection.activation, with_bias(projection, row, product)) * factor;
+  if (projection.factor != 0) result *= FLOATS(projection.factor)[at];
+  if (projection.residual != 0) result += FLOATS(projection.residual)[at];
+  FLOATS(projection.outputs)[at] = result;
+}
+
+/// Where the cache has a head of this position. The value heads are numbered after the key heads.
+FN Address cached_head(Heads heads, uint cache, uint table, uint position, uint head) {
+  return ADDRESSES(heads.pages)[table + position / kPagePositions] +
+         Address(heads.layer_offset + head * cached_head_bytes(cache, heads.padded_size));
+}

@@ -1,0 +1,64 @@
+// Every kernel as C++, after a header of instructions. A kernel is a struct, so that its functions see its parameters
+// and variant as GLSL sees globals. prelude.glsl says what the names mean.
+#pragma once
+
+#include "kernels/gpu/list.h"
+
+#define WORDS(address) pointer<uint>(address)
+#define FLOATS(address) pointer<float>(address)
+#define PAIRS(address) pointer<uvec2>(address)
+#define ADDRESSES(address) pointer<Address>(address)
+#define QUADS(address) pointer<uvec4>(address)
+#define STREAMED(place) streamed(place)
+#define LOAD_SHORT(address, number) streamed(pointer<uint16_t>(address)[number])
+
+#define KERNEL(name, Given, threads)         \
+  template <uint A, uint B>                  \
+  struct name {                              \
+    using Parameters = Given;                \
+    static constexpr uint THREADS = threads; \
+    const Given& p;
+#define END_KERNEL \
+  }                \
+  ;
+
+namespace infer::gpu {
+
+constexpr uint LANES = 32;
+constexpr bool IN_PLACE = false;
+
+FN uint subgroupShuffleXor(uint v, uint mask) { return shuffle_word(v, mask); }
+FN int subgroupShuffleXor(int v, uint mask) { return static_cast<int>(shuffle_word(static_cast<uint>(v), mask)); }
+FN float subgroupShuffleXor(float v, uint mask) { return uintBitsToFloat(shuffle_word(floatBitsToUint(v), mask)); }
+FN vec4 subgroupShuffleXor(vec4 v, uint mask) {
+  UNROLL for (uint i = 0; i < 4; ++i) v[i] = subgroupShuffleXor(v[i], mask);
+  return v;
+}
+
+FN uint look_up(uvec4 table, uint numbers) {
+  const uint nibbles = pick_bytes(numbers | numbers >> 4, 0, 0x4420);
+  const uint low = pick_bytes(table.x, table.y, nibbles & 0x7777);
+  const uint high = pick_bytes(table.z, table.w, nibbles & 0x7777);
+  return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
+}
+
+// clang-format off
+#include "kernels/gpu/common.inl"
+#include "kernels/gpu/attend.inl"
+#include "kernels/gpu/copy.inl"
+#include "kernels/gpu/embed.inl"
+#include "kernels/gpu/gather.inl"
+#include "kernels/gpu/merge.inl"
+#include "kernels/gpu/prepare.inl"
+#include "kernels/gpu/repack.inl"
+#include "kernels/gpu/shortlist.inl"
+#include "kernels/gpu/store.inl"
+#include "kernels/gpu/stream.inl"
+#include "kernels/gpu/tile.inl"
+#if INFER_HAS_TENSOR_KERNELS
+#include "kernels/gpu/cuda/flash.inl"
+#include "kernels/gpu/cuda/tensor_product.inl"
+#endif
+// clang-format on
+
+}  // namespace infer::gpu

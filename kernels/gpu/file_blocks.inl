@@ -1,0 +1,119 @@
+// Reading a group of encoding A as its file has it. kernels/blocks/blocks.h has the layouts.
+
+/// A group before its codes are spread out. Which words count depends on the encoding.
+struct Raw {
+  uvec4 codes;
+  uvec4 extra_codes;
+  uint group_bytes;
+  uint block_word;
+};
+
+FN uint block_bytes() {
+  switch (A) {
+    case kQ40: return 18;
+    case kQ41: return 20;
+    case kQ50: return 22;
+    case kQ51: return 24;
+    case kQ80: return 34;
+    case kQ2K: return 84;
+    case kQ3K: return 110;
+    case kQ4K: return 144;
+    case kQ5K: return 176;
+    case kQ6K: return 210;
+    case kIq4Nl: return 18;
+    case kIq4Xs: return 136;
+    case kMxfp4: return 17;
+  }
+  return weight_bits(A) / 8;
+}
+
+FN uint byte_at(Address data, uint at) { return WORDS(data)[at / 4] >> at % 4 * 8 & 255; }
+/// `at` is even.
+FN uint short_at(Address data, uint at) { return WORDS(data)[at / 4] >> at % 4 * 8 & 0xffff; }
+
+FN uint word_at(Address data, uint at) {
+  const uint first = WORDS(data)[at / 4];
+  if (block_bytes() % 4 == 0) return first;
+  return first >> at % 4 * 8 | (at % 4 == 0 ? 0 : WORDS(data)[(at + 3) / 4] << (32 - at % 4 * 8));
+}
+
+/// `count` bits of each of four bytes.
+FN uint fields(uint word, uint first, uint count) { return word >> first & ((1u << count) - 1) * 0x01010101u; }
+
+/// Codes 4 w to 4 w + 3 of group g, in the block that starts at byte b.
+FN uint file_codes(Address data, uint b, uint g, uint w) {
+  if (A == kQ80) return word_at(data, b + 2 + 4 * w);
+  if (A == kQ2K) return fields(word_at(data, b + 16 + g / 4 * 32 + 4 * w), g % 4 * 2, 2);
+  if (A == kQ3K) {
+    return fields(word_at(data, b + 32 + g / 4 * 32 + 4 * w), g % 4 * 2, 2) | fields(word_at(data, b + 4 * w), g, 1)
+                                                                                  << 2;
+  }
+  if (A == kQ4K) return fields(word_at(data, b + 16 + g / 2 * 32 + 4 * w), g % 2 * 4, 4);
+  if (A == kQ5K) {
+    return fields(word_at(data, b + 48 + g / 2 * 32 + 4 * w), g % 2 * 4, 4) |
+           fields(word_at(data, b + 16 + 4 * w), g, 1) << 4;
+  }
+  if (A == kQ6K) {
+    return fields(word_at(data, b + g / 4 * 64 + g % 2 * 32 + 4 * w), g / 2 % 2 * 4, 4) |
+           fields(word_at(data, b + 128 + g / 4 * 32 + 4 * w), g % 4 * 2, 2) << 4;
+  }
+  const uint nibbles = b + (A == kIq4Xs ? 8 + 16 * g : block_bytes() - 16);
+  const uint low = fields(word_at(data, nibbles + w % 4 * 4), w / 4 * 4, 4);
+  if (weight_bits(A) == 4) return low;
+  return low | ((word_at(data, nibbles - 4) >> 4 * w & 15) * 0x00204081u & 0x01010101u) << 4;
+}
+
+/// Byte i of the two that a group of a long block has: a multiple of the scale for each half, or else a multiple of the
+/// scale and one of the offset. Q2_K has both in each byte.
+FN uint file_group_byte(Address data, uint b, uint g, uint i) {
+  const uint part = 2 * g + i;
+  if (A == kQ2K) return byte_at(data, b + part);
+  if (A == kQ6K) return byte_at(data, b + 192 + part);
+  if (A == kQ3K) {
+    const uint low = byte_at(data, b + 96 + part % 8) >> part / 8 * 4 & 15;
+    return (low + 16 * (byte_at(data, b + 104 + part % 4) >> part / 4 * 2 & 3) - 32) & 255;
+  }
+  if (A == kIq4Xs) {
+    return ((byte_at(data, b + 4 + g / 2) >> g % 2 * 4 & 15) + 16 * (short_at(data, b + 2) >> 2 * g & 3) - 32) & 255;
+  }
+  const uint own = byte_at(data, b + 4 + 4 * i + g % 4);
+  return g < 4 ? own & 63 : (byte_at(data, b + 8 + g) >> 4 * i & 15) | own >> 6 << 4;
+}
+
+/// Its codes are whole bytes.
+FN Raw file_group(Weights weights, uint row, uint group) {
+  const uint per_block = has_long_blocks(A) ? 8 : 1;
+  const uint b = (row * (weights.columns / kGroup) + group) / per_block * block_bytes();
+  const uint g = group % per_block;
+  Raw raw;
+  UNROLL for (uint w = 0; w < 4; ++w) {
+    raw.codes[w] = file_codes(weights.data, b, g, w);
+    raw.extra_codes[w] = file_codes(weights.data, b, g, w + 4);
+  }
+  if (has_long_blocks(A)) {
+    raw.group_bytes = file_group_byte(weights.data, b, g, 0) | file_group_byte(weights.data, b, g, 1) << 8;
+  } else {
+    raw.group_bytes = A == kMxfp4 ? byte_at(weights.data, b) : short_at(weights.data, b);
+  }
+  if (A == kQ3K || A == kQ6K) {
+    raw.block_word = short_at(weights.data, b + block_bytes() - 2);
+  } else {
+    raw.block_word = has_block_word(A) ? word_at(weights.data, b + (A == kQ2K ? 80 : 0)) : 0;
+  }
+  return raw;
+}
+
+/// Sixteen bytes of a group of floats, with zeros past the row's end.
+FN uvec4 file_piece(Weights weights, uint row, uint group, uint piece) {
+  const uint row_bytes = weights.columns * block_bytes();
+  const uint first = group * kGroup * block_bytes() + 16 * piece;
+  if (row_bytes % 16 == 0 && uint(weights.data) % 16 == 0) {
+    return first < row_bytes ? QUADS(weights.data)[(row * row_bytes + first) / 16] : uvec4(0u);
+  }
+  uvec4 words = uvec4(0u);
+  UNROLL for (uint i = 0; i < 8; ++i) {
+    if (first + 2 * i < row_bytes)
+      words[i / 2] |= short_at(weights.data, row * row_bytes + first + 2 * i) << i % 2 * 16;
+  }
+  return words;
+}

@@ -1,0 +1,25 @@
+// Every kernel, and the variants of it that CUDA compiles. The other APIs set the two numbers when they make a
+// pipeline.
+#pragma once
+
+// clang-format off
+#define INFER_QUANTIZED(X, name, b)                                                                                  \
+  X(name, 2, b) X(name, 3, b) X(name, 6, b) X(name, 7, b) X(name, 8, b) X(name, 10, b) X(name, 11, b) X(name, 12, b) \
+  X(name, 13, b) X(name, 14, b) X(name, 20, b) X(name, 23, b) X(name, 39, b)
+#define INFER_HALF_SAFE_ENCODINGS(X, name, b) X(name, 1, b) X(name, 30, b) INFER_QUANTIZED(X, name, b)
+#define INFER_GPU_ENCODINGS(X, name, b) X(name, 0, b) INFER_HALF_SAFE_ENCODINGS(X, name, b)
+
+/// X(name, A, B)
+#define INFER_PORTABLE_KERNELS(X)                                                                                    \
+  X(copy, 0, 0) X(gather, 0, 0) X(shortlist, 0, 0) X(shortlist, 1, 0)                                                \
+  X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0) X(prepare, 3, 0)                                                \
+  X(store, 0, 0) X(store, 1, 0) X(store, 2, 0)                                                                       \
+  X(attend, 0, 0) X(attend, 1, 0) X(attend, 2, 0)                                                                    \
+  X(merge, 0, 0) X(merge, 1, 0) X(merge, 2, 0)                                                                       \
+  INFER_GPU_ENCODINGS(X, repack, 0) INFER_GPU_ENCODINGS(X, embed, 0) INFER_GPU_ENCODINGS(X, tile, 0)                 \
+  INFER_QUANTIZED(X, stream, 0) INFER_GPU_ENCODINGS(X, stream, 1) INFER_GPU_ENCODINGS(X, stream, 4)
+
+#define INFER_TENSOR_KERNELS(X)                                                                                      \
+  X(flash, 1, 64) X(flash, 1, 128)                                                                                   \
+  INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 32) INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 128)
+// clang-format on

@@ -1,0 +1,208 @@
+// What the planner and the kernels agree on. It is both C++ and GLSL: a struct has the same layout in each, as long as
+// it holds only scalars and other structs.
+#ifndef INFER_GPU_PARAMETERS_H
+#define INFER_GPU_PARAMETERS_H
+
+#ifdef __cplusplus
+#include <cstdint>
+#define CONSTANT constexpr
+#define PURE constexpr
+#define RECORD struct alignas(16)
+namespace infer::gpu {
+using uint = uint32_t;
+using Address = uint64_t;
+#else
+#define CONSTANT const
+#define PURE
+#define RECORD struct
+#define Address uint64_t
+#endif
+
+// The encodings that run on a GPU, by their numbers in GGUF.
+CONSTANT uint kF32 = 0, kF16 = 1, kQ40 = 2, kQ41 = 3, kQ50 = 6, kQ51 = 7, kQ80 = 8, kQ2K = 10, kQ3K = 11, kQ4K = 12,
+              kQ5K = 13, kQ6K = 14, kIq4Nl = 20, kIq4Xs = 23, kBf16 = 30, kMxfp4 = 39;
+
+/// Kernels take a row this many weights at a time.
+CONSTANT uint kGroup = 32;
+
+PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16; }
+/// Eight groups share a block's scales, and each has two bytes of its own.
+PURE bool has_long_blocks(uint e) { return (e >= kQ2K && e <= kQ6K) || e == kIq4Xs; }
+PURE bool has_block_word(uint e) { return has_long_blocks(e) || e == kQ41 || e == kQ51; }
+PURE bool has_group_bytes(uint e) { return !is_float(e) && e != kQ41 && e != kQ51; }
+
+PURE uint weight_bits(uint e) {
+  if (is_float(e)) return e == kF32 ? 32 : 16;
+  if (e == kQ50 || e == kQ51) return 5;
+  if (e >= kQ2K && e <= kQ6K) return e - kQ2K + 2;
+  return e == kQ80 ? 8 : 4;
+}
+
+/// Of a group's codes, those that lie in the first plane. Floats have no other.
+PURE uint main_words(uint e) { return is_float(e) ? weight_bits(e) : weight_bits(e) < 4 ? 2 : 4; }
+
+/// Either as its file has it, or packed: in planes, so that neighbouring lanes load neighbouring words. Each plane goes
+/// by row and then by group; a row of floats first has 16 bytes of each group, then the next 16.
+RECORD Weights {
+  Address data;
+  uint rows;
+  uint columns;
+  uint extra_codes;  ///< where a plane starts, in words
+  uint group_bytes;
+  uint block_words;
+};
+
+CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2;
+
+/// output = activation(product * scale + bias) * factor + residual. A zero address leaves its term out.
+RECORD Projection {
+  Weights weights;
+  Address bias;
+  Address factor;
+  Address residual;
+  Address outputs;
+  float scale;
+  uint activation;
+  uint first_workgroup;  ///< of those that compute it
+  uint workgroups;
+};
+
+CONSTANT uint kMostProjections = 3;
+
+/// Matrices of one encoding that share their input.
+RECORD Product {
+  Projection projections[kMostProjections];
+  Address inputs;
+  Address token_scales;  ///< of halves
+  Address gain;          ///< of the RMSNorm that a fused product does first
+  float epsilon;
+  uint tokens;
+  uint is_gated;  ///< the second projection is the first one's factor
+};
+
+// The forms that `prepare` gives a row.
+CONSTANT uint kPlainRow = 0;
+CONSTANT uint kByteRow = 1;   ///< three planes of 16 bytes a group: the first codes, the last, and scale and sums
+CONSTANT uint kFloatRow = 2;  ///< eight such planes
+CONSTANT uint kHalfRow = 3;   ///< padded to kHalfColumns, and divided by a scale that keeps it in range
+CONSTANT uint kHalfColumns = 128;
+
+/// A norm if there is a gain, and then a change of form.
+RECORD Preparation {
+  Address inputs;
+  Address outputs;
+  Address token_scales;
+  Address gain;
+  Address bias;
+  float epsilon;
+  uint is_centered;
+  uint columns;
+};
+
+/// The variants of `stream` are the tokens that it takes at once, and this: one, which it prepares itself.
+CONSTANT uint kFused = 0;
+CONSTANT uint kMostFusedColumns = 16384;
+CONSTANT uint kStreamTokens = 4;
+/// Two workgroups of this size fill an NVIDIA multiprocessor without spilling registers.
+CONSTANT uint kStreamThreads = 448;
+
+/// Rows, and tokens, of a workgroup.
+CONSTANT uint kTile = 64, kLargeTile = 128, kSmallTile = 32;
+/// `tensor_product` keeps this many runs of kHalfColumns in shared memory.
+CONSTANT uint kTensorStages = 3;
+
+/// Zeros if there is no source.
+RECORD Copy {
+  Address from;
+  Address to;
+  uint pieces;  ///< of 16 bytes
+};
+
+RECORD Repack {
+  Weights from;  ///< some rows, as the file has them
+  Weights to;
+  uint first_row;  ///< even
+};
+
+/// output[t] = table[entries[t]] + residual[t]
+RECORD Lookup {
+  Weights table;
+  Address entries;
+  Address residual;
+  Address outputs;
+};
+
+CONSTANT uint kPagePositions = 64;
+CONSTANT uint kByteCache = 0, kHalfCache = 1, kFloatCache = 2;
+CONSTANT uint kLargestHead = 1024;
+
+/// A page holds each layer's key heads and then its value heads. A head has eight features of every position, then the
+/// next eight, and so on; floats go by fours, and bytes end with a scale for each position.
+PURE uint cached_head_bytes(uint cache, uint padded_size) {
+  return kPagePositions * (cache == kByteCache   ? padded_size + 4
+                           : cache == kHalfCache ? 2 * padded_size
+                                                 : 4 * padded_size);
+}
+
+RECORD Heads {
+  Address positions;  ///< by token
+  Address tables;     ///< by token, where its sequence starts in `pages`
+  Address pages;
+  uint layer_offset;  ///< in a page
+  uint query_heads;
+  uint key_heads;
+  uint size;
+  uint padded_size;
+};
+
+/// Turns queries and keys, and puts keys and values into the cache.
+RECORD Store {
+  Heads heads;
+  Address queries;
+  Address keys;
+  Address values;
+  Address outputs;  ///< the queries, padded
+  Address turns;    ///< cosine and sine, by token and pair
+  uint pairs;
+  uint are_neighbours;
+};
+
+/// A span is up to this many consecutive tokens of a sequence. Its rows are each token's queries for one key head.
+CONSTANT uint kSpanTokens = 16;
+/// Rows of a workgroup.
+CONSTANT uint kAttendRows = 4, kFlashRows = 64;
+/// Splits divide the positions in runs of this many.
+CONSTANT uint kAttendPositions = 128;
+/// A partial result is the weighted sum of values, then the largest score and the sum of weights, then padding.
+CONSTANT uint kPartialExtras = 4;
+
+RECORD Attend {
+  Heads heads;
+  Address queries;
+  Address spans;     ///< first token and count
+  Address partials;  ///< by token, head and split
+  Address outputs;
+  float scale;
+  uint window;
+  uint splits;
+  uint workgroups_per_span;
+};
+
+/// The largest logits lie in the slices with the largest peaks, so only those slices are sent back.
+CONSTANT uint kSlice = 128;
+CONSTANT uint kFindPeaks = 0, kPickSlices = 1;
+
+RECORD Shortlist {
+  Address logits;
+  Address peaks;
+  Address numbers;  ///< out: by row and rank, of the slice
+  Address picked;   ///< out: by row and rank, its logits
+  uint width;
+  uint columns;  ///< that count
+  uint count;
+};
+
+#ifdef __cplusplus
+}  // namespace infer::gpu
+#endif
+#endif

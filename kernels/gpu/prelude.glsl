@@ -1,0 +1,80 @@
+// What comes before a kernel in a Vulkan shader. The kernels may use what this defines, and the part of GLSL that
+// cuda/vectors.h repeats.
+#extension GL_EXT_buffer_reference : require
+#extension GL_EXT_control_flow_attributes : require
+#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
+#extension GL_KHR_shader_subgroup_shuffle : require
+#ifdef INTEGER_DOT
+#extension GL_EXT_spirv_intrinsics : require
+#endif
+#ifdef COOPERATIVE
+#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require
+#extension GL_KHR_cooperative_matrix : require
+#extension GL_KHR_memory_scope_semantics : require
+#endif
+
+#include "parameters.h"
+
+layout(constant_id = 0) const uint A = 0;
+layout(constant_id = 1) const uint B = 0;
+/// Threads that shuffle among themselves: a power of two from 4 up to the subgroup's size.
+layout(constant_id = 2) const uint LANES = 32;
+/// Weights are read as their file has them.
+layout(constant_id = 3) const bool IN_PLACE = false;
+
+#define POINTER(name, type, bytes) \
+  layout(buffer_reference, std430, buffer_reference_align = bytes) buffer name { type at[]; }
+POINTER(Words, uint, 4);
+POINTER(Floats, float, 4);
+POINTER(Pairs, uvec2, 8);
+POINTER(Addresses, uint64_t, 8);
+POINTER(Quads, uvec4, 16);
+#define WORDS(address) Words(address).at
+#define FLOATS(address) Floats(address).at
+#define PAIRS(address) Pairs(address).at
+#define ADDRESSES(address) Addresses(address).at
+#define QUADS(address) Quads(address).at
+/// A load of something that is read once.
+#define STREAMED(place) (place)
+#define LOAD_SHORT(address, number) (WORDS(address)[(number) / 2] >> (number) % 2 * 16 & 0xffff)
+
+#define KERNEL(name, Parameters, threads)                      \
+  layout(local_size_x = threads) in;                           \
+  layout(std140, binding = 0) uniform Given { Parameters p; }; \
+  const uint THREADS = threads;
+#define END_KERNEL
+#define FN
+#define SHARED shared
+#define UNROLL [[unroll]]
+#define THREAD gl_LocalInvocationIndex
+#define WORKGROUP gl_WorkGroupID
+#define WORKGROUPS gl_NumWorkGroups
+
+/// Every thread calls this before it touches what another kernel reads or writes.
+void await_input() {}
+
+/// sum + the products of four signed bytes.
+#ifdef INTEGER_DOT
+// OpSDot, spelled out for compilers that lack GL_EXT_integer_dot_product.
+spirv_instruction(extensions = ["SPV_KHR_integer_dot_product"], capabilities = [6018, 6019], id = 4450)
+int signed_dot(uint a, uint b, spirv_literal int packing);
+int add_byte_products(uint a, uint b, int sum) { return sum + signed_dot(a, b, 0); }
+#else
+int add_byte_products(uint a, uint b, int sum) {
+  UNROLL for (int i = 0; i < 32; i += 8) sum += bitfieldExtract(int(a), i, 8) * bitfieldExtract(int(b), i, 8);
+  return sum;
+}
+#endif
+
+/// Replaces each byte, a number below 16, by that byte of the table.
+uint look_up(uvec4 table, uint numbers) {
+  uint found = 0;
+  UNROLL for (uint i = 0; i < 32; i += 8) {
+    const uint n = numbers >> i;
+    const uvec2 pair = (n & 8) == 0 ? table.xy : table.zw;
+    found |= (((n & 4) == 0 ? pair.x : pair.y) >> (n & 3) * 8 & 255) << i;
+  }
+  return found;
+}
+
+#include "common.inl"

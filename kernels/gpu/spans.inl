@@ -1,0 +1,47 @@
+// How the kernels of an Attend divide their work. Workgroups go by span and its rows, by key head, and by split.
+
+struct Span {
+  uint first_token;
+  uint position;  ///< of that token
+  uint table;
+  uint rows;
+};
+
+FN uint queries_per_key() { return p.heads.query_heads / p.heads.key_heads; }
+
+FN Span own_span() {
+  const uvec2 tokens = PAIRS(p.spans)[WORKGROUP.x / p.workgroups_per_span];
+  Span span;
+  span.first_token = tokens.x;
+  span.position = WORDS(p.heads.positions)[tokens.x];
+  span.table = WORDS(p.heads.tables)[tokens.x];
+  span.rows = tokens.y * queries_per_key();
+  return span;
+}
+
+// A row past the span's end stands for its last.
+FN uint position_of(Span span, uint row) { return span.position + min(row, span.rows - 1) / queries_per_key(); }
+
+/// Among the heads of all tokens.
+FN uint head_of(Span span, uint row) {
+  const uint within = min(row, span.rows - 1);
+  return (span.first_token + within / queries_per_key()) * p.heads.query_heads + WORKGROUP.y * queries_per_key() +
+         within % queries_per_key();
+}
+
+FN bool sees(uint own, uint other) { return other <= own && (p.window == 0 || own - other < p.window); }
+
+/// The first position and the end of this split's share, for some rows. It may be empty.
+FN uvec2 own_positions(Span span, uint first_row, uint rows) {
+  const uint earliest = position_of(span, first_row);
+  const uint end = position_of(span, first_row + rows - 1) + 1;
+  const uint first_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
+  const uint share = divide_up(divide_up(end, kAttendPositions) - first_run, p.splits);
+  const uint first = (first_run + WORKGROUP.z * share) * kAttendPositions;
+  return uvec2(first, min(end, first + share * kAttendPositions));
+}
+
+/// Where a row's partial result starts.
+FN uint partial_of(Span span, uint row) {
+  return (head_of(span, row) * p.splits + WORKGROUP.z) * (p.heads.padded_size + kPartialExtras);
+}

@@ -1,0 +1,141 @@
+// Products for a few tokens, which go as fast as the weights can be read. A is the encoding, and B the tokens or
+// kFused. A team takes two rows at a time, of one matrix or of a gate and its factor, and each lane takes groups of
+// both.
+SHARED uvec4 fused_inputs[3][kMostFusedColumns / kGroup];
+
+KERNEL(stream, Product, kStreamThreads)
+#include "projections.inl"
+
+/// What a lane loads while it multiplies the one before.
+struct Unit {
+  Raw raws[2][2];  ///< by group and row
+};
+
+struct Sums {
+  vec2 of[kStreamTokens];
+};
+
+FN uint unit_groups() { return weight_bits(A) <= 4 && B != kStreamTokens && !IN_PLACE ? 2 : 1; }
+FN uint own_tokens() { return max(B, 1u); }
+FN uint token_at(uint t) { return WORKGROUP.y * own_tokens() + t; }
+
+FN uint row_of(Weights weights, uint pair, uint r) {
+  return min(p.is_gated != 0 ? pair : 2 * pair + r, weights.rows - 1);
+}
+
+FN Unit load_unit(Weights first, Weights second, uint pair, uint start) {
+  Unit unit;
+  UNROLL for (uint i = 0; i < 2; ++i) {
+    if (is_float(A) || i >= unit_groups()) break;
+    const uint group = min(start + i * LANES + THREAD % LANES, groups_in(first) - 1);
+    unit.raws[i][0] = load_group(first, row_of(first, pair, 0), group);
+    unit.raws[i][1] = load_group(second, row_of(first, pair, 1), group);
+  }
+  return unit;
+}
+
+/// Rounds the token's row into shared memory. Gives the norm's factor, which is left for the results.
+FN float prepare_inputs(uint columns) {
+  float squares = 0.0f;
+  for (uint octet = THREAD; octet < divide_up(columns, 8 * LANES) * LANES; octet += THREADS) {
+    Octet v = octet_of(p.inputs, 0, columns, 8 * octet);
+    if (p.gain != 0) {
+      const Octet gain = octet_of(p.gain, 0, columns, 8 * octet);
+      squares += sum_of(v.low * v.low + v.high * v.high);
+      v.low = v.low * gain.low;
+      v.high = v.high * gain.high;
+    }
+    const RoundedInputs rounded = round_inputs(v);
+    if (octet % 2 == 0) fused_inputs[octet / 2 % 2][octet / 4] = rounded.codes;
+    if (octet % 4 == 0) fused_inputs[2][octet / 4] = floatBitsToUint(rounded.terms);
+  }
+  if (p.gain != 0) return 1.0f / sqrt(workgroup_sum(squares, THREADS) / float(columns) + p.epsilon);
+  barrier();
+  return 1.0f;
+}
+
+FN uvec4 piece_at(uint t, uint groups, uint group, uint plane) {
+  return B == kFused ? fused_inputs[plane][group] : input_piece(token_at(t), groups, group, plane);
+}
+
+FN Sums add_bytes(Sums sums, Raw first, Raw second, uint groups, uint group) {
+  const ByteGroup upper = as_bytes(first);
+  const ByteGroup lower = as_bytes(second);
+  UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
+    if (t >= own_tokens()) break;
+    ByteGroup inputs;
+    inputs.first = piece_at(t, groups, group, 0);
+    inputs.last = piece_at(t, groups, group, 1);
+    inputs.terms = uintBitsToFloat(piece_at(t, groups, group, 2));
+    sums.of[t].x += product_of(upper, inputs);
+    sums.of[t].y += product_of(lower, inputs);
+  }
+  return sums;
+}
+
+FN Sums add_floats(Sums sums, Weights first, Weights second, uint pair, uint group) {
+  UNROLL for (uint o = 0; o < 4; ++o) {
+    const Octet upper = load_floats(first, row_of(first, pair, 0), group, o);
+    const Octet lower = load_floats(second, row_of(first, pair, 1), group, o);
+    UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
+      if (t >= own_tokens()) break;
+      const vec4 low = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o));
+      const vec4 high = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o + 1));
+      sums.of[t].x += sum_of(upper.low * low + upper.high * high);
+      sums.of[t].y += sum_of(lower.low * low + lower.high * high);
+    }
+  }
+  return sums;
+}
+
+/// Lanes 0 and 1 write a row each.
+FN void finish(uint which, uint pair, Sums sums, float norm) {
+  const uint lane = THREAD % LANES;
+  UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
+    if (t >= own_tokens() || token_at(t) >= p.tokens) break;
+    const float upper = team_sum(sums.of[t].x) * norm;
+    const float lower = team_sum(sums.of[t].y) * norm;
+    const uint row = p.is_gated != 0 ? pair : 2 * pair + lane;
+    if (lane >= (p.is_gated != 0 ? 1 : 2) || row >= p.projections[which].weights.rows) continue;
+    const float factor = p.is_gated != 0 ? with_bias(p.projections[1], row, lower) : 1.0f;
+    write_product(p.projections[which], token_at(t), row, lane == 0 ? upper : lower, factor);
+  }
+}
+
+FN void main() {
+  const uint which = own_projection();
+  const Weights first = p.projections[which].weights;
+  Weights second = first;
+  if (p.is_gated != 0) second.data = p.projections[1].weights.data;
+  const uint groups = groups_in(first);
+  const uint pairs = p.is_gated != 0 ? first.rows : divide_up(first.rows, 2);
+  const uint workgroups = p.projections[which].workgroups;
+  const uint stride = workgroups * (THREADS / LANES);
+  uint pair = THREAD / LANES * workgroups + WORKGROUP.x - p.projections[which].first_workgroup;
+
+  Unit next = load_unit(first, second, pair, 0);  // while the kernel before this one ends
+  await_input();
+  float norm = 1.0f;
+  if (B == kFused) norm = prepare_inputs(first.columns);
+
+  for (; pair < pairs; pair += stride) {
+    Sums sums;
+    UNROLL for (uint t = 0; t < kStreamTokens; ++t) sums.of[t] = vec2(0.0f, 0.0f);
+    for (uint start = 0; start < groups; start += unit_groups() * LANES) {
+      const Unit unit = next;
+      const uint end = start + unit_groups() * LANES;
+      if (end < groups || pair + stride < pairs) {
+        next = load_unit(first, second, end < groups ? pair : pair + stride, end < groups ? end : 0);
+      }
+      UNROLL for (uint i = 0; i < 2; ++i) {
+        const uint group = start + i * LANES + THREAD % LANES;
+        if (i >= unit_groups() || group >= groups) break;
+        sums = is_float(A) ? add_floats(sums, first, second, pair, group)
+                           : add_bytes(sums, unit.raws[i][0], unit.raws[i][1], groups, group);
+      }
+    }
+    finish(which, pair, sums, norm);
+  }
+}
+
+END_KERNEL

@@ -1,0 +1,121 @@
+// Loading and decoding groups of encoding A, packed or in place.
+#include "file_blocks.inl"
+
+FN uint groups_in(Weights weights) { return divide_up(weights.columns, kGroup); }
+FN uint extra_words() { return weight_bits(A) - main_words(A); }
+
+FN Raw load_group(Weights weights, uint row, uint group) {
+  if (IN_PLACE) return file_group(weights, row, group);
+  const Address data = weights.data;
+  const uint at = row * groups_in(weights) + group;
+  Raw raw;
+  raw.codes = main_words(A) == 4 ? STREAMED(QUADS(data)[at]) : uvec4(STREAMED(PAIRS(data)[at]), uvec2(0u));
+  raw.extra_codes = uvec4(0u);
+  if (extra_words() == 1) raw.extra_codes.x = STREAMED(WORDS(data)[weights.extra_codes + at]);
+  if (extra_words() == 2) raw.extra_codes = uvec4(STREAMED(PAIRS(data)[weights.extra_codes / 2 + at]), uvec2(0u));
+  if (extra_words() == 4) raw.extra_codes = STREAMED(QUADS(data)[weights.extra_codes / 4 + at]);
+  raw.group_bytes = has_group_bytes(A) ? LOAD_SHORT(data, 2 * weights.group_bytes + at) : 0;
+  raw.block_word =
+      has_block_word(A) ? STREAMED(WORDS(data)[weights.block_words + (has_long_blocks(A) ? at / 8 : at)]) : 0;
+  return raw;
+}
+
+FN bool has_signed_codes() { return A == kQ80 || A == kIq4Nl || A == kIq4Xs || A == kMxfp4; }
+FN bool has_two_scales() { return A == kQ2K || A == kQ3K || A == kQ6K; }
+FN bool has_offsets() { return A == kQ41 || A == kQ51 || A == kQ2K || A == kQ4K || A == kQ5K; }
+FN uint zero_point() { return has_signed_codes() || has_offsets() ? 0 : 1u << (weight_bits(A) - 1); }
+
+/// Codes 4 w to 4 w + 3, as bytes. repack.inl does the reverse.
+FN uint codes_of(Raw raw, uint w) {
+  uint codes = w < 4 ? raw.codes[w % 4] : raw.extra_codes[w % 4];
+  if (!IN_PLACE && weight_bits(A) < 8) {
+    codes = main_words(A) == 4 ? fields(raw.codes[w % 4], w / 4 * 4, 4) : fields(raw.codes[w / 4], w % 4 * 2, 2);
+    if (extra_words() == 1) codes |= fields(raw.extra_codes.x, w, 1) << main_words(A);
+    if (extra_words() == 2) codes |= fields(raw.extra_codes[w / 4], w % 4 * 2, 2) << 4;
+  }
+  if (A == kIq4Nl || A == kIq4Xs) return look_up(uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u), codes);
+  if (A == kMxfp4) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
+  return codes;
+}
+
+/// The scales of the two halves, then their offsets: weight = scale (code - zero point) + offset.
+FN vec4 terms_of(Raw raw) {
+  const vec2 block = unpackHalf2x16(raw.block_word);
+  const uint bytes = raw.group_bytes;
+  if (A == kQ2K) {
+    return vec4(float(bytes & 15) * block.x, float(bytes >> 8 & 15) * block.x, float(bytes >> 4 & 15) * -block.y,
+                float(bytes >> 12) * -block.y);
+  }
+  if (A == kQ3K || A == kQ6K || A == kIq4Xs)
+    return vec4(signed_byte(bytes, 0), signed_byte(bytes, 1), 0.0f, 0.0f) * block.x;
+  vec2 both = vec2(unpackHalf2x16(bytes).x, 0.0f);
+  if (A == kQ4K || A == kQ5K) both = vec2(float(bytes & 255) * block.x, float(bytes >> 8) * -block.y);
+  if (A == kQ41 || A == kQ51) both = block;
+  if (A == kMxfp4) both.x = uintBitsToFloat(bytes < 2 ? 0x00200000u << bytes : (bytes - 1) << 23);
+  return vec4(both.x, both.x, both.y, both.y);
+}
+
+/// A group that is ready to be multiplied with one in kByteRow, which has the same three parts.
+struct ByteGroup {
+  uvec4 first;
+  uvec4 last;
+  vec4 terms;  ///< of weights, with the zero point in the offsets
+};
+
+FN ByteGroup as_bytes(Raw raw) {
+  ByteGroup group;
+  UNROLL for (uint w = 0; w < 4; ++w) {
+    group.first[w] = codes_of(raw, w);
+    group.last[w] = codes_of(raw, w + 4);
+  }
+  group.terms = terms_of(raw);
+  if (zero_point() != 0) {
+    group.terms.z = group.terms.x * -float(zero_point());
+    group.terms.w = group.terms.y * -float(zero_point());
+  }
+  return group;
+}
+
+FN float product_of(ByteGroup weights, ByteGroup inputs) {
+  int first = 0;
+  UNROLL for (uint w = 0; w < 4; ++w) first = add_byte_products(weights.first[w], inputs.first[w], first);
+  int last = has_two_scales() ? 0 : first;
+  UNROLL for (uint w = 0; w < 4; ++w) last = add_byte_products(weights.last[w], inputs.last[w], last);
+  const vec4 own = weights.terms;
+  if (has_two_scales()) {
+    return (own.x * float(first) + own.y * float(last)) * inputs.terms.x + own.z * inputs.terms.y +
+           own.w * inputs.terms.z;
+  }
+  const float product = own.x * float(last) * inputs.terms.x;
+  return has_signed_codes() ? product : product + own.z * inputs.terms.w;
+}
+
+/// Weights 8 o to 8 o + 7 of a quantized group.
+FN Octet decoded(Raw raw, uint o) {
+  const vec4 terms = terms_of(raw);
+  const vec4 zero = vec4(float(zero_point()));
+  Octet v;
+  v.low = (from_bytes(codes_of(raw, 2 * o)) - zero) * terms[o / 2] + vec4(terms[2 + o / 2]);
+  v.high = (from_bytes(codes_of(raw, 2 * o + 1)) - zero) * terms[o / 2] + vec4(terms[2 + o / 2]);
+  return v;
+}
+
+FN uvec4 load_piece(Weights weights, uint row, uint group, uint piece) {
+  if (IN_PLACE) return file_piece(weights, row, group, piece);
+  return STREAMED(QUADS(weights.data)[(row * (main_words(A) / 4) + piece) * groups_in(weights) + group]);
+}
+
+/// Weights 8 o to 8 o + 7 of a group of floats.
+FN Octet load_floats(Weights weights, uint row, uint group, uint o) {
+  const uvec4 words = load_piece(weights, row, group, A == kF32 ? 2 * o : o);
+  if (A == kF16) return from_halves(words);
+  Octet v;
+  if (A == kF32) {
+    v.low = uintBitsToFloat(words);
+    v.high = uintBitsToFloat(load_piece(weights, row, group, 2 * o + 1));
+  } else {
+    v.low = uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
+    v.high = uintBitsToFloat(uvec4(words.z << 16, words.z & 0xffff0000u, words.w << 16, words.w & 0xffff0000u));
+  }
+  return v;
+}

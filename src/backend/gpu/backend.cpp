@@ -1,0 +1,196 @@
+// The GPU backend's step: what goes up, what comes back, and the recordings in between.
+#include <algorithm>
+#include <list>
+
+#include "backend/gpu/planner.h"
+#include "base/memory.h"
+
+namespace infer {
+namespace gpu {
+namespace {
+
+constexpr size_t kMostRecordings = 32;
+/// The cache grows by an eighth at a time, within these sizes, so that it needs few allocations.
+constexpr size_t kLeastGrowth = 2 << 20;
+constexpr size_t kMostGrowth = 256 << 20;
+
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(std::shared_ptr<Device> device, const Graph& graph, const BackendOptions& options)
+      : device_(std::move(device)), graph_(graph), options_(options), planner_(graph, options, device_.get()) {
+    for (const std::vector<Value>* values : {&graph.given(), &graph.kept()}) {
+      for (const Value value : *values) {
+        const size_t rows = graph.shape(value).selected ? options.most_outputs : options.most_tokens;
+        if (!on_host_.contains(value)) on_host_[value] = allocate(rows * graph.width(value), Place::host);
+      }
+    }
+  }
+
+  size_t page_bytes() const override { return planner_.page_bytes(); }
+
+  void reserve_pages(size_t count) override {
+    while (page_bytes() > 0 && pages_.size() < count) {
+      const size_t growth = std::clamp(pages_.size() * page_bytes() / 8, kLeastGrowth, kMostGrowth);
+      const size_t missing = std::min((count - pages_.size()) * page_bytes(), kMostGrowth);
+      const size_t more = divide_up(std::max(growth, missing), page_bytes());
+      const Address start = cache_.emplace_back(device_->allocate(more * page_bytes(), Place::device)).address;
+      // Tensor cores multiply even the positions that no token sees.
+      pending_.push_back(copy_launch(0, start, more * page_bytes()));
+      for (size_t page = 0; page < more; ++page) pages_.push_back(start + page * page_bytes());
+    }
+  }
+
+  void copy_page(uint32_t from, uint32_t to) override {
+    if (page_bytes() > 0) pending_.push_back(copy_launch(pages_[from], pages_[to], page_bytes()));
+  }
+
+  void write(Value value, std::span<const float> rows) override {
+    std::memcpy(on_host_.at(value).host, rows.data(), rows.size_bytes());
+  }
+
+  void step(const Batch& batch) override {
+    if (batch.abandoned()) return;
+    if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
+    shape_ = StepShape(batch);
+    shortlist_ = batch.shortlist;
+    Recorded& recorded = recorded_step();
+    recorded.step.write(batch, pages_, host_step_.host);
+    if (batch.seconds.empty()) return recorded.recording->run();
+    device_->run(uploads(recorded.step));
+    for (size_t n = 0; n < graph_.nodes().size(); ++n) batch.seconds[n] += time(n, recorded.step);
+    device_->run(downloads());
+  }
+
+  std::span<const float> read(Value value) const override {
+    return {reinterpret_cast<const float*>(on_host_.at(value).host), floats_of(value)};
+  }
+
+  size_t longest_shortlist() const override { return kLongestShortlist; }
+
+  void read_shortlist(size_t row, Entries& entries) const override {
+    const Shortlist places = shortlist_places();
+    const auto* slices = reinterpret_cast<const uint*>(picked_.host) + row * places.count;
+    const auto* logits = reinterpret_cast<const float*>(picked_.host + (places.picked - places.numbers));
+    std::array<std::pair<uint, size_t>, kLongestShortlist> order;
+    for (size_t rank = 0; rank < places.count; ++rank) order[rank] = {slices[rank] * kSlice, row * places.count + rank};
+    std::sort(order.begin(), order.begin() + places.count);
+    entries.columns.clear();
+    entries.numbers.clear();
+    for (const auto& [first, place] : std::span(order).first(places.count)) {
+      for (uint i = 0; i < kSlice && first + i < places.columns; ++i) {
+        entries.columns.push_back(static_cast<int32_t>(first + i));
+        entries.numbers.push_back(logits[place * kSlice + i]);
+      }
+    }
+  }
+
+ private:
+  static constexpr size_t kLongestShortlist = 128;
+
+  struct Recorded {
+    Step step;
+    Batch::Shortlist shortlist;
+    std::unique_ptr<Recording> recording;
+  };
+
+  Memory allocate(size_t words, Place place) { return device_->allocate(round_up(4 * words + 1, 16), place); }
+  size_t floats_of(Value value) const { return shape_.rows_of(graph_.shape(value)) * graph_.width(value); }
+
+  Recorded& recorded_step() {
+    const auto found = std::ranges::find_if(
+        recordings_, [&](const Recorded& each) { return each.step.shape == shape_ && each.shortlist == shortlist_; });
+    if (found != recordings_.end()) {
+      recordings_.splice(recordings_.begin(), recordings_, found);
+      return recordings_.front();
+    }
+    make_room();
+    const Step step(shape_, planner_.rotations(), device_step_.address);
+    std::vector<Launch> launches = uploads(step);
+    for (size_t n = 0; n < graph_.nodes().size(); ++n) planner_.add_launches(n, step, launches);
+    std::ranges::copy(downloads(), std::back_inserter(launches));
+    if (recordings_.size() == kMostRecordings) recordings_.pop_back();
+    recordings_.push_front({step, shortlist_, device_->record(launches)});
+    return recordings_.front();
+  }
+
+  /// For this step's arrays and shortlist.
+  void make_room() {
+    if (const size_t bytes = Step(shape_, planner_.rotations(), 0).bytes; bytes > step_bytes_) {
+      recordings_.clear();
+      host_step_ = device_->allocate(2 * bytes, Place::host);
+      device_step_ = device_->allocate(2 * bytes, Place::device);
+      step_bytes_ = 2 * bytes;
+    }
+    if (shortlist_.count == 0 || picked_.owner) return;
+    peaks_ = allocate(options_.most_outputs * divide_up(graph_.width(shortlist_.value), kSlice), Place::device);
+    picked_ = allocate(options_.most_outputs * kLongestShortlist * (1 + kSlice), Place::host);
+  }
+
+  std::vector<Launch> uploads(const Step& step) const {
+    std::vector<Launch> launches = {copy_launch(host_step_.address, device_step_.address, step.bytes)};
+    for (const Value value : graph_.given())
+      launches.push_back(copy_launch(on_host_.at(value).address, planner_.address(value), 4 * floats_of(value)));
+    return launches;
+  }
+
+  std::vector<Launch> downloads() const {
+    std::vector<Launch> launches;
+    for (const Value value : graph_.kept()) {
+      if (floats_of(value) == 0) continue;
+      if (shortlist_.count == 0 || value != shortlist_.value) {
+        launches.push_back(copy_launch(planner_.address(value), on_host_.at(value).address, 4 * floats_of(value)));
+        continue;
+      }
+      const size_t slices = divide_up(shortlist_.columns, kSlice);
+      for (const uint pass : {kFindPeaks, kPickSlices})
+        launches.push_back({{Kernel::shortlist, pass}, {slices, shape_.outputs}, shortlist_places()});
+    }
+    return launches;
+  }
+
+  Shortlist shortlist_places() const {
+    return {.logits = planner_.address(shortlist_.value),
+            .peaks = peaks_.address,
+            .numbers = picked_.address,
+            .picked = picked_.address + 4 * options_.most_outputs * kLongestShortlist,
+            .width = static_cast<uint>(graph_.width(shortlist_.value)),
+            .columns = static_cast<uint>(shortlist_.columns),
+            .count = static_cast<uint>(std::min(shortlist_.count, divide_up(shortlist_.columns, kSlice)))};
+  }
+
+  /// With the cost of a submission of its own.
+  double time(size_t node, const Step& step) {
+    std::vector<Launch> launches;
+    planner_.add_launches(node, step, launches);
+    if (launches.empty()) return 0;
+    const std::unique_ptr<Recording> recording = device_->record(launches);
+    const Stopwatch stopwatch;
+    recording->run();
+    return stopwatch.seconds();
+  }
+
+  std::shared_ptr<Device> device_;
+  const Graph& graph_;
+  BackendOptions options_;
+  Planner planner_;
+  std::map<Value, Memory> on_host_;  ///< the given and the kept
+  std::vector<Memory> cache_;
+  std::vector<Address> pages_;
+  std::vector<Launch> pending_;  ///< for before the next step
+
+  Memory host_step_, device_step_;
+  size_t step_bytes_ = 0;
+  Memory peaks_, picked_;
+  std::list<Recorded> recordings_;  ///< the latest first
+  StepShape shape_;
+  Batch::Shortlist shortlist_;
+};
+
+}  // namespace
+}  // namespace gpu
+
+std::unique_ptr<Backend> Gpu::make_backend(const Graph& graph, const BackendOptions& options) const {
+  return std::make_unique<gpu::GpuBackend>(device_, graph, options);
+}
+
+}  // namespace infer

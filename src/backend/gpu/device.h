@@ -1,0 +1,118 @@
+// What the planner asks of a driver: memory, and lists of kernels to run. Even copies are kernels.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backend/gpu.h"
+#include "kernels/gpu/parameters.h"
+
+namespace infer::gpu {
+
+/// Each is a file of kernels/gpu.
+enum class Kernel {
+  attend,
+  cooperative,
+  copy,
+  embed,
+  flash,
+  gather,
+  merge,
+  prepare,
+  repack,
+  shortlist,
+  store,
+  stream,
+  tensor_product,
+  tile,
+};
+
+struct Variant {
+  Kernel kernel;
+  uint a = 0;
+  uint b = 0;
+
+  auto operator<=>(const Variant&) const = default;
+  std::string_view name() const;
+};
+
+struct Launch {
+  template <class Parameters>
+  Launch(Variant what, std::array<size_t, 3> counts, const Parameters& given) : variant(what) {
+    static_assert(sizeof given <= sizeof parameters);
+    for (size_t i = 0; i < 3; ++i) workgroups[i] = static_cast<uint>(std::max<size_t>(counts[i], 1));
+    std::memcpy(parameters.data(), &given, sizeof given);
+  }
+
+  Variant variant;
+  std::array<uint, 3> workgroups{};
+  alignas(16) std::array<std::byte, sizeof(Product)> parameters{};
+};
+
+/// `bytes` is rounded up to a multiple of 16. Without a source, it writes zeros.
+Launch copy_launch(Address from, Address to, size_t bytes);
+
+enum class Place {
+  device,
+  host,  ///< the kernels can reach it too, slowly
+};
+
+/// The device must outlive it.
+struct Memory {
+  Address address = 0;
+  std::byte* host = nullptr;  ///< only for Place::host
+  std::shared_ptr<void> owner;
+};
+
+/// Launches that are ready to run, each after the one before has ended.
+class Recording {
+ public:
+  virtual ~Recording() = default;
+  /// Returns when they have ended.
+  virtual void run() = 0;
+};
+
+struct Traits {
+  enum class Matrices { none, cooperative, tensor_cores };
+
+  size_t multiprocessors;
+  Matrices matrices = Matrices::none;
+  bool reads_in_place = false;  ///< its kernels take weights as their file has them
+};
+
+/// For one thread at a time. Everything throws an Error of one line if the memory runs out or the device is lost.
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  virtual Traits traits() const = 0;
+  virtual uint64_t free_bytes() const = 0;
+  /// Aligned to 16 bytes at least, and with any content.
+  virtual Memory allocate(size_t bytes, Place place) = 0;
+  /// Makes the process's own memory readable by the kernels. The address is zero if that cannot be done.
+  virtual Memory borrow(std::span<const std::byte> /*bytes*/) { return {}; }
+  virtual std::unique_ptr<Recording> record(std::span<const Launch> launches) = 0;
+
+  void run(std::span<const Launch> launches) { record(launches)->run(); }
+};
+
+// Each throws an Error that says why, if the driver is missing, too old, or not in this build.
+std::vector<GpuInfo> list_cuda();
+std::vector<GpuInfo> list_vulkan();
+std::vector<GpuInfo> list_metal();
+std::unique_ptr<Device> open_cuda(const GpuInfo& gpu, const GpuOptions& options);
+std::unique_ptr<Device> open_vulkan(const GpuInfo& gpu, const GpuOptions& options);
+std::unique_ptr<Device> open_metal(const GpuInfo& gpu, const GpuOptions& options);
+
+/// A file of compiled kernels that is built into the program, such as "stream.spv". Empty if this build lacks it.
+std::string_view embedded_file(std::string_view name);
+
+[[noreturn]] void throw_out_of_memory(const GpuInfo& gpu);
+[[noreturn]] void throw_lost(const GpuInfo& gpu, std::string_view cause);
+
+}  // namespace infer::gpu

@@ -1,0 +1,128 @@
+#include "backend/gpu/planner.h"
+
+#include <algorithm>
+
+#include "base/format.h"
+#include "base/memory.h"
+#include "graph/costs.h"
+
+namespace infer {
+namespace gpu {
+
+Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device)
+    : graph_(graph), options_(options), traits_(device != nullptr ? device->traits() : Traits{}), constants_(device) {
+  plan_ = plan_memory(graph, options, fuse());
+  for (const Graph::Node& node : graph.nodes()) {
+    const auto* rope = std::get_if<Rope>(&node.op);
+    if (rope != nullptr && std::ranges::count(rotations_, rope->rotation.get()) == 0)
+      rotations_.push_back(rope->rotation.get());
+    const bool is_fused = fused_.contains(node.outputs[0]);
+    stages_.push_back(is_fused ? Stage() : std::visit([&](const auto& op) { return plan(op); }, node.op));
+  }
+  constants_.finish();
+  working_bytes_ = sizeof(float) * plan_.floats;
+  for (size_t i = 0; i < kScratches; ++i)
+    scratch_offsets_[i] = std::exchange(working_bytes_, working_bytes_ + round_up(scratch_bytes_[i], 64));
+  if (device != nullptr) working_ = device->allocate(working_bytes_, Place::device);
+}
+
+/// A product takes over the norm before it, and attention the turning of its queries and keys.
+std::vector<size_t> Planner::fuse() {
+  const std::vector<Graph::Node>& nodes = graph_.nodes();
+  std::vector<size_t> last_use = graph_.last_uses();
+  std::map<Value, size_t> reads;
+  for (const Value value : graph_.kept()) ++reads[value];
+  for (const Graph::Node& node : nodes) {
+    for (const Value value : node.inputs) ++reads[value];
+  }
+  std::map<Value, size_t> makers;
+  const auto only_maker = [&]<class Maker>(Value value) {
+    return reads[value] == 1 && makers.contains(value) ? std::get_if<Maker>(&nodes[makers[value]].op) : nullptr;
+  };
+  for (size_t n = 0; n < nodes.size(); ++n) {
+    const auto take_over = [&](const auto* op) {
+      fused_[op->output] = makers[op->output];
+      last_use[index(op->input)] = std::max(last_use[index(op->input)], n);
+    };
+    if (!matrices_of(nodes[n].op).empty()) {
+      const Norm* norm = only_maker.operator()<Norm>(nodes[n].inputs[0]);
+      if (norm != nullptr && norm->gain.size() == graph_.width(norm->input)) take_over(norm);
+    } else if (const auto* attention = std::get_if<Attention>(&nodes[n].op)) {
+      const Rope* first = only_maker.operator()<Rope>(attention->queries);
+      const Rope* second = only_maker.operator()<Rope>(attention->keys);
+      if (first != nullptr && second != nullptr && first->rotation == second->rotation &&
+          first->head_size == attention->head_size && second->head_size == attention->head_size) {
+        take_over(first);
+        take_over(second);
+      }
+    }
+    for (const Value value : nodes[n].outputs) makers[value] = n;
+  }
+  return last_use;
+}
+
+void Planner::add_launches(size_t node, const Step& step, std::vector<Launch>& launches) const {
+  if (stages_[node] && step.shape.rows_of(graph_.shape(graph_.nodes()[node].outputs[0])) > 0)
+    stages_[node](step, launches);
+}
+
+size_t Planner::most_rows(Value value) const {
+  return graph_.shape(value).selected ? options_.most_outputs : options_.most_tokens;
+}
+
+/// Without the addresses of values.
+Preparation Planner::preparation(const Norm& norm) {
+  return {.gain = constants_.add(norm.gain),
+          .bias = constants_.add(norm.bias),
+          .epsilon = norm.epsilon,
+          .is_centered = norm.centered,
+          .columns = static_cast<uint>(norm.gain.size())};
+}
+
+Stage Planner::plan(const Embed& op) {
+  return [this, &op, table = constants_.add(op.table)](const Step& step, std::vector<Launch>& launches) {
+    launches.push_back(
+        {{Kernel::embed, static_cast<uint>(op.table.encoding)},
+         {step.shape.tokens},
+         Lookup{table, op.by_position ? step.positions : step.ids, address(op.residual), address(op.output)}});
+  };
+}
+
+Stage Planner::plan(const Norm& op) {
+  return [this, &op, known = preparation(op)](const Step& step, std::vector<Launch>& launches) {
+    Preparation all = known;
+    all.inputs = address(op.input);
+    all.outputs = address(op.output);
+    const Graph::ValueShape& shape = graph_.shape(op.input);
+    launches.push_back({{Kernel::prepare, kPlainRow}, {shape.width / all.columns, step.shape.rows_of(shape)}, all});
+  };
+}
+
+Stage Planner::plan(const SelectRows& op) {
+  return [this, &op](const Step& step, std::vector<Launch>& launches) {
+    const Weights rows = {.data = address(op.input), .columns = static_cast<uint>(graph_.width(op.input))};
+    launches.push_back({{Kernel::gather}, {step.shape.outputs}, Lookup{rows, step.outputs, 0, address(op.output)}});
+  };
+}
+
+}  // namespace gpu
+
+std::string gpu_obstacle(const Op& op) {
+  std::vector<const Tensor*> tensors = matrices_of(op);
+  if (const auto* embed = std::get_if<Embed>(&op)) tensors.push_back(&embed->table);
+  for (const Tensor* tensor : tensors) {
+    if (!gpu::has_kernels_for(tensor->encoding)) return str("{} weights", info(tensor->encoding).name);
+    if (tensor->bytes() + tensor->bytes() / 8 >= gpu::kLargestTensorBytes) return "a matrix of about 2 GB or more";
+  }
+  const auto* attention = std::get_if<Attention>(&op);
+  const auto* rope = std::get_if<Rope>(&op);
+  const size_t head_size = attention != nullptr ? attention->head_size : rope != nullptr ? rope->head_size : 0;
+  return head_size > gpu::kLargestHead ? str("heads of {} features", head_size) : "";
+}
+
+GpuNeeds gpu_needs(const Graph& graph, const BackendOptions& options) {
+  const gpu::Planner planner(graph, options, nullptr);
+  return {planner.fixed_bytes(), planner.page_bytes()};
+}
+
+}  // namespace infer

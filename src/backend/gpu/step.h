@@ -1,0 +1,39 @@
+// What the kernels are told of a batch. Launches depend only on its shape, so one recording serves many steps.
+#pragma once
+
+#include <map>
+
+#include "backend/gpu/device.h"
+
+namespace infer::gpu {
+
+struct StepShape {
+  StepShape() = default;
+  explicit StepShape(const Batch& batch);
+
+  auto operator<=>(const StepShape&) const = default;
+  size_t rows_of(const Graph::ValueShape& value) const { return value.selected ? outputs : tokens; }
+
+  size_t tokens = 0;
+  size_t outputs = 0;
+  size_t spans = 0;
+  size_t longest_span = 0;
+  // These two are rounded up to powers of two.
+  size_t depth = 0;
+  size_t pages = 0;  ///< in all page tables together
+};
+
+/// Where each array of a step starts. parameters.h says what they hold.
+struct Step {
+  Step(const StepShape& sizes, std::span<const Rotation* const> rotations, Address start);
+
+  /// Fills the host's copy of the arrays.
+  void write(const Batch& batch, std::span<const Address> page_addresses, std::byte* copy) const;
+
+  StepShape shape;
+  Address ids, positions, tables, outputs, spans, pages;
+  std::map<const Rotation*, Address> turns;
+  size_t bytes = 0;
+};
+
+}  // namespace infer::gpu

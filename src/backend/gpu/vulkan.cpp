@@ -1,0 +1,303 @@
+// The Vulkan driver. Kernels reach all memory by its address, so the only descriptor is for their parameters.
+#include "backend/gpu/device.h"
+#include "base/error.h"
+
+#if INFER_HAS_VULKAN
+#include <algorithm>
+#include <map>
+
+#include "backend/gpu/vulkan_cards.h"
+#include "base/memory.h"
+
+namespace infer::gpu {
+namespace {
+
+/// For a launch's parameters: a multiple of any device's alignment.
+constexpr size_t kSlotBytes = 512;
+/// A driver resets a card whose submission takes more than a few seconds.
+constexpr size_t kLaunchesInSubmission = 64;
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+class VulkanDevice final : public Device {
+ public:
+  VulkanDevice(const GpuInfo& gpu, const GpuOptions& options) : options_(options) {
+    const std::vector<VulkanCard> cards = instance_.cards();
+    const auto found = std::ranges::find(cards, gpu.number, [](const VulkanCard& card) { return card.info.number; });
+    if (found == cards.end()) throw_lost(gpu, "it is gone");
+    card_ = *found;
+    if (options.is_plain) card_.matrix_shape.reset();
+    open();
+    const VkDescriptorSetLayoutBinding binding{0, VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1,
+                                               VK_SHADER_STAGE_COMPUTE_BIT};
+    set_layout_ = make(vk_.vkCreateDescriptorSetLayout, vk_.vkDestroyDescriptorSetLayout,
+                       {INFER_TYPE(DESCRIPTOR_SET_LAYOUT_CREATE_INFO), .bindingCount = 1, .pBindings = &binding});
+    VkDescriptorSetLayout set_layout = set_layout_.get();
+    layout_ = make(vk_.vkCreatePipelineLayout, vk_.vkDestroyPipelineLayout,
+                   {INFER_TYPE(PIPELINE_LAYOUT_CREATE_INFO), .setLayoutCount = 1, .pSetLayouts = &set_layout});
+  }
+
+  Traits traits() const override {
+    return {card_.multiprocessors, card_.matrix_shape ? Traits::Matrices::cooperative : Traits::Matrices::none,
+            options_.reads_in_place};
+  }
+
+  uint64_t free_bytes() const override {
+    VkPhysicalDeviceMemoryBudgetPropertiesEXT budget{INFER_TYPE(PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT)};
+    VkPhysicalDeviceMemoryProperties2 memory{INFER_TYPE(PHYSICAL_DEVICE_MEMORY_PROPERTIES_2),
+                                             .pNext = card_.has_memory_budget ? &budget : nullptr};
+    vk_.vkGetPhysicalDeviceMemoryProperties2(card_.handle, &memory);
+    const uint32_t heap = memory_.memoryTypes[*memory_type(~0U, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)].heapIndex;
+    const uint64_t most = card_.has_memory_budget ? budget.heapBudget[heap] : memory_.memoryHeaps[heap].size;
+    return most - std::min<uint64_t>(most, card_.has_memory_budget ? budget.heapUsage[heap] : allocated_);
+  }
+
+  Memory allocate(size_t bytes, Place place) override {
+    const Buffer buffer = place == Place::device
+                              ? make_buffer(bytes, {VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT})
+                              : make_buffer(bytes, {kMappable | VK_MEMORY_PROPERTY_HOST_CACHED_BIT, kMappable});
+    const VkBufferDeviceAddressInfo info{INFER_TYPE(BUFFER_DEVICE_ADDRESS_INFO), .buffer = buffer.handle.get()};
+    return {vk_.vkGetBufferDeviceAddress(device_.get(), &info), buffer.host, std::make_shared<Buffer>(buffer)};
+  }
+
+  std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
+    auto recording = std::make_unique<VulkanRecording>(*this);
+    const size_t bytes = launches.size() * kSlotBytes;
+    recording->parameters = make_buffer(bytes, {kMappable | VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, kMappable});
+    VkDescriptorSet set = describe_parameters(*recording);
+    recording->commands = make(vk_.vkCreateCommandPool, vk_.vkDestroyCommandPool,
+                               {INFER_TYPE(COMMAND_POOL_CREATE_INFO), .queueFamilyIndex = card_.queue_family});
+    recording->parts.resize(divide_up(launches.size(), kLaunchesInSubmission));
+    const VkCommandBufferAllocateInfo request{INFER_TYPE(COMMAND_BUFFER_ALLOCATE_INFO),
+                                              .commandPool = recording->commands.get(),
+                                              .commandBufferCount = static_cast<uint32_t>(recording->parts.size())};
+    check(vk_.vkAllocateCommandBuffers(device_.get(), &request, recording->parts.data()));
+    for (size_t i = 0; i < launches.size(); ++i) {
+      const Launch& launch = launches[i];
+      VkCommandBuffer part = recording->parts[i / kLaunchesInSubmission];
+      const VkCommandBufferBeginInfo begin{INFER_TYPE(COMMAND_BUFFER_BEGIN_INFO)};
+      if (i % kLaunchesInSubmission == 0) check(vk_.vkBeginCommandBuffer(part, &begin));
+      const auto offset = static_cast<uint32_t>(i * kSlotBytes);
+      std::ranges::copy(launch.parameters, recording->parameters.host + offset);
+      await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+      vk_.vkCmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline(launch.variant));
+      vk_.vkCmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1, &set, 1, &offset);
+      vk_.vkCmdDispatch(part, launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]);
+      const bool is_last = i + 1 == launches.size();
+      if (is_last) await_writes(part, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+      if (is_last || (i + 1) % kLaunchesInSubmission == 0) check(vk_.vkEndCommandBuffer(part));
+    }
+    return recording;
+  }
+
+ private:
+  static constexpr VkFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
+
+  struct Buffer {
+    Owned<VkDeviceMemory> memory;
+    Owned<VkBuffer> handle;
+    std::byte* host = nullptr;
+  };
+
+  struct VulkanRecording final : Recording {
+    explicit VulkanRecording(VulkanDevice& owner) : device(owner) {}
+
+    void run() override {
+      VkResult submitted = VK_SUCCESS;
+      for (size_t i = 0; i < parts.size() && submitted == VK_SUCCESS; ++i) {
+        const VkSubmitInfo info{INFER_TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &parts[i]};
+        submitted = device.vk_.vkQueueSubmit(device.queue_, 1, &info, nullptr);
+      }
+      device.check(device.vk_.vkQueueWaitIdle(device.queue_));
+      device.check(submitted);
+    }
+
+    VulkanDevice& device;
+    Buffer parameters;
+    Owned<VkDescriptorPool> descriptors;
+    Owned<VkCommandPool> commands;
+    std::vector<VkCommandBuffer> parts;
+  };
+
+  void check(VkResult result) const {
+    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY)
+      throw_out_of_memory(card_.info);
+    if (result != VK_SUCCESS) throw_lost(card_.info, str("Vulkan error {}", static_cast<int>(result)));
+  }
+
+  template <class Info, class Handle>
+  Owned<Handle> make(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
+                     void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*),
+                     const std::type_identity_t<Info>& info) {
+    Handle handle = nullptr;
+    check(create(device_.get(), &info, nullptr, &handle));
+    return {handle, [this, destroy](Handle released) { destroy(device_.get(), released, nullptr); }};
+  }
+
+  void open() {
+    const bool cooperates = card_.matrix_shape.has_value();
+    VkPhysicalDeviceVulkan13Features v13{INFER_TYPE(PHYSICAL_DEVICE_VULKAN_1_3_FEATURES),
+                                         .subgroupSizeControl = VK_TRUE, .computeFullSubgroups = VK_TRUE,
+                                         .shaderIntegerDotProduct = VK_TRUE, .maintenance4 = VK_TRUE};
+    VkPhysicalDeviceVulkan12Features v12{INFER_TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES), .pNext = &v13,
+                                         .shaderFloat16 = cooperates, .bufferDeviceAddress = VK_TRUE,
+                                         .vulkanMemoryModel = cooperates};
+    const VkPhysicalDeviceFeatures features{.shaderInt64 = VK_TRUE};
+    std::vector<const char*> extensions;
+#ifdef VK_KHR_cooperative_matrix
+    VkPhysicalDeviceCooperativeMatrixFeaturesKHR matrices{INFER_TYPE(PHYSICAL_DEVICE_COOPERATIVE_MATRIX_FEATURES_KHR),
+                                                          .cooperativeMatrix = VK_TRUE};
+    if (cooperates) v13.pNext = &matrices;
+    if (cooperates) extensions.push_back(VK_KHR_COOPERATIVE_MATRIX_EXTENSION_NAME);
+#endif
+    const float priority = 1;
+    const VkDeviceQueueCreateInfo queue{INFER_TYPE(DEVICE_QUEUE_CREATE_INFO), .queueFamilyIndex = card_.queue_family,
+                                        .queueCount = 1, .pQueuePriorities = &priority};
+    const VkDeviceCreateInfo info{INFER_TYPE(DEVICE_CREATE_INFO),
+                                  .pNext = &v12,
+                                  .queueCreateInfoCount = 1,
+                                  .pQueueCreateInfos = &queue,
+                                  .enabledExtensionCount = static_cast<uint32_t>(extensions.size()),
+                                  .ppEnabledExtensionNames = extensions.data(),
+                                  .pEnabledFeatures = &features};
+    VkDevice device = nullptr;
+    check(vk_.vkCreateDevice(card_.handle, &info, nullptr, &device));
+    device_.reset(device, [this](VkDevice released) { vk_.vkDestroyDevice(released, nullptr); });
+    vk_.vkGetDeviceQueue(device, card_.queue_family, 0, &queue_);
+    VkPhysicalDeviceMemoryProperties2 memory{INFER_TYPE(PHYSICAL_DEVICE_MEMORY_PROPERTIES_2)};
+    vk_.vkGetPhysicalDeviceMemoryProperties2(card_.handle, &memory);
+    memory_ = memory.memoryProperties;
+  }
+
+  std::optional<uint32_t> memory_type(uint32_t allowed, VkFlags wanted) const {
+    for (uint32_t i = 0; i < memory_.memoryTypeCount; ++i) {
+      if ((allowed >> i & 1) != 0 && (memory_.memoryTypes[i].propertyFlags & wanted) == wanted) return i;
+    }
+    return std::nullopt;
+  }
+
+  /// In the first kind of memory that has room.
+  Buffer make_buffer(size_t bytes, std::initializer_list<VkFlags> kinds) {
+    Buffer buffer;
+    buffer.handle = make(vk_.vkCreateBuffer, vk_.vkDestroyBuffer,
+                         {INFER_TYPE(BUFFER_CREATE_INFO), .size = bytes,
+                          .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT |
+                                   VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT});
+    VkMemoryRequirements needs{};
+    vk_.vkGetBufferMemoryRequirements(device_.get(), buffer.handle.get(), &needs);
+    const VkMemoryAllocateFlagsInfo flags{INFER_TYPE(MEMORY_ALLOCATE_FLAGS_INFO),
+                                          .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    VkResult result = VK_ERROR_OUT_OF_DEVICE_MEMORY;
+    VkDeviceMemory memory = nullptr;
+    for (const VkFlags kind : kinds) {
+      const std::optional<uint32_t> type = memory_type(needs.memoryTypeBits, kind);
+      if (!type || result == VK_SUCCESS || needs.size > memory_.memoryHeaps[memory_.memoryTypes[*type].heapIndex].size)
+        continue;
+      const VkMemoryAllocateInfo info{INFER_TYPE(MEMORY_ALLOCATE_INFO), .pNext = &flags, .allocationSize = needs.size,
+                                      .memoryTypeIndex = *type};
+      result = vk_.vkAllocateMemory(device_.get(), &info, nullptr, &memory);
+    }
+    check(result);
+    allocated_ += bytes;
+    buffer.memory.reset(memory, [this, bytes](VkDeviceMemory released) {
+      vk_.vkFreeMemory(device_.get(), released, nullptr);
+      allocated_ -= bytes;
+    });
+    check(vk_.vkBindBufferMemory(device_.get(), buffer.handle.get(), memory, 0));
+    if ((*kinds.begin() & kMappable) != 0)
+      check(vk_.vkMapMemory(device_.get(), memory, 0, VK_WHOLE_SIZE, 0, reinterpret_cast<void**>(&buffer.host)));
+    return buffer;
+  }
+
+  VkDescriptorSet describe_parameters(VulkanRecording& recording) {
+    const VkDescriptorPoolSize size{VK_DESCRIPTOR_TYPE_UNIFORM_BUFFER_DYNAMIC, 1};
+    recording.descriptors =
+        make(vk_.vkCreateDescriptorPool, vk_.vkDestroyDescriptorPool,
+             {INFER_TYPE(DESCRIPTOR_POOL_CREATE_INFO), .maxSets = 1, .poolSizeCount = 1, .pPoolSizes = &size});
+    VkDescriptorSetLayout set_layout = set_layout_.get();
+    const VkDescriptorSetAllocateInfo request{INFER_TYPE(DESCRIPTOR_SET_ALLOCATE_INFO),
+                                              .descriptorPool = recording.descriptors.get(), .descriptorSetCount = 1,
+                                              .pSetLayouts = &set_layout};
+    VkDescriptorSet set = nullptr;
+    check(vk_.vkAllocateDescriptorSets(device_.get(), &request, &set));
+    const VkDescriptorBufferInfo slot{recording.parameters.handle.get(), 0, kSlotBytes};
+    const VkWriteDescriptorSet write{INFER_TYPE(WRITE_DESCRIPTOR_SET), .dstSet = set, .descriptorCount = 1,
+                                     .descriptorType = size.type, .pBufferInfo = &slot};
+    vk_.vkUpdateDescriptorSets(device_.get(), 1, &write, 0, nullptr);
+    return set;
+  }
+
+  void await_writes(VkCommandBuffer commands, VkFlags stage, VkFlags uses) const {
+    const VkMemoryBarrier barrier{INFER_TYPE(MEMORY_BARRIER), .srcAccessMask = VK_ACCESS_SHADER_WRITE_BIT,
+                                  .dstAccessMask = uses};
+    vk_.vkCmdPipelineBarrier(commands, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, stage, 0, 1, &barrier, 0, nullptr, 0,
+                             nullptr);
+  }
+
+  VkPipeline pipeline(const Variant& variant) {
+    if (const auto found = pipelines_.find(variant); found != pipelines_.end()) return found->second.get();
+    std::string_view code = options_.is_plain ? "" : embedded_file(str("{}_dot.spv", variant.name()));
+    if (code.empty()) code = embedded_file(str("{}.spv", variant.name()));
+    const auto module = make(vk_.vkCreateShaderModule, vk_.vkDestroyShaderModule,
+                             {INFER_TYPE(SHADER_MODULE_CREATE_INFO), .codeSize = code.size(),
+                              .pCode = reinterpret_cast<const uint32_t*>(code.data())});
+    // By the ids in prelude.glsl and cooperative.inl.
+    const auto [m, n, k] = card_.matrix_shape.value_or(std::array<uint32_t, 3>{});
+    const std::array<uint32_t, 8> values = {
+        variant.a, variant.b, std::min(card_.subgroup_size, 32U), options_.reads_in_place, 8 * card_.subgroup_size, m,
+        n,         k};
+    std::array<VkSpecializationMapEntry, values.size()> entries{};
+    for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, 4 * id, 4};
+    const VkSpecializationInfo constants{entries.size(), entries.data(), sizeof values, values.data()};
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size{
+        INFER_TYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO),
+        .requiredSubgroupSize = card_.subgroup_size};
+    const VkComputePipelineCreateInfo info{
+        INFER_TYPE(COMPUTE_PIPELINE_CREATE_INFO),
+        .stage = {INFER_TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO), .pNext = card_.can_fix_subgroup_size ? &size : nullptr,
+                  .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module.get(), .pName = "main",
+                  .pSpecializationInfo = &constants},
+        .layout = layout_.get()};
+    VkPipeline made = nullptr;
+    check(vk_.vkCreateComputePipelines(device_.get(), nullptr, 1, &info, nullptr, &made));
+    pipelines_[variant].reset(made,
+                              [this](VkPipeline released) { vk_.vkDestroyPipeline(device_.get(), released, nullptr); });
+    return made;
+  }
+
+  GpuOptions options_;
+  VulkanInstance instance_;
+  const VulkanApi& vk_ = instance_.api;
+  VulkanCard card_{};
+  Owned<VkDevice> device_;
+  VkQueue queue_ = nullptr;
+  VkPhysicalDeviceMemoryProperties memory_{};
+  uint64_t allocated_ = 0;
+  Owned<VkDescriptorSetLayout> set_layout_;
+  Owned<VkPipelineLayout> layout_;
+  std::map<Variant, Owned<VkPipeline>> pipelines_;
+};
+
+}  // namespace
+
+std::vector<GpuInfo> list_vulkan() {
+  std::vector<GpuInfo> gpus;
+  for (const VulkanCard& card : VulkanInstance().cards()) gpus.push_back(card.info);
+  return gpus;
+}
+
+std::unique_ptr<Device> open_vulkan(const GpuInfo& gpu, const GpuOptions& options) {
+  return std::make_unique<VulkanDevice>(gpu, options);
+}
+
+}  // namespace infer::gpu
+#else
+namespace infer::gpu {
+
+std::vector<GpuInfo> list_vulkan() { throw Error("this build was made without glslc or the Vulkan headers"); }
+std::unique_ptr<Device> open_vulkan(const GpuInfo& /*gpu*/, const GpuOptions& /*options*/) { return nullptr; }
+
+}  // namespace infer::gpu
+#endif

@@ -1,0 +1,181 @@
+#include "backend/selftest.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "backend/random_weights.h"
+#include "backend/reference.h"
+#include "base/format.h"
+#include "base/memory.h"
+
+namespace infer {
+namespace {
+
+// The largest of some thousand errors is about five times their deviation. Rounding normal inputs to bytes has a
+// deviation of 0.6% (0.7% in long blocks), rounding both sides to halves 0.03%, and a sum of floats 0.0001%. A product
+// of two products, and attention's peaks, stand some ten times above their own root mean square.
+constexpr double kByteTolerance = 0.05;
+constexpr double kHalfTolerance = 0.003;
+constexpr double kFloatTolerance = 0.00002;
+constexpr double kPeaks = 10;
+
+constexpr size_t kTokens = std::ranges::max(kCheckedSteps);
+
+/// A small graph, whose inputs are rows of tables.
+class Case {
+ public:
+  Tensor matrix(size_t rows, size_t columns, Encoding encoding) {
+    return random_tensor("", {rows, columns}, encoding, 1 / std::sqrt(static_cast<float>(columns)), ++seed_);
+  }
+
+  std::vector<float> vector(size_t size) {
+    return random_tensor("", {1, size}, Encoding::f32, 1, ++seed_).decode_all();
+  }
+
+  Value input(size_t width) { return graph.add(Embed{random_tensor("", {kTokens, width}, Encoding::f32, 1, ++seed_)}); }
+
+  /// One sequence whose pages are in reverse order, in steps of `step` tokens from position `start` on.
+  std::vector<float> run(Backend& backend, size_t start, size_t step, size_t end) const {
+    std::vector<uint32_t> pages(divide_up(kTokens, kPageTokens));
+    std::iota(pages.rbegin(), pages.rend(), 0);
+    if (backend.page_bytes() > 0) backend.reserve_pages(pages.size());
+    std::vector<float> results;
+    for (size_t first = start; first < end; first += step) {
+      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first))};
+      std::iota(batch.tokens.begin(), batch.tokens.end(), first);
+      batch.segments = {{0, batch.tokens.size(), first, pages}};
+      batch.outputs.assign(batch.tokens.begin(), batch.tokens.end());
+      for (size_t& row : batch.outputs) row -= first;
+      backend.step(batch);
+      const std::span<const float> rows = backend.read(graph.kept().front());
+      results.insert(results.end(), rows.begin(), rows.end());
+    }
+    return results;
+  }
+
+  Graph graph;
+  CacheEncoding cache = CacheEncoding::f16;
+
+ private:
+  uint64_t seed_ = 0;
+};
+
+double error_of(std::span<const float> found, std::span<const float> all_expected) {
+  const std::span<const float> expected = all_expected.last(found.size());
+  double largest = 0;
+  for (size_t i = 0; i < found.size(); ++i) {
+    if (!std::isfinite(found[i])) return INFINITY;
+    largest = std::max<double>(largest, std::abs(found[i] - expected[i]));
+  }
+  const double squares = std::inner_product(all_expected.begin(), all_expected.end(), all_expected.begin(), 0.0);
+  return largest / std::sqrt(squares / all_expected.size());
+}
+
+class Checker {
+ public:
+  explicit Checker(const SelfTest& test) : test_(test) {}
+
+  bool run() {
+    for (const EncodingInfo& each : encodings()) {
+      const bool is_common = each.encoding == Encoding::q4_k || each.encoding == Encoding::q6_k ||
+                             each.encoding == Encoding::q8_0 || each.encoding == Encoding::f16;
+      if (each.decode != nullptr && (is_common || !test_.is_short)) check_encoding(each);
+    }
+    check_attention("F16", CacheEncoding::f16, 128, 0);
+    check_feed_forward(Encoding::q4_k, Encoding::q4_k);
+    if (test_.is_short) return passed_;
+    check_feed_forward(Encoding::q8_0, Encoding::f16);
+    check_attention("F16", CacheEncoding::f16, 64, 50);
+    check_attention("F32", CacheEncoding::f32, 20, 0);
+    check_attention("Q8_0", CacheEncoding::q8, 48, 0);
+    check_rows();
+    return passed_;
+  }
+
+ private:
+  /// The last tokens are run again in steps of each size, so that attention has a past.
+  void check(std::string name, double tolerance, const std::function<Value(Case&)>& build) {
+    Case each;
+    each.graph.keep(build(each));
+    Check result{std::move(name), {}, tolerance};
+    if (std::ranges::all_of(each.graph.nodes(), test_.can_run, &Graph::Node::op)) {
+      const BackendOptions options = {kTokens, kTokens, each.cache};
+      const std::vector<float> expected = each.run(*make_reference_backend(each.graph, options), 0, kTokens, kTokens);
+      const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
+      for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
+        const size_t step = kCheckedSteps[i];
+        const size_t start = kTokens - std::min(kTokens, 2 * step);
+        result.errors.insert(result.errors.begin(), error_of(each.run(*backend, start, step, kTokens), expected));
+      }
+    }
+    passed_ = passed_ && result.passed();
+    test_.on_check(result);
+  }
+
+  void check_encoding(const EncodingInfo& each) {
+    // No multiple of a tile, and for floats not even of a group.
+    const size_t columns = each.is_float() ? 307 : each.block_weights == 256 ? 1280 : 1024 + each.block_weights;
+    const double tolerance = !each.is_float()                 ? kByteTolerance
+                             : each.encoding == Encoding::f32 ? kFloatTolerance
+                                                              : kHalfTolerance;
+    check(str("product {}", each.name), tolerance, [&](Case& c) {
+      return c.graph.add(Matmul{c.input(columns), {{{c.matrix(37, columns, each.encoding)}}}}).front();
+    });
+    if (test_.is_short) return;
+    check(str("embedding {}", each.name), kFloatTolerance, [&](Case& c) {
+      return c.graph.add(Embed{c.matrix(kTokens, columns, each.encoding), true});
+    });
+  }
+
+  void check_feed_forward(Encoding gate, Encoding up) {
+    check(str("feed-forward {} and {}", info(gate).name, info(up).name), kPeaks * kByteTolerance / 2, [&](Case& c) {
+      const Value x = c.input(256);
+      const Value normed = c.graph.add(Norm{x, c.vector(256), {}, 1e-5F});
+      const Value inner = c.graph.add(GatedMatmul{
+          normed, {c.matrix(256, 256, gate)}, {c.matrix(256, 256, up), c.vector(256), 0.5F}, Activation::silu});
+      return c.graph.add(Matmul{inner, {{{c.matrix(256, 256, up), c.vector(256)}, Activation::gelu, x}}}).front();
+    });
+  }
+
+  void check_attention(std::string_view cache_name, CacheEncoding cache, size_t size, size_t window) {
+    // A feature that is about halfway between two numbers of the cache may round the other way.
+    const double tolerance = cache == CacheEncoding::q8    ? kByteTolerance
+                             : cache == CacheEncoding::f16 ? kHalfTolerance
+                                                           : kFloatTolerance;
+    check(str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
+          [&](Case& c) {
+            c.cache = cache;
+            const auto rotation = std::make_shared<Rotation>(Rotation{c.vector(size / 2), 1, window == 0});
+            const auto turned = [&](size_t heads) { return c.graph.add(Rope{c.input(heads * size), size, rotation}); };
+            const float scale = 1 / std::sqrt(static_cast<float>(size));
+            return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window});
+          });
+  }
+
+  void check_rows() {
+    check("RMSNorm", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Norm{c.input(3 * 100), c.vector(100), {}, 1e-5F});
+    });
+    check("LayerNorm", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Norm{c.input(2307), c.vector(2307), c.vector(2307), 1e-5F, true});
+    });
+    check("rotary positions", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Rope{c.input(2 * 26), 26, std::make_shared<Rotation>(Rotation{c.vector(9), 1.25F})});
+    });
+    check("row selection", kFloatTolerance, [](Case& c) { return c.graph.add(SelectRows{c.input(301)}); });
+  }
+
+  const SelfTest& test_;
+  bool passed_ = true;
+};
+
+}  // namespace
+
+bool Check::passed() const {
+  return std::ranges::all_of(errors, [&](double error) { return error <= tolerance; });
+}
+
+bool SelfTest::run() const { return Checker(*this).run(); }
+
+}  // namespace infer

@@ -1,0 +1,125 @@
+// What every GPU must do. CUDA runs on the stand-in, and Vulkan on whatever the machine has.
+#include <algorithm>
+#include <cmath>
+
+#include "base/format.h"
+#include "engine/gpu_choice.h"
+#include "tests/support/models.h"
+#include "tests/support/running.h"
+
+namespace infer::test {
+namespace {
+
+void expect_right(const Gpu& gpu, bool is_short = false) {
+  SelfTest test = selftest_of(gpu);
+  test.is_short = is_short;
+  size_t checked = 0;
+  test.on_check = [&](const Check& check) {
+    EXPECT_TRUE(check.passed()) << check.name << ": " << join(check.errors, " ");
+    checked += check.errors.empty() ? 0 : 1;
+  };
+  EXPECT_TRUE(test.run());
+  EXPECT_EQ(checked, is_short ? 6 : 2 * 16 + 10);
+}
+
+std::vector<Token> prompt(size_t length, Token seed) {
+  std::vector<Token> tokens(length);
+  for (size_t i = 0; i < length; ++i) tokens[i] = static_cast<Token>((i * i * 7 + (i < 70 ? 0 : seed)) % 250);
+  return tokens;
+}
+
+class OnDevice : public ::testing::TestWithParam<const char*> {
+ protected:
+  /// Prompts that share a page and a bit, in ragged steps.
+  static std::vector<float> logits(const Model& model, EngineOptions options) {
+    options.batch_size = 50;
+    Engine engine(model, options);
+    std::vector<float> all;
+    for (const Outcome& outcome : run_all(engine, {{.prompt = prompt(101, 1), .max_tokens = 0},
+                                                   {.prompt = prompt(3, 0), .max_tokens = 0},
+                                                   {.prompt = prompt(90, 2), .max_tokens = 0, .logits_from = 80}})) {
+      all.insert(all.end(), outcome.logits.begin(), outcome.logits.end());
+    }
+    return all;
+  }
+
+  /// Halves keep three digits of logits that reach about ten.
+  static constexpr float kTolerance = 0.03F;
+};
+
+TEST_P(OnDevice, EveryOpAndEncodingMatchesTheReference) { expect_right(Gpu(find_gpu(GetParam()))); }
+
+TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
+  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
+    const Model model(fixture(str("models/{}", family)));
+    EXPECT_LT(largest_difference(logits(model, {.device = GetParam()}), logits(model, {.device = "reference"})),
+              kTolerance)
+        << family;
+  }
+}
+
+TEST_P(OnDevice, LayersCanBeSplitWithTheCpu) {
+  const Model model(fixture("models/qwen3"));
+  const EngineOptions options = {.device = GetParam(), .gpu_layers = 1};
+  EXPECT_LT(largest_difference(logits(model, options), logits(model, {.device = "reference"})), kTolerance);
+  const EngineOptions resolved = Engine(model, options).options();
+  EXPECT_TRUE(resolved.device.starts_with(GetParam()));
+  EXPECT_EQ(resolved.gpu_layers, 1);
+  EXPECT_FALSE(resolved.speculate);
+}
+
+TEST_P(OnDevice, AShortlistGivesTheTokensThatAllLogitsDo) {
+  const Model model(fixture("models/llama"));
+  for (const int top_k : {1, 2, 40}) {
+    const Request request = {
+        .prompt = prompt(5, 0), .sampling = {.top_k = top_k, .temperature = 3}, .max_tokens = 12, .ignore_eos = true};
+    Engine engine(model, {.device = GetParam()});
+    engine.submit(request);
+    std::vector<Token> tokens;
+    while (!engine.idle()) {
+      for (const Update& update : engine.step()) tokens.push_back(*update.token);
+    }
+    EXPECT_EQ(tokens, run_alone(model, request, {.device = GetParam()}).tokens) << top_k;
+  }
+}
+
+TEST_P(OnDevice, AShortlistHasTheLargestAndWhatIsNotFinite) {
+  constexpr size_t kWidth = 5000;
+  std::vector<float> rows(2 * kWidth, -1);
+  for (const size_t column : {4989, 17, 2600}) rows[column] = 1;
+  rows[4995] = 9;  // past the columns that count
+  rows[kWidth + 3000] = NAN;
+  Graph graph;
+  const Value value = graph.add(SelectRows{graph.add(Embed{Tensor::of_floats("", {2, kWidth}, rows)})});
+  graph.keep(value);
+  const Gpu gpu(find_gpu(GetParam()));
+  const auto backend = gpu.make_backend(graph, {2, 2});
+  backend->step({.tokens = {0, 1}, .segments = {{0, 2, 0, {}}}, .outputs = {0, 1}, .shortlist = {value, 4990, 3}});
+  Backend::Entries entries;
+  backend->read_shortlist(0, entries);
+  std::vector<int32_t> positive;
+  for (size_t i = 0; i < entries.columns.size(); ++i) {
+    if (entries.numbers[i] > 0) positive.push_back(entries.columns[i]);
+  }
+  EXPECT_EQ(positive, (std::vector{17, 2600, 4989}));
+  EXPECT_LT(entries.columns.size(), 400);
+  backend->read_shortlist(1, entries);
+  EXPECT_EQ(std::ranges::count_if(entries.numbers, [](float number) { return std::isnan(number); }), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, ::testing::Values("vulkan", "cuda"),
+                         [](const auto& tested) { return tested.param; });
+
+TEST(VulkanAsMetal, PlainKernelsReadWeightsInPlace) {
+  expect_right(Gpu(find_gpu("vulkan"), {.is_plain = true, .reads_in_place = true}));
+}
+
+TEST(VulkanCooperative, CommonEncodingsMatchTheReference) { expect_right(Gpu(find_gpu("vulkan")), true); }
+
+TEST(StandIn, TuringRunsOnThePortableKernels) {
+  const ScopedVariable turing("STAND_IN_CAPABILITY", "75");
+  expect_right(Gpu(find_gpu("cuda")));
+}
+
+}  // namespace
+}  // namespace infer::test

@@ -1,0 +1,55 @@
+// infer selftest: a device's ops against the reference, as a table for a bug report.
+#include "backend/selftest.h"
+
+#include "backend/cpu.h"
+#include "base/error.h"
+#include "engine/gpu_choice.h"
+#include "engine/setup.h"
+#include "tools/commands/commands.h"
+#include "tools/console.h"
+
+namespace infer::cli {
+namespace {
+
+void print_check(const Check& check) {
+  std::string line = str("{:38}", check.name);
+  for (const double error : check.errors) line += str("{:9.1e}", error);
+  print(line + (check.errors.empty() ? "  runs on the CPU\n"
+                                     : str("{:9.1e}  {}\n", check.tolerance, check.passed() ? "ok" : "WRONG")));
+}
+
+}  // namespace
+
+void selftest_command(Flags& flags) {
+  std::string device = "auto";
+  std::string isa = "auto";
+  flags.add("--device NAME", device, "cpu, or a GPU from `infer devices`. Default: the best");
+  flags.add("--isa NAME", isa, "For the CPU");
+  if (!flags.parse("infer selftest --device vulkan")) return;
+  if (device == "auto") {
+    const std::vector<GpuInfo> gpus = survey_gpus().gpus;
+    device = gpus.empty() || gpus.front().kind == GpuInfo::Kind::software ? "cpu" : gpus.front().id();
+  }
+  if (device != "cpu" && !names_gpu(device))
+    throw UsageError("there is no device {}; `infer devices` lists them", quote(device));
+
+  SelfTest test;
+  if (device == "cpu") {
+    isa = choose_instruction_set(isa);
+    print(str("infer {} on the CPU, {}\n", INFER_VERSION, isa));
+    test.make_backend = [&](const Graph& graph, const BackendOptions& options) {
+      return make_cpu_backend(graph, options, isa, threads_or_default(0));
+    };
+  } else {
+    const Gpu gpu(find_gpu(device));
+    print(str("infer {} on {}, {}, {}\n", INFER_VERSION, gpu.info().id(), gpu.info().name, gpu.info().driver));
+    test = selftest_of(gpu);
+  }
+  std::string heading = str("\n{:38}", "Error with this many tokens");
+  for (const size_t step : kCheckedSteps) heading += str("{:9}", step);
+  print(heading + "  allowed\n");
+  test.on_check = print_check;
+  if (!test.run()) throw Error("{} gives wrong results; please report this table", device);
+}
+
+}  // namespace infer::cli
