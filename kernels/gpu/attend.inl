@@ -65,7 +65,7 @@ FN void main() {
   vec4 peak = vec4(kLowest);
   vec4 total = vec4(0.0f);
   vec4 sums[8];
-  UNROLL for (uint i = 0; i < 8; ++i) sums[i] = vec4(0.0f);
+  UNROLL for (uint i = 0; i < 8; ++i) sums[i] = vec4(0.0f);  // NOLINT(modernize-loop-convert): not in GLSL
   for (uint first = range.x; first < range.y; first += kAttendPositions) {
     vec4 scores = vec4(kLowest);
     if (first + THREAD < range.y) scores = scores_at(span, first_row, first + THREAD);
@@ -78,7 +78,7 @@ FN void main() {
     }
     peak = higher;
     total = total * fading + weights;
-    UNROLL for (uint i = 0; i < 8; ++i) sums[i] = sums[i] * fading;
+    UNROLL for (uint i = 0; i < 8; ++i) sums[i] = sums[i] * fading;  // NOLINT(modernize-loop-convert)
     position_weights[THREAD] = weights;
     barrier();
     const uint end = own_octet < size / 8 ? min(range.y, first + kAttendPositions) : 0;

@@ -23,8 +23,8 @@ FN uint block_bytes() {
     case kIq4Nl: return 18;
     case kIq4Xs: return 136;
     case kMxfp4: return 17;
+    default: return weight_bits(A) / 8;
   }
-  return weight_bits(A) / 8;
 }
 
 FN uint byte_at(Address data, uint at) { return WORDS(data)[at / 4] >> at % 4 * 8 & 255; }

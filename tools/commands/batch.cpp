@@ -61,8 +61,9 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
 /// A resumed run keeps its seed and its clock, unless others are asked for.
 Origin choose_origin(const Journal& journal, const Generator& generator, bool has_seed) {
   const jinja::Clock clock(std::nullopt);
+  const EngineOptions& options = generator.engine.options();
   Origin fresh = {generator.request.sampling.seed, clock.seconds(), clock.shown_seconds(),
-                  generator.engine.options().isa};
+                  options.gpu_layers.value_or(0) > 0 && options.device != "cpu" ? options.device : options.isa};
   if (!journal.earlier()) return fresh;
   const Origin& earlier = journal.earlier()->origin;
   if (has_seed && fresh.seed != earlier.seed) journal.refuse(str("was written with the seed {}", earlier.seed));

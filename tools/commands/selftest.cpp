@@ -43,6 +43,7 @@ void selftest_command(Flags& flags) {
   } else {
     const Gpu gpu(find_gpu(device));
     print(str("infer {} on {}, {}, {}\n", INFER_VERSION, gpu.info().id(), gpu.info().name, gpu.info().driver));
+    print(str("A copy within it reads and writes {:.0f} GB/s.\n", gpu.copy_rate() / 1e9));
     test = selftest_of(gpu);
   }
   std::string heading = str("\n{:38}", "Error with this many tokens");

@@ -1,12 +1,13 @@
 // What the planner asks of a driver: memory, and lists of kernels to run. Even copies are kernels.
 #pragma once
 
+#include <algorithm>
 #include <array>
-#include <compare>
 #include <cstring>
 #include <memory>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "backend/gpu.h"
@@ -37,7 +38,9 @@ struct Variant {
   uint a = 0;
   uint b = 0;
 
-  auto operator<=>(const Variant&) const = default;
+  bool operator<(const Variant& other) const {
+    return std::tie(kernel, a, b) < std::tie(other.kernel, other.a, other.b);
+  }
   std::string_view name() const;
 };
 

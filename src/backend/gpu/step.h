@@ -11,7 +11,7 @@ struct StepShape {
   StepShape() = default;
   explicit StepShape(const Batch& batch);
 
-  auto operator<=>(const StepShape&) const = default;
+  bool operator==(const StepShape&) const = default;
   size_t rows_of(const Graph::ValueShape& value) const { return value.selected ? outputs : tokens; }
 
   size_t tokens = 0;
