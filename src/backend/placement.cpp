@@ -63,15 +63,11 @@ class SplitBackend final : public Backend {
   }
 
   void reserve_pages(size_t count) override {
-    for (Part& part : parts_) {
-      if (part.backend->page_bytes() > 0) part.backend->reserve_pages(count);
-    }
+    for (Part& part : parts_) part.backend->reserve_pages(count);
   }
 
   void copy_page(uint32_t from, uint32_t to) override {
-    for (Part& part : parts_) {
-      if (part.backend->page_bytes() > 0) part.backend->copy_page(from, to);
-    }
+    for (Part& part : parts_) part.backend->copy_page(from, to);
   }
 
   void write(Value value, std::span<const float> rows) override { parts_.front().backend->write(value, rows); }

@@ -39,7 +39,7 @@ class Case {
   std::vector<float> run(Backend& backend, size_t start, size_t step, size_t end) const {
     std::vector<uint32_t> pages(divide_up(kTokens, kPageTokens));
     std::iota(pages.rbegin(), pages.rend(), 0);
-    if (backend.page_bytes() > 0) backend.reserve_pages(pages.size());
+    backend.reserve_pages(pages.size());
     std::vector<float> results;
     for (size_t first = start; first < end; first += step) {
       Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first))};

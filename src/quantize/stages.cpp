@@ -44,7 +44,7 @@ StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequ
   const size_t pages_each = divide_up(sequences.length, kPageTokens);
   std::vector<uint32_t> pages(sequences.count() * pages_each);
   std::iota(pages.begin(), pages.end(), 0);
-  if (backend_->page_bytes() > 0) backend_->reserve_pages(pages.size());
+  backend_->reserve_pages(pages.size());
   for (size_t i = 0; i < sequences.count(); ++i) {
     batch.segments.push_back(
         {i * sequences.length, sequences.length, 0, std::span(pages).subspan(i * pages_each, pages_each)});

@@ -23,11 +23,11 @@ class CpuBackend final : public Backend {
   size_t page_bytes() const override { return context_.page_bytes; }
 
   void reserve_pages(size_t count) override {
-    while (context_.pages.size() < count) context_.pages.emplace_back(page_bytes());
+    while (page_bytes() > 0 && context_.pages.size() < count) context_.pages.emplace_back(page_bytes());
   }
 
   void copy_page(uint32_t from, uint32_t to) override {
-    std::memcpy(context_.pages[to].data(), context_.pages[from].data(), page_bytes());
+    if (page_bytes() > 0) std::memcpy(context_.pages[to].data(), context_.pages[from].data(), page_bytes());
   }
 
   void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }

@@ -20,8 +20,8 @@ class GpuBackend final : public Backend {
       : device_(std::move(device)), graph_(graph), options_(options), planner_(graph, options, device_.get()) {
     for (const std::vector<Value>* values : {&graph.given(), &graph.kept()}) {
       for (const Value value : *values) {
-        const size_t rows = graph.shape(value).selected ? options.most_outputs : options.most_tokens;
-        if (!on_host_.contains(value)) on_host_[value] = allocate(rows * graph.width(value), Place::host);
+        if (!on_host_.contains(value))
+          on_host_[value] = allocate(planner_.most_rows(value) * graph.width(value), Place::host);
       }
     }
   }

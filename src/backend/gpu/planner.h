@@ -22,6 +22,7 @@ class Planner {
 
   uint64_t fixed_bytes() const { return constants_.bytes() + working_bytes_; }
   size_t page_bytes() const { return page_bytes_; }
+  size_t most_rows(Value value) const;
   const std::vector<const Rotation*>& rotations() const { return rotations_; }
   Address address(Value value) const { return working_.address + sizeof(float) * plan_.offsets[index(value)]; }
 
@@ -44,7 +45,6 @@ class Planner {
   void need(Scratch scratch, size_t bytes) { scratch_bytes_[scratch] = std::max(scratch_bytes_[scratch], bytes); }
   Address address(Scratch scratch) const { return working_.address + scratch_offsets_[scratch]; }
   Address address(const std::optional<Value>& value) const { return value ? address(*value) : 0; }
-  size_t most_rows(Value value) const;
   Preparation preparation(const Norm& norm);
 
   Stage plan(const Embed& op);
