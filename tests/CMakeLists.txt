@@ -29,7 +29,7 @@ function(add_suite name label)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS ${label})
   if(NOT label STREQUAL "gpu") # these expect the CPU's exact results, so they must find no GPU
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;VK_ICD_FILENAMES=none")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;VK_ICD_FILENAMES=none;GTEST_FILTER=-Gpu/*")
   endif()
   if(label STREQUAL "unit")
     add_dependencies(unit_tests ${name}_test)
@@ -60,11 +60,11 @@ add_dependencies(tools_test infer)
 target_compile_definitions(tools_test PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:infer>")
 add_suite(real download infer_engine infer_quantize)
 
-# The same program runs on each kind of device, which its suites' names choose.
+# The same programs run on each kind of device, which their suites' names choose.
 add_suite(gpu gpu infer_engine infer_quantize)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT "GTEST_FILTER=Placing.*")
-function(add_gpu_run name filter)
-  add_test(NAME ${name} COMMAND gpu_test --gtest_filter=${filter})
+function(add_gpu_run name suite filter)
+  add_test(NAME ${name} COMMAND ${suite}_test --gtest_filter=${filter})
   set_tests_properties(${name} PROPERTIES LABELS gpu FAIL_REGULAR_EXPRESSION "Validation (Error|Warning)|SYNC-"
                        ENVIRONMENT "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache;${ARGN}")
 endfunction()
@@ -72,12 +72,15 @@ endfunction()
 if(GLSLC AND VULKAN_HEADERS)
   set(validated VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
       VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
-  add_gpu_run(vulkan */vulkan ${validated})
-  add_gpu_run(vulkan_as_metal VulkanAsMetal.* ${validated} LP_NATIVE_VECTOR_WIDTH=128) # subgroups of four
+  add_gpu_run(vulkan gpu */vulkan ${validated})
+  add_gpu_run(vulkan_ops backend */vulkan ${validated})
+  add_gpu_run(vulkan_real real */vulkan ${validated})
+  add_gpu_run(vulkan_commands tools Gpu/* ${validated})
+  add_gpu_run(vulkan_as_metal gpu VulkanAsMetal.* ${validated} LP_NATIVE_VECTOR_WIDTH=128) # subgroups of four
   set(INFER_NEWER_VULKAN "" CACHE PATH "A prefix with a lavapipe and validation layers that know cooperative matrices")
   if(INFER_NEWER_VULKAN)
     file(GLOB driver ${INFER_NEWER_VULKAN}/share/vulkan/icd.d/lvp_icd*.json)
-    add_gpu_run(vulkan_cooperative VulkanCooperative.* VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+    add_gpu_run(vulkan_cooperative gpu VulkanCooperative.* VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
                 VK_LAYER_VALIDATE_SYNC=1 VK_ICD_FILENAMES=${driver} LD_LIBRARY_PATH=${INFER_NEWER_VULKAN}/lib
                 VK_LAYER_PATH=${INFER_NEWER_VULKAN}/share/vulkan/explicit_layer.d)
   endif()
@@ -93,7 +96,8 @@ if(NVCC AND CUDA_HEADERS)
   target_compile_options(cuda_stand_in PRIVATE -O1 -fvisibility-inlines-hidden -fno-strict-aliasing)
   target_link_libraries(cuda_stand_in PRIVATE Boost::context)
   add_dependencies(gpu_test cuda_stand_in)
-  add_gpu_run(cuda */cuda:StandIn.* LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_stand_in>)
+  add_gpu_run(cuda gpu */cuda:StandIn.* LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_stand_in>)
+  add_gpu_run(cuda_ops backend */cuda LD_LIBRARY_PATH=$<TARGET_FILE_DIR:cuda_stand_in>)
 endif()
 
 get_target_property(kernel_libraries infer_kernels INTERFACE_LINK_LIBRARIES)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -40,6 +41,9 @@ struct GpuSurvey {
 
 /// Of one API, or of all.
 GpuSurvey survey_gpus(std::string_view api = "");
+
+/// The best that is not a software device.
+std::optional<GpuInfo> best_real_gpu();
 
 bool names_gpu(std::string_view id);
 /// By an id, or the best of an API. Throws if there is none.

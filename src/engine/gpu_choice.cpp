@@ -12,16 +12,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Loading Vulkan's software driver, only to pass it over, would delay every start.
-bool may_have_gpu() {
-#ifdef __linux__
-  std::error_code absent;
-  return fs::exists("/dev/dri", absent) || fs::exists("/dev/nvidiactl", absent) || fs::exists("/dev/dxg", absent);
-#else
-  return true;
-#endif
-}
-
 /// A line for each device, driver and release that has passed.
 fs::path passes_file() {
   const char* caches = std::getenv("XDG_CACHE_HOME");
@@ -60,14 +50,13 @@ std::optional<Gpu> choose_gpu(const EngineOptions& options) {
   if (options.gpu_layers == 0U) return std::nullopt;
   if (names_gpu(options.device)) return open_tested(find_gpu(options.device));
   if (options.device != "auto" || options.isa != "auto") return std::nullopt;
-  GpuSurvey survey = survey_gpus("cuda");
-  if (survey.gpus.empty() && may_have_gpu()) survey = survey_gpus();
-  if (survey.gpus.empty() || survey.gpus.front().kind == GpuInfo::Kind::software) {
+  const std::optional<GpuInfo> best = best_real_gpu();
+  if (!best) {
     if (options.gpu_layers) log::warning("there is no GPU, so all layers run on the CPU; `infer devices` says why");
     return std::nullopt;
   }
   try {
-    return open_tested(survey.gpus.front());
+    return open_tested(*best);
   } catch (const Error& error) {
     log::warning("the CPU is used, because {}", error.what());
     return std::nullopt;

@@ -48,7 +48,9 @@ TEST_P(Layers, AttentionAcrossPagesAndChunks) {
     cache_ = cache;
     for (const Case& each : {Case{530, 2, 1, 8}, {70, 7, 1, 80}, {270, 2, 2, 20}, {20, 6, 2, 128}, {5, 100, 2, 4}}) {
       const Value output = attention(each.tokens, each.heads, each.key_heads, each.size);
-      EXPECT_LT(largest_difference(actual(output), expected(output)), kAttentionError) << each.size;
+      // Tensor cores take queries and weights as halves.
+      const float error = is_gpu() && cache == CacheEncoding::f16 ? 5 * 0x1p-9F : kAttentionError;
+      EXPECT_LT(largest_difference(actual(output), expected(output)), error) << each.size;
       expect_same_bits_however_divided(output, {1, 2, 7, 100});
     }
   }

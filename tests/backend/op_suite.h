@@ -1,23 +1,28 @@
 // Runs a small graph on the backend under test and on the reference.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <random>
 #include <string_view>
 #include <vector>
 
 #include "backend/cpu.h"
+#include "backend/gpu.h"
 #include "backend/reference.h"
 #include "base/format.h"
 #include "base/strings.h"
-#include "tests/support/testing.h"
+#include "tests/support/models.h"
 
 namespace infer::test {
 
 constexpr float kEpsilon = 0x1p-24F;  // the relative error of one rounding
 
-/// The parameter is an instruction set.
+/// The parameter is an instruction set, or a GPU's API.
 class OpSuite : public ::testing::TestWithParam<std::string_view> {
  protected:
+  static bool is_gpu() { return names_gpu(GetParam()); }
+
   std::vector<float> normal(size_t count, float deviation = 1) {
     std::vector<float> values(count);
     for (float& value : values) value = std::normal_distribution<float>(0, deviation)(random_);
@@ -37,11 +42,21 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   std::vector<float> actual(Value output, size_t step = SIZE_MAX, size_t threads = 2) {
     graph_.keep(output);
-    return run(*make_cpu_backend(graph_, {tokens_, tokens_, cache_}, GetParam(), threads), output, step);
+    const BackendOptions options = {tokens_, tokens_, cache_};
+    return run(
+        is_gpu() ? *gpu().make_backend(graph_, options) : *make_cpu_backend(graph_, options, GetParam(), threads),
+        output, step);
   }
 
+  /// A GPU promises the same bits only for the same steps. Other steps may round inputs to bytes in place of halves.
   void expect_same_bits_however_divided(Value output, std::initializer_list<size_t> steps) {
     const std::vector<float> whole = actual(output, SIZE_MAX, 1);
+    if (is_gpu()) {
+      EXPECT_TRUE(actual(output) == whole);
+      const float peak = largest_difference(whole, std::vector<float>(whole.size()));
+      EXPECT_LE(largest_difference(actual(output, std::rbegin(steps)[0]), whole), peak * 4 / 127);
+      return;
+    }
     for (const size_t step : steps) EXPECT_TRUE(actual(output, step, 1 + step % 3) == whole) << "steps of " << step;
   }
 
@@ -51,6 +66,13 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
   std::mt19937 random_;
 
  private:
+  /// It stays open, with the kernels that it has compiled.
+  static const Gpu& gpu() {
+    static auto& open = *new std::map<std::string_view, Gpu>;
+    return open.contains(GetParam()) ? open.at(GetParam())
+                                     : open.emplace(GetParam(), find_gpu(GetParam())).first->second;
+  }
+
   /// One sequence, whose pages are in reverse order.
   std::vector<float> run(Backend& backend, Value output, size_t step) const {
     std::vector<uint32_t> pages(tokens_ / kPageTokens + 1);
@@ -71,7 +93,8 @@ inline std::string suite_name(const ::testing::TestParamInfo<std::string_view>& 
   return join(split(tested.param, '-'), "_");
 }
 
-#define INSTANTIATE_OP_SUITE(Suite) \
-  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, ::testing::ValuesIn(usable_instruction_sets()), suite_name)
+#define INSTANTIATE_OP_SUITE(Suite)                                                                 \
+  INSTANTIATE_TEST_SUITE_P(Cpu, Suite, ::testing::ValuesIn(usable_instruction_sets()), suite_name); \
+  INSTANTIATE_TEST_SUITE_P(Gpu, Suite, ::testing::Values("vulkan", "cuda"), suite_name)
 
 }  // namespace infer::test

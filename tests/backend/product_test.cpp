@@ -24,7 +24,8 @@ class Products : public OpSuite {
     for (const EncodingInfo& each : encodings()) {
       SCOPED_TRACE(each.name);
       graph_ = {};
-      if (each.decode != nullptr) check(each);
+      const bool stays_on_cpu = is_gpu() && !gpu_obstacle(Embed{{"", {1, 256}, each.encoding}}).empty();
+      if (each.decode != nullptr && !stays_on_cpu) check(each);
     }
   }
 
@@ -125,7 +126,7 @@ TEST_P(Products, ApplyBiasActivationGateAndResidual) {
   outputs.push_back(graph_.add(GatedMatmul{x, linear(45, Encoding::f32), linear(45, Encoding::f16), Activation::silu}));
   for (const Value output : outputs) {
     const float largest = output == outputs.back() ? 30 * 30 : 30;  // a sum of 41 unit terms, or a product of two
-    EXPECT_LT(largest_difference(actual(output), expected(output)), 16 * largest * kEpsilon);
+    EXPECT_LT(largest_difference(actual(output, is_gpu() ? 8 : 9), expected(output)), 16 * largest * kEpsilon);
     expect_same_bits_however_divided(output, {1, 5});
   }
 }

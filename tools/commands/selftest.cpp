@@ -27,8 +27,8 @@ void selftest_command(Flags& flags) {
   flags.add("--isa NAME", isa, "For the CPU");
   if (!flags.parse("infer selftest --device vulkan")) return;
   if (device == "auto") {
-    const std::vector<GpuInfo> gpus = survey_gpus().gpus;
-    device = gpus.empty() || gpus.front().kind == GpuInfo::Kind::software ? "cpu" : gpus.front().id();
+    const std::optional<GpuInfo> best = best_real_gpu();
+    device = best ? best->id() : "cpu";
   }
   if (device != "cpu" && !names_gpu(device))
     throw UsageError("there is no device {}; `infer devices` lists them", quote(device));

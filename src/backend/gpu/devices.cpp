@@ -1,5 +1,6 @@
 // Finding and opening GPUs, whatever their API.
 #include <algorithm>
+#include <filesystem>
 #include <tuple>
 
 #include "backend/gpu/device.h"
@@ -26,6 +27,17 @@ const Api* find_api(std::string_view id) {
   return api == std::end(kApis) ? nullptr : api;
 }
 
+/// Loading Vulkan's software driver, only to pass it over, would delay every start.
+bool may_have_gpu() {
+#ifdef __linux__
+  std::error_code absent;
+  return std::ranges::any_of(std::array{"/dev/dri", "/dev/nvidiactl", "/dev/dxg"},
+                             [&](const char* path) { return std::filesystem::exists(path, absent); });
+#else
+  return true;
+#endif
+}
+
 }  // namespace
 
 std::string GpuInfo::id() const { return str("{}:{}", api, number); }
@@ -45,6 +57,13 @@ GpuSurvey survey_gpus(std::string_view api) {
   std::ranges::stable_sort(survey.gpus, {},
                            [](const GpuInfo& gpu) { return std::tuple(gpu.kind, find_api(gpu.api), ~gpu.bytes); });
   return survey;
+}
+
+std::optional<GpuInfo> best_real_gpu() {
+  GpuSurvey survey = survey_gpus("cuda");
+  if (survey.gpus.empty() && may_have_gpu()) survey = survey_gpus();
+  if (survey.gpus.empty() || survey.gpus.front().kind == GpuInfo::Kind::software) return std::nullopt;
+  return survey.gpus.front();
 }
 
 bool names_gpu(std::string_view id) { return find_api(id) != nullptr; }
