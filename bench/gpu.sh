@@ -12,13 +12,15 @@ mapfile -t devices < <(awk '$1 ~ /:[0-9]+$/ && !/; software;/ { print $1 }' <<<"
 
 folder=$(mktemp -d)
 trap 'rm -r "$folder"' EXIT
-"$build/bench/random_model" "$shape" Q4_K_M "$folder/model.gguf"
+PATH=$build/bench:$build random_model "$shape" Q4_K_M "$folder/model.gguf"
 
+share=$((480 / ${#devices[@]})) # seconds for each device, so that the report ends within ten minutes
+command -v timeout >/dev/null || timeout() { "${@:2}"; } # macOS has none
 status=0
 for device in "${devices[@]}"; do
   echo
-  "$build/infer" selftest --device "$device" | grep -v "runs on the CPU" || status=1
+  timeout $((share / 2)) "$build/infer" selftest --device "$device" | grep -v "runs on the CPU" || status=1
   printf '\n%s in Q4_K_M on %s\n' "$shape" "$device"
-  "$build/infer" bench -m "$folder/model.gguf" --device "$device" -p 512 -n 128 -d 0,4096 -r 3 || status=1
+  timeout $((share / 2)) "$build/infer" bench -m "$folder/model.gguf" --device "$device" -p 512 -n 128 -d 0,4096 -r 3 || status=1
 done
 exit "$status"

@@ -15,14 +15,18 @@ namespace {
 
 struct ModelShape {
   std::string_view name;
-  uint32_t layers, width, inner, heads, key_heads, vocabulary;
+  std::string_view family;
+  uint32_t layers, width, inner, heads, key_heads, head_size, vocabulary;
   bool tied;
+  uint32_t experts = 0;
 };
 
 constexpr std::array kShapes = {
-    ModelShape{"llama-3.2-1b", 16, 2048, 8192, 32, 8, 128256, true},
-    ModelShape{"llama-3.2-3b", 28, 3072, 8192, 24, 8, 128256, true},
-    ModelShape{"llama-3.1-8b", 32, 4096, 14336, 32, 8, 128256, false},
+    ModelShape{"llama-3.2-1b", "llama", 16, 2048, 8192, 32, 8, 64, 128256, true},
+    ModelShape{"llama-3.2-3b", "llama", 28, 3072, 8192, 24, 8, 128, 128256, true},
+    ModelShape{"llama-3.1-8b", "llama", 32, 4096, 14336, 32, 8, 128, 128256, false},
+    ModelShape{"qwen3.5-0.8b", "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, true},
+    ModelShape{"qwen3-30b-a3b-quarter", "qwen3moe", 12, 2048, 768, 32, 4, 128, 151936, false, 128},
 };
 
 struct Mix {
@@ -52,7 +56,7 @@ const Entry& named(const std::array<Entry, Count>& entries, std::string_view nam
   throw UsageError("{} is not one of {}", quote(name), join(names, ", "));
 }
 
-/// The bytes, then strings of two and three letters, with about as many merges as Llama 3 has.
+/// The bytes, then strings of two to four letters, with about as many merges as Llama 3 has.
 void add_vocabulary(size_t size, Metadata& metadata) {
   std::vector<std::string> tokens;
   for (char32_t byte = 0, spare = 256; byte < 256; ++byte) {
@@ -64,7 +68,8 @@ void add_vocabulary(size_t size, Metadata& metadata) {
   const size_t count = kLetters.size();
   for (size_t i = 0; tokens.size() + 2 < size; ++i) {
     std::string word = {kLetters[i / count % count], kLetters[i % count]};
-    if (i >= count * count) word += kLetters[i / count / count - 1];
+    if (i >= count * count) word += kLetters[(i / count / count - 1) % count];
+    if (i >= count * count * (count + 1)) word += kLetters[i / count / count / count];
     for (size_t cut = 1; cut < word.size(); ++cut) merges.push_back(word.substr(0, cut) + " " + word.substr(cut));
     tokens.push_back(word);
   }
@@ -80,46 +85,120 @@ void add_vocabulary(size_t size, Metadata& metadata) {
   metadata.set("tokenizer.ggml.eos_token_id", static_cast<uint32_t>(size - 1));
 }
 
-Checkpoint random_model(const ModelShape& shape, const Mix& mix) {
-  Checkpoint model;
-  model.metadata.set("general.architecture", std::string("llama"));
-  model.metadata.set("general.name", str("random {} {}", shape.name, mix.name));
-  model.metadata.set("llama.block_count", shape.layers);
-  model.metadata.set("llama.context_length", uint32_t{131072});
-  model.metadata.set("llama.embedding_length", shape.width);
-  model.metadata.set("llama.feed_forward_length", shape.inner);
-  model.metadata.set("llama.attention.head_count", shape.heads);
-  model.metadata.set("llama.attention.head_count_kv", shape.key_heads);
-  model.metadata.set("llama.attention.layer_norm_rms_epsilon", 1e-5F);
-  model.metadata.set("llama.rope.freq_base", 500000.0F);
-  add_vocabulary(shape.vocabulary, model.metadata);
+class RandomModel {
+ public:
+  RandomModel(const ModelShape& shape, const Mix& mix) : shape_(shape), mix_(mix) {}
 
-  const auto matrix = [&](const std::string& name, size_t rows, size_t columns, Encoding encoding) {
-    model.tensors.push_back(random_tensor(name + ".weight", {rows, columns}, encoding,
-                                          1 / std::sqrt(static_cast<float>(columns)), model.tensors.size()));
-  };
-  const auto norm = [&](const std::string& name) {
-    model.tensors.push_back(Tensor::of_floats(name + ".weight", {shape.width}, std::vector<float>(shape.width, 1)));
-  };
-  const size_t key_width = shape.width / shape.heads * shape.key_heads;
-  matrix("token_embd", shape.vocabulary, shape.width, shape.tied ? mix.output : mix.usual);
-  for (size_t layer = 0, eighth = shape.layers / 8; layer < shape.layers; ++layer) {
-    const bool more_bits = layer < eighth || layer >= 7 * shape.layers / 8 || (layer - eighth) % 3 == 2;
-    const std::string prefix = str("blk.{}.", layer);
-    norm(prefix + "attn_norm");
-    matrix(prefix + "attn_q", shape.width, shape.width, mix.usual);
-    matrix(prefix + "attn_k", key_width, shape.width, mix.usual);
-    matrix(prefix + "attn_v", key_width, shape.width, more_bits ? mix.sensitive : mix.usual);
-    matrix(prefix + "attn_output", shape.width, shape.width, mix.usual);
-    norm(prefix + "ffn_norm");
-    matrix(prefix + "ffn_gate", shape.inner, shape.width, mix.usual);
-    matrix(prefix + "ffn_up", shape.inner, shape.width, mix.usual);
-    matrix(prefix + "ffn_down", shape.width, shape.inner, more_bits ? mix.sensitive : mix.usual);
+  Checkpoint make() && {
+    describe();
+    matrix("token_embd", {shape_.vocabulary, shape_.width}, shape_.tied ? mix_.output : mix_.usual);
+    for (size_t layer = 0, eighth = shape_.layers / 8; layer < shape_.layers; ++layer) {
+      const bool more_bits = layer < eighth || layer >= 7 * shape_.layers / 8 || (layer - eighth) % 3 == 2;
+      const Encoding sensitive = more_bits ? mix_.sensitive : mix_.usual;
+      prefix_ = str("blk.{}.", layer);
+      filled("attn_norm.weight", shape_.width, 1);
+      is_hybrid() && layer % 4 != 3 ? add_delta_rule(sensitive) : add_attention(sensitive);
+      add_feed_forward(sensitive);
+    }
+    prefix_.clear();
+    filled("output_norm.weight", shape_.width, 1);
+    if (!shape_.tied) matrix("output", {shape_.vocabulary, shape_.width}, mix_.output);
+    return std::move(model_);
   }
-  norm("output_norm");
-  if (!shape.tied) matrix("output", shape.vocabulary, shape.width, mix.output);
-  return model;
-}
+
+ private:
+  static constexpr uint32_t kDeltaHeads = 16, kDeltaSize = 128, kTaps = 4;
+
+  bool is_hybrid() const { return shape_.family == "qwen35"; }
+  void set(std::string_view key, MetadataValue value) {
+    model_.metadata.set(str("{}.{}", shape_.family, key), std::move(value));
+  }
+
+  void matrix(const std::string& name, const Shape& shape, Encoding encoding) {
+    model_.tensors.push_back(random_tensor(prefix_ + name + ".weight", shape, encoding,
+                                           1 / std::sqrt(static_cast<float>(shape.back())), model_.tensors.size()));
+  }
+
+  void filled(const std::string& name, size_t size, float value) {
+    model_.tensors.push_back(Tensor::of_floats(prefix_ + name, {size}, std::vector(size, value)));
+  }
+
+  void describe() {
+    model_.metadata.set("general.architecture", std::string(shape_.family));
+    model_.metadata.set("general.name", str("random {} {}", shape_.name, mix_.name));
+    for (const auto& [key, count] : {std::pair{"block_count", shape_.layers},
+                                     {"context_length", 131072},
+                                     {"embedding_length", shape_.width},
+                                     {"feed_forward_length", shape_.inner},
+                                     {"attention.head_count", shape_.heads},
+                                     {"attention.head_count_kv", shape_.key_heads},
+                                     {"attention.key_length", shape_.head_size},
+                                     {"attention.value_length", shape_.head_size}}) {
+      set(key, count);
+    }
+    set("attention.layer_norm_rms_epsilon", 1e-5F);
+    set("rope.freq_base", 500000.0F);
+    add_vocabulary(shape_.vocabulary, model_.metadata);
+    if (shape_.experts > 0) {
+      for (const auto& [key, count] : {std::pair{"expert_count", shape_.experts},
+                                       {"expert_used_count", 8},
+                                       {"expert_feed_forward_length", shape_.inner}})
+        set(key, count);
+    }
+    if (!is_hybrid()) return;
+    set("rope.dimension_sections", std::vector<int32_t>{11, 11, 10, 0});
+    for (const auto& [key, count] : {std::pair{"ssm.conv_kernel", kTaps},
+                                     {"ssm.state_size", kDeltaSize},
+                                     {"ssm.group_count", kDeltaHeads},
+                                     {"ssm.time_step_rank", kDeltaHeads},
+                                     {"ssm.inner_size", kDeltaHeads * kDeltaSize},
+                                     {"full_attention_interval", 4},
+                                     {"rope.dimension_count", 64}}) {
+      set(key, count);
+    }
+  }
+
+  void add_attention(Encoding sensitive) {
+    const size_t size = shape_.head_size;
+    matrix("attn_q", {shape_.heads * size * (is_hybrid() ? 2 : 1), shape_.width}, mix_.usual);
+    matrix("attn_k", {shape_.key_heads * size, shape_.width}, mix_.usual);
+    matrix("attn_v", {shape_.key_heads * size, shape_.width}, sensitive);
+    matrix("attn_output", {shape_.width, shape_.heads * size}, mix_.usual);
+    if (shape_.family == "llama") return;
+    filled("attn_q_norm.weight", size, 1);
+    filled("attn_k_norm.weight", size, 1);
+  }
+
+  void add_delta_rule(Encoding sensitive) {
+    constexpr size_t kInner = size_t{kDeltaHeads} * kDeltaSize;
+    matrix("attn_qkv", {3 * kInner, shape_.width}, sensitive);
+    matrix("attn_gate", {kInner, shape_.width}, mix_.usual);
+    matrix("ssm_alpha", {kDeltaHeads, shape_.width}, mix_.usual);
+    matrix("ssm_beta", {kDeltaHeads, shape_.width}, mix_.usual);
+    matrix("ssm_conv1d", {3 * kInner, kTaps}, f32);
+    filled("ssm_a", kDeltaHeads, -0.1F);
+    filled("ssm_dt.bias", kDeltaHeads, 0);
+    filled("ssm_norm.weight", kDeltaSize, 1);
+    matrix("ssm_out", {shape_.width, kInner}, mix_.usual);
+  }
+
+  void add_feed_forward(Encoding sensitive) {
+    filled(is_hybrid() ? "post_attention_norm.weight" : "ffn_norm.weight", shape_.width, 1);
+    if (shape_.experts > 0) matrix("ffn_gate_inp", {shape_.experts, shape_.width}, f32);
+    const auto add = [&](const std::string& name, size_t rows, size_t columns, Encoding encoding) {
+      shape_.experts > 0 ? matrix(name + "_exps", {shape_.experts, rows, columns}, encoding)
+                         : matrix(name, {rows, columns}, encoding);
+    };
+    add("ffn_gate", shape_.inner, shape_.width, mix_.usual);
+    add("ffn_up", shape_.inner, shape_.width, mix_.usual);
+    add("ffn_down", shape_.width, shape_.inner, sensitive);
+  }
+
+  const ModelShape& shape_;
+  const Mix& mix_;
+  Checkpoint model_;
+  std::string prefix_;
+};
 
 }  // namespace
 }  // namespace infer
@@ -128,7 +207,7 @@ int main(int count, char** arguments) {
   using namespace infer;
   try {
     if (count != 4) throw UsageError("give SHAPE TYPE OUT.gguf, such as: llama-3.2-1b Q4_K_M model.gguf");
-    write_gguf(random_model(named(kShapes, arguments[1]), named(kMixes, arguments[2])), arguments[3]);
+    write_gguf(RandomModel(named(kShapes, arguments[1]), named(kMixes, arguments[2])).make(), arguments[3]);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "error: %s\n", error.what());

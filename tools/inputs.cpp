@@ -119,7 +119,9 @@ void add_machine_flags(Flags& flags, EngineOptions& options) {
                      parse_value(flag, text, layers);
                      options.gpu_layers = layers < 0 ? std::nullopt : std::optional<size_t>(layers);
                    });
-  flags.add_reader("--cache-size SIZE", "The most memory for the cache, such as 4GB. Default: half of what is free",
+  flags.add("--cpu-moe,-cmoe", options.cpu_experts, "Keep the experts on the CPU, and put the rest on the GPU");
+  flags.add_reader("--cache-size SIZE",
+                   "The most for the cache, such as 4GB. Default: half of what is free, or a GPU's rest",
                    [&options](auto flag, const std::string& text) { options.cache_size = parse_size(flag, text); });
 }
 

@@ -30,13 +30,16 @@ struct EngineOptions {
 
   /// While one request is running, check several guessed tokens in each step. The result stays exactly the same.
   bool speculate = true;
-  /// Guesses come from earlier text, and from this smaller model with the same vocabulary.
+  /// Guesses come from earlier text, from the model's own draft layer, and from this smaller model with the same
+  /// vocabulary.
   std::optional<Model> draft_model;
 
   /// With a GPU, how many of the last layers run on it. Default: as many as fit.
   std::optional<size_t> gpu_layers;
   /// On a GPU, guessing changes the rounding, so there it needs this or a draft model too.
   bool speculate_on_gpu = false;
+  /// With a GPU, a mixture's experts stay on the CPU.
+  bool cpu_experts = false;
 };
 
 struct Request {

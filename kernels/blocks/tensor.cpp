@@ -38,4 +38,26 @@ Tensor Tensor::of_floats(std::string name, Shape shape, std::vector<float> value
   return {std::move(name), std::move(shape), Encoding::f32, {stored, reinterpret_cast<std::byte*>(stored->data())}};
 }
 
+Tensor Tensor::stacked(std::vector<Tensor> matrices) {
+  const auto items = std::make_shared<const std::vector<Tensor>>(std::move(matrices));
+  const Tensor& front = items->front();
+  Tensor stack{front.name, {items->size(), front.rows(), front.columns()}, front.encoding};
+  const auto is_apart = [](const Tensor& a, const Tensor& b) {
+    return !a.view || a.view.get() + a.bytes() != b.view.get();
+  };
+  if (front.view && std::ranges::adjacent_find(*items, is_apart) == items->end()) {
+    stack.view = {items, front.view.get()};
+    return stack;
+  }
+  stack.items = items;
+  stack.reader = [items, rows = front.rows()](size_t first, size_t count, std::byte* out) {
+    for (size_t row = first, some = 0; row < first + count; row += some) {
+      const Tensor& item = (*items)[row / rows];
+      some = std::min(rows - row % rows, first + count - row);
+      item.read_rows(row % rows, some, out + (row - first) * item.row_bytes());
+    }
+  };
+  return stack;
+}
+
 }  // namespace infer

@@ -24,6 +24,8 @@ struct Tensor {
   Encoding encoding = Encoding::f32;
   std::shared_ptr<const std::byte> view;  ///< all rows, if they lie ready in memory
   RowReader reader;                       ///< otherwise
+  /// With a reader, the items of the outermost axis, if they are tensors of their own.
+  std::shared_ptr<const std::vector<Tensor>> items;
 
   size_t columns() const { return shape.empty() ? 1 : shape.back(); }
   size_t rows() const;
@@ -40,6 +42,8 @@ struct Tensor {
   Tensor in_memory() const;
 
   static Tensor of_floats(std::string name, Shape shape, std::vector<float> values);
+  /// Matrices of one shape and encoding, along a new outermost axis. It is a view if they lie one after the other.
+  static Tensor stacked(std::vector<Tensor> matrices);
 };
 
 }  // namespace infer

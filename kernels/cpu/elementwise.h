@@ -7,18 +7,23 @@
 namespace infer::cpu {
 namespace {
 
-INFER_INLINE Floats sigmoid(Floats x) {
-  const Floats small = exp_of_negative(as<Floats>(as<Words>(x) | 0x80000000));
-  return (x < 0 ? small : splat(1.0F)) / (1 + small);
-}
+constexpr float kGateSlope = 1.702F;
+constexpr float kGateLimit = 7;
 
 INFER_INLINE Floats apply(Nonlinearity nonlinearity, Floats x) {
   switch (nonlinearity) {
     case Nonlinearity::none: break;
     case Nonlinearity::silu: return x * sigmoid(x);
     case Nonlinearity::gelu: return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));  // the tanh form
+    case Nonlinearity::sigmoid: return sigmoid(x);
+    case Nonlinearity::tanh: return tanh(x);
+    case Nonlinearity::clamped: x = smaller(splat(kGateLimit), x); return x * sigmoid(x * kGateSlope);
   }
   return x;
+}
+
+INFER_INLINE Floats as_factor(Nonlinearity nonlinearity, Floats x) {
+  return nonlinearity == Nonlinearity::clamped ? smaller(splat(kGateLimit), larger(splat(-kGateLimit), x)) + 1 : x;
 }
 
 inline void finish(const Epilogue& given) {
@@ -27,12 +32,26 @@ inline void finish(const Epilogue& given) {
     return bias != nullptr ? load<Floats>(totals + row) + load<Floats>(bias + row) : load<Floats>(totals + row);
   };
   for (size_t t = 0; t < e.tokens; ++t) {
+    const size_t start = (e.places != nullptr ? e.places[t] : t) * e.stride;
     for (size_t row = 0; row < e.rows; row += kLanes) {
       Floats value = apply(e.nonlinearity, biased(e.totals + t * kStripRows, e.bias, row));
-      if (e.factors != nullptr) value *= biased(e.factors + t * kStripRows, e.factor_bias, row);
-      if (e.residual != nullptr) value += load_some(e.residual + t * e.stride + row, e.rows - row);
-      store_some(e.output + t * e.stride + row, value, e.rows - row);
+      if (e.factors != nullptr)
+        value *= as_factor(e.nonlinearity, biased(e.factors + t * kStripRows, e.factor_bias, row));
+      if (e.weights != nullptr) value *= e.weights[t];
+      if (e.residual != nullptr) value += load_some(e.residual + start + row, e.rows - row);
+      store_some(e.output + start + row, value, e.rows - row);
     }
+  }
+}
+
+inline void combine(const Combination& given) {
+  const Combination c = given;
+  for (size_t i = 0; i < c.count; i += kLanes) {
+    const size_t left = c.count - i;
+    Floats value = apply(c.nonlinearity, c.is_one_input ? splat(*c.input) : load_some(c.input + i, left)) * c.scale;
+    if (c.factors != nullptr) value *= as_factor(c.nonlinearity, load_some(c.factors + i, left));
+    if (c.residual != nullptr) value += load_some(c.residual + i, left);
+    store_some(c.output + i, value, left);
   }
 }
 

@@ -4,6 +4,7 @@
 #include "kernels/cpu/attention.h"
 #include "kernels/cpu/elementwise.h"
 #include "kernels/cpu/product.h"
+#include "kernels/cpu/recurrent.h"
 
 namespace infer::cpu {
 
@@ -15,6 +16,9 @@ constinit const Kernels INFER_ISA_TABLE = {
     .scale = scale,
     .normalize = normalize,
     .rotate = rotate,
+    .combine = combine,
+    .convolve = convolve,
+    .delta_rule = delta_rule,
     .attention_q8 = kAttentionOver<int8_t>,
     .attention_f16 = kAttentionOver<Half>,
     .attention_f32 = kAttentionOver<float>,

@@ -25,9 +25,10 @@ struct ProductKernel {
   void (*multiply)(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals);
 };
 
-enum class Nonlinearity { none, silu, gelu };
+/// As the graph's Activation.
+enum class Nonlinearity { none, silu, gelu, sigmoid, tanh, clamped };
 
-/// output = f(totals + bias) * (factors + factor_bias) + residual, where each term but `totals` may be null.
+/// output = f(totals + bias) * (factors + factor_bias) * weight + residual, where each term but `totals` may be null.
 struct Epilogue {
   const float* totals;  ///< [token][kStripRows], as `factors`
   const float* bias;    ///< [kStripRows], as `factor_bias`
@@ -39,6 +40,51 @@ struct Epilogue {
   size_t stride;
   size_t rows;  ///< how many of the strip's rows to keep
   size_t tokens;
+  const uint32_t* places = nullptr;  ///< by token, its row in `residual` and `output`, if that is not its own number
+  const float* weights = nullptr;    ///< by token
+};
+
+/// output = f(input) * scale * factors + residual, where the last two may be null.
+struct Combination {
+  const float* input;
+  bool is_one_input;
+  Nonlinearity nonlinearity;
+  float scale;
+  const float* factors;
+  const float* residual;
+  float* output;
+  size_t count;
+};
+
+/// Some features of one token: output = f(the sum of inputs * taps + bias). The bias may be null.
+struct Taps {
+  const float* const* inputs;  ///< [length]
+  const float* taps;           ///< [length][stride]
+  size_t length;
+  size_t stride;
+  const float* bias;
+  Nonlinearity nonlinearity;
+  float* output;
+  size_t count;
+};
+
+/// The delta rule's state is cut into bands of this many value features.
+constexpr size_t kDeltaBand = 32;
+
+/// Consecutive tokens for one band of one head.
+struct DeltaRun {
+  const float* from;  ///< [key_size][kDeltaBand], as `to`, which may be the same
+  float* to;
+  size_t key_size;
+  size_t tokens;
+  const float* queries;  ///< [tokens][key_stride], as `keys`
+  const float* keys;
+  size_t key_stride;
+  const float* values;  ///< [tokens][value_stride], as `output`
+  float* output;
+  size_t value_stride;
+  size_t features;     ///< of the band, that exist
+  const float* gates;  ///< for each token, what the state fades by and the strength
 };
 
 constexpr size_t kPagePositions = 64;
@@ -65,6 +111,7 @@ struct AttentionChunk {
   const float* queries;    ///< [rows][head_size], scaled
   const Visible* visible;  ///< [rows], within the chunk; neither bound decreases from row to row
   float* softmaxes;        ///< out: [rows][kSoftmaxHeader + head_size]
+  float softcap = 0;
 };
 
 /// Attention over a cache of one element type.
@@ -90,6 +137,9 @@ struct Kernels {
   /// (i, i + pairs).
   void (*rotate)(const float* input, size_t pairs, bool neighbours, const float* cosines, const float* sines,
                  float* output);
+  void (*combine)(const Combination& combination);
+  void (*convolve)(const Taps& taps);
+  void (*delta_rule)(const DeltaRun& run);
   AttentionKernel attention_q8, attention_f16, attention_f32;
   /// Extends the softmax `whole` by the positions of `part`.
   void (*merge_softmax)(const float* part, size_t head_size, float* whole);

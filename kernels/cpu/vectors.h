@@ -84,6 +84,16 @@ INFER_INLINE Floats exp_of_negative(Floats x) {
   return x < -87.0F ? Floats{} : series * as<Floats>((as<Words>(n) + 127) << 23);
 }
 
+INFER_INLINE Floats sigmoid(Floats x) {
+  const Floats small = exp_of_negative(as<Floats>(as<Words>(x) | 0x80000000));
+  return (x < 0 ? small : splat(1.0F)) / (1 + small);
+}
+
+INFER_INLINE Floats tanh(Floats x) {
+  const Floats small = exp_of_negative(as<Floats>(as<Words>(x + x) | 0x80000000));
+  return (x < 0 ? small - 1 : 1 - small) / (1 + small);
+}
+
 /// Calls `work` with a count from 1 to Most as a template argument.
 template <size_t Most>
 INFER_INLINE void with_count(size_t count, auto work) {

@@ -27,7 +27,8 @@ endfunction()
 
 if(GLSLC)
   add_custom_target(metal_sources)
-  foreach(name attend copy embed gather merge prepare repack shortlist store stream tile)
+  foreach(name attend blend choose combine convolve copy delta embed experts gather merge pick prepare repack shortlist
+               store stream tile)
     add_shader(${name} ${name})
     if(SPIRV_CROSS)
       add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv
@@ -38,6 +39,7 @@ if(GLSLC)
       endif()
     endif()
   endforeach()
+  add_shader(experts_dot experts -DINTEGER_DOT)
   add_shader(stream_dot stream -DINTEGER_DOT)
   add_shader(tile_dot tile -DINTEGER_DOT)
   file(CONFIGURE OUTPUT probe.comp CONTENT "#version 450\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")

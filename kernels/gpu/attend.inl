@@ -34,7 +34,8 @@ FN vec4 scores_at(Span span, uint first_row, uint position) {
     }
   }
   UNROLL for (uint r = 0; r < kAttendRows; ++r) {
-    scores[r] = sees(position_of(span, first_row + r), position) ? scores[r] * p.scale : kLowest;
+    const float score = p.softcap == 0.0f ? scores[r] * p.scale : p.softcap * squashed(scores[r] * p.scale / p.softcap);
+    scores[r] = sees(position_of(span, first_row + r), position) ? score : kLowest;
   }
   return scores;
 }

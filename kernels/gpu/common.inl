@@ -130,6 +130,19 @@ FN float activated(uint activation, float x) {
   return x / (1.0f + exp(min(-argument, 80.0f)));
 }
 
+FN float sigmoid(float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
+FN float squashed(float x) { return 2.0f * sigmoid(2.0f * x) - 1.0f; }  // tanh
+
+/// With any activation, times a factor if there is one.
+FN float gated(uint activation, float x, Address factors, uint at) {
+  const float factor = factors == 0 ? 1.0f : FLOATS(factors)[at];
+  if (activation == kSigmoid) return sigmoid(x) * factor;
+  if (activation == kTanh) return squashed(x) * factor;
+  if (activation != kClamped) return activated(activation, x) * factor;
+  const float gate = x > 7.0f ? 7.0f : x;
+  return gate * sigmoid(1.702f * gate) * (factors == 0 ? 1.0f : max(-7.0f, min(factor, 7.0f)) + 1.0f);
+}
+
 FN float with_bias(Projection projection, uint row, float product) {
   return product * projection.scale + (projection.bias == 0 ? 0.0f : FLOATS(projection.bias)[row]);
 }

@@ -14,7 +14,7 @@ FN void main() {
         const uint column = group * kGroup + 8 * o + i;
         if (column >= columns) break;
         const uint at = WORKGROUP.x * columns + column;
-        FLOATS(p.outputs)[at] = element(v, i) + (p.residual == 0 ? 0.0f : FLOATS(p.residual)[at]);
+        FLOATS(p.outputs)[at] = element(v, i) * p.scale + (p.residual == 0 ? 0.0f : FLOATS(p.residual)[at]);
       }
     }
   }

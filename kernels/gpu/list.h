@@ -12,6 +12,8 @@
 /// X(name, A, B)
 #define INFER_PORTABLE_KERNELS(X)                                                                                    \
   X(copy, 0, 0) X(gather, 0, 0) X(shortlist, 0, 0) X(shortlist, 1, 0)                                                \
+  X(blend, 0, 0) X(choose, 0, 0) X(combine, 0, 0) X(convolve, 0, 0) X(delta, 0, 0) X(pick, 0, 0)                     \
+  INFER_GPU_ENCODINGS(X, experts, 0)                                                                                 \
   X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0) X(prepare, 3, 0)                                                \
   X(store, 0, 0) X(store, 1, 0) X(store, 2, 0)                                                                       \
   X(attend, 0, 0) X(attend, 1, 0) X(attend, 2, 0)                                                                    \

@@ -7,11 +7,12 @@ FN void main() {
   const uint size = p.heads.padded_size;
   const uint pitch = size + kPartialExtras;
   const uint first = head * p.splits * pitch;
-  float peak = kLowest;
+  const float sink = p.sinks == 0 ? kLowest : FLOATS(p.sinks)[WORKGROUP.x];
+  float peak = sink;
   for (uint split = 0; split < p.splits; ++split) peak = max(peak, FLOATS(p.partials)[first + split * pitch + size]);
   for (uint i = THREAD; i < size; i += THREADS) {
     float sum = 0.0f;
-    float total = 0.0f;
+    float total = exp(sink - peak);
     for (uint at = first; at < first + p.splits * pitch; at += pitch) {
       const float weight = exp(FLOATS(p.partials)[at + size] - peak);
       sum += weight * FLOATS(p.partials)[at + i];

@@ -52,7 +52,7 @@ RECORD Weights {
   uint block_words;
 };
 
-CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2;
+CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kSigmoid = 3, kTanh = 4, kClamped = 5;  // as the graph's
 
 /// output = activation(product * scale + bias) * factor + residual. A zero address leaves its term out.
 RECORD Projection {
@@ -124,12 +124,121 @@ RECORD Repack {
   uint first_row;  ///< even
 };
 
-/// output[t] = table[entries[t]] + residual[t]
+/// output[t] = table[entries[t]] * scale + residual[t]
 RECORD Lookup {
   Weights table;
   Address entries;
   Address residual;
   Address outputs;
+  float scale;
+};
+
+/// As the graph's Elementwise. A zero address leaves its term out.
+RECORD Combine {
+  Address inputs;
+  Address factors;
+  Address residual;
+  Address outputs;
+  uint input_columns;
+  uint columns;
+  uint activation;
+  float scale;
+};
+
+/// As the graph's SelectColumns.
+RECORD Pick {
+  Address left;
+  Address right;
+  Address columns;
+  Address outputs;
+  uint left_columns;
+  uint right_columns;
+  uint count;
+};
+
+CONSTANT uint kMostExperts = kStreamThreads * 2;
+
+/// As the graph's Route.
+RECORD Choose {
+  Address logits;
+  Address bias;
+  Address outputs;
+  uint experts;
+  uint count;
+  uint is_sigmoid;
+  uint normalizes;
+  uint groups;
+  uint open_groups;
+  float scale;
+};
+
+/// One stack of an ExpertMatmul, with a row of results for each slot of each token. A zero address leaves its term out.
+RECORD Experts {
+  Weights weights;  ///< all experts, one after the other
+  Address bias;
+  Address scales;  ///< by expert
+  Address routes;
+  Address inputs;  ///< prepared
+  Address factors;
+  Address outputs;
+  uint rows;  ///< of an expert
+  uint slots;
+  uint tokens;
+  uint shares_input;
+  uint activation;
+  uint is_grouped;  ///< a workgroup takes an expert with all its tokens, or else one slot of one token
+};
+
+/// Rows of a workgroup, and tokens that it searches for its expert at once.
+CONSTANT uint kExpertRows = 16, kExpertThreads = 128;
+
+/// Sums the slots' results by their weights.
+RECORD Blend {
+  Address results;
+  Address routes;
+  Address residual;
+  Address outputs;
+  uint columns;
+  uint slots;
+};
+
+/// The sequences of a step, for an op with a state.
+RECORD Recurrence {
+  Address segments;  ///< first token and count
+  Address starts;    ///< by segment, the state that it starts from, or zero
+  Address saves;     ///< by token, where the state after it goes, or zero
+  uint offset;       ///< of this op's part of a state
+};
+
+CONSTANT uint kMostTaps = 8;
+
+RECORD Convolve {
+  Recurrence recurrence;
+  Address inputs;
+  Address taps;
+  Address bias;
+  Address outputs;
+  uint columns;
+  uint tap_count;
+  uint activation;
+};
+
+/// Four threads hold a value feature's column of the state in their registers.
+CONSTANT uint kLargestDeltaKey = 128, kDeltaFeatures = 32;
+
+RECORD Delta {
+  Recurrence recurrence;
+  Address queries;
+  Address keys;
+  Address values;
+  Address decays;
+  Address strengths;
+  Address rates;
+  Address outputs;
+  uint key_heads;
+  uint key_size;
+  uint heads;
+  uint value_size;
 };
 
 CONSTANT uint kPagePositions = 64;
@@ -182,7 +291,9 @@ RECORD Attend {
   Address spans;     ///< first token and count
   Address partials;  ///< by token, head and split
   Address outputs;
+  Address sinks;
   float scale;
+  float softcap;
   uint window;
   uint splits;
   uint workgroups_per_span;

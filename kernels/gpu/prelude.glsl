@@ -77,4 +77,12 @@ uint look_up(uvec4 table, uint numbers) {
   return found;
 }
 
+/// GLSL leaves the rounding open, and some drivers cut off the last bits.
+uint pack_nearest_halves(vec2 v) {
+  const uvec2 bits = floatBitsToUint(v);
+  const vec2 rounded = uintBitsToFloat(bits + 0xfffu + (bits >> 13 & 1u) & ~0x1fffu);
+  return packHalf2x16(mix(v, rounded, greaterThan(abs(v), vec2(1.0 / 16384))));  // not NaN, and not subnormal
+}
+#define packHalf2x16 pack_nearest_halves
+
 #include "common.inl"

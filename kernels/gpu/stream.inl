@@ -96,9 +96,11 @@ FN void finish(uint which, uint pair, Sums sums, float norm) {
     const float upper = team_sum(sums.of[t].x) * norm;
     const float lower = team_sum(sums.of[t].y) * norm;
     const uint row = p.is_gated != 0 ? pair : 2 * pair + lane;
-    if (lane >= (p.is_gated != 0 ? 1 : 2) || row >= p.projections[which].weights.rows) continue;
-    const float factor = p.is_gated != 0 ? with_bias(p.projections[1], row, lower) : 1.0f;
-    write_product(p.projections[which], token_at(t), row, lane == 0 ? upper : lower, factor);
+    // After a `continue`, the lanes need not meet again for the next shuffle.
+    if (lane < (p.is_gated != 0 ? 1 : 2) && row < p.projections[which].weights.rows) {
+      const float factor = p.is_gated != 0 ? with_bias(p.projections[1], row, lower) : 1.0f;
+      write_product(p.projections[which], token_at(t), row, lane == 0 ? upper : lower, factor);
+    }
   }
 }
 

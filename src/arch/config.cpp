@@ -16,6 +16,18 @@ const Json* Config::find(std::string_view key, bool (*is_right)(const Json&), st
   return &*found;
 }
 
+Config Config::assuming(std::string_view defaults) const {
+  Json merged = parse_json(defaults, "the defaults");
+  merged.update(*object_);
+  return {path_, std::make_shared<Json>(std::move(merged))};
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> all;
+  for (const auto& entry : object_->items()) all.push_back(entry.key());
+  return all;
+}
+
 bool Config::mentions(std::string_view key) const { return object_->contains(std::string(key)); }
 
 std::optional<Config> Config::section(std::string_view key) const {
@@ -50,6 +62,14 @@ std::optional<double> Config::number(std::string_view key) const {
   return value != nullptr ? std::optional(value->get<double>()) : std::nullopt;
 }
 
+std::vector<float> Config::numbers(std::string_view key) const {
+  const auto is_list = [](const Json& json) {
+    return json.is_array() && std::all_of(json.begin(), json.end(), [](const Json& item) { return item.is_number(); });
+  };
+  const Json* value = find(key, is_list, "a list of numbers");
+  return value != nullptr ? value->get<std::vector<float>>() : std::vector<float>();
+}
+
 std::optional<uint32_t> Config::optional_count(std::string_view key) const {
   const std::optional<double> value = number(key);
   if (!value) return std::nullopt;
@@ -59,9 +79,10 @@ std::optional<uint32_t> Config::optional_count(std::string_view key) const {
   return static_cast<uint32_t>(*value);
 }
 
-Error Config::unsupported(std::string_view key) const {
+Error Config::unsupported(std::string_view key, std::string_view supported) const {
   const std::string value = dump_json(object_->value(std::string(key), Json()));
-  return Error("{}: {} = {} is not supported", path_, key, value.size() <= 60 ? printable(value) : "{...}");
+  return Error("{}: {} = {} is not supported{}{}", path_, key, value.size() <= 60 ? printable(value) : "{...}",
+               supported.empty() ? "" : "; supported: ", supported);
 }
 
 }  // namespace infer

@@ -18,6 +18,10 @@ class Config {
  public:
   explicit Config(const std::string& path);
 
+  /// With those keys of a JSON object that it does not mention.
+  Config assuming(std::string_view defaults) const;
+
+  std::vector<std::string> keys() const;
   /// Even if it is null.
   bool mentions(std::string_view key) const;
   std::optional<Config> section(std::string_view key) const;
@@ -25,13 +29,15 @@ class Config {
   std::vector<std::string> texts(std::string_view key) const;
   std::optional<bool> flag(std::string_view key) const;
   std::optional<double> number(std::string_view key) const;
+  std::vector<float> numbers(std::string_view key) const;
   std::optional<uint32_t> optional_count(std::string_view key) const;
 
   uint32_t count(std::string_view key) const { return required(optional_count(key), key); }
+  uint32_t count_or_zero(std::string_view key) const { return number(key).value_or(0) == 0 ? 0 : count(key); }
   double required_number(std::string_view key) const { return required(number(key), key); }
 
   /// For an option that would change the arithmetic.
-  Error unsupported(std::string_view key) const;
+  Error unsupported(std::string_view key, std::string_view supported = "") const;
 
  private:
   Config(std::string path, std::shared_ptr<const Json> object) : path_(std::move(path)), object_(std::move(object)) {}

@@ -18,6 +18,8 @@ struct Family {
   void (*import)(Importer& importer);
   /// Adds the forward pass, and returns the logits.
   Value (*build)(Network& network);
+  /// The model_type of each multimodal checkpoint whose text_config is this family's.
+  std::vector<std::string_view> multimodal_types;
 };
 
 const std::vector<Family>& families();

@@ -10,10 +10,11 @@ namespace {
 void import_gpt2(Importer& importer) {
   const Config& config = importer.config();
   const std::string activation = config.text("activation_function").value_or("gelu_new");
-  if (activation != "gelu_new" && activation != "gelu_pytorch_tanh") throw config.unsupported("activation_function");
-  if (config.flag("scale_attn_weights") == false) throw config.unsupported("scale_attn_weights");
+  if (activation != "gelu_new" && activation != "gelu_pytorch_tanh")
+    throw config.unsupported("activation_function", "gelu_new, gelu_pytorch_tanh");
+  if (config.flag("scale_attn_weights") == false) throw config.unsupported("scale_attn_weights", "true");
   if (config.flag("scale_attn_by_inverse_layer_idx") == true)
-    throw config.unsupported("scale_attn_by_inverse_layer_idx");
+    throw config.unsupported("scale_attn_by_inverse_layer_idx", "false");
 
   importer.set_layers(config.count("n_layer"));
   importer.set("context_length", config.count("n_positions"));
@@ -22,7 +23,7 @@ void import_gpt2(Importer& importer) {
   importer.set("attention.head_count", config.count("n_head"));
   importer.set("attention.layer_norm_epsilon", static_cast<float>(config.number("layer_norm_epsilon").value_or(1e-5)));
 
-  importer.drop_prefix("transformer.");
+  importer.replace_prefix("transformer.");
   importer.take("wte", "token_embd");
   importer.take("wpe", "position_embd");
   importer.take("h.#.ln_1", "blk.#.attn_norm");

@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "arch/family.h"
-#include "arch/rotary.h"
 #include "base/log.h"
 #include "formats/safetensors.h"
 
@@ -22,10 +21,31 @@ const Family& family_of(const Config& config, const std::string& folder) {
   std::vector<std::string_view> known;
   for (const Family& family : families()) {
     if (std::ranges::count(family.model_types, type) != 0) return family;
-    known.insert(known.end(), family.model_types.begin(), family.model_types.end());
+    for (const auto* types : {&family.model_types, &family.multimodal_types})
+      known.insert(known.end(), types->begin(), types->end());
   }
   throw Error("{} has the model_type {}, which is not supported; these are: {}", folder, quote(type),
               join(known, ", "));
+}
+
+/// Nothing unless it is a multimodal checkpoint of a known kind.
+std::optional<Config> text_config_of(const Config& config) {
+  const std::string type = config.text("model_type").value_or("");
+  const auto wraps = [&](const Family& family) { return std::ranges::count(family.multimodal_types, type) != 0; };
+  const auto family = std::ranges::find_if(families(), wraps);
+  if (family == families().end()) return std::nullopt;
+  const std::optional<Config> text = config.section("text_config");
+  if (!text) throw Error("config.json has the model_type {}, but no text_config", quote(type));
+  return text->assuming(str(R"({{"model_type": "{}", "tie_word_embeddings": {}}})", family->model_types.front(),
+                            config.flag("tie_word_embeddings").value_or(true)));
+}
+
+void keep_text_model(Importer& importer) {
+  for (const char* part :
+       {"visual.", "vision_tower.", "multi_modal_projector.", "embed_vision.", "audio_tower.", "embed_audio."})
+    importer.ignore_all(part);
+  importer.replace_prefix("language_model.");
+  importer.replace_prefix("model.");
 }
 
 void import_sampling(const std::string& folder, Metadata& metadata) {
@@ -60,10 +80,12 @@ Checkpoint import_folder(const std::string& folder) {
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
   const Config config(folder + "/config.json");
-  const Family& family = family_of(config, folder);
-  for (const char* key : {"quantization_config", "quantization"}) {
-    if (config.section(key)) throw config.unsupported(key);
-  }
+  const std::optional<Config> text = text_config_of(config);
+  const Family& family = family_of(text.value_or(config), folder);
+  if (config.section("quantization")) throw config.unsupported("quantization");
+  // MXFP4 tensors have names of their own, which only a family that knows them takes.
+  if (const auto packing = config.section("quantization_config"); packing && packing->text("quant_method") != "mxfp4")
+    throw config.unsupported("quantization_config");
   Checkpoint source = read_safetensors(folder);
   source.metadata.set("general.architecture", std::string(family.name));
   source.metadata.set("general.type", std::string("model"));
@@ -74,7 +96,9 @@ Checkpoint import_folder(const std::string& folder) {
     log::warning("{}; its sampling settings may not be followed", error.what());
   }
 
-  Importer importer(config, family.name, std::move(source));
+  Importer importer(text.value_or(config), family.name, std::move(source));
+  importer.replace_prefix("model.");
+  if (text) keep_text_model(importer);
   family.import(importer);
   return std::move(importer).finish();
 }
@@ -87,6 +111,10 @@ Importer::Importer(Config config, std::string_view architecture, Checkpoint sour
 
 void Importer::set(std::string_view key, MetadataValue value) {
   result_.metadata.set(str("{}.{}", architecture_, key), std::move(value));
+}
+
+void Importer::copy_number(std::string_view theirs, std::string_view key) {
+  if (const std::optional<double> value = config_.number(theirs)) set(key, static_cast<float>(*value));
 }
 
 void Importer::set_layers(uint32_t count) {
@@ -103,19 +131,30 @@ void Importer::for_each_layer(std::string_view pattern,
 
 void Importer::take(std::string_view module, std::string_view gguf_name, const Transform& weight,
                     const Transform& bias) {
-  for_each_layer(module, [&](const std::string& number) {
-    for (const auto& [part, transform] : {std::pair{".weight", &weight}, {".bias", &bias}}) {
-      const auto entry = waiting_.extract(numbered(module, number) + part);
-      if (entry.empty()) continue;
-      const Tensor& source = entry.mapped();
-      if (!info(source.encoding).is_float() || source.weights() == 0) {
-        throw Error("tensor {} is empty or not of floats; only F32, F16 and BF16 weights are read", quote(source.name));
-      }
-      Tensor tensor = *transform ? (*transform)(source) : source;
-      tensor.name = numbered(gguf_name, number) + part;
-      add(std::move(tensor));
-    }
+  take_tensor(str("{}.weight", module), str("{}.weight", gguf_name), weight);
+  take_tensor(str("{}.bias", module), str("{}.bias", gguf_name), bias);
+}
+
+void Importer::take_tensor(std::string_view name, std::string_view gguf_name, const Transform& transform) {
+  for_each_layer(name, [&](const std::string& number) {
+    if (!has(numbered(name, number))) return;
+    const Tensor source = extract(numbered(name, number));
+    add(numbered(gguf_name, number), transform ? transform(source) : source);
   });
+}
+
+Tensor Importer::extract(const std::string& name, bool is_floats) {
+  require(name);
+  Tensor tensor = std::move(waiting_.extract(name).mapped());
+  if ((is_floats && !info(tensor.encoding).is_float()) || tensor.weights() == 0)
+    throw Error("tensor {} is empty or not of floats; only F32, F16 and BF16 weights are read", quote(tensor.name));
+  return tensor;
+}
+
+void Importer::change(std::string_view suffix, const Transform& transform) {
+  for (Tensor& tensor : result_.tensors) {
+    if (tensor.name.ends_with(suffix)) tensor = transform(tensor);
+  }
 }
 
 void Importer::take_head(bool tied_by_default) {
@@ -138,10 +177,19 @@ void Importer::ignore(std::string_view tensor) {
 
 void Importer::add(Tensor tensor) { result_.tensors.push_back(std::move(tensor)); }
 
-void Importer::drop_prefix(std::string_view prefix) {
+void Importer::add(std::string gguf_name, Tensor tensor) {
+  tensor.name = std::move(gguf_name);
+  add(std::move(tensor));
+}
+
+void Importer::ignore_all(std::string_view prefix) {
+  std::erase_if(waiting_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
+void Importer::replace_prefix(std::string_view prefix, std::string_view replacement) {
   std::map<std::string, Tensor> renamed;
   for (const auto& [name, tensor] : waiting_) {
-    const std::string shorter = name.substr(name.starts_with(prefix) ? prefix.size() : 0);
+    const std::string shorter = name.starts_with(prefix) ? std::string(replacement) + name.substr(prefix.size()) : name;
     if (!renamed.emplace(shorter, tensor).second) throw Error("the model has two of {}", quote(shorter));
   }
   waiting_ = std::move(renamed);
@@ -153,54 +201,6 @@ Checkpoint Importer::finish() && {
                 quote(waiting_.begin()->second.name), architecture_);
   }
   return std::move(result_);
-}
-
-void import_llama_like(Importer& importer, const std::function<Tensor(const Tensor&, size_t heads)>& attention) {
-  const Config& config = importer.config();
-  if (const auto name = config.text("hidden_act").value_or("silu"); name != "silu" && name != "swish") {
-    throw config.unsupported("hidden_act");
-  }
-  if (config.flag("use_sliding_window") == true &&
-      config.number("max_window_layers").value_or(0) < config.count("num_hidden_layers")) {
-    throw config.unsupported("use_sliding_window");
-  }
-  for (const std::string& kind : config.texts("layer_types")) {
-    if (kind != "full_attention") throw config.unsupported("layer_types");
-  }
-  const uint32_t heads = config.count("num_attention_heads");
-  const uint32_t key_heads = config.optional_count("num_key_value_heads").value_or(heads);
-  const uint32_t head_size = config.optional_count("head_dim").value_or(config.count("hidden_size") / heads);
-
-  importer.set_layers(config.count("num_hidden_layers"));
-  importer.set("context_length", config.count("max_position_embeddings"));
-  importer.set("embedding_length", config.count("hidden_size"));
-  importer.set("feed_forward_length", config.count("intermediate_size"));
-  importer.set("attention.head_count", heads);
-  importer.set("attention.head_count_kv", key_heads);
-  importer.set("attention.key_length", head_size);
-  importer.set("attention.value_length", head_size);
-  importer.set("attention.layer_norm_rms_epsilon", static_cast<float>(config.number("rms_norm_eps").value_or(1e-6)));
-  import_rotation(importer, head_size);
-
-  const auto for_heads = [&](size_t count) -> Importer::Transform {
-    return [&attention, count](const Tensor& tensor) { return attention ? attention(tensor, count) : tensor; };
-  };
-  importer.drop_prefix("model.");
-  if (config.flag("attention_bias") == true) importer.require("layers.#.self_attn.q_proj.bias");
-  if (config.flag("mlp_bias") == true) importer.require("layers.#.mlp.up_proj.bias");
-  importer.take("embed_tokens", "token_embd");
-  importer.take("layers.#.input_layernorm", "blk.#.attn_norm");
-  importer.take("layers.#.self_attn.q_proj", "blk.#.attn_q", for_heads(heads), for_heads(heads));
-  importer.take("layers.#.self_attn.k_proj", "blk.#.attn_k", for_heads(key_heads), for_heads(key_heads));
-  importer.take("layers.#.self_attn.v_proj", "blk.#.attn_v");
-  importer.take("layers.#.self_attn.o_proj", "blk.#.attn_output");
-  importer.ignore("layers.#.self_attn.rotary_emb.inv_freq");
-  importer.take("layers.#.post_attention_layernorm", "blk.#.ffn_norm");
-  importer.take("layers.#.mlp.gate_proj", "blk.#.ffn_gate");
-  importer.take("layers.#.mlp.up_proj", "blk.#.ffn_up");
-  importer.take("layers.#.mlp.down_proj", "blk.#.ffn_down");
-  importer.take("norm", "output_norm");
-  importer.take_head(false);
 }
 
 }  // namespace infer

@@ -23,20 +23,35 @@ class Importer {
 
   const Config& config() const { return config_; }
 
+  /// For the keys that config.json leaves to the defaults of transformers, as a JSON object.
+  void assume(std::string_view defaults) { config_ = config_.assuming(defaults); }
+
   /// Sets one of the family's keys. Counts are uint32_t and other numbers float, as llama.cpp requires.
   void set(std::string_view key, MetadataValue value);
+  /// The same, from a key of config.json. A number that is absent is left out.
+  void copy_count(std::string_view theirs, std::string_view key) { set(key, config_.count(theirs)); }
+  void copy_number(std::string_view theirs, std::string_view key);
   void set_layers(uint32_t count);
+  uint32_t layers() const { return layers_; }
 
   /// Takes the module's weight and bias, where it has them.
   void take(std::string_view module, std::string_view gguf_name, const Transform& weight = {},
             const Transform& bias = {});
+  /// The same for a tensor's whole name.
+  void take_tensor(std::string_view name, std::string_view gguf_name, const Transform& transform = {});
+  /// For what is made of several tensors, or becomes several. Throws if it is absent.
+  Tensor extract(const std::string& name, bool is_floats = true);
+  bool has(const std::string& name) const { return waiting_.contains(name); }
+  /// Changes the tensors that were taken, whose new name ends in `suffix`.
+  void change(std::string_view suffix, const Transform& transform);
   /// The output matrix, which a model with tied embeddings need not have.
   void take_head(bool tied_by_default);
   void require(std::string_view tensor) const;
   void ignore(std::string_view tensor);
+  void ignore_all(std::string_view prefix);
   void add(Tensor tensor);
-  /// For models that are saved with or without it.
-  void drop_prefix(std::string_view prefix);
+  void add(std::string gguf_name, Tensor tensor);
+  void replace_prefix(std::string_view prefix, std::string_view replacement = "");
 
   /// Throws if a tensor was neither taken nor ignored.
   Checkpoint finish() &&;
@@ -50,9 +65,5 @@ class Importer {
   Checkpoint result_;
   uint32_t layers_ = 0;
 };
-
-/// The sizes, rotary positions and tensor names that Llama and its descendants share. `attention` transforms the query
-/// and key projections, given their number of heads.
-void import_llama_like(Importer& importer, const std::function<Tensor(const Tensor&, size_t heads)>& attention = {});
 
 }  // namespace infer

@@ -1,19 +1,26 @@
-// Llama 2 and 3, Mistral and SmolLM.
+// Llama 2 and 3, Mistral, Mixtral and SmolLM.
+#include "arch/experts.h"
 #include "arch/family.h"
-#include "arch/importer.h"
-#include "arch/network.h"
-#include "arch/rotary.h"
+#include "arch/llama_like.h"
 #include "formats/transforms.h"
 
 namespace infer {
 namespace {
 
 void import_llama(Importer& importer) {
+  const std::string type = *importer.config().text("model_type");
+  if (type == "mistral") importer.assume(R"({"sliding_window": 4096})");
+  if (type == "mixtral")
+    importer.assume(R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5, "num_local_experts": 8, "num_experts_per_tok": 2})");
   import_llama_like(importer, interleave_halves);  // in GGUF, this family's rotary pairs are neighbours
-  const Config& config = importer.config();
-  if (config.text("model_type") != "mistral") return;
-  const auto window = config.mentions("sliding_window") ? config.optional_count("sliding_window") : 4096;
-  if (window && *window < config.count("max_position_embeddings")) importer.set("attention.sliding_window", *window);
+  if (type != "llama") import_window(importer);
+  if (type != "mixtral") return;
+  importer.copy_count("num_experts_per_tok", "expert_used_count");
+  for (const char* module : {"block_sparse_moe", "mlp"}) {
+    importer.take(str("layers.#.{}.gate", module), "blk.#.ffn_gate_inp");
+    import_experts(importer, importer.config().count("num_local_experts"),
+                   {str("{}.experts", module), "w1", "w3", "w2"});
+  }
 }
 
 Value build_llama(Network& net) {
@@ -24,14 +31,14 @@ Value build_llama(Network& net) {
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads, window), x);
-    x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
+    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads, {window}), x);
+    x = add_feed_forward(net, net.rms_norm("ffn_norm", x), x);
   });
   return net.logits(net.rms_norm("output_norm", x));
 }
 
 }  // namespace
 
-Family llama_family() { return {"llama", {"llama", "mistral"}, import_llama, build_llama}; }
+Family llama_family() { return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama}; }
 
 }  // namespace infer

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "arch/family.h"
 #include "base/error.h"
@@ -20,44 +21,20 @@ ModelGraph build_graph(const Checkpoint& checkpoint) {
     known.push_back(family.name);
     if (family.name != name) continue;
     Network network(checkpoint, name);
+    if (network.metadata().flag(network.key("attention.causal")) == false)
+      throw Error("attention that is not causal is not supported");
     const Value logits = family.build(network);
     return std::move(network).finish(logits);
   }
   throw Error("the model family {} is not supported; these are: {}", quote(name), join(known, ", "));
 }
 
-Network::Network(const Checkpoint& checkpoint, std::string_view architecture)
-    : checkpoint_(checkpoint), architecture_(architecture) {
-  for (const Tensor& each : checkpoint.tensors) tensors_[each.name] = {&each};
-  if (number("expert_count", 0) > 0) throw Error("mixtures of experts are not supported");
-  if (metadata().flag(key("attention.causal")) == false) throw Error("attention that is not causal is not supported");
-}
-
-std::string Network::key(std::string_view name) const { return str("{}.{}", architecture_, name); }
-
-size_t Network::count(std::string_view name, std::optional<size_t> otherwise) const {
-  std::optional<int64_t> value;
-  if (metadata().is_array(key(name))) {
-    const std::vector<int64_t> by_layer = metadata().integers(key(name));
-    if (by_layer.empty() || std::ranges::min(by_layer) != std::ranges::max(by_layer)) {
-      throw Error("the model's {} differs from layer to layer, which is not supported", key(name));
-    }
-    value = by_layer.front();
-  } else {
-    value = metadata().integer(key(name));
+std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first, size_t count) {
+  std::vector<uint32_t> columns;
+  for (size_t start = first; start < width; start += stride) {
+    for (size_t i = 0; i < count; ++i) columns.push_back(start + i);
   }
-  if (value == 0 && otherwise) return *otherwise;  // how some converters write "not set"
-  if (!value && !otherwise) throw Error("the model lacks the key {}", key(name));
-  if (value && (*value < 1 || *value > INT32_MAX))
-    throw Error("the model's {} is {}, which cannot be", key(name), *value);
-  return value ? *value : *otherwise;
-}
-
-double Network::number(std::string_view name, std::optional<double> otherwise) const {
-  const std::optional<double> value = metadata().number(key(name));
-  if (!value && !otherwise) throw Error("the model lacks the key {}", key(name));
-  if (value && !(*value >= 0 && *value < 1e30)) throw Error("the model's {} is {}, which cannot be", key(name), *value);
-  return value ? *value : *otherwise;
+  return columns;
 }
 
 Heads Network::heads() const {
@@ -68,50 +45,35 @@ Heads Network::heads() const {
   return {queries, count("attention.head_count_kv", queries), size};
 }
 
-std::string Network::scoped(std::string_view name) const {
-  return layer_ ? str("blk.{}.{}", *layer_, name) : std::string(name);
-}
-
-const Tensor& Network::find(std::string_view name) {
-  const auto found = tensors_.find(scoped(name));
-  if (found == tensors_.end()) throw Error("the model lacks the tensor {}", scoped(name));
-  found->second.used = true;
-  return *found->second.tensor;
-}
-
-Tensor Network::tensor(std::string_view name, const Shape& shape) {
-  const Tensor& found = find(name);
-  if (found.shape != shape) {
-    throw Error("tensor {} is {}, but the model's sizes call for {}", found.name, join(found.shape, " x "),
-                join(shape, " x "));
+void Network::for_each_layer(const std::function<void()>& add_layer) {
+  for (layer_ = 0; *layer_ < layers(); ++*layer_) {
+    graph_.start_layer();
+    add_layer();
   }
-  if (info(found.encoding).decode == nullptr) {
-    throw Error("tensor {} has the encoding {}, which is not supported; get another quantization, such as Q4_K_M",
-                found.name, info(found.encoding).name);
-  }
-  return found;
+  layer_.reset();
+  graph_.start_layer();
 }
 
-std::vector<float> Network::optional_floats(std::string_view name, size_t size) {
-  return has(name) ? tensor(name, {size}).decode_all() : std::vector<float>();
+Value Network::rows_like(Value x, Value other) {
+  return graph_.shape(other).selected && !graph_.shape(x).selected ? graph_.add(SelectRows{x}) : x;
 }
 
-Linear Network::weights(std::string_view name, size_t outputs, Value input) {
-  // NVFP4 files have these two. The second is for engines that round their inputs to four bits.
-  const std::vector<float> scale = optional_floats(str("{}.scale", name), 1);
-  optional_floats(str("{}.input_scale", name), 1);
-  return {tensor(str("{}.weight", name), {outputs, graph_.width(input)}),
-          optional_floats(str("{}.bias", name), outputs), scale.empty() ? 1 : scale[0]};
+Value Network::wanted_rows(Value mixed) {
+  return layer() + (keeps_all_rows_ ? 0 : 1) >= layers() ? graph_.add(SelectRows{mixed}) : mixed;
 }
 
-Value Network::project(Value x, Matmul::Projection projection) {
-  return graph_.add(Matmul{x, {std::move(projection)}}).front();
+Value Network::add(Elementwise op) {
+  if (op.factor) op.input = rows_like(op.input, *op.factor);
+  if (op.factor) op.factor = rows_like(*op.factor, op.input);
+  if (op.residual) op.residual = rows_like(*op.residual, op.input);
+  return graph_.add(op);
 }
 
-size_t Network::vocabulary_size() { return find("token_embd.weight").rows(); }
-
-Value Network::embed_tokens() {
-  return graph_.add(Embed{tensor("token_embd.weight", {vocabulary_size(), count("embedding_length")})});
+Value Network::embed_tokens(double scale) {
+  const std::optional<size_t> within = std::exchange(layer_, std::nullopt);
+  const Tensor table = tensor("token_embd.weight", {vocabulary_size(), count("embedding_length")});
+  layer_ = within;
+  return graph_.add(Embed{.table = table, .scale = static_cast<float>(scale)});
 }
 
 Value Network::add_positions(Value x) {
@@ -128,6 +90,11 @@ Value Network::rms_norm(std::string_view name, Value x, std::optional<size_t> si
                          .name = scoped(name)});
 }
 
+Value Network::rms_norm(Value x, std::vector<float> gain, std::optional<double> epsilon) {
+  return graph_.add(Norm{
+      x, std::move(gain), {}, static_cast<float>(epsilon ? *epsilon : number("attention.layer_norm_rms_epsilon"))});
+}
+
 Value Network::layer_norm(std::string_view name, Value x) {
   return graph_.add(Norm{.input = x,
                          .gain = tensor(str("{}.weight", name), {graph_.width(x)}).decode_all(),
@@ -137,32 +104,35 @@ Value Network::layer_norm(std::string_view name, Value x) {
                          .name = scoped(name)});
 }
 
-Value Network::linear(std::string_view name, Value x, size_t outputs, Activation activation) {
-  return project(x, {.linear = weights(name, outputs, x), .activation = activation});
+std::vector<Value> Network::project(Value x, std::vector<Linear> matrices) {
+  Matmul op{x};
+  for (Linear& each : matrices) op.projections.push_back({std::move(each)});
+  return graph_.add(std::move(op));
 }
 
-Value Network::add_linear(std::string_view name, Value x, Value residual) {
-  if (graph_.shape(x).selected && !graph_.shape(residual).selected) residual = graph_.add(SelectRows{residual});
-  return project(x, {.linear = weights(name, graph_.width(residual), x), .residual = residual});
+Value Network::linear(std::string_view name, Value x, size_t outputs, Activation activation) {
+  return graph_.add(Matmul{x, {{matrix(name, outputs, width(x)), activation}}}).front();
+}
+
+Value Network::add_linear(std::string_view name, Value x, Value residual, double scale) {
+  const Linear weights = scaled(matrix(name, width(residual), width(x)), scale);
+  return graph_.add(Matmul{x, {{weights, Activation::none, rows_like(residual, x)}}}).front();
 }
 
 QueryKeyValue Network::project_heads(Value x, const Heads& heads) {
-  const size_t widths[] = {heads.queries * heads.size, heads.keys * heads.size, heads.keys * heads.size};
-  Matmul op{x};
-  if (has("attn_qkv.weight")) {
-    const Linear stacked = weights("attn_qkv", widths[0] + widths[1] + widths[2], x);
-    size_t first = 0;
-    for (const size_t width : widths) {
-      Linear part{.weight = slice_rows(stacked.weight, first, width), .scale = stacked.scale};
-      if (!stacked.bias.empty()) part.bias.assign(stacked.bias.data() + first, stacked.bias.data() + first + width);
-      op.projections.push_back({std::move(part)});
-      first += width;
-    }
-  } else {
-    for (size_t i = 0; i < 3; ++i) op.projections.push_back({weights(str("attn_{}", "qkv"[i]), widths[i], x)});
-  }
-  const std::vector<Value> outputs = graph_.add(std::move(op));
+  const size_t queries = heads.queries * heads.size;
+  const size_t keys = heads.keys * heads.size;
+  const std::vector<Value> outputs = project(
+      x, has("attn_qkv.weight") ? split_rows(matrix("attn_qkv", queries + 2 * keys, width(x)), {queries, keys, keys})
+                                : std::vector{matrix("attn_q", queries, width(x)), matrix("attn_k", keys, width(x)),
+                                              matrix("attn_v", keys, width(x))});
   return {outputs[0], outputs[1], outputs[2]};
+}
+
+QueryKeyValue Network::norm_heads(QueryKeyValue projected, const Heads& heads) {
+  projected.queries = rms_norm("attn_q_norm", projected.queries, heads.size);
+  projected.keys = rms_norm("attn_k_norm", projected.keys, heads.size);
+  return projected;
 }
 
 QueryKeyValue Network::rotate(QueryKeyValue projected, const Heads& heads,
@@ -172,31 +142,63 @@ QueryKeyValue Network::rotate(QueryKeyValue projected, const Heads& heads,
   return projected;
 }
 
-Value Network::attend(const QueryKeyValue& projected, const Heads& heads, size_t window) {
-  const auto scale = static_cast<float>(1 / std::sqrt(heads.size));
-  const Value attended =
-      graph_.add(Attention{projected.queries, projected.keys, projected.values, heads.size, scale, window});
-  return *layer_ + 1 == count("block_count") ? graph_.add(SelectRows{attended}) : attended;
+Value Network::attend(const QueryKeyValue& projected, const Heads& heads, AttentionOptions options) {
+  // A window that nothing falls out of would only make the cache harder to reuse.
+  const size_t window = options.window < count("context_length") ? options.window : 0;
+  return wanted_rows(graph_.add(Attention{projected.queries, projected.keys, projected.values, heads.size,
+                                          static_cast<float>(options.scale.value_or(1 / std::sqrt(heads.size))), window,
+                                          static_cast<float>(options.softcap), std::move(options.sinks)}));
+}
+
+Value Network::convolve(const Tensor& taps, Value x, Activation activation, std::vector<float> bias) {
+  return graph_.add(Convolution{x, transposed(taps).decode_all(), std::move(bias), activation});
 }
 
 Value Network::gated(Value x, Activation activation) {
-  const size_t width = count("feed_forward_length");
-  return graph_.add(GatedMatmul{x, weights("ffn_gate", width, x), weights("ffn_up", width, x), activation});
+  const size_t inner = count("feed_forward_length");
+  const bool is_fused = !has("ffn_gate.weight") && find("ffn_up.weight").rows() == 2 * inner;
+  const std::vector<Linear> both =
+      is_fused ? split_rows(matrix("ffn_up", 2 * inner, width(x)), {inner, inner})
+               : std::vector{matrix("ffn_gate", inner, width(x)), matrix("ffn_up", inner, width(x))};
+  return graph_.add(GatedMatmul{x, both[0], both[1], activation});
 }
 
-Value Network::logits(Value x) {
+Linear Network::head(Value x) {
   const size_t size = vocabulary_size();
-  if (has("output.weight")) return project(x, {weights("output", size, x)});
-  return project(x, {{tensor("token_embd.weight", {size, graph_.width(x)}), optional_floats("output.bias", size)}});
+  if (has("output.weight")) return matrix("output", size, width(x));
+  return {tensor("token_embd.weight", {size, width(x)}), optional_floats("output.bias", {size})};
+}
+
+Value Network::logits(Value x, double scale, double softcap) {
+  if (!graph_.shape(x).selected) x = graph_.add(SelectRows{x});
+  const Value plain = project(x, {scaled(head(x), softcap == 0 ? scale : scale / softcap)}).front();
+  return softcap == 0 ? plain : add(Elementwise{plain, Activation::tanh, static_cast<float>(softcap)});
+}
+
+bool Network::expect_draft_layer() {
+  return keeps_all_rows_ = layers() < count("block_count") && has(str("blk.{}.nextn.eh_proj.weight", layers()));
+}
+
+void Network::add_draft_layer(Value source, const std::function<Value(Value)>& add_layer) {
+  graph_.keep(source);
+  Graph model = std::exchange(graph_, {});
+  const Value given = graph_.add_given(model.width(source));
+  const size_t size = vocabulary_size();
+  layer_ = layers();
+  const Value hidden = add_layer(given);
+  const auto own_head = has("nextn.shared_head_head.weight")
+                            ? std::optional(matrix("nextn.shared_head_head", size, width(hidden)))
+                            : std::nullopt;
+  layer_.reset();
+  const Value guessed = project(hidden, {own_head ? *own_head : head(hidden)}).front();
+  for (const Value value : {hidden, guessed}) graph_.keep(value);
+  draft_layer_ = {source, std::exchange(graph_, std::move(model)), given, hidden, guessed};
 }
 
 ModelGraph Network::finish(Value logits) && {
-  for (const auto& [name, entry] : tensors_) {
-    if (entry.used) continue;
-    throw Error("tensor {} has no place in a {} model, which would run wrongly without it", quote(name), architecture_);
-  }
+  refuse_unused();
   graph_.keep(logits);
-  return {std::move(graph_), logits, count("context_length"), learned_positions_};
+  return {std::move(graph_), logits, count("context_length"), learned_positions_, std::move(draft_layer_)};
 }
 
 }  // namespace infer

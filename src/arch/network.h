@@ -1,22 +1,30 @@
 // Building a model's graph from its checkpoint, out of the layers that families share.
 #pragma once
 
-#include <map>
+#include <functional>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
-#include "formats/checkpoint.h"
+#include "arch/weights.h"
 #include "graph/graph.h"
 
 namespace infer {
 
 struct ModelGraph {
+  /// From the model's `source` at a position, given to it with the next token, it predicts the token after that.
+  /// Its `hidden` can take the source's place for one more.
+  struct DraftLayer {
+    Value source;
+    Graph graph;
+    Value given, hidden, logits;
+  };
+
   Graph graph;
   Value logits;
   size_t context_length;
   bool learned_positions;  ///< so the context cannot be exceeded
+  std::optional<DraftLayer> draft_layer;
 };
 
 /// Throws unless the checkpoint is a whole model of a known family, with no tensor left over.
@@ -32,67 +40,73 @@ struct QueryKeyValue {
   Value queries, keys, values;
 };
 
-/// Weights are asked for by name and shape, so that building is validating. Inside for_each_layer(), names are that
-/// layer's. A linear layer has a bias if the checkpoint holds one.
-class Network {
+/// As the members of Attention.
+struct AttentionOptions {
+  size_t window = 0;
+  std::optional<double> scale;  ///< or one over the root of the head's size
+  double softcap = 0;
+  std::vector<float> sinks;
+};
+
+/// Columns [first, first + count) of each run of `stride`, within `width`.
+std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first, size_t count);
+
+class Network : public Weights {
  public:
-  Network(const Checkpoint& checkpoint, std::string_view architecture);
+  using Weights::Weights;
 
-  const Metadata& metadata() const { return checkpoint_.metadata; }
-  /// The full name of one of the family's keys, as count() and number() take them.
-  std::string key(std::string_view name) const;
-  size_t count(std::string_view name, std::optional<size_t> otherwise = {}) const;
-  double number(std::string_view name, std::optional<double> otherwise = {}) const;
   Heads heads() const;
+  size_t width(Value x) const { return graph_.width(x); }
+  size_t vocabulary_size() { return find("token_embd.weight").rows(); }
 
-  /// Empty if there is no such tensor.
-  std::vector<float> optional_floats(std::string_view name, size_t size);
+  void for_each_layer(const std::function<void()>& add_layer);
+  /// For an op that no shared layer has.
+  auto add(auto op) { return graph_.add(std::move(op)); }
+  Value add(Elementwise op);
 
-  void for_each_layer(const auto& add_layer) {
-    for (layer_ = 0; *layer_ < count("block_count"); ++*layer_) add_layer();
-    layer_.reset();
-  }
-
-  Value embed_tokens();
+  Value embed_tokens(double scale = 1);
   Value add_positions(Value x);
   /// Over each run of `size` features, or else the whole width.
   Value rms_norm(std::string_view name, Value x, std::optional<size_t> size = {});
+  /// The same, with a gain that is no tensor of its own.
+  Value rms_norm(Value x, std::vector<float> gain, std::optional<double> epsilon = {});
   Value layer_norm(std::string_view name, Value x);
-  Value linear(std::string_view name, Value x, size_t outputs, Activation activation);
-  /// residual + name(x)
-  Value add_linear(std::string_view name, Value x, Value residual);
+  Value sum(Value x, Value residual) { return add(Elementwise{.input = x, .residual = residual}); }
+  std::vector<Value> project(Value x, std::vector<Linear> matrices);
+  Value linear(std::string_view name, Value x, size_t outputs, Activation activation = Activation::none);
+  /// residual + scale * name(x)
+  Value add_linear(std::string_view name, Value x, Value residual, double scale = 1);
   /// From three matrices, or from one that stacks them.
   QueryKeyValue project_heads(Value x, const Heads& heads);
+  /// With attn_q_norm and attn_k_norm.
+  QueryKeyValue norm_heads(QueryKeyValue projected, const Heads& heads);
   QueryKeyValue rotate(QueryKeyValue projected, const Heads& heads, const std::shared_ptr<const Rotation>& rotation);
-  /// After the last layer's attention, only the rows whose logits are wanted go on.
-  Value attend(const QueryKeyValue& projected, const Heads& heads, size_t window = 0);
-  /// activation(ffn_gate(x)) * ffn_up(x)
+  Value attend(const QueryKeyValue& projected, const Heads& heads, AttentionOptions options = {});
+  /// A tensor of features by taps, or some features of it.
+  Value convolve(const Tensor& taps, Value x, Activation activation, std::vector<float> bias = {});
+  /// After the last layer has mixed its tokens, only the rows whose logits are wanted go on. attend() calls this.
+  Value wanted_rows(Value mixed);
+  /// activation(ffn_gate(x)) * ffn_up(x), where ffn_up may hold both.
   Value gated(Value x, Activation activation);
   /// Through the output matrix, or else the token embedding.
-  Value logits(Value x);
+  Value logits(Value x, double scale = 1, double softcap = 0);
+
+  /// Whether there is one. If so, all rows go on to the last norm, for add_draft_layer().
+  bool expect_draft_layer();
+  /// `add_layer` takes the given value and gives the hidden one, with the names of the first layer after the model's.
+  void add_draft_layer(Value source, const std::function<Value(Value)>& add_layer);
 
   ModelGraph finish(Value logits) &&;
 
  private:
-  struct Entry {
-    const Tensor* tensor;
-    bool used = false;
-  };
+  /// Only the wanted rows, if `other` has only those.
+  Value rows_like(Value x, Value other);
+  Linear head(Value x);
 
-  std::string scoped(std::string_view name) const;
-  bool has(std::string_view name) const { return tensors_.contains(scoped(name)); }
-  const Tensor& find(std::string_view name);
-  Tensor tensor(std::string_view name, const Shape& shape);
-  Linear weights(std::string_view name, size_t outputs, Value input);
-  Value project(Value x, Matmul::Projection projection);
-  size_t vocabulary_size();
-
-  const Checkpoint& checkpoint_;
-  std::string architecture_;
-  std::map<std::string, Entry> tensors_;
-  std::optional<size_t> layer_;
   Graph graph_;
   bool learned_positions_ = false;
+  bool keeps_all_rows_ = false;
+  std::optional<ModelGraph::DraftLayer> draft_layer_;
 };
 
 }  // namespace infer

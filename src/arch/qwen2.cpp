@@ -1,8 +1,7 @@
 // Qwen 1.5, 2 and 2.5: Llama with biases on the query, key and value projections.
 #include "arch/family.h"
-#include "arch/importer.h"
+#include "arch/llama_like.h"
 #include "arch/network.h"
-#include "arch/rotary.h"
 
 namespace infer {
 namespace {

@@ -1,16 +1,24 @@
-// Qwen3: Llama with a norm on each head's query and key.
+// Qwen3: Llama with a norm on each head's query and key, and perhaps with experts.
+#include "arch/experts.h"
 #include "arch/family.h"
-#include "arch/importer.h"
-#include "arch/network.h"
-#include "arch/rotary.h"
+#include "arch/llama_like.h"
 
 namespace infer {
 namespace {
 
-void import_qwen3(Importer& importer) {
+void import_qwen3(Importer& importer) { import_llama_like(importer); }
+
+void import_qwen3moe(Importer& importer) {
+  const Config& config = importer.config();
+  if (config.optional_count("decoder_sparse_step").value_or(1) != 1)
+    throw config.unsupported("decoder_sparse_step", "1");
+  if (!config.numbers("mlp_only_layers").empty()) throw config.unsupported("mlp_only_layers", "none");
   import_llama_like(importer);
-  importer.take("layers.#.self_attn.q_norm", "blk.#.attn_q_norm");
-  importer.take("layers.#.self_attn.k_norm", "blk.#.attn_k_norm");
+  importer.copy_count("num_experts_per_tok", "expert_used_count");
+  importer.copy_count("moe_intermediate_size", "expert_feed_forward_length");
+  if (config.flag("norm_topk_prob") != true) importer.set("expert_weights_norm", false);
+  importer.take("layers.#.mlp.gate", "blk.#.ffn_gate_inp");
+  import_experts(importer, config.count(config.mentions("num_local_experts") ? "num_local_experts" : "num_experts"));
 }
 
 Value build_qwen3(Network& net) {
@@ -19,11 +27,9 @@ Value build_qwen3(Network& net) {
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
-    QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    projected.queries = net.rms_norm("attn_q_norm", projected.queries, heads.size);
-    projected.keys = net.rms_norm("attn_k_norm", projected.keys, heads.size);
+    const QueryKeyValue projected = net.norm_heads(net.project_heads(net.rms_norm("attn_norm", x), heads), heads);
     x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads), x);
-    x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
+    x = add_feed_forward(net, net.rms_norm("ffn_norm", x), x);
   });
   return net.logits(net.rms_norm("output_norm", x));
 }
@@ -31,5 +37,6 @@ Value build_qwen3(Network& net) {
 }  // namespace
 
 Family qwen3_family() { return {"qwen3", {"qwen3"}, import_qwen3, build_qwen3}; }
+Family qwen3moe_family() { return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3}; }
 
 }  // namespace infer

@@ -2,13 +2,33 @@
 
 namespace infer {
 
-Family gpt2_family();
-Family llama_family();
-Family qwen2_family();
-Family qwen3_family();
+// clang-format off
+#define INFER_FAMILIES(X) \
+  X(deepseek2_family) \
+  X(gemma2_family) \
+  X(gemma3_family) \
+  X(gemma4_family) \
+  X(gpt_oss_family) \
+  X(gpt2_family) \
+  X(granite_family) \
+  X(lfm2_family) \
+  X(llama_family) \
+  X(mistral3_family) \
+  X(phi3_family) \
+  X(qwen2_family) \
+  X(qwen3_family) \
+  X(qwen3moe_family) \
+  X(qwen35_family) \
+  X(qwen35moe_family) \
+  X(smollm3_family)
+// clang-format on
+
+#define INFER_DECLARE(name) Family name();
+INFER_FAMILIES(INFER_DECLARE)
 
 const std::vector<Family>& families() {
-  static const std::vector<Family> all = {gpt2_family(), llama_family(), qwen2_family(), qwen3_family()};
+#define INFER_CALL(name) name(),
+  static const std::vector<Family> all = {INFER_FAMILIES(INFER_CALL)};
   return all;
 }
 

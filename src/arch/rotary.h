@@ -1,4 +1,4 @@
-// Rotary positions and their scalings: linear, Llama 3's and YaRN.
+// Rotary positions and their scalings: linear, Llama 3's, YaRN, LongRoPE and Gemma 4's.
 #pragma once
 
 #include <cstdint>
@@ -11,11 +11,23 @@ namespace infer {
 class Importer;
 class Network;
 
+/// What a family allows, or does differently.
+struct RotaryOptions {
+  bool may_be_partial = false;
+  bool may_be_long = false;         ///< LongRoPE
+  bool has_local_base = false;      ///< for the layers with a window, which are never scaled
+  bool yarn_scales_scores = false;  ///< as in DeepSeek, where `mscale_all_dim` goes into the attention's scale
+};
+
 /// From `rope_theta` with `rope_scaling`, or from the newer `rope_parameters`.
-void import_rotation(Importer& importer, uint32_t head_size);
+void import_rotation(Importer& importer, uint32_t head_size, const RotaryOptions& options = {});
 
 enum class Pairing { neighbours, halves };
 
-std::shared_ptr<const Rotation> read_rotation(Network& network, size_t head_size, Pairing pairing);
+std::shared_ptr<const Rotation> read_rotation(Network& network, size_t head_size, Pairing pairing,
+                                              const RotaryOptions& options = {});
+std::shared_ptr<const Rotation> read_local_rotation(Network& network, size_t head_size);
+/// What `yarn_scales_scores` multiplies them by.
+double yarn_score_factor(const Network& network);
 
 }  // namespace infer

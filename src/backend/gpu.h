@@ -33,6 +33,7 @@ struct GpuSurvey {
   struct Absence {
     std::string api;
     std::string reason;
+    bool is_installed;
   };
 
   std::vector<GpuInfo> gpus;  ///< the best first
@@ -42,8 +43,11 @@ struct GpuSurvey {
 /// Of one API, or of all.
 GpuSurvey survey_gpus(std::string_view api = "");
 
-/// The best that is not a software device.
+/// The best that is not a software device. If there is none, it warns of drivers that cannot be used.
 std::optional<GpuInfo> best_real_gpu();
+
+/// It changes with the kernels that are built in.
+size_t gpu_kernels_hash();
 
 bool names_gpu(std::string_view id);
 /// By an id, or the best of an API. Throws if there is none.
@@ -65,7 +69,9 @@ class Gpu {
   /// Bytes read and written in a second, by a copy within the device.
   double copy_rate() const;
 
-  std::unique_ptr<Backend> make_backend(const Graph& graph, const BackendOptions& options) const;
+  /// It plans as for `multiprocessors`, unless that is zero.
+  std::unique_ptr<Backend> make_backend(const Graph& graph, const BackendOptions& options,
+                                        size_t multiprocessors = 0) const;
 
  private:
   GpuInfo info_;
@@ -76,12 +82,12 @@ class Gpu {
 constexpr size_t kLargestGpuBatch = 2048;
 
 /// What keeps the op off a GPU, such as "IQ2_S weights"; or nothing.
-std::string gpu_obstacle(const Op& op);
+std::string gpu_obstacle(const Graph& graph, const Op& op);
 
 /// What a graph takes of a GPU's memory.
 struct GpuNeeds {
   uint64_t fixed_bytes;
-  uint64_t page_bytes;
+  ByKind<size_t> page_bytes;
 };
 
 GpuNeeds gpu_needs(const Graph& graph, const BackendOptions& options);

@@ -1,124 +1,140 @@
 #include "backend/placement.h"
 
 #include <algorithm>
-#include <deque>
-#include <set>
+#include <map>
+#include <numeric>
 
 namespace infer {
 namespace {
 
-Graph part_of(const Graph& graph, const Stage& nodes) {
-  Graph part = graph.part(nodes.first, nodes.end, nodes.input);
-  if (nodes.end < graph.nodes().size()) part.keep(nodes.output);
-  return part;
+Graph side_of(const Graph& graph, const Placement& placement, bool is_gpu) {
+  return graph.part([&](size_t node) { return placement.is_on_gpu[node] == is_gpu; });
 }
 
-bool attends(const Graph::Node& node) { return std::holds_alternative<Attention>(node.op); }
-size_t layers_of(const Graph& graph) { return std::ranges::count_if(graph.nodes(), attends); }
-
-/// `count` is of layers from the end, and one more than all takes the embedding too.
-Placement place_last(const Graph& graph, const BackendOptions& options, size_t count) {
-  Placement placement{.layers = layers_of(graph)};
-  std::set<size_t> gpu_layers;
-  size_t layer = 0;  // the embedding's
-  const std::vector<Stage> stages = stages_of(graph);
-  for (const Stage& stage : stages) {
-    const auto nodes = std::span(graph.nodes()).subspan(stage.first, stage.end - stage.first);
-    layer += std::ranges::count_if(nodes, attends);
-    bool is_on_gpu = layer + count > placement.layers;
-    for (size_t n = 0; is_on_gpu && n < nodes.size(); ++n) {
-      if (std::string obstacle = gpu_obstacle(nodes[n].op); !obstacle.empty()) {
-        placement.obstacle = std::move(obstacle);
-        is_on_gpu = false;
-      }
+/// The GPU takes the layers from `first` on, where the embedding is layer 0.
+Placement place_from(const Placer& placer, size_t first) {
+  const Graph& graph = placer.graph;
+  const auto is_wanted = [&](const Graph::Node& node) {
+    const auto* experts = std::get_if<ExpertMatmul>(&node.op);
+    return node.layer >= first && !(placer.keeps_experts_on_cpu && experts != nullptr && experts->routes);
+  };
+  Placement placement;
+  std::vector<bool> is_hindered(graph.layers() + 2);
+  for (const Graph::Node& node : graph.nodes()) {
+    if (std::string obstacle = is_wanted(node) ? gpu_obstacle(graph, node.op) : ""; !obstacle.empty()) {
+      placement.obstacle = std::move(obstacle);
+      is_hindered[node.layer] = true;
     }
-    if (is_on_gpu && layer > 0 && &stage != &stages.back()) gpu_layers.insert(layer);
-    if (placement.runs.empty() || placement.runs.back().is_on_gpu != is_on_gpu)
-      placement.runs.push_back({stage, is_on_gpu});
-    placement.runs.back().nodes.end = stage.end;
-    placement.runs.back().nodes.output = stage.output;
   }
-  placement.gpu_layers = gpu_layers.size();
-  for (const Placement::Run& run : placement.runs) {
-    const GpuNeeds needs = run.is_on_gpu ? gpu_needs(part_of(graph, run.nodes), options) : GpuNeeds{};
-    placement.needs.fixed_bytes += needs.fixed_bytes;
-    placement.needs.page_bytes += needs.page_bytes;
-  }
+  for (const Graph::Node& node : graph.nodes())
+    placement.is_on_gpu.push_back(is_wanted(node) && !is_hindered[node.layer]);
+  for (size_t layer = std::max<size_t>(first, 1); layer <= graph.layers(); ++layer)
+    placement.gpu_layers += is_hindered[layer] ? 0 : 1;
+  if (placement.uses_gpu()) placement.needs = gpu_needs(side_of(graph, placement, true), placer.options);
   return placement;
 }
 
 class SplitBackend final : public Backend {
  public:
   SplitBackend(const Graph& graph, const Placement& placement, const BackendMaker& make) {
-    for (const Placement::Run& run : placement.runs) {
-      Part& part = parts_.emplace_back(Part{run.nodes, part_of(graph, run.nodes)});
-      part.backend = make(part.graph, run.is_on_gpu);
+    for (const bool is_gpu : {placement.is_on_gpu.front(), !placement.is_on_gpu.front()}) {
+      Side& side = sides_[is_gpu == placement.is_on_gpu.front() ? 0 : 1];
+      side.graph = side_of(graph, placement, is_gpu);
+      side.backend = make(side.graph, is_gpu);
+      for (size_t n = 0; n < graph.nodes().size(); ++n) {
+        if (placement.is_on_gpu[n] == is_gpu) side.numbers.push_back(n);
+      }
     }
+    turns_ = sides_[0].graph.legs().size() + sides_[1].graph.legs().size();
   }
 
-  size_t page_bytes() const override {
-    size_t bytes = 0;
-    for (const Part& part : parts_) bytes += part.backend->page_bytes();
+  ByKind<size_t> page_bytes() const override {
+    ByKind<size_t> bytes = sides_[0].backend->page_bytes();
+    std::ranges::transform(bytes, sides_[1].backend->page_bytes(), bytes.begin(), std::plus());
     return bytes;
   }
 
-  void reserve_pages(size_t count) override {
-    for (Part& part : parts_) part.backend->reserve_pages(count);
+  void reserve_pages(const ByKind<size_t>& counts) override {
+    for (Side& side : sides_) side.backend->reserve_pages(counts);
   }
 
-  void copy_page(uint32_t from, uint32_t to) override {
-    for (Part& part : parts_) part.backend->copy_page(from, to);
+  void copy_page(PageKind kind, uint32_t from, uint32_t to) override {
+    for (Side& side : sides_) side.backend->copy_page(kind, from, to);
   }
 
-  void write(Value value, std::span<const float> rows) override { parts_.front().backend->write(value, rows); }
+  void write(Value value, std::span<const float> rows) override { hold(value, rows); }
 
   void step(const Batch& batch) override {
     batch_ = batch;
-    for (size_t i = 0; i < parts_.size() && !batch.abandoned(); ++i) {
-      const Stage& nodes = parts_[i].nodes;
-      if (i > 0) parts_[i].backend->write(*nodes.input, parts_[i - 1].backend->read(*nodes.input));
-      if (!batch.seconds.empty()) batch_.seconds = batch.seconds.subspan(nodes.first, nodes.end - nodes.first);
-      batch_.shortlist = i + 1 == parts_.size() ? batch.shortlist : Batch::Shortlist{};
-      parts_[i].backend->step(batch_);
+    for (size_t turn = 0; turn < turns_ && !batch.abandoned(); ++turn) {
+      Side& side = sides_[turn % 2];
+      const Graph::Leg& leg = side.graph.legs()[batch_.leg = turn / 2];
+      for (const Value value : leg.given) {
+        side.backend->write(value, held_.at(value));
+        spare_.push_back(held_.extract(value));
+      }
+      // A leg's nodes are consecutive in both graphs.
+      if (!batch.seconds.empty()) batch_.seconds = batch.seconds.subspan(side.numbers[leg.first] - leg.first);
+      batch_.shortlist = turn + 1 == turns_ ? batch.shortlist : Batch::Shortlist{};
+      side.backend->step(batch_);
+      for (const Value value : leg.handed) hold(value, side.backend->read(value));
     }
   }
 
   std::span<const float> read(Value value) const override {
-    const auto keeps = [value](const Part& part) { return std::ranges::count(part.graph.kept(), value) > 0; };
-    return std::ranges::find_if(parts_, keeps)->backend->read(value);
+    return sides_[std::ranges::count(sides_[0].graph.kept(), value) > 0 ? 0 : 1].backend->read(value);
   }
 
-  size_t longest_shortlist() const override { return parts_.back().backend->longest_shortlist(); }
-  void read_shortlist(size_t row, Entries& entries) const override {
-    parts_.back().backend->read_shortlist(row, entries);
-  }
+  size_t longest_shortlist() const override { return last().longest_shortlist(); }
+  void read_shortlist(size_t row, Entries& entries) const override { last().read_shortlist(row, entries); }
 
  private:
-  struct Part {
-    Stage nodes;
+  struct Side {
     Graph graph;
     std::unique_ptr<Backend> backend;
+    std::vector<size_t> numbers;  ///< of its nodes in the whole graph
   };
+  using Held = std::map<Value, std::vector<float>>;
 
-  std::deque<Part> parts_;
+  const Backend& last() const { return *sides_[(turns_ - 1) % 2].backend; }
+
+  void hold(Value value, std::span<const float> rows) {
+    if (!spare_.empty() && !held_.contains(value)) {
+      spare_.back().key() = value;
+      held_.insert(std::move(spare_.back()));
+      spare_.pop_back();
+    }
+    held_[value].assign(rows.begin(), rows.end());
+  }
+
+  std::array<Side, 2> sides_;  ///< the one that starts comes first
+  size_t turns_;
+  Held held_;  ///< until the other side needs them
+  std::vector<Held::node_type> spare_;
   Batch batch_;
 };
 
 }  // namespace
 
-Placement place_layers(const Graph& graph, const BackendOptions& options, size_t gpu_layers) {
-  return place_last(graph, options, gpu_layers >= layers_of(graph) ? layers_of(graph) + 1 : gpu_layers);
+Placement Placer::last_layers(size_t count) const {
+  return place_from(*this, count >= graph.layers() ? 0 : count == 0 ? SIZE_MAX : graph.layers() + 1 - count);
 }
 
-Placement place_within(const Graph& graph, const BackendOptions& options, uint64_t bytes, size_t pages) {
-  for (size_t count = layers_of(graph) + 1;; --count) {
-    Placement placement = place_last(graph, options, count);
-    if (count == 0 || placement.needs.fixed_bytes + pages * placement.needs.page_bytes <= bytes) return placement;
-  }
+Placement Placer::within(uint64_t bytes, const ByKind<size_t>& pages) const {
+  const auto is_too_large = [&](size_t first) {
+    const GpuNeeds needs = place_from(*this, first).needs;
+    return std::inner_product(pages.begin(), pages.end(), needs.page_bytes.begin(), needs.fixed_bytes) > bytes;
+  };
+  if (!is_too_large(0)) return place_from(*this, 0);
+  std::vector<size_t> firsts(graph.layers());
+  std::iota(firsts.begin(), firsts.end(), 1);
+  const auto fitting = std::ranges::partition_point(firsts, is_too_large);
+  return place_from(*this, fitting == firsts.end() ? SIZE_MAX : *fitting);
 }
 
 std::unique_ptr<Backend> make_split_backend(const Graph& graph, const Placement& placement, const BackendMaker& make) {
-  if (placement.runs.size() == 1) return make(graph, placement.runs.front().is_on_gpu);
+  if (std::ranges::count(placement.is_on_gpu, !placement.is_on_gpu.front()) == 0)
+    return make(graph, placement.is_on_gpu.front());
   return std::make_unique<SplitBackend>(graph, placement, make);
 }
 

@@ -8,6 +8,7 @@
 #include "backend/reference.h"
 #include "base/format.h"
 #include "base/memory.h"
+#include "graph/costs.h"
 
 namespace infer {
 namespace {
@@ -33,18 +34,26 @@ class Case {
     return random_tensor("", {1, size}, Encoding::f32, 1, ++seed_).decode_all();
   }
 
+  std::vector<Linear> stack(size_t experts, size_t rows, size_t columns, Encoding encoding) {
+    std::vector<Linear> all;
+    while (all.size() < experts) all.push_back({matrix(rows, columns, encoding), vector(rows), 1 + 0.1F * all.size()});
+    return all;
+  }
+
   Value input(size_t width) { return graph.add(Embed{random_tensor("", {kTokens, width}, Encoding::f32, 1, ++seed_)}); }
 
   /// One sequence whose pages are in reverse order, in steps of `step` tokens from position `start` on.
   std::vector<float> run(Backend& backend, size_t start, size_t step, size_t end) const {
     std::vector<uint32_t> pages(divide_up(kTokens, kPageTokens));
     std::iota(pages.rbegin(), pages.rend(), 0);
-    backend.reserve_pages(pages.size());
+    backend.reserve_pages({pages.size(), pages.size(), kTokens + 1});
     std::vector<float> results;
     for (size_t first = start; first < end; first += step) {
-      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first))};
+      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first)), .shortlist = shortlist};
       std::iota(batch.tokens.begin(), batch.tokens.end(), first);
-      batch.segments = {{0, batch.tokens.size(), first, pages}};
+      batch.segments = {{0, batch.tokens.size(), first, pages, {}, static_cast<uint32_t>(first)}};
+      batch.saves.resize(batch.tokens.size());  // every state is kept, so that any token can be run again
+      std::iota(batch.saves.begin(), batch.saves.end(), first + 1);
       batch.outputs.assign(batch.tokens.begin(), batch.tokens.end());
       for (size_t& row : batch.outputs) row -= first;
       backend.step(batch);
@@ -56,6 +65,7 @@ class Case {
 
   Graph graph;
   CacheEncoding cache = CacheEncoding::f16;
+  Batch::Shortlist shortlist;
 
  private:
   uint64_t seed_ = 0;
@@ -72,24 +82,38 @@ double error_of(std::span<const float> found, std::span<const float> all_expecte
   return largest / std::sqrt(squares / all_expected.size());
 }
 
+std::set<std::string> subjects_of(const Op& op, CacheEncoding cache) {
+  std::set<std::string> subjects;
+  for (const Tensor* matrix : matrices_of(op)) subjects.insert(str("product {}", info(matrix->encoding).name));
+  for (const std::span<const Linear> stack : stacks_of(op))
+    subjects.insert(str("experts {}", info(stack[0].weight.encoding).name));
+  if (const auto* embed = std::get_if<Embed>(&op))
+    subjects.insert(str("embedding {}", info(embed->table.encoding).name));
+  if (std::holds_alternative<Attention>(op)) subjects.insert(str("attention {}", static_cast<int>(cache)));
+  if (const auto* experts = std::get_if<ExpertMatmul>(&op); experts != nullptr && experts->sums)
+    subjects.insert("sums");
+  if (subjects.empty()) subjects.insert(str("op {}", op.index()));
+  return subjects;
+}
+
 class Checker {
  public:
   explicit Checker(const SelfTest& test) : test_(test) {}
 
   bool run() {
     for (const EncodingInfo& each : encodings()) {
-      const bool is_common = each.encoding == Encoding::q4_k || each.encoding == Encoding::q6_k ||
-                             each.encoding == Encoding::q8_0 || each.encoding == Encoding::f16;
-      if (each.decode != nullptr && (is_common || !test_.is_short)) check_encoding(each);
+      if (each.decode != nullptr) check_encoding(each);
     }
-    check_attention("F16", CacheEncoding::f16, 128, 0);
     check_feed_forward(Encoding::q4_k, Encoding::q4_k);
-    if (test_.is_short) return passed_;
     check_feed_forward(Encoding::q8_0, Encoding::f16);
+    check_attention("F16", CacheEncoding::f16, 128, 0);
     check_attention("F16", CacheEncoding::f16, 64, 50);
     check_attention("F32", CacheEncoding::f32, 20, 0);
     check_attention("Q8_0", CacheEncoding::q8, 48, 0);
     check_rows();
+    check_experts();
+    check_recurrence();
+    check_shortlist();
     return passed_;
   }
 
@@ -98,8 +122,13 @@ class Checker {
   void check(std::string name, double tolerance, const std::function<Value(Case&)>& build) {
     Case each;
     each.graph.keep(build(each));
+    const auto is_wanted = [&](const std::string& subject) {
+      return !test_.subjects || test_.subjects->contains(subject);
+    };
+    if (std::ranges::none_of(subjects_of(each.graph.nodes().back().op, each.cache), is_wanted)) return;
     Check result{std::move(name), {}, tolerance};
-    if (std::ranges::all_of(each.graph.nodes(), test_.can_run, &Graph::Node::op)) {
+    if (std::ranges::all_of(each.graph.nodes(),
+                            [&](const Graph::Node& node) { return test_.can_run(each.graph, node.op); })) {
       const BackendOptions options = {kTokens, kTokens, each.cache};
       const std::vector<float> expected = each.run(*make_reference_backend(each.graph, options), 0, kTokens, kTokens);
       const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
@@ -109,8 +138,7 @@ class Checker {
         result.errors.insert(result.errors.begin(), error_of(each.run(*backend, start, step, kTokens), expected));
       }
     }
-    passed_ = passed_ && result.passed();
-    test_.on_check(result);
+    report(result);
   }
 
   void check_encoding(const EncodingInfo& each) {
@@ -122,9 +150,13 @@ class Checker {
     check(str("product {}", each.name), tolerance, [&](Case& c) {
       return c.graph.add(Matmul{c.input(columns), {{{c.matrix(37, columns, each.encoding)}}}}).front();
     });
-    if (test_.is_short) return;
+    check(str("experts {}", each.name), tolerance, [&](Case& c) {
+      const size_t narrow = std::min<size_t>(columns, each.block_weights == 256 ? 256 : 7 * each.block_weights);
+      const Value routes = c.graph.add(Route{c.input(7), 2});
+      return c.graph.add(ExpertMatmul{c.input(narrow), routes, c.stack(7, 19, narrow, each.encoding)});
+    });
     check(str("embedding {}", each.name), kFloatTolerance, [&](Case& c) {
-      return c.graph.add(Embed{c.matrix(kTokens, columns, each.encoding), true});
+      return c.graph.add(Embed{c.matrix(kTokens, columns, each.encoding), true, {}, 1.5F});
     });
   }
 
@@ -149,7 +181,8 @@ class Checker {
             const auto rotation = std::make_shared<Rotation>(Rotation{c.vector(size / 2), 1, window == 0});
             const auto turned = [&](size_t heads) { return c.graph.add(Rope{c.input(heads * size), size, rotation}); };
             const float scale = 1 / std::sqrt(static_cast<float>(size));
-            return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window});
+            return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window,
+                                         size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
           });
   }
 
@@ -164,6 +197,79 @@ class Checker {
       return c.graph.add(Rope{c.input(2 * 26), 26, std::make_shared<Rotation>(Rotation{c.vector(9), 1.25F})});
     });
     check("row selection", kFloatTolerance, [](Case& c) { return c.graph.add(SelectRows{c.input(301)}); });
+    check("column selection", kFloatTolerance, [](Case& c) {
+      return c.graph.add(SelectColumns{c.input(5), c.input(300), {4, 5, 6, 304, 0}});
+    });
+    check("activations", kFloatTolerance, [](Case& c) {
+      const Value x = c.graph.add(Elementwise{c.input(1), Activation::sigmoid, 9, c.input(301), c.input(301)});
+      return c.graph.add(
+          Elementwise{c.graph.add(Elementwise{c.input(301), Activation::tanh, 9}), Activation::clamped, 1, x});
+    });
+  }
+
+  void check_experts() {
+    check("routes", kFloatTolerance, [](Case& c) { return c.graph.add(Route{c.input(150), 5, false, false, 70}); });
+    check("routes by groups", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Route{c.input(24), 3, true, true, 2.5F, c.vector(24), 6, 2});
+    });
+    check("a mixture of experts", kPeaks * kFloatTolerance, [](Case& c) {
+      const Value x = c.input(40);
+      const Value routes = c.graph.add(Route{c.input(20), 3});
+      const Value inner = c.graph.add(ExpertMatmul{x, routes, c.stack(20, 33, 40, Encoding::f32),
+                                                   c.stack(20, 33, 40, Encoding::f32), Activation::clamped});
+      return c.graph.add(
+          ExpertMatmul{inner, routes, c.stack(20, 40, 33, Encoding::f32), {}, Activation::none, true, x});
+    });
+  }
+
+  void check_recurrence() {
+    check("convolution", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Convolution{c.input(150), c.vector(4 * 150), c.vector(150), Activation::silu});
+    });
+    for (const size_t size : {20, 128}) {
+      check(str("delta rule, keys of {}", size), kPeaks * kFloatTolerance, [&](Case& c) {
+        const auto unit = [&] {
+          return c.graph.add(Norm{c.input(2 * size), std::vector<float>(size, 1 / std::sqrt(size))});
+        };
+        return c.graph.add(
+            DeltaRule{unit(), unit(), c.input(4 * 37), c.input(4), c.input(4), size, {-0.01F, -0.1F, -1, -9}});
+      });
+    }
+  }
+
+  /// The error is the share of rows whose largest number is missing.
+  void check_shortlist() {
+    constexpr size_t kWidth = 3000;
+    if (test_.subjects && !test_.subjects->contains("shortlist")) return;
+    Case each;
+    const Value value = each.graph.add(SelectRows{each.input(kWidth)});
+    each.graph.keep(value);
+    const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, {kTokens, kTokens});
+    if (backend->longest_shortlist() == 0) return;
+    Check result{"top-k", {}, 0};
+    for (const size_t step : kCheckedSteps) {
+      const std::vector<float> all = each.run(*backend, 0, step, step);
+      each.shortlist = {value, kWidth, 2};
+      each.run(*backend, 0, step, step);
+      each.shortlist = {};
+      double missing = 0;
+      Backend::Entries entries;
+      for (size_t row = 0; row < step; ++row) {
+        backend->read_shortlist(row, entries);
+        const auto numbers = std::span(all).subspan(row * kWidth, kWidth);
+        const auto found = std::ranges::find(entries.columns, std::ranges::max_element(numbers) - numbers.begin());
+        missing += found != entries.columns.end() && entries.numbers[found - entries.columns.begin()] == numbers[*found]
+                       ? 0
+                       : 1;
+      }
+      result.errors.push_back(missing / step);
+    }
+    report(result);
+  }
+
+  void report(const Check& result) {
+    passed_ = passed_ && result.passed();
+    test_.on_check(result);
   }
 
   const SelfTest& test_;
@@ -171,6 +277,12 @@ class Checker {
 };
 
 }  // namespace
+
+std::set<std::string> subjects_of(const Graph& graph, CacheEncoding cache) {
+  std::set<std::string> subjects = {"shortlist"};
+  for (const Graph::Node& node : graph.nodes()) subjects.merge(subjects_of(node.op, cache));
+  return subjects;
+}
 
 bool Check::passed() const {
   return std::ranges::all_of(errors, [&](double error) { return error <= tolerance; });

@@ -3,6 +3,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,11 +24,14 @@ struct Check {
 /// Tokens in a step. A backend takes other kernels for each.
 constexpr size_t kCheckedSteps[] = {1, 6, 40, 140};
 
+/// The kinds of work in a graph that may each have kernels of their own, such as "product Q4_K".
+std::set<std::string> subjects_of(const Graph& graph, CacheEncoding cache);
+
 struct SelfTest {
   std::function<std::unique_ptr<Backend>(const Graph&, const BackendOptions&)> make_backend;
-  std::function<bool(const Op&)> can_run = [](const Op& /*op*/) { return true; };
+  std::function<bool(const Graph&, const Op&)> can_run = [](const Graph& /*graph*/, const Op& /*op*/) { return true; };
   std::function<void(const Check&)> on_check = [](const Check& /*check*/) {};
-  bool is_short = false;  ///< only what most models use
+  std::optional<std::set<std::string>> subjects;  ///< only the checks of these
 
   /// Whether all passed.
   bool run() const;

@@ -10,75 +10,214 @@ size_t common_length(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
+ByKind<size_t> CacheShape::claim(size_t tokens, size_t marks) const {
+  const size_t each_window = divide_up(window + kNear, page_tokens) + 1;
+  const size_t window_pages = (1 + marks) * each_window + divide_up(step_tokens, page_tokens);
+  return {0, window == 0 ? 0 : std::min(window_pages, divide_up(tokens, page_tokens)), has_states ? 2 + marks : 0};
+}
+
+ByKind<size_t> PageCache::pages_made() const {
+  return {pools_[kFullPages].users.size(), pools_[kWindowPages].users.size(), pools_[kStates].users.size()};
+}
+
+size_t PageCache::pages_for(size_t tokens) const { return divide_up(tokens, shape_.page_tokens); }
+
+/// The first page that the token at `length` sees, or one up to `back` before it.
+size_t PageCache::first_in_window(size_t length, size_t back) const {
+  return (length - std::min(length, shape_.window - 1 + back)) / shape_.page_tokens;
+}
+
+/// The greatest length from which the sequence could go on.
+size_t PageCache::restorable(const Table& table, size_t most) const {
+  size_t length = most;
+  while (length > 0) {
+    if (shape_.has_states) {
+      const auto later = std::ranges::upper_bound(table.snapshots, length, {}, &Snapshot::length);
+      length = later == table.snapshots.begin() ? 0 : std::prev(later)->length;
+    }
+    if (shape_.window == 0) break;
+    size_t page = pages_for(length);
+    const size_t first = first_in_window(length, 0);
+    while (page > first && table.window_pages[page - 1] != kNoPage) --page;
+    if (page == first) break;
+    length = (page - 1) * shape_.page_tokens;
+  }
+  return length;
+}
+
 PageCache::Match PageCache::best_match(std::span<const int32_t> prefix) const {
   Match best;
   for (const std::list<Table>* tables : {&open_, &closed_}) {
     for (const Table& table : *tables) {
-      if (const size_t length = common_length(prefix, table.tokens); length > best.length) best = {&table, length};
+      const size_t common = common_length(prefix, table.tokens);
+      best.common = std::max(best.common, common);
+      if (const size_t length = common > best.length ? restorable(table, common) : 0; length > best.length)
+        best = {&table, length, best.common};
     }
   }
   return best;
 }
 
 std::optional<PageCache::Opened> PageCache::open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages) {
-  const auto [other, length] = best_match(prefix);
-  // A page that is only partly common will be written to, so it is copied instead of shared.
-  Table table;
-  std::optional<uint32_t> partial;
-  if (other != nullptr) {
-    table.tokens.assign(prefix.data(), prefix.data() + length);
-    table.pages.assign(other->pages.data(), other->pages.data() + length / page_tokens_);
-    if (length % page_tokens_ != 0) partial = other->pages[table.pages.size()];
-  }
-  const size_t already_held = std::ranges::count_if(table.pages, [&](uint32_t page) { return users_[page].open > 0; });
-  if (held_pages_ + divide_up(tokens, page_tokens_) - already_held + spare_pages > most_pages_) return std::nullopt;
+  const auto [other, length, common] = best_match(prefix);
+  const size_t whole = length / shape_.page_tokens;
+  const auto shared = other != nullptr ? std::span(other->pages).first(whole) : std::span<const uint32_t>();
+  ByKind<size_t> wanted = shape_.claim(tokens, 0);
+  wanted[kFullPages] = pages_for(tokens) + spare_pages -
+                       std::ranges::count_if(shared, [&](uint32_t page) { return open_users_[page] > 0; });
+  if (!can_claim(wanted, {})) return std::nullopt;
 
-  for (const uint32_t page : table.pages) hold(page);
-  Opened opened{open_.insert(open_.end(), std::move(table))};
+  Opened opened{open_.emplace(open_.end())};
+  Table& table = *opened.sequence;
+  table.tokens.assign(prefix.data(), prefix.data() + length);
+  for (const uint32_t page : shared) {
+    ++pools_[kFullPages].users[page];
+    hold_open(table.pages.emplace_back(page));
+  }
+  for (size_t i = 0; shape_.window != 0 && i < whole; ++i) {
+    const uint32_t page = table.window_pages.emplace_back(
+        i < first_in_window(length, CacheShape::kNear) ? kNoPage : other->window_pages[i]);
+    if (page != kNoPage) ++pools_[kWindowPages].users[page];
+  }
+  if (shape_.has_states && length > 0) {
+    table.snapshots = {*std::ranges::find(other->snapshots, length, &Snapshot::length)};
+    ++pools_[kStates].users[table.snapshots[0].state];
+  }
+  // A page that is only partly common will be written to, so it is copied instead of shared.
+  if (length % shape_.page_tokens != 0) {
+    opened.copies = {{kFullPages, other->pages[whole]}};
+    if (shape_.window != 0) opened.copies.push_back({kWindowPages, other->window_pages[whole]});
+  }
   grow(opened.sequence, tokens);
-  const uint32_t first_own = opened.sequence->pages[length / page_tokens_];
-  if (partial && *partial != first_own) opened.copy = {*partial, first_own};
+  for (Copy& copy : opened.copies)
+    copy.to = copy.kind == kFullPages ? table.pages[whole] : table.window_pages.emplace_back(take(copy.kind));
+  std::erase_if(opened.copies, [](const Copy& copy) { return copy.from == copy.to; });
+  if (common >= CacheShape::kNear) mark(opened.sequence, common < length + CacheShape::kNear ? length : common);
   return opened;
+}
+
+bool PageCache::can_claim(const ByKind<size_t>& wanted, const ByKind<size_t>& earlier) const {
+  return std::ranges::all_of(
+      kPageKinds, [&](PageKind kind) { return claimed_[kind] - earlier[kind] + wanted[kind] <= most_pages_[kind]; });
+}
+
+bool PageCache::set_claim(Table& table, size_t tokens, size_t marks) {
+  const ByKind<size_t> wanted = shape_.claim(tokens, marks);
+  if (!can_claim(wanted, table.claim)) return false;
+  for (const PageKind kind : kPageKinds) claimed_[kind] += wanted[kind] - table.claim[kind];
+  table.claim = wanted;
+  return true;
 }
 
 bool PageCache::grow(Sequence sequence, size_t tokens) {
   std::vector<uint32_t>& pages = sequence->pages;
-  const size_t needed = std::max(divide_up(tokens, page_tokens_), pages.size());
-  if (held_pages_ + needed - pages.size() > most_pages_) return false;
-  while (pages.size() < needed) hold(pages.emplace_back(unused_page()));
+  const size_t needed = std::max(pages_for(tokens), pages.size());
+  if (!can_claim({needed - pages.size()}, {}) ||
+      !set_claim(*sequence, needed * shape_.page_tokens, sequence->marks.size()))
+    return false;
+  while (pages.size() < needed) hold_open(pages.emplace_back(take(kFullPages)));
   return true;
 }
 
-void PageCache::append(Sequence sequence, std::span<const int32_t> tokens) {
-  sequence->tokens.insert(sequence->tokens.end(), tokens.begin(), tokens.end());
+bool PageCache::mark(Sequence sequence, size_t length, size_t leeway) {
+  if (shape_.window == 0 && !shape_.has_states) return true;
+  std::vector<size_t>& marks = sequence->marks;
+  if (std::ranges::any_of(marks, [&](size_t other) { return other <= length && length < other + leeway; })) return true;
+  if (length == 0 || length < sequence->tokens.size() || marks.size() == CacheShape::kMostMarks ||
+      !set_claim(*sequence, sequence->pages.size() * shape_.page_tokens, marks.size() + 1)) {
+    return false;
+  }
+  marks.push_back(length);
+  return true;
 }
 
-void PageCache::truncate(Sequence sequence, size_t tokens) { sequence->tokens.resize(tokens); }
+uint32_t PageCache::append(Sequence sequence, std::span<const int32_t> tokens, Undo undo) {
+  Table& table = *sequence;
+  const size_t start = table.tokens.size();
+  const size_t end = start + tokens.size();
+  table.tokens.insert(table.tokens.end(), tokens.begin(), tokens.end());
+  if (shape_.window != 0) table.window_pages.resize(std::max(table.window_pages.size(), pages_for(end)), kNoPage);
+  for (size_t i = start / shape_.page_tokens; shape_.window != 0 && i < pages_for(end); ++i) {
+    if (table.window_pages[i] == kNoPage) table.window_pages[i] = take(kWindowPages);
+  }
+  if (!shape_.has_states) return 0;
+
+  const auto is_marked = [&](size_t length) { return std::ranges::count(table.marks, length) > 0; };
+  const uint32_t from = start == 0 ? 0 : table.snapshots.back().state;
+  // Writing a state where it was read saves a third of its traffic.
+  const bool overwrites = start > 0 && !undo.all && !is_marked(start) && pools_[kStates].users[from] == 1;
+  if (overwrites) table.snapshots.pop_back();
+  for (size_t length = start + 1; length < end; ++length) {
+    if (length + undo.each_of_last >= end || is_marked(length)) table.snapshots.push_back({length, take(kStates)});
+  }
+  table.snapshots.push_back({end, overwrites ? from : take(kStates)});
+  return from;
+}
+
+void PageCache::drop_snapshots(Table& table, const auto& is_dropped) {
+  for (Snapshot& snapshot : table.snapshots) {
+    if (is_dropped(snapshot.length)) release(kStates, snapshot.state);
+  }
+  std::erase_if(table.snapshots, [](const Snapshot& snapshot) { return snapshot.state == kNoPage; });
+}
+
+void PageCache::truncate(Sequence sequence, size_t tokens) {
+  sequence->tokens.resize(restorable(*sequence, tokens));
+  drop_snapshots(*sequence, [&](size_t length) { return length > sequence->tokens.size(); });
+}
+
+void PageCache::settle(Sequence sequence) {
+  Table& table = *sequence;
+  const auto is_kept = [&](const auto& serves) {
+    return serves(table.tokens.size()) || std::ranges::any_of(table.marks, serves);
+  };
+  drop_snapshots(table, [&](size_t length) { return !is_kept([&](size_t kept) { return kept == length; }); });
+  for (size_t i = 0; i < table.window_pages.size(); ++i) {
+    const auto is_seen = [&](size_t length) {
+      return i >= first_in_window(length, CacheShape::kNear) && i < pages_for(length);
+    };
+    if (table.window_pages[i] != kNoPage && !is_kept(is_seen)) release(kWindowPages, table.window_pages[i]);
+  }
+}
 
 void PageCache::close(Sequence sequence) {
-  for (const uint32_t page : sequence->pages) held_pages_ -= --users_[page].open == 0 ? 1 : 0;
+  for (const uint32_t page : sequence->pages) claimed_[kFullPages] -= --open_users_[page] == 0 ? 1 : 0;
+  for (const PageKind kind : kPageKinds) claimed_[kind] -= sequence->claim[kind];
   closed_.splice(closed_.end(), open_, sequence);
 }
 
-void PageCache::hold(uint32_t page) {
-  held_pages_ += users_[page].open++ == 0 ? 1 : 0;
-  ++users_[page].all;
+void PageCache::hold_open(uint32_t page) {
+  open_users_.resize(pools_[kFullPages].users.size());
+  claimed_[kFullPages] += open_users_[page]++ == 0 ? 1 : 0;
 }
 
-uint32_t PageCache::unused_page() {
-  while (!closed_.empty()) {
-    Table& oldest = closed_.front();
-    if (oldest.pages.empty()) {
-      closed_.pop_front();
-      continue;
-    }
-    const uint32_t page = oldest.pages.back();
-    oldest.pages.pop_back();
-    oldest.tokens.resize(std::min(oldest.tokens.size(), oldest.pages.size() * page_tokens_));
-    if (--users_[page].all == 0) return page;
+uint32_t PageCache::take(PageKind kind) {
+  Pool& pool = pools_[kind];
+  while (pool.free.empty() && !closed_.empty()) shorten_oldest();
+  if (pool.free.empty()) {
+    pool.users.push_back(1);
+    return static_cast<uint32_t>(pool.users.size() - 1);
   }
-  users_.push_back({});
-  return static_cast<uint32_t>(users_.size() - 1);
+  const uint32_t page = pool.free.back();
+  pool.free.pop_back();
+  pool.users[page] = 1;
+  return page;
+}
+
+void PageCache::release(PageKind kind, uint32_t& page) {
+  if (page != kNoPage && --pools_[kind].users[page] == 0) pools_[kind].free.push_back(page);
+  page = kNoPage;
+}
+
+void PageCache::shorten_oldest() {
+  Table& oldest = closed_.front();
+  release(kFullPages, oldest.pages.back());
+  oldest.pages.pop_back();
+  oldest.tokens.resize(std::min(oldest.tokens.size(), oldest.pages.size() * shape_.page_tokens));
+  for (; oldest.window_pages.size() > oldest.pages.size(); oldest.window_pages.pop_back())
+    release(kWindowPages, oldest.window_pages.back());
+  drop_snapshots(oldest, [&](size_t length) { return length > oldest.tokens.size(); });
+  if (oldest.pages.empty()) closed_.pop_front();
 }
 
 }  // namespace infer

@@ -3,18 +3,17 @@
 #pragma once
 
 #include <array>
-#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
-#include "engine/loading.h"
-#include "engine/setup.h"
-#include "sample/sampler.h"
+#include "infer/sampling.h"
 
 namespace infer {
 
 constexpr size_t kLongestDraft = 15;
+/// Hit rates are noisy, so a draft must promise at least this.
+constexpr double kLeastSpeedup = 1.1;
 
 /// How often guesses have been right lately.
 class HitRate {
@@ -64,34 +63,6 @@ class Lookup {
   size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no guess
   /// By matched_. Every guess is scored when its token is known, whether or not it was drafted, so this costs nothing.
   std::array<HitRate, kLongestMatch + 1> rates_;
-};
-
-/// A smaller model with the same vocabulary, which follows one sequence at a time.
-class DraftModel {
- public:
-  DraftModel(std::shared_ptr<const LoadedModel> model, const LoadedModel& target, EngineOptions options);
-
-  DraftPlan plan(std::span<const Token> tokens, size_t most);
-  /// `sampler` is the sequence's own: with the same random draws, the two models agree more often.
-  void guess(std::span<const Token> tokens, size_t length, Sampler& sampler, std::vector<Token>& draft,
-             const std::atomic<bool>* abandon);
-
- private:
-  /// False if that was abandoned.
-  bool evaluate_rest();
-
-  std::shared_ptr<const LoadedModel> model_;
-  Setup setup_;
-  size_t vocabulary_;  ///< the tokens that both models have
-  double guess_cost_;
-  HitRate rate_{0.7};
-  size_t rests_ = 0;  ///< plans in a row that made no guess
-
-  std::vector<Token> tokens_;  ///< the sequence, then the guesses
-  size_t guessed_from_ = 0;
-  size_t evaluated_ = 0;
-  std::vector<uint32_t> pages_;
-  Batch batch_;
 };
 
 }  // namespace infer

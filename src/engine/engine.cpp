@@ -4,11 +4,12 @@
 #include <algorithm>
 #include <list>
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
-#include "cache/page_cache.h"
-#include "engine/drafts.h"
+#include "engine/batches.h"
 #include "engine/generation.h"
+#include "engine/guessers.h"
 #include "engine/setup.h"
 
 namespace infer {
@@ -16,8 +17,12 @@ namespace infer {
 class Engine::Scheduler {
  public:
   Scheduler(std::shared_ptr<const LoadedModel> model, const EngineOptions& options)
-      : model_(std::move(model)), setup_(set_up(*model_, options)), cache_(kPageTokens, setup_.most_pages) {
-    if (options.draft_model) draft_model_.emplace(internals(*options.draft_model), *model_, setup_.options);
+      : model_(std::move(model)), setup_(set_up(*model_, options)), cache_(setup_.new_cache()) {
+    if (options.draft_model) {
+      guesser_ = make_draft_model(internals(*options.draft_model), *model_, setup_);
+    } else if (model_->network.draft_layer && setup_.options.speculate && !names_gpu(setup_.options.device)) {
+      guesser_ = make_draft_layer(*model_, setup_);
+    }
   }
 
   const EngineOptions& options() const { return setup_.options; }
@@ -46,10 +51,11 @@ class Engine::Scheduler {
       admit();
       gather();
       if (!batch_.tokens.empty()) evaluate();
+      for (Job& job : running_) cache_.settle(job.cached);
     } catch (...) {
       waiting_.clear();
       running_.clear();
-      cache_ = PageCache(kPageTokens, setup_.most_pages);  // it may list tokens that were never evaluated
+      cache_ = setup_.new_cache();  // it may list tokens that were never evaluated
       throw;
     }
     retire([](const Job& job) { return job.generation.finished(); });
@@ -104,82 +110,76 @@ class Engine::Scheduler {
       job->cached = opened->sequence;
       if (!job->reused) job->reused = job->evaluated();
       setup_.backend->reserve_pages(cache_.pages_made());
-      if (opened->copy) setup_.backend->copy_page(opened->copy->from, opened->copy->to);
+      for (const PageCache::Copy& copy : opened->copies) setup_.backend->copy_page(copy.kind, copy.from, copy.to);
+      cache_.mark(job->cached, job->generation.lasting_length());
       running_.splice(running_.end(), waiting_, job++);
     }
   }
 
-  /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for.
-  bool is_about_to_be_cached(std::span<const Token> prefix) const {
-    constexpr size_t kWorthAStep = 16;
-    size_t coming = 0;
-    for (const Job& job : running_) {
-      if (job.pending() >= kWorthAStep) coming = std::max(coming, common_length(prefix, job.generation.tokens()));
-    }
-    return coming >= kWorthAStep && coming >= cache_.cached_length(prefix) + kWorthAStep;
+  /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for. It then marks the
+  /// prefix's end.
+  bool is_about_to_be_cached(std::span<const Token> prefix) {
+    constexpr size_t kWorthAStep = CacheShape::kNear;
+    std::optional<size_t> cached;
+    return std::ranges::any_of(running_, [&](const Job& job) {
+      const size_t coming = job.pending() < kWorthAStep ? 0 : common_length(prefix, job.generation.tokens());
+      if (coming < kWorthAStep) return false;
+      if (!cached) cached = cache_.cached_length(prefix);
+      return coming >= *cached + kWorthAStep && coming > job.evaluated() &&
+             cache_.mark(job.cached, coming, kWorthAStep);
+    });
   }
 
   /// Jobs that are generating go first, so that a long prompt does not stall them.
   void gather() {
-    batch_.tokens.clear();
-    batch_.segments.clear();
-    batch_.outputs.clear();
+    clear_rows(batch_);
     outputs_.clear();
     draft_.clear();
     for (Job& job : running_) job.settled = job.evaluated();
     // With several jobs the step is bound by arithmetic, and a guess costs as much as a real token.
     if (options().speculate && running_.size() == 1 && running_.front().pending() == 1) draft(running_.front());
     for (Job& job : running_) {
-      if (job.pending() == 1) add_segment(job);
+      if (job.pending() == 1) add_rows(job);
     }
-    for (Job& job : running_) add_segment(job);
-    if (!draft_.empty()) add_draft(running_.front());
+    for (Job& job : running_) {
+      if (job.evaluated() == job.settled) add_rows(job);
+    }
     setup_.backend->reserve_pages(cache_.pages_made());
   }
 
-  void add_segment(Job& job) {
+  /// The job's pending tokens, as far as they fit, and then the draft.
+  void add_rows(Job& job) {
     const size_t start = job.evaluated();
     const size_t first_output = std::max(start, job.generation.next_output());
     const size_t count = std::min({job.pending(), options().batch_size - batch_.tokens.size(),
                                    first_output - start + setup_.most_outputs - outputs_.size()});
     if (count == 0) return;
     const auto tokens = std::span(job.generation.tokens()).subspan(start, count);
-    cache_.append(job.cached, tokens);
-    for (size_t at = first_output; at < start + count; ++at) add_output(job, at, batch_.tokens.size() + at - start);
-    batch_.segments.push_back({batch_.tokens.size(), count, start, job.cached->pages});
-    batch_.tokens.insert(batch_.tokens.end(), tokens.begin(), tokens.end());
-  }
-
-  void add_output(Job& job, size_t position, size_t row) {
-    batch_.outputs.push_back(row);
-    outputs_.push_back({&job, position});
+    segment_.assign(tokens.begin(), tokens.end());
+    segment_.insert(segment_.end(), draft_.begin(), draft_.end());
+    job.guessed += draft_.size();
+    for (size_t at = first_output; at < start + segment_.size(); ++at) {
+      batch_.outputs.push_back(batch_.tokens.size() + at - start);
+      outputs_.push_back({&job, at});
+    }
+    add_segment(batch_, cache_, job.cached, segment_, {batch_.abandon != nullptr, draft_.size()});
   }
 
   /// Fills draft_ from the source that promises more.
   void draft(Job& job) {
     const std::vector<Token>& tokens = job.generation.tokens();
-    const size_t most =
-        std::min({kLongestDraft, setup_.most_outputs - 1, job.generation.most_evaluated() - tokens.size()});
+    const size_t most = std::min({kLongestDraft, setup_.most_outputs - 1, cache_.spare_states(),
+                                  job.generation.most_evaluated() - tokens.size()});
     if (most == 0) return;
+    cache_.grow(job.cached, tokens.size() + most);  // the only job has the whole cache
     if (!job.lookup) job.lookup.emplace(tokens);
     const DraftPlan from_text = job.lookup->plan(tokens, most);
-    const DraftPlan from_model = draft_model_ ? draft_model_->plan(tokens, most) : DraftPlan{};
+    const DraftPlan from_model = guesser_ ? guesser_->plan(tokens, most) : DraftPlan{};
     if (from_model.speedup > from_text.speedup) {
-      draft_model_->guess(tokens, from_model.length, job.generation.sampler(), draft_, batch_.abandon);
+      guesser_->guess(tokens, from_model.length, job.generation.sampler(), draft_, batch_.abandon);
     } else {
       job.lookup->guess(tokens, from_text.length, draft_);
     }
-  }
-
-  /// Lengthens the batch's only segment.
-  void add_draft(Job& job) {
-    for (size_t i = 0; i < draft_.size(); ++i) add_output(job, job.evaluated() + i, 1 + i);
-    cache_.grow(job.cached, job.evaluated() + draft_.size());  // the only job has the whole cache
-    cache_.append(job.cached, draft_);
-    batch_.tokens.insert(batch_.tokens.end(), draft_.begin(), draft_.end());
-    batch_.segments.front().count += draft_.size();
-    batch_.segments.front().pages = job.cached->pages;
-    job.guessed += draft_.size();
   }
 
   /// From a GPU, whole rows of logits would take longer to fetch and search than a layer takes to run.
@@ -209,6 +209,14 @@ class Engine::Scheduler {
       for (Job& job : running_) cache_.truncate(job.cached, job.settled);
       return;
     }
+    take_outputs();
+    if (guesser_ && running_.size() == 1 && running_.front().generation.goes_on()) {
+      const Job& job = running_.front();
+      guesser_->follow(*setup_.backend, job.generation.tokens(), job.settled, job.evaluated());
+    }
+  }
+
+  void take_outputs() {
     for (size_t row = 0; row < outputs_.size(); ++row) {
       const auto [job, position] = outputs_[row];
       Generation& generation = job->generation;
@@ -235,13 +243,14 @@ class Engine::Scheduler {
   std::shared_ptr<const LoadedModel> model_;
   Setup setup_;
   PageCache cache_;
-  std::optional<DraftModel> draft_model_;
+  std::unique_ptr<Guesser> guesser_;
   uint64_t next_id_ = 0;
   std::list<Job> waiting_;
   std::list<Job> running_;
 
   Batch batch_;
   std::vector<Token> draft_;
+  std::vector<Token> segment_;
   std::vector<Output> outputs_;
   Backend::Entries entries_;
   std::vector<Update> updates_;

@@ -1,6 +1,7 @@
 #include "engine/generation.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cfloat>
 #include <cmath>
 
@@ -54,6 +55,7 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
       next_output_(std::min(tokens_.size() - 1, request_.on_logits ? request_.logits_from : SIZE_MAX)),
       sampler_(checked_settings(request_.sampling, tokenizer)),
       decoder_(tokenizer, {.drop_prefix_space = request_.new_text}),
+      channels_(request_.new_text),
       stops_(request_.stop) {
   if (tokens_.empty()) throw UsageError("the prompt is empty");
   for (const Token token : tokens_) check_token(token, tokenizer, "prompt");
@@ -64,6 +66,20 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
 }
 
 size_t Generation::most_evaluated() const { return std::max(longest_ - 1, request_.prompt.size()); }
+
+/// Templates write an earlier answer's header differently from a new one's, for instance without its thinking. They
+/// agree up to the control token before the role's name.
+size_t Generation::lasting_length() const {
+  constexpr size_t kLongestHeader = 16;
+  const size_t last = request_.prompt.size() - 1;
+  for (size_t at = last; at > 0 && last - at < kLongestHeader; --at) {
+    const std::string_view piece = tokenizer_.piece(tokens_[at]);
+    if (tokenizer_.is_control(tokens_[at - 1]) && !piece.empty() &&
+        std::isalpha(static_cast<unsigned char>(piece[0])) != 0)
+      return at;
+  }
+  return last;
+}
 
 std::optional<Update> Generation::accept(std::span<const float> logits, std::span<const Token> ids) {
   const size_t position = next_output_++;
@@ -84,7 +100,7 @@ Update Generation::extend(Token token) {
   tokens_.push_back(token);
   Update update{id_, token};
   const bool ends = !request_.ignore_eos && tokenizer_.ends_generation(token);
-  if (!ends) update.text = stops_.push(decoder_.push(token));
+  if (!ends) update.text = stops_.push(channels_.push(tokenizer_.piece(token), decoder_.push(token)));
   if (ends || stops_.stopped() || tokens_.size() == longest_) {
     update.text += stops_.push(decoder_.finish());
     update.finish = ends || stops_.stopped() ? Finish::stop : Finish::length;

@@ -6,6 +6,7 @@
 
 #include "infer/engine.h"
 #include "sample/sampler.h"
+#include "text/channels.h"
 #include "text/stream.h"
 
 namespace infer {
@@ -25,6 +26,10 @@ class Generation {
   size_t most_evaluated() const;
   /// Logits are still needed at this position and all later ones. Those before it may come from a cache.
   size_t next_output() const { return next_output_; }
+  /// How much of the prompt the next turn of a chat will likely start with.
+  size_t lasting_length() const;
+  /// Whether tokens that are not known yet may be evaluated.
+  bool goes_on() const { return !finished_ && tokens_.size() <= most_evaluated() && request_.max_tokens > 1; }
   bool finished() const { return finished_; }
   Sampler& sampler() { return sampler_; }
 
@@ -46,6 +51,7 @@ class Generation {
   bool finished_ = false;
   Sampler sampler_;
   StreamDecoder decoder_;
+  ChannelReader channels_;
   StopFilter stops_;
 };
 

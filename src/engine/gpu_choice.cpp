@@ -12,7 +12,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A line for each device, driver and release that has passed.
+/// A line for each kind of work that a device has passed, with a driver and a build.
 fs::path passes_file() {
   const char* caches = std::getenv("XDG_CACHE_HOME");
   const char* home = std::getenv("HOME");
@@ -20,43 +20,74 @@ fs::path passes_file() {
   return home != nullptr ? fs::path(home) / ".cache/infer/tested-devices" : fs::path();
 }
 
-Gpu open_tested(const GpuInfo& info) {
-  Gpu gpu(info);
-  const std::string pass = printable(str("{}; {}; {}; infer {}", info.api, info.name, info.driver, INFER_VERSION));
+/// Without the subject that ends it.
+std::string line_start(const GpuInfo& info) {
+  return printable(
+      str("{}; {}; {}; infer {} {:x}; ", info.api, info.name, info.driver, INFER_VERSION, gpu_kernels_hash()));
+}
+
+/// Runs the checks that have not passed before.
+bool passes(const Gpu& gpu, std::set<std::string> subjects, std::string_view mode) {
+  const std::string start = line_start(gpu.info()) + std::string(mode);
   const fs::path file = passes_file();
-  std::ifstream passes(file);
-  for (std::string line; std::getline(passes, line);) {
-    if (line == pass) return gpu;
+  std::ifstream earlier(file);
+  for (std::string line; std::getline(earlier, line);) {
+    if (line.starts_with(start)) subjects.erase(line.substr(start.size()));
   }
-  log::info("testing {}, once for this driver", info.name);
+  if (subjects.empty()) return true;
+  log::info("testing {}, once for this driver and this kind of model", gpu.info().name);
   SelfTest test = selftest_of(gpu);
-  test.is_short = true;
-  if (!test.run())
-    throw Error("{} gives wrong results; `infer selftest --device {}` shows which", info.name, info.id());
+  test.subjects = subjects;
+  if (!test.run()) return false;
   std::error_code unwritable;  // then it is tested each time
   fs::create_directories(file.parent_path(), unwritable);
-  std::ofstream(file, std::ios::app) << pass << '\n';
-  return gpu;
+  std::ofstream later(file, std::ios::app);
+  for (const std::string& subject : subjects) later << start << subject << '\n';
+  return true;
+}
+
+Gpu open_tested(const GpuInfo& info, const std::set<std::string>& subjects) {
+  if (Gpu gpu(info); passes(gpu, subjects, "")) return gpu;
+  if (Gpu gpu(info, {.is_plain = true}); passes(gpu, subjects, "plain ")) {
+    log::warning("{} gives wrong results with its matrix instructions, so slower kernels are used", info.name);
+    return gpu;
+  }
+  throw Error("{} gives wrong results; `infer selftest --device {}` shows which", info.name, info.id());
 }
 
 }  // namespace
 
 SelfTest selftest_of(const Gpu& gpu) {
-  return {[gpu](const Graph& graph, const BackendOptions& options) { return gpu.make_backend(graph, options); },
-          [](const Op& op) { return gpu_obstacle(op).empty(); }};
+  // On a large card, these small graphs would never reach the kernels and loops that a model does.
+  constexpr size_t kMultiprocessors = 2;
+  return {[gpu](const Graph& graph, const BackendOptions& options) {
+            return gpu.make_backend(graph, options, kMultiprocessors);
+          },
+          [](const Graph& graph, const Op& op) { return gpu_obstacle(graph, op).empty(); }};
 }
 
-std::optional<Gpu> choose_gpu(const EngineOptions& options) {
+void forget_gpu_passes() {
+  std::error_code absent;
+  fs::remove(passes_file(), absent);
+}
+
+std::optional<Gpu> choose_gpu(const EngineOptions& options, const std::set<std::string>& subjects) {
+  if (names_gpu(options.device)) {
+    const GpuInfo named = find_gpu(options.device);
+    return options.gpu_layers == 0U ? std::nullopt : std::optional(open_tested(named, subjects));
+  }
   if (options.gpu_layers == 0U) return std::nullopt;
-  if (names_gpu(options.device)) return open_tested(find_gpu(options.device));
-  if (options.device != "auto" || options.isa != "auto") return std::nullopt;
+  if (options.device != "auto" || options.isa != "auto") {
+    if (options.gpu_layers) log::warning("the number of GPU layers does nothing, since the CPU was chosen");
+    return std::nullopt;
+  }
   const std::optional<GpuInfo> best = best_real_gpu();
   if (!best) {
     if (options.gpu_layers) log::warning("there is no GPU, so all layers run on the CPU; `infer devices` says why");
     return std::nullopt;
   }
   try {
-    return open_tested(*best);
+    return open_tested(*best, subjects);
   } catch (const Error& error) {
     log::warning("the CPU is used, because {}", error.what());
     return std::nullopt;

@@ -11,8 +11,10 @@ namespace infer {
 
 SelfTest selftest_of(const Gpu& gpu);
 
-/// The first use of a device with a driver runs the short self-test. A named device that is absent or fails it is an
-/// Error; with "auto" it is a warning, and the CPU is used.
-std::optional<Gpu> choose_gpu(const EngineOptions& options);
+/// The first use of a device with a driver runs the self-test's checks of the subjects. A named device that is absent
+/// or fails them is an Error; with "auto" it is a warning, and the CPU is used.
+std::optional<Gpu> choose_gpu(const EngineOptions& options, const std::set<std::string>& subjects);
+/// So that the next use is tested again.
+void forget_gpu_passes();
 
 }  // namespace infer

@@ -1,6 +1,7 @@
 #include "engine/setup.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "backend/cpu.h"
 #include "backend/placement.h"
@@ -10,6 +11,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "engine/gpu_choice.h"
+#include "graph/costs.h"
 
 namespace infer {
 namespace {
@@ -24,6 +26,8 @@ constexpr size_t kMostOutputs = 64;
 constexpr size_t kFittedContext = 8192;
 /// For the driver's own needs, and the cache's growing in steps.
 constexpr uint64_t kGpuReserve = 600'000'000;
+
+uint64_t minus(uint64_t a, uint64_t b) { return a - std::min(a, b); }
 
 size_t or_default(size_t given, size_t otherwise, size_t most, std::string_view what) {
   if (given > most) throw UsageError("{} is {}; the most is {}", what, given, most);
@@ -40,7 +44,7 @@ CacheEncoding cache_encoding(const std::string& name) {
 /// A model that is larger than memory still runs from its file, and still needs some cache.
 uint64_t default_cache_size(const Checkpoint& checkpoint) {
   const uint64_t available = available_memory();
-  return std::max((available - std::min(available, checkpoint.tensor_bytes())) / 2, available / 8);
+  return std::max(minus(available, checkpoint.tensor_bytes()) / 2, available / 8);
 }
 
 std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
@@ -51,32 +55,76 @@ std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOpti
   return make_cpu_backend(graph, limits, options.isa, options.threads);
 }
 
-/// Null if nothing goes on the GPU. Lowers a cache size that was not given to what the GPU holds.
-std::unique_ptr<Backend> make_gpu_backend(const Gpu& gpu, const Graph& graph, const BackendOptions& limits,
-                                          const EngineOptions& given, EngineOptions& options) {
-  const uint64_t free = gpu.free_bytes();
+uint64_t bytes_of(const ByKind<size_t>& pages, const ByKind<size_t>& page_bytes) {
+  return std::inner_product(pages.begin(), pages.end(), page_bytes.begin(), uint64_t{0});
+}
+
+/// What one sequence of this length may need.
+ByKind<size_t> least_pages(const CacheShape& shape, size_t tokens) {
+  ByKind<size_t> pages = shape.claim(tokens, CacheShape::kMostMarks);
+  pages[kFullPages] = divide_up(tokens, kPageTokens);
+  return pages;
+}
+
+/// The longest context that fits, up to the wanted one. It may be zero.
+size_t fitting_context(const Setup& setup, const ByKind<size_t>& page_bytes, uint64_t bytes) {
+  size_t tokens = setup.options.context_size;
+  while (tokens > 0 && bytes_of(least_pages(setup.cache_shape, tokens), page_bytes) > bytes)
+    tokens = (tokens - 1) / kPageTokens * kPageTokens;
+  return tokens;
+}
+
+/// The kinds share equally what one sequence leaves.
+ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes, uint64_t bytes) {
+  ByKind<size_t> pages = least_pages(setup.cache_shape, setup.options.context_size);
+  const uint64_t left = bytes - bytes_of(pages, page_bytes);
+  const size_t kinds = page_bytes.size() - std::ranges::count(page_bytes, 0);
+  for (const PageKind kind : kPageKinds)
+    pages[kind] += page_bytes[kind] == 0 ? UINT32_MAX : left / kinds / page_bytes[kind];
+  return pages;
+}
+
+/// Leaves the backend null if nothing goes on the GPU. Lowers a cache size that was not given to what the GPU holds.
+void use_gpu(const Gpu& gpu, const Graph& graph, const EngineOptions& given, uint64_t promised, Setup& setup) {
+  EngineOptions& options = setup.options;
+  const BackendOptions limits = setup.limits();
+  const uint64_t free = minus(gpu.free_bytes(), promised);
   const uint64_t room = free - std::min(free / 4, kGpuReserve);
   const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kFittedContext);
-  const Placement placement = given.gpu_layers ? place_layers(graph, limits, *given.gpu_layers)
-                                               : place_within(graph, limits, room, divide_up(tokens, kPageTokens));
+  const ByKind<size_t> pages = least_pages(setup.cache_shape, tokens);
+  const Placer placer = {graph, limits, given.cpu_experts};
+  const Placement placement = given.gpu_layers ? placer.last_layers(*given.gpu_layers) : placer.within(room, pages);
   if (!placement.obstacle.empty()) log::warning("the layers with {} stay on the CPU", placement.obstacle);
-  if (placement.gpu_layers < placement.layers && !given.gpu_layers) {
-    log::info("{} of {} layers run on {}, which has {} free", placement.gpu_layers, placement.layers, gpu.info().name,
-              human_bytes(free));
+  if (placement.gpu_layers < graph.layers() && !given.gpu_layers) {
+    log::write(placement.uses_gpu() ? log::Level::info : log::Level::warning,
+               str("{} of {} layers run on {}, which has {} free", placement.gpu_layers, graph.layers(),
+                   gpu.info().name, human_bytes(free)));
   }
-  if (!placement.uses_gpu()) return nullptr;
-  std::unique_ptr<Backend> backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
+  if (!placement.uses_gpu()) return;
+  setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
   });
   options.device = gpu.info().id();
   options.gpu_layers = placement.gpu_layers;
   options.speculate = options.speculate && (options.speculate_on_gpu || options.draft_model);
-  if (const auto [fixed, page] = placement.needs; given.cache_size == 0 && page > 0) {
-    uint64_t pages = std::max<uint64_t>((room - std::min(room, fixed)) / page, 1);
-    if (backend->page_bytes() > page) pages = std::min(pages, options.cache_size / (backend->page_bytes() - page));
-    options.cache_size = pages * backend->page_bytes();
+
+  // Both sides' caches grow in step, so the one with the least room for its share sets the size.
+  double share = 0;
+  double host_share = 0;
+  const ByKind<size_t> all = setup.backend->page_bytes();
+  for (const PageKind kind : kPageKinds) {
+    if (all[kind] == 0) continue;
+    share = std::max(share, 1.0 * placement.needs.page_bytes[kind] / all[kind]);
+    host_share = std::max(host_share, 1 - 1.0 * placement.needs.page_bytes[kind] / all[kind]);
   }
-  return backend;
+  if (gpu.info().kind != GpuInfo::Kind::discrete) host_share = 1;
+  if (given.cache_size == 0 && share > 0) {
+    uint64_t left = minus(room, placement.needs.fixed_bytes);
+    if (given.draft_model) left = minus(left, internals(*given.draft_model)->checkpoint.tensor_bytes()) / 2;
+    const double most = host_share > 0 ? std::min(left / share, options.cache_size / host_share) : left / share;
+    options.cache_size = std::max<uint64_t>(most, bytes_of(least_pages(setup.cache_shape, 1), all));
+  }
+  setup.promised_gpu_bytes = options.cache_size * share;
 }
 
 }  // namespace
@@ -85,10 +133,11 @@ size_t threads_or_default(size_t threads) {
   return or_default(threads, usable_cores(), kMostThreads, "the number of threads");
 }
 
-Setup set_up(const LoadedModel& model, EngineOptions options) {
+BackendOptions Setup::limits() const { return {options.batch_size, most_outputs, cache_encoding(options.cache_type)}; }
+
+Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes) {
   const size_t trained = model.network.context_length;
   const EngineOptions given = options;
-  const bool context_given = options.context_size != 0;
   options.context_size = or_default(options.context_size, trained, kLargestContext, "the context size");
   options.batch_size = or_default(options.batch_size, kDefaultBatch, kLargestBatch, "the batch size");
   options.threads = threads_or_default(options.threads);
@@ -101,26 +150,34 @@ Setup set_up(const LoadedModel& model, EngineOptions options) {
   }
 
   options.isa = choose_instruction_set(options.isa);
-  const std::optional<Gpu> gpu = choose_gpu(given);
+  const std::optional<Gpu> gpu =
+      choose_gpu(given, subjects_of(model.network.graph, cache_encoding(options.cache_type)));
   if (gpu) options.batch_size = std::min(options.batch_size, kLargestGpuBatch);
-  const BackendOptions limits = {options.batch_size, std::min(options.batch_size, kMostOutputs),
-                                 cache_encoding(options.cache_type)};
-  std::unique_ptr<Backend> backend =
-      gpu ? make_gpu_backend(*gpu, model.network.graph, limits, given, options) : nullptr;
-  if (!backend) backend = make_host_backend(model.network.graph, limits, options);
-  const size_t pages = options.cache_size / backend->page_bytes();
-  if (pages == 0) {
-    throw Error("a cache of {} is too small; the least is {}", human_bytes(options.cache_size),
-                human_bytes(backend->page_bytes()));
+
+  Setup setup{.options = options, .most_outputs = std::min(options.batch_size, kMostOutputs)};
+  if (auto changed = model.network.graph.for_context(options.context_size))
+    setup.own_graph = std::make_unique<Graph>(std::move(*changed));
+  const Graph& graph = setup.own_graph ? *setup.own_graph : model.network.graph;
+  setup.cache_shape = {kPageTokens, longest_window(graph), options.batch_size, cached_numbers(graph)[kStates] > 0};
+  if (gpu) use_gpu(*gpu, graph, given, promised_gpu_bytes, setup);
+  if (!setup.backend) setup.backend = make_host_backend(graph, setup.limits(), setup.options);
+
+  const ByKind<size_t> page_bytes = setup.backend->page_bytes();
+  const uint64_t bytes = setup.options.cache_size;
+  const size_t context = fitting_context(setup, page_bytes, bytes);
+  if (context == 0) {
+    throw Error("a cache of {} is too small; the least is {}", human_bytes(bytes),
+                human_bytes(bytes_of(least_pages(setup.cache_shape, 1), page_bytes)));
   }
-  const bool cache_limits_context = pages * kPageTokens < options.context_size;
-  if (cache_limits_context) {
-    options.context_size = pages * kPageTokens;
-    log::write(
-        context_given ? log::Level::warning : log::Level::debug,
-        str("a cache of {} holds only {} tokens of context", human_bytes(options.cache_size), options.context_size));
+  setup.cache_limits_context = context < options.context_size;
+  if (setup.cache_limits_context) {
+    const bool is_surprising = given.context_size != 0 || (given.cache_size == 0 && context < kFittedContext);
+    log::write(is_surprising ? log::Level::warning : log::Level::debug,
+               str("a cache of {} holds only {} tokens of context", human_bytes(bytes), context));
   }
-  return {options, std::move(backend), limits.most_outputs, pages, cache_limits_context};
+  setup.options.context_size = context;
+  setup.most_pages = divide_cache(setup, page_bytes, bytes);
+  return setup;
 }
 
 }  // namespace infer

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "cache/page_cache.h"
 #include "engine/loading.h"
 #include "graph/backend.h"
 #include "infer/engine.h"
@@ -10,16 +11,23 @@
 namespace infer {
 
 struct Setup {
-  EngineOptions options;  ///< with every default filled in
+  EngineOptions options;             ///< with every default filled in
+  std::unique_ptr<Graph> own_graph;  ///< if the context calls for another than the model's
   std::unique_ptr<Backend> backend;
   size_t most_outputs;  ///< rows of logits in a step
-  size_t most_pages;
+  CacheShape cache_shape;
+  ByKind<size_t> most_pages;
   bool cache_limits_context;
+  uint64_t promised_gpu_bytes = 0;  ///< that the cache may still grow into
+
+  PageCache new_cache() const { return {cache_shape, most_pages}; }
+  BackendOptions limits() const;
 };
 
 /// Zero gives the cores that the process may use. Throws a UsageError for too many.
 size_t threads_or_default(size_t threads);
 
-Setup set_up(const LoadedModel& model, EngineOptions options);
+/// It leaves `promised_gpu_bytes` to another setup.
+Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes = 0);
 
 }  // namespace infer

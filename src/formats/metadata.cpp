@@ -77,6 +77,12 @@ std::vector<int64_t> Metadata::integers(std::string_view key) const {
   return read<std::vector<int64_t>>(*this, key, "an array of integers").value_or(std::vector<int64_t>());
 }
 
+std::vector<bool> Metadata::flags(std::string_view key) const {
+  if (const auto* booleans = std::get_if<std::vector<bool>>(find(key))) return *booleans;
+  const std::vector<int64_t> numbers = integers(key);
+  return {numbers.begin(), numbers.end()};
+}
+
 std::vector<float> Metadata::numbers(std::string_view key) const {
   return read<std::vector<float>>(*this, key, "an array of numbers").value_or(std::vector<float>());
 }

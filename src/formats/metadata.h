@@ -41,6 +41,8 @@ class Metadata {
   std::optional<std::string> text(std::string_view key) const;
 
   std::vector<int64_t> integers(std::string_view key) const;
+  /// From an array of booleans, or of integers.
+  std::vector<bool> flags(std::string_view key) const;
   std::vector<float> numbers(std::string_view key) const;
   std::span<const std::string> texts(std::string_view key) const;
 

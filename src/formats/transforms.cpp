@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "kernels/blocks/blocks.h"
 
 namespace infer {
 namespace {
@@ -23,6 +24,20 @@ void read_columns(const Tensor& matrix, size_t first, size_t count, std::byte* o
   }
 }
 
+float unchanged(float weight) { return weight; }
+
+/// So that a tensor stays cheap to copy.
+auto shared(std::vector<size_t> order) { return std::make_shared<const std::vector<size_t>>(std::move(order)); }
+
+void require_axes(const Tensor& tensor, size_t axes) {
+  if (tensor.shape.size() != axes) throw Error("tensor {} should have {} axes", quote(tensor.name), axes);
+}
+
+void require_within(const Tensor& tensor, const std::vector<size_t>& order, size_t size) {
+  if (order.empty() || std::ranges::max(order) >= size)
+    throw Error("tensor {} is too small for the model's sizes", quote(tensor.name));
+}
+
 }  // namespace
 
 Tensor slice_rows(const Tensor& matrix, size_t first, size_t count) {
@@ -35,14 +50,94 @@ Tensor slice_rows(const Tensor& matrix, size_t first, size_t count) {
   return part;
 }
 
+Tensor slice_columns(const Tensor& matrix, size_t first, size_t count) {
+  const EncodingInfo& stored = info(matrix.encoding);
+  if (first % stored.block_weights != 0 || count % stored.block_weights != 0)
+    return slice_columns(with_each_weight(matrix, unchanged), first, count);
+  return {matrix.name,
+          {matrix.rows(), count},
+          matrix.encoding,
+          nullptr,
+          [=, &stored](size_t top, size_t rows, std::byte* out) {
+            for (size_t row = top; row < top + rows; ++row) {
+              const Tensor whole = matrix.view ? Tensor() : slice_rows(matrix, row, 1).in_memory();
+              const std::byte* start = matrix.view ? matrix.view.get() + row * matrix.row_bytes() : whole.view.get();
+              out = std::copy_n(start + stored.bytes(first), stored.bytes(count), out);
+            }
+          }};
+}
+
+Tensor matrix_at(const Tensor& stack, size_t number) {
+  if (!stack.items) return slice_rows(stack, number * stack.shape[1], stack.shape[1]);
+  Tensor item = (*stack.items)[number];
+  item.name = stack.name;
+  return item;
+}
+
+Tensor for_each_matrix(const Tensor& stack, const std::function<Tensor(const Tensor&)>& change) {
+  require_axes(stack, 3);
+  std::vector<Tensor> matrices;
+  for (size_t number = 0; number < stack.shape[0]; ++number) matrices.push_back(change(matrix_at(stack, number)));
+  return Tensor::stacked(std::move(matrices));
+}
+
 Tensor transposed(const Tensor& matrix) {
-  if (matrix.shape.size() != 2) throw Error("tensor {} should be a matrix", quote(matrix.name));
+  require_axes(matrix, 2);
+  if (!info(matrix.encoding).is_float()) return transposed(with_each_weight(matrix, unchanged));
   const auto read = matrix.encoding == Encoding::f32 ? read_columns<4> : read_columns<2>;
   return {matrix.name,
           {matrix.shape[1], matrix.shape[0]},
           matrix.encoding,
           nullptr,
-          [matrix, read](size_t first, size_t count, std::byte* out) { read(matrix, first, count, out); }};
+          [matrix, read](size_t first, size_t count, std::byte* out) { read(matrix.in_memory(), first, count, out); }};
+}
+
+Tensor reshaped(const Tensor& tensor, Shape shape) {
+  Tensor result{tensor.name, std::move(shape), tensor.encoding, tensor.view};
+  if (result.weights() != tensor.weights())
+    throw Error("tensor {} is {}, but should be {}", quote(tensor.name), join(tensor.shape, " x "),
+                join(result.shape, " x "));
+  return result;
+}
+
+Tensor with_each_weight(const Tensor& tensor, float (*change)(float)) {
+  return {tensor.name, tensor.shape, Encoding::f32, nullptr, [=](size_t first, size_t count, std::byte* out) {
+            std::vector<float> weights = tensor.decode_rows(first, count);
+            std::ranges::transform(weights, weights.begin(), change);
+            std::memcpy(out, weights.data(), weights.size() * sizeof(float));
+          }};
+}
+
+Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order) {
+  require_axes(matrix, 2);
+  require_within(matrix, order, matrix.rows());
+  Tensor result{matrix.name, {order.size(), matrix.columns()}, matrix.encoding};
+  result.reader = [matrix, order = shared(std::move(order))](size_t first, size_t count, std::byte* out) {
+    for (size_t i = 0; i < count; ++i) matrix.read_rows((*order)[first + i], 1, out + i * matrix.row_bytes());
+  };
+  return result;
+}
+
+Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order) {
+  require_within(tensor, order, tensor.shape.empty() ? 0 : tensor.columns());
+  Tensor result{tensor.name, tensor.shape, tensor.encoding};
+  result.shape.back() = order.size();
+  result.reader = [tensor, order = shared(std::move(order))](size_t first, size_t count, std::byte* out) {
+    const size_t size = info(tensor.encoding).block_bytes;
+    std::vector<std::byte> whole(tensor.row_bytes());
+    for (size_t row = first; row < first + count; ++row) {
+      tensor.read_rows(row, 1, whole.data());
+      for (const size_t column : *order) out = std::copy_n(&whole[column * size], size, out);
+    }
+  };
+  return result;
+}
+
+Tensor reordered(const Tensor& tensor, std::vector<size_t> order) {
+  if (tensor.shape.empty() || tensor.shape[0] != order.size())
+    throw Error("tensor {} should have {} rows", quote(tensor.name), order.size());
+  if (std::ranges::is_sorted(order)) return tensor;
+  return tensor.shape.size() == 1 ? picked_columns(tensor, std::move(order)) : picked_rows(tensor, std::move(order));
 }
 
 Tensor interleave_halves(const Tensor& tensor, size_t heads) {
@@ -50,13 +145,32 @@ Tensor interleave_halves(const Tensor& tensor, size_t heads) {
     throw Error("tensor {} does not divide into {} heads of even size", quote(tensor.name), heads);
   }
   const size_t head_size = tensor.shape[0] / heads;
-  const size_t item_bytes = tensor.bytes() / tensor.shape[0];
-  const size_t items_in_row = tensor.row_bytes() / item_bytes;
-  return {tensor.name, tensor.shape, tensor.encoding, nullptr, [=](size_t first, size_t count, std::byte* out) {
-            for (size_t item = first * items_in_row; item < (first + count) * items_in_row; ++item) {
-              const size_t place = item % head_size;
-              const size_t source = item - place + place / 2 + place % 2 * head_size / 2;
-              out = std::copy_n(tensor.view.get() + source * item_bytes, item_bytes, out);
+  std::vector<size_t> order(tensor.shape[0]);
+  for (size_t item = 0; item < order.size(); ++item) {
+    const size_t place = item % head_size;
+    order[item] = item - place + place / 2 + place % 2 * head_size / 2;
+  }
+  return reordered(tensor, std::move(order));
+}
+
+Tensor mxfp4_of(const Tensor& codes, const Tensor& exponents) {
+  using Block = blocks::MXFP4;
+  constexpr size_t kHalf = Block::kWeights / 2;
+  Shape shape = exponents.shape;
+  shape.push_back(kHalf);
+  if (codes.shape != shape || shape.size() < 3 || codes.weights() == 0 || codes.bytes() != codes.weights() ||
+      exponents.bytes() != exponents.weights()) {
+    throw Error("tensors {} and {} are not MXFP4 blocks and their scales", quote(codes.name), quote(exponents.name));
+  }
+  shape.pop_back();
+  shape.back() *= Block::kWeights;
+  return {codes.name, shape, Encoding::mxfp4, nullptr, [=](size_t first, size_t count, std::byte* out) {
+            for (size_t b = first * exponents.columns(); b < (first + count) * exponents.columns(); ++b) {
+              const auto* pairs = reinterpret_cast<const uint8_t*>(codes.view.get()) + b * kHalf;
+              const auto code = [pairs](size_t i) { return pairs[i / 2] >> i % 2 * 4 & 15; };
+              Block block{static_cast<uint8_t>(exponents.view.get()[b])};
+              for (size_t i = 0; i < kHalf; ++i) block.nibbles[i] = code(i) | code(i + kHalf) << 4;
+              out = std::copy_n(reinterpret_cast<const std::byte*>(&block), sizeof block, out);
             }
           }};
 }

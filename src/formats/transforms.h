@@ -7,12 +7,35 @@ namespace infer {
 
 /// Rows [first, first + count) of a matrix.
 Tensor slice_rows(const Tensor& matrix, size_t first, size_t count);
+/// The same of its columns. If they cut through a block, the result is F32.
+Tensor slice_columns(const Tensor& matrix, size_t first, size_t count);
 
-/// Of a matrix of floats that is a view.
+/// One matrix of a tensor with three axes.
+Tensor matrix_at(const Tensor& stack, size_t number);
+/// The stack of what `change` makes of each matrix.
+Tensor for_each_matrix(const Tensor& stack, const std::function<Tensor(const Tensor&)>& change);
+
+/// A quantized matrix becomes F32.
 Tensor transposed(const Tensor& matrix);
 
+/// Of a view of floats.
+Tensor reshaped(const Tensor& tensor, Shape shape);
+
+/// As F32.
+Tensor with_each_weight(const Tensor& tensor, float (*change)(float));
+
+/// Row i is the matrix's row order[i].
+Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order);
+/// The same of the last axis, for floats.
+Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order);
+/// The rows of a matrix, or the numbers of a vector, in a new order.
+Tensor reordered(const Tensor& tensor, std::vector<size_t> order);
+
 /// Within each of `heads` equal runs of the outermost axis, moves item i of the first half to 2 i and of the second
-/// half to 2 i + 1. Rotary positions that paired the halves then pair neighbours. The tensor is a view of floats.
+/// half to 2 i + 1. Rotary positions that paired the halves then pair neighbours.
 Tensor interleave_halves(const Tensor& tensor, size_t heads);
+
+/// From views of bytes: [..., blocks, 16] of codes with neighbours in a byte, and [..., blocks] of exponents.
+Tensor mxfp4_of(const Tensor& codes, const Tensor& exponents);
 
 }  // namespace infer

@@ -12,8 +12,10 @@
 
 namespace infer {
 
-/// The cache is made of pages, each holding this many consecutive positions of a sequence for all layers.
+/// The consecutive positions in a page of the cache.
 constexpr size_t kPageTokens = 64;
+
+constexpr uint32_t kUnsaved = UINT32_MAX;
 
 /// Consecutive tokens of one sequence.
 struct Segment {
@@ -21,6 +23,13 @@ struct Segment {
   size_t count;
   size_t position;                  ///< of the first; all before it are in the cache
   std::span<const uint32_t> pages;  ///< the sequence's page table, through its last token here
+  /// The same for layers with a window, if it differs. Entries before the window may be any number.
+  std::span<const uint32_t> window_pages;
+  uint32_t state = 0;  ///< that the recurrent layers start from, unless the position is 0
+
+  std::span<const uint32_t> table(PageKind kind) const {
+    return kind == kWindowPages && !window_pages.empty() ? window_pages : pages;
+  }
 };
 
 struct Batch {
@@ -40,7 +49,14 @@ struct Batch {
   /// Once this is set, from any thread, the step may end early. Its results and its tokens' cache are then undefined.
   const std::atomic<bool>* abandon = nullptr;
   Shortlist shortlist;
+  /// By row, where the state after it goes, or kUnsaved. Only a segment's last row may take the state that it started
+  /// from, and does so if this is empty.
+  std::vector<uint32_t> saves;
+  size_t leg = 0;  ///< of the graph; a step runs each in turn
 
+  uint32_t save_at(const Segment& segment, size_t row) const {
+    return !saves.empty() ? saves[row] : row + 1 == segment.first_row + segment.count ? segment.state : kUnsaved;
+  }
   bool abandoned() const { return abandon != nullptr && abandon->load(std::memory_order_relaxed); }
 };
 
@@ -54,6 +70,8 @@ struct BackendOptions {
   size_t most_tokens;
   size_t most_outputs;
   CacheEncoding cache = CacheEncoding::f16;
+
+  size_t most_rows(const Graph::ValueShape& shape) const { return shape.selected ? most_outputs : most_tokens; }
 };
 
 /// The graph outlives its backend. Ids and positions are within the graph's tables, and pages are reserved.
@@ -61,15 +79,16 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  virtual size_t page_bytes() const = 0;
+  /// Zero for a kind that the graph has no use for.
+  virtual ByKind<size_t> page_bytes() const = 0;
   /// Makes pages 0 to count - 1 usable.
-  virtual void reserve_pages(size_t count) = 0;
-  virtual void copy_page(uint32_t from, uint32_t to) = 0;
+  virtual void reserve_pages(const ByKind<size_t>& counts) = 0;
+  virtual void copy_page(PageKind kind, uint32_t from, uint32_t to) = 0;
 
-  /// Sets a given value for the next step.
+  /// Sets a given value for the next leg.
   virtual void write(Value value, std::span<const float> rows) = 0;
   virtual void step(const Batch& batch) = 0;
-  /// A kept value of the last step, row after row.
+  /// A kept or handed value of the last step, row after row.
   virtual std::span<const float> read(Value value) const = 0;
 
   /// Some of a row, by rising column.
@@ -89,9 +108,10 @@ inline size_t rows_of(const Graph::ValueShape& shape, const Batch& batch) {
   return shape.selected ? batch.outputs.size() : batch.tokens.size();
 }
 
-/// Calls run(n) for each node, and times it if the batch asks.
+/// Calls run(n) for each node of the batch's leg, and times it if the batch asks.
 void run_nodes(const Graph& graph, const Batch& batch, const auto& run) {
-  for (size_t n = 0; n < graph.nodes().size() && !batch.abandoned(); ++n) {
+  const Graph::Leg& leg = graph.legs()[batch.leg];
+  for (size_t n = leg.first; n < leg.end && !batch.abandoned(); ++n) {
     if (batch.seconds.empty()) {
       run(n);
     } else {

@@ -2,16 +2,27 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "graph/graph.h"
 
 namespace infer {
 
-/// Those that the op multiplies by; not a table that is only looked up.
+/// Those that the op multiplies every token by; not a table that is only looked up, and not experts.
 std::vector<const Tensor*> matrices_of(const Op& op);
+/// Each holds one matrix for each expert.
+std::vector<std::span<const Linear>> stacks_of(const Op& op);
 
-/// What one step reads of the weights.
+/// What a step of one token reads of the weights.
+uint64_t matrix_bytes(const Op& op);
 uint64_t matrix_bytes(const Graph& graph);
+
+/// What the op carries from one token to the next, if it is recurrent.
+size_t state_numbers(const Graph& graph, const Op& op);
+/// The numbers that the cache holds for each position, and in a state.
+ByKind<size_t> cached_numbers(const Graph& graph);
+/// Zero if no layer has one.
+size_t longest_window(const Graph& graph);
 
 }  // namespace infer

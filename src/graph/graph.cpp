@@ -11,6 +11,8 @@ void require(bool holds, std::string_view what) {
   if (!holds) throw Error("the model's sizes do not fit together: {}", what);
 }
 
+void require_plain(Activation activation) { require(activation <= Activation::gelu, "a product and its activation"); }
+
 }  // namespace
 
 Value Graph::new_value(ValueShape shape) {
@@ -18,10 +20,17 @@ Value Graph::new_value(ValueShape shape) {
   return Value{values_.size() - 1};
 }
 
+Value Graph::add_given(size_t width) { return legs_.front().given.emplace_back(new_value({width, false})); }
+
+void Graph::add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs) {
+  nodes_.push_back({std::move(op), std::move(inputs), std::move(outputs), layer_});
+  legs_.back().end = nodes_.size();
+}
+
 template <class OneOutput>
 Value Graph::append(OneOutput op, ValueShape shape, std::vector<Value> inputs) {
   const Value output = op.output = new_value(shape);
-  nodes_.push_back({std::move(op), std::move(inputs), {output}});
+  add_node(std::move(op), std::move(inputs), {output});
   return output;
 }
 
@@ -56,10 +65,11 @@ std::vector<Value> Graph::add(Matmul op) {
   std::vector<Value> outputs;
   for (Matmul::Projection& projection : op.projections) {
     const ValueShape result = shape_after(projection.linear, op.input);
+    require_plain(projection.activation);
     add_residual(projection.residual, result, inputs);
     outputs.push_back(projection.output = new_value(result));
   }
-  nodes_.push_back({std::move(op), inputs, outputs});
+  add_node(std::move(op), inputs, outputs);
   return outputs;
 }
 
@@ -67,6 +77,7 @@ Value Graph::add(GatedMatmul op) {
   const Value input = op.input;
   const ValueShape result = shape_after(op.gate, input);
   require(shape_after(op.up, input).width == result.width, "the gate and up matrices");
+  require_plain(op.activation);
   return append(std::move(op), result, {input});
 }
 
@@ -80,9 +91,80 @@ Value Graph::add(Rope op) {
 Value Graph::add(Attention op) {
   require(width(op.keys) == width(op.values) && width(op.keys) % op.head_size == 0, "keys and values");
   require(width(op.queries) % width(op.keys) == 0, "the query heads are no multiple of the key heads");
+  require(op.sinks.empty() || op.sinks.size() * op.head_size == width(op.queries), "the sinks and the query heads");
+  for (const Node& node : nodes_) {
+    const auto* other = std::get_if<Attention>(&node.op);
+    if (other == nullptr || other->keys != op.keys) continue;
+    require(other->values == op.values && other->window == op.window && other->head_size == op.head_size,
+            "layers that share their keys");
+  }
   const std::vector<Value> inputs = {op.queries, op.keys, op.values};
   for (const Value input : inputs) require(!shape(input).selected, "attention after the rows were selected");
   return append(op, shape(op.queries), inputs);
+}
+
+Value Graph::add(Route op) {
+  const size_t experts = width(op.logits);
+  require(experts % op.groups == 0 && op.open_groups <= op.groups, "the experts and their groups");
+  require(op.groups == 1 || experts / op.groups >= 2, "the experts and their groups");
+  require(op.count <= experts / op.groups * op.open_groups, "more experts are chosen than there are");
+  require(op.bias.empty() || op.bias.size() == experts, "the experts and their bias");
+  return append(op, {2 * op.count, shape(op.logits).selected}, {op.logits});
+}
+
+Value Graph::add(ExpertMatmul op) {
+  const Shape& matrix = op.matrices.at(0).weight.shape;
+  std::vector<Value> inputs = {op.input};
+  if (op.routes) inputs.push_back(*op.routes);
+  op.slots = op.routes ? width(*op.routes) / 2 : op.matrices.size();
+  require(width(op.input) == matrix[1] || width(op.input) == op.slots * matrix[1], "the experts and their input");
+  require(shape(inputs.back()).selected == shape(op.input).selected, "the experts' routes and their input");
+  require(op.factors.empty() || (op.factors.size() == op.matrices.size() && op.factors[0].weight.shape == matrix),
+          "the experts' gate and up matrices");
+  require(op.sums ? op.routes.has_value() : !op.residual, "the experts and their sum");
+  const ValueShape result = {op.sums ? matrix[0] : op.slots * matrix[0], shape(op.input).selected};
+  add_residual(op.residual, result, inputs);
+  return append(std::move(op), result, inputs);
+}
+
+Value Graph::add(Convolution op) {
+  const Value input = op.input;
+  require(op.taps.size() % width(input) == 0 && !shape(input).selected, "a convolution and its input");
+  require(op.taps.size() >= 2 * width(input), "a convolution over one token");
+  require(op.bias.empty() || op.bias.size() == width(input), "a convolution and its bias");
+  return append(std::move(op), shape(input), {input});
+}
+
+Value Graph::add(DeltaRule op) {
+  const size_t heads = op.rates.size();
+  require(width(op.queries) == width(op.keys) && width(op.keys) % op.key_size == 0,
+          "the delta rule's queries and keys");
+  require(heads % (width(op.keys) / op.key_size) == 0, "the value heads are no multiple of the key heads");
+  require(width(op.values) % heads == 0 && width(op.decays) == heads && width(op.strengths) == heads,
+          "the delta rule's value heads");
+  const std::vector<Value> inputs = {op.queries, op.keys, op.values, op.decays, op.strengths};
+  for (const Value input : inputs) require(!shape(input).selected, "the delta rule after the rows were selected");
+  return append(op, shape(op.values), inputs);
+}
+
+Value Graph::add(Elementwise op) {
+  const ValueShape result = shape(op.factor.value_or(op.input));
+  require((width(op.input) == result.width || width(op.input) == 1) && shape(op.input).selected == result.selected,
+          "a value and its factor");
+  std::vector<Value> inputs = {op.input};
+  if (op.factor) inputs.push_back(*op.factor);
+  add_residual(op.residual, result, inputs);
+  return append(op, result, inputs);
+}
+
+Value Graph::add(SelectColumns op) {
+  std::vector<Value> inputs = {op.left};
+  if (op.right) inputs.push_back(*op.right);
+  const ValueShape result = {op.columns.size(), shape(op.left).selected};
+  require(shape(inputs.back()).selected == result.selected && !op.columns.empty() &&
+              std::ranges::max(op.columns) < width(op.left) + (op.right ? width(*op.right) : 0),
+          "some columns and their values");
+  return append(std::move(op), result, inputs);
 }
 
 Value Graph::add(SelectRows op) {
@@ -99,17 +181,44 @@ std::vector<size_t> Graph::last_uses() const {
   return uses;
 }
 
-Graph Graph::part(size_t first, size_t end, std::optional<Value> given) const {
+Graph Graph::part(const std::function<bool(size_t node)>& is_in) const {
   Graph part;
   part.values_ = values_;
-  if (given) part.given_ = {*given};
-  for (size_t n = first; n < end; ++n) {
+  part.legs_.clear();
+  std::vector<bool> is_read_outside(values_.size());
+  for (size_t n = 0; n < nodes_.size(); ++n) {
+    for (const Value value : nodes_[n].inputs)
+      is_read_outside[index(value)] = is_read_outside[index(value)] || !is_in(n);
+  }
+  std::vector<bool> is_known(values_.size());
+  for (size_t n = 0; n < nodes_.size(); ++n) {
+    if (!is_in(n)) continue;
+    if (n == 0 || !is_in(n - 1)) part.legs_.push_back({part.nodes_.size()});
     part.nodes_.push_back(nodes_[n]);
+    Leg& leg = part.legs_.back();
+    leg.end = part.nodes_.size();
+    for (const Value value : nodes_[n].inputs) {
+      if (!is_known[index(value)]) leg.given.push_back(value);
+      is_known[index(value)] = true;
+    }
     for (const Value value : nodes_[n].outputs) {
+      is_known[index(value)] = true;
+      if (is_read_outside[index(value)]) leg.handed.push_back(value);
       if (std::ranges::count(kept_, value) > 0) part.keep(value);
     }
   }
   return part;
+}
+
+std::optional<Graph> Graph::for_context(size_t tokens) const {
+  std::optional<Graph> changed;
+  for (size_t n = 0; n < nodes_.size(); ++n) {
+    const auto* rope = std::get_if<Rope>(&nodes_[n].op);
+    if (rope == nullptr || !rope->rotation->within_original || tokens > rope->rotation->original_context) continue;
+    if (!changed) changed = *this;
+    std::get<Rope>(changed->nodes_[n].op).rotation = rope->rotation->within_original;
+  }
+  return changed;
 }
 
 }  // namespace infer

@@ -1,6 +1,8 @@
 // A model's forward pass as a list of ops. It is built once; the number of tokens is known only when it runs.
 #pragma once
 
+#include <algorithm>
+#include <functional>
 #include <optional>
 #include <utility>
 #include <vector>
@@ -20,6 +22,15 @@ class Graph {
     Op op;
     std::vector<Value> inputs;
     std::vector<Value> outputs;
+    size_t layer;  ///< 0 is the embedding, and the last is the head
+  };
+
+  /// Consecutive nodes that run without a pause. Between two legs, another graph has its turn.
+  struct Leg {
+    size_t first = 0;
+    size_t end = 0;
+    std::vector<Value> given;   ///< written before it
+    std::vector<Value> handed;  ///< readable until anything is written or run
   };
 
   // Each checks the op against its inputs' shapes, fills in its output, appends it, and returns the output.
@@ -29,21 +40,34 @@ class Graph {
   Value add(GatedMatmul op);
   Value add(Rope op);
   Value add(Attention op);
+  Value add(Route op);
+  Value add(ExpertMatmul op);
+  Value add(Convolution op);
+  Value add(DeltaRule op);
+  Value add(Elementwise op);
+  Value add(SelectColumns op);
   Value add(SelectRows op);
+
+  /// A value that is written before each step.
+  Value add_given(size_t width);
+  void start_layer() { ++layer_; }
 
   /// Makes any value readable after a step.
   void keep(Value value) { kept_.push_back(value); }
 
-  /// The nodes [first, end), whose values have the same numbers. `given` is the one that they read from before them.
-  Graph part(size_t first, size_t end, std::optional<Value> given) const;
+  /// Some of the nodes, whose values have the same numbers. Each run of them is a leg.
+  Graph part(const std::function<bool(size_t node)>& is_in) const;
+  /// With the rotations for a context of this size, if they differ.
+  std::optional<Graph> for_context(size_t tokens) const;
 
   /// For each value, the last node that reads it, or else the one that makes it.
   std::vector<size_t> last_uses() const;
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueShape>& values() const { return values_; }
-  /// These are written before a step.
-  const std::vector<Value>& given() const { return given_; }
+  const std::vector<Leg>& legs() const { return legs_; }
+  /// Without the embedding and the head.
+  size_t layers() const { return std::max<size_t>(layer_, 1) - 1; }
   const std::vector<Value>& kept() const { return kept_; }
   const ValueShape& shape(Value value) const { return values_[index(value)]; }
   size_t width(Value value) const { return shape(value).width; }
@@ -53,12 +77,14 @@ class Graph {
   ValueShape shape_after(const Linear& linear, Value input) const;
   void add_residual(const std::optional<Value>& residual, ValueShape sum, std::vector<Value>& inputs) const;
 
+  void add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs);
   template <class OneOutput>
   Value append(OneOutput op, ValueShape shape, std::vector<Value> inputs);
 
   std::vector<Node> nodes_;
   std::vector<ValueShape> values_;
-  std::vector<Value> given_;
+  std::vector<Leg> legs_{1};
+  size_t layer_ = 0;
   std::vector<Value> kept_;
 };
 

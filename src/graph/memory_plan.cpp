@@ -13,6 +13,11 @@ MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options) {
 
 MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options, std::vector<size_t> last_use) {
   const std::vector<Graph::Node>& nodes = graph.nodes();
+  std::map<size_t, std::vector<Value>> given;  // by the node that they are written before
+  for (const Graph::Leg& leg : graph.legs()) {
+    given[leg.first] = leg.given;
+    for (const Value value : leg.handed) last_use[index(value)] = std::max(last_use[index(value)], leg.end - 1);
+  }
   for (const Value value : graph.kept()) last_use[index(value)] = nodes.size();
 
   struct Tenant {
@@ -24,10 +29,9 @@ MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options, std::v
   for (size_t n = 0; n < nodes.size(); ++n) {
     std::erase_if(live, [&](const auto& entry) { return entry.second.last_use < n; });
     std::vector<Value> born = nodes[n].outputs;
-    if (n == 0) born.insert(born.end(), graph.given().begin(), graph.given().end());
+    if (given.contains(n)) born.insert(born.end(), given[n].begin(), given[n].end());
     for (const Value value : born) {
-      const size_t rows = graph.shape(value).selected ? options.most_outputs : options.most_tokens;
-      const size_t size = round_up(rows * graph.width(value), 16);
+      const size_t size = round_up(options.most_rows(graph.shape(value)) * graph.width(value), 16);
       size_t offset = 0;  // the first gap that is large enough
       for (const auto& [start, tenant] : live) {
         if (start - offset >= size) break;

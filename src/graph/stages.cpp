@@ -12,8 +12,11 @@ std::vector<Stage> stages_of(const Graph& graph) {
     std::erase_if(live, [&](Value value) { return last_use[index(value)] <= n; });
     live.insert(live.end(), nodes[n].outputs.begin(), nodes[n].outputs.end());
     const bool is_last = n + 1 == nodes.size();
-    // Only the first stage is given the tokens' own ids.
-    if (!is_last && (live.size() > 1 || std::holds_alternative<Embed>(nodes[n + 1].op))) continue;
+    // Embeddings stay together, and the head with its softcap.
+    const auto goes_on = [](const Op& op) {
+      return std::holds_alternative<Embed>(op) || std::holds_alternative<Elementwise>(op);
+    };
+    if (!is_last && (live.size() > 1 || goes_on(nodes[n + 1].op))) continue;
     stage.end = n + 1;
     stage.output = live.back();
     stages.push_back(stage);

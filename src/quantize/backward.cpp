@@ -14,9 +14,10 @@ struct Activated {
   float value, slope;
 };
 
-/// Both activations are x times a sigmoid.
+/// The rest are x times a sigmoid.
 Activated activate(Activation activation, float x) {
   if (activation == Activation::none) return {x, 1};
+  if (activation == Activation::tanh) return {std::tanh(x), 1 - std::tanh(x) * std::tanh(x)};
   const bool is_gelu = activation == Activation::gelu;
   const float linear = is_gelu ? 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float> : 1;
   const float cubic = is_gelu ? 0.044715F * linear : 0;
@@ -40,9 +41,10 @@ class Rules {
   void seed(Value value, Matrix given) { gradients_[value] = std::move(given); }
 
   void apply(const Embed& op) {
-    const Matrix given = take(op.output);
-    watch_(op.table, true, given.view());
+    Matrix given = take(op.output);
     if (op.residual) add(given, *op.residual);
+    for (float& each : given.values) each *= op.scale;
+    watch_(op.table, true, given.view());
   }
 
   /// Every row is selected here.
@@ -103,6 +105,22 @@ class Rules {
     pass_back(op.up, std::move(up), op.input);
   }
 
+  void apply(const Elementwise& op) {
+    const Matrix given = take(op.output);
+    if (op.residual) add(given, *op.residual);
+    const View input = values_[op.input];
+    const View factor = op.factor ? values_[*op.factor] : View();
+    Matrix& at_input = gradient(op.input);
+    Matrix* at_factor = op.factor ? &gradient(*op.factor) : nullptr;
+    for_each(given.rows, [&](size_t t) {
+      for (size_t i = 0; i < given.columns; ++i) {
+        const Activated activated = activate(op.activation, input(t, i % input.columns));
+        at_input[t][i % input.columns] += given[t][i] * op.scale * activated.slope * (op.factor ? factor(t, i) : 1);
+        if (op.factor) (*at_factor)[t][i] += given[t][i] * op.scale * activated.value;
+      }
+    });
+  }
+
   void apply(const Rope& op) {
     Matrix given = take(op.output);
     const Rotation& rotation = *op.rotation;
@@ -110,8 +128,8 @@ class Rules {
     for_each(given.rows, [&](size_t t) {
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(t % length_) * rotation.frequencies[i];
-        const float cosine = rotation.magnitude * std::cos(angle);
-        const float sine = rotation.magnitude * std::sin(angle);
+        const float cosine = rotation.magnitude_at(t % length_) * std::cos(angle);
+        const float sine = rotation.magnitude_at(t % length_) * std::sin(angle);
         for (size_t head = 0; head < given.columns; head += op.head_size) {
           float& a = given[t][head + (rotation.neighbours ? 2 * i : i)];
           float& b = (&a)[rotation.neighbours ? 1 : pairs];
@@ -185,6 +203,11 @@ concept HasRule = requires(Rules rules, AnyOp op) {
 
 bool is_differentiable(const Graph& graph) {
   return std::ranges::all_of(graph.nodes(), [](const Graph::Node& node) {
+    const auto* attention = std::get_if<Attention>(&node.op);
+    const auto* each = std::get_if<Elementwise>(&node.op);
+    if (attention != nullptr && (attention->softcap != 0 || !attention->sinks.empty())) return false;
+    if (each != nullptr && (each->activation == Activation::sigmoid || each->activation == Activation::clamped))
+      return false;
     return std::visit([]<class AnyOp>(const AnyOp& /*op*/) { return HasRule<AnyOp>; }, node.op);
   });
 }

@@ -56,9 +56,23 @@ std::vector<double> relative_row_weights(const Tensor& matrix, const Matrix& mom
 
 }  // namespace
 
+std::vector<std::string> calibrated_names(const LoadedModel& model) {
+  const Graph& graph = model.network.graph;
+  std::vector<std::string> names;
+  for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) names.push_back(use.matrix->name);
+  for (const Graph::Node& node : graph.nodes()) {
+    const auto* embed = std::get_if<Embed>(&node.op);
+    if (embed == nullptr || std::ranges::count(names, embed->table.name) > 0) continue;
+    const Tensor& whole = *std::ranges::find(model.checkpoint.tensors, embed->table.name, &Tensor::name);
+    if (whole.shape == embed->table.shape)
+      names.insert(names.begin(), whole.name);  // not if the graph cuts up its columns
+  }
+  return names;
+}
+
 Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options,
                          const Progress& progress)
-    : model_(model), text_(text), machine_(machine), progress_(progress) {
+    : model_(model), text_(text), machine_(machine), progress_(progress), order_(calibrated_names(model)) {
   const Graph& graph = model.network.graph;
   if (options.uses_gradients && is_differentiable(graph)) {
     sensitivities_ = measure_sensitivities(model.network, text, machine, progress);
@@ -66,17 +80,15 @@ Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& mach
     log::warning("this model has an op with no backward rule, so it is calibrated from its inputs alone");
   }
   uint64_t bytes = 0;
-  for (const Stage& stage : stages_of(graph)) {
-    for (const Use& use : uses_in(graph, stage)) {
-      order_.push_back(use.matrix->name);
-      bytes += use.matrix->columns() * use.matrix->columns() * sizeof(float);
-    }
+  std::set<std::string> multiplied;
+  for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) {
+    multiplied.insert(use.matrix->name);
+    bytes += use.matrix->columns() * use.matrix->columns() * sizeof(float);
   }
   keeps_all_ = bytes <= options.kept_bytes;
   for (const Graph::Node& node : graph.nodes()) {
     const auto* embed = std::get_if<Embed>(&node.op);
-    if (embed == nullptr || std::ranges::count(order_, embed->table.name) > 0) continue;
-    order_.insert(order_.begin(), embed->table.name);
+    if (embed == nullptr || multiplied.contains(embed->table.name)) continue;
     Matrix& moments = sensitivities_[embed->table.name].table_moments;
     if (moments.rows > 0) continue;
     moments = Matrix(embed->table.columns(), embed->table.columns());  // without gradients, all its errors count alike
@@ -84,14 +96,16 @@ Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& mach
   }
 }
 
-void Calibration::add_inputs(const std::string& name, size_t first_token, View inputs) {
+void Calibration::add_inputs(const std::string& name, const Inputs& given) {
+  const View inputs = given.rows;
+  const size_t first_token = given.first_token;
   Matrix& sums = inputs_[name].moments;
   if (sums.rows == 0) sums = Matrix(inputs.columns, inputs.columns);
   // Half of the weight is spread evenly, because few tokens would carry it all otherwise.
   const std::vector<float> none;
   const std::vector<float>& squares = sensitivities_.contains(name) ? sensitivities_.at(name).tokens : none;
   const double total = std::accumulate(squares.begin(), squares.end(), 0.0);
-  const double even = 1.0 / text_.tokens.size();
+  const double even = 1.0 / text_.tokens.size() / (given.is_shared ? 1 : given.experts->slots);
   Matrix weighted(inputs.rows, inputs.columns);
   Matrix peaks(inputs.rows, inputs.columns / kSmallBlock);
   machine_.pool.for_each(inputs.rows, [&](size_t t, size_t /*thread*/) {
@@ -102,6 +116,14 @@ void Calibration::add_inputs(const std::string& name, size_t first_token, View i
   });
   for (const size_t block : {kSmallBlock, kLargeBlock})
     add_noise(peaks, block / kSmallBlock, inputs_[name].noise[block]);
+  if (!given.is_shared) {
+    std::optional<SquareSums>& by_expert = inputs_[name].by_expert;
+    (by_expert ? *by_expert : by_expert.emplace()).add(given);
+    for (size_t t = 0; t < weighted.rows; ++t) {
+      for (size_t i = 0; i < weighted.columns; ++i) sums[i][i] += weighted[t][i] * weighted[t][i];
+    }
+    return;
+  }
   const View columns = weighted.view().transposed();
   add_products(columns, columns, 1, sums.view(), Part::lower, machine_.kernels, &machine_.pool);
 }
@@ -109,9 +131,9 @@ void Calibration::add_inputs(const std::string& name, size_t first_token, View i
 void Calibration::advance() {
   if (!keeps_all_) inputs_.clear();
   std::set<std::string> names;
-  walk_->advance([&](const Tensor& matrix, size_t first_token, View inputs) {
-    progress_(matrix.name, 0, 0);
-    add_inputs(*names.insert(matrix.name).first, first_token, inputs);
+  walk_->advance([&](const std::string& matrix, const Inputs& inputs) {
+    progress_(matrix, 0, 0);
+    add_inputs(*names.insert(matrix).first, inputs);
   });
   for (const std::string& name : names) {
     Matrix& sums = inputs_.at(name).moments;
@@ -180,7 +202,10 @@ std::vector<BandLoss> Calibration::band_losses(const std::string& name) {
 }
 
 Tensor Calibration::rounded(const Tensor& matrix, const Writable& target) {
-  Loss loss = Loss::of_moments(moments(matrix.name), runs_of(target.grid), kInputDoubt, machine_);
+  const Matrix& known = moments(matrix.name);
+  if (const auto found = inputs_.find(matrix.name); found != inputs_.end() && found->second.by_expert)
+    return rounded_by_squares(matrix, target, found->second.by_expert->means(matrix.name), machine_);
+  Loss loss = Loss::of_moments(known, runs_of(target.grid), kInputDoubt, machine_);
   const std::vector<BandLoss> bands = band_losses(matrix.name);
   if (bands.empty()) return infer::rounded(matrix, target, std::make_shared<Loss>(std::move(loss)), machine_);
   const auto bytes = std::make_shared<std::vector<std::byte>>(round_bands(matrix, target, loss, bands, machine_));

@@ -8,11 +8,15 @@
 #include <vector>
 
 #include "engine/loading.h"
+#include "quantize/importance.h"
 #include "quantize/input_walk.h"
 #include "quantize/rounder.h"
 #include "quantize/sensitivity.h"
 
 namespace infer {
+
+/// The matrices that a text says something about: the tables, and then the rest as the model uses them.
+std::vector<std::string> calibrated_names(const LoadedModel& model);
 
 /// Matrices are asked about in order(), once or twice. Their statistics are made as the questions reach them.
 /// The model, the tokens and the machine must outlive it.
@@ -27,7 +31,6 @@ class Calibration {
   /// Measures the gradients. Later work calls `progress` with no total, so that it can be stopped.
   Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options, const Progress& progress);
 
-  /// The names of the matrices that the text says something about.
   const std::vector<std::string>& order() const { return order_; }
 
   /// The estimated KL divergence from rounding this matrix alone, for each target.
@@ -37,17 +40,19 @@ class Calibration {
 
  private:
   /// What is known of a matrix's inputs, as weighted means over the tokens.
-  struct Inputs {
+  struct Statistics {
     Matrix moments;  ///< the lower triangle
     /// Engines round the inputs of a quantized matrix to 8 bits, with a scale for each of its blocks. By the size of
     /// those: the variance that this adds in each block.
     std::map<size_t, std::vector<double>> noise;
+    /// For experts with inputs of their own. Each sees too few tokens for more, so the moments are only a diagonal.
+    std::optional<SquareSums> by_expert;
   };
 
   const Matrix& moments(const std::string& name);
   std::vector<BandLoss> band_losses(const std::string& name);
   void advance();
-  void add_inputs(const std::string& name, size_t first_token, View inputs);
+  void add_inputs(const std::string& name, const Inputs& given);
 
   const LoadedModel& model_;
   Sequences text_;
@@ -58,7 +63,7 @@ class Calibration {
   bool keeps_all_ = false;
   std::optional<InputWalk> walk_;
   std::set<std::string> walked_;
-  std::map<std::string, Inputs> inputs_;
+  std::map<std::string, Statistics> inputs_;
 };
 
 }  // namespace infer

@@ -13,19 +13,36 @@ namespace infer {
 namespace {
 
 constexpr std::array<std::string_view, 4> kTypes = {"f32", "f16", "bf16", "q8_0"};
+/// These have two axes, but llama.cpp keeps them in F32.
+constexpr std::array<std::string_view, 5> kAlwaysSingle = {"position_embd.weight", "ffn_gate_inp.weight",
+                                                           "ffn_gate_inp_shexp.weight", "ssm_conv1d.weight",
+                                                           "shortconv.conv.weight"};
 
 }  // namespace
 
-bool is_matrix(const Tensor& tensor) { return tensor.shape.size() >= 2 && tensor.name != "position_embd.weight"; }
+bool is_matrix(const Tensor& tensor) {
+  const auto is_it = [&](std::string_view name) { return tensor.name.ends_with(name); };
+  return tensor.shape.size() >= 2 && is_it(".weight") && std::ranges::none_of(kAlwaysSingle, is_it);
+}
+
+bool is_trained_rounded(const Tensor& tensor) {
+  return tensor.encoding == Encoding::mxfp4 && tensor.name.ends_with("_exps.weight");
+}
 
 void warn_of_differences(const Metadata& metadata) {
   for (const std::string& difference : llama_cpp_tokenizer_differences(metadata)) log::warning("{}", difference);
   const std::string family = metadata.text("general.architecture").value_or("");
-  for (const char* key : {"attention.sliding_window", "rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow",
-                          "rope.scaling.yarn_truncate"}) {
-    if (metadata.contains(str("{}.{}", family, key))) {
+  // Each with the families in which it is ignored, or else in all.
+  const std::pair<std::string_view, std::vector<std::string_view>> ignored[] = {
+      {"attention.sliding_window", {"llama", "mistral3", "phi3"}},
+      {"attention.scale", {"gemma2", "gemma3"}},
+      {"expert_weights_norm", {"qwen3moe"}},
+      {"rope.scaling.yarn_beta_fast", {}},
+      {"rope.scaling.yarn_beta_slow", {}},
+      {"rope.scaling.yarn_truncate", {}}};
+  for (const auto& [key, families] : ignored) {
+    if (metadata.contains(str("{}.{}", family, key)) && (families.empty() || std::ranges::count(families, family) > 0))
       log::warning("llama.cpp ignores {}.{}, so its answers may differ", family, key);
-    }
   }
 }
 
@@ -38,7 +55,7 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
   for (Tensor& tensor : checkpoint.tensors) {
     if (!is_matrix(tensor)) {
       tensor = encoded(tensor, Encoding::f32);
-    } else if (target != nullptr) {
+    } else if (target != nullptr && !is_trained_rounded(tensor)) {
       const bool fits = tensor.columns() % info(target->usual).block_weights == 0;
       misfits += fits ? 0 : 1;
       tensor = encoded(tensor, fits ? target->usual : Encoding::f16);
@@ -49,7 +66,11 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
                  type, human_bytes(checkpoint.tensor_bytes()));
   }
 
-  if (type.empty() && !checkpoint.metadata.contains("general.file_type")) {
+  constexpr uint32_t kMxfp4Experts = 38;
+  if (std::ranges::any_of(checkpoint.tensors, is_trained_rounded)) {
+    checkpoint.metadata.set("general.file_type", kMxfp4Experts);
+    target = nullptr;
+  } else if (type.empty() && !checkpoint.metadata.contains("general.file_type")) {
     target = find_preset(info(std::ranges::max(checkpoint.tensors, {}, &Tensor::weights).encoding).name);
   }
   if (target != nullptr) checkpoint.metadata.set("general.file_type", target->file_type);

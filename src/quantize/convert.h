@@ -9,6 +9,8 @@ namespace infer {
 
 /// The other tensors, vectors and position tables, are written as F32, as llama.cpp requires.
 bool is_matrix(const Tensor& tensor);
+/// Experts in MXFP4, which lose by any other encoding or only grow.
+bool is_trained_rounded(const Tensor& tensor);
 
 /// Names each feature of the model that llama.cpp would ignore in a written file.
 void warn_of_differences(const Metadata& metadata);

@@ -67,16 +67,31 @@ Importance from_dat(std::string_view rest, const std::string& path) {
 
 }  // namespace
 
+void SquareSums::add(const Inputs& inputs) {
+  const size_t columns = inputs.rows.columns;
+  counts_.resize(inputs.stack_size());
+  sums_.resize(counts_.size() * columns);
+  inputs.for_each([&](size_t expert, const float* row) {
+    ++counts_[expert];
+    for (size_t i = 0; i < columns; ++i) sums_[expert * columns + i] += row[i] * row[i];
+  });
+}
+
+std::vector<float> SquareSums::means(const std::string& name) const {
+  std::vector<float> all;
+  for (const double sum : sums_) {
+    if (!std::isfinite(sum)) throw Error("the inputs of {} are not finite; the model's weights are damaged", name);
+    const float count = counts_[all.size() * counts_.size() / sums_.size()];
+    all.push_back(count == 0 ? 1 : static_cast<float>(sum / count));
+  }
+  return all;
+}
+
 Importance measure_importance(const Graph& graph, const Sequences& text, const Machine& machine,
                               const Progress& progress) {
-  std::map<std::string, std::vector<double>> sums;
-  const auto add = [&](const Tensor& matrix, size_t /*first_token*/, View inputs) {
-    std::vector<double>& squares = sums[matrix.name];
-    squares.resize(inputs.columns);
-    for (size_t t = 0; t < inputs.rows; ++t) {
-      const float* row = &inputs(t, 0);
-      for (size_t i = 0; i < inputs.columns; ++i) squares[i] += row[i] * row[i];
-    }
+  std::map<std::string, SquareSums> sums;
+  const auto add = [&](const std::string& matrix, const Inputs& inputs) {
+    if (matrix.ends_with(".weight")) sums[matrix].add(inputs);  // any other is no tensor of the file's
   };
   const std::vector<Sequences> batches = text.batches();
   for (size_t b = 0; b < batches.size(); ++b) {
@@ -87,10 +102,8 @@ Importance measure_importance(const Graph& graph, const Sequences& text, const M
   }
   Importance importance{.chunks = text.count(), .chunk_tokens = text.length};
   for (const auto& [name, squares] : sums) {
-    for (const double sum : squares) {
-      if (!std::isfinite(sum)) throw Error("the inputs of {} are not finite; the model's weights are damaged", name);
-      importance.mean_squares[name].push_back(static_cast<float>(sum / text.tokens.size()));
-    }
+    importance.mean_squares[name] = squares.means(name);
+    importance.counts[name] = squares.counts();
   }
   return importance;
 }
@@ -120,9 +133,15 @@ void write_importance(const Importance& importance, const std::string& path) {
   file.metadata.set("imatrix.chunk_size", static_cast<uint32_t>(importance.chunk_tokens));
   const auto tokens = static_cast<float>(importance.chunks * importance.chunk_tokens);
   for (auto [name, sums] : importance.mean_squares) {
-    for (float& sum : sums) sum *= tokens;
-    file.tensors.push_back(Tensor::of_floats(name + std::string(kSums), {sums.size()}, sums));
-    file.tensors.push_back(Tensor::of_floats(name + std::string(kCounts), {1}, {tokens}));
+    const std::vector<float> counts =
+        importance.counts.contains(name) ? importance.counts.at(name) : std::vector{tokens};
+    const size_t columns = sums.size() / counts.size();
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] *= counts[i / columns];
+    const bool is_stack = counts.size() > 1;
+    file.tensors.push_back(
+        Tensor::of_floats(name + std::string(kSums), is_stack ? Shape{counts.size(), columns} : Shape{columns}, sums));
+    file.tensors.push_back(
+        Tensor::of_floats(name + std::string(kCounts), is_stack ? Shape{counts.size(), 1} : Shape{1}, counts));
   }
   write_gguf(file, path);
 }
@@ -140,17 +159,23 @@ Importance read_importance(const std::string& path) {
   return importance;
 }
 
-void refuse_foreign(const Importance& importance, const std::string& path, const Checkpoint& model) {
+void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& loaded) {
+  const Checkpoint& model = loaded.checkpoint;
+  const auto inputs_of = [](const Tensor& tensor) {
+    return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : 1);
+  };
   for (const auto& [name, squares] : importance.mean_squares) {
     const auto tensor = std::ranges::find(model.tensors, name, &Tensor::name);
     if (tensor == model.tensors.end() && name == "output.weight") continue;  // a copy of the model may have it untied
-    if (tensor != model.tensors.end() && tensor->columns() == squares.size()) continue;
+    if (tensor != model.tensors.end() && inputs_of(*tensor) == squares.size()) continue;
     throw Error("{} belongs to another model: {}; make one with `infer imatrix`", path,
                 tensor == model.tensors.end()
                     ? str("this one has no {}", quote(name))
-                    : str("it has {} inputs for {}, and this one {}", squares.size(), name, tensor->columns()));
+                    : str("it has {} inputs for {}, and this one {}", squares.size(), name, inputs_of(*tensor)));
   }
-  for (const Tensor& tensor : model.tensors) {
+  const Graph& graph = loaded.network.graph;
+  for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) {
+    const Tensor& tensor = *use.matrix;
     if (!is_matrix(tensor) || !tensor.name.starts_with("blk.") || importance.mean_squares.contains(tensor.name))
       continue;
     throw Error("{} lacks {}, so it belongs to another model or is incomplete; make one with `infer imatrix`", path,

@@ -6,16 +6,30 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "formats/checkpoint.h"
+#include "engine/loading.h"
 #include "quantize/stages.h"
 
 namespace infer {
 
 struct Importance {
-  std::map<std::string, std::vector<float>> mean_squares;  ///< by tensor name
+  std::map<std::string, std::vector<float>> mean_squares;  ///< by tensor name; for a stack, expert after expert
+  std::map<std::string, std::vector<float>> counts;  ///< of the tokens that each expert has seen, if measured here
   std::string dataset;
   size_t chunks = 0;
   size_t chunk_tokens = 0;  ///< 0 if not known
+};
+
+/// The mean squares of the inputs of a matrix, or of each of a stack's.
+class SquareSums {
+ public:
+  void add(const Inputs& inputs);
+  /// They are one for an expert that no token chose. Throws if one is not finite.
+  std::vector<float> means(const std::string& name) const;
+  const std::vector<float>& counts() const { return counts_; }
+
+ private:
+  std::vector<double> sums_;
+  std::vector<float> counts_;
 };
 
 Importance measure_importance(const Graph& graph, const Sequences& text, const Machine& machine,
@@ -30,6 +44,6 @@ void write_importance(const Importance& importance, const std::string& path);
 Importance read_importance(const std::string& path);
 
 /// Throws if the file at `path` was made with a model of other sizes.
-void refuse_foreign(const Importance& importance, const std::string& path, const Checkpoint& model);
+void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model);
 
 }  // namespace infer

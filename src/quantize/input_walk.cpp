@@ -21,8 +21,15 @@ void InputWalk::advance(const Watcher& watch) {
     const size_t first_token = batches_[b].tokens.data() - batches_[0].tokens.data();
     std::optional<StageRun> values;
     if (!can_skip) values.emplace(graph_, stage, batches_[b], carried_[b].view(), machine_);
-    for (const Use& use : uses)
-      watch(*use.matrix, first_token, values ? (*values)[use.input] : View(carried_[b].view()));
+    for (const Use& use : uses) {
+      const View all = values ? (*values)[use.input] : View(carried_[b].view());
+      const size_t columns = use.matrix->columns();
+      watch(use.matrix->name, {{all.first, all.rows * all.columns / columns, columns, columns},
+                               first_token,
+                               use.experts,
+                               use.experts != nullptr && use.experts->routes ? (*values)[*use.experts->routes] : View(),
+                               all.columns == columns});
+    }
     carried_[b] = values ? Matrix((*values)[stage.output]) : Matrix();
   }
 }

@@ -11,8 +11,7 @@ namespace infer {
 /// It holds one value for each token of the text. The graph, the text and the machine must outlive it.
 class InputWalk {
  public:
-  /// Is given the inputs of a matrix for the tokens from `first_token` on.
-  using Watcher = std::function<void(const Tensor& matrix, size_t first_token, View inputs)>;
+  using Watcher = std::function<void(const std::string& matrix, const Inputs& inputs)>;
 
   InputWalk(const Graph& graph, const Sequences& text, const Machine& machine);
 

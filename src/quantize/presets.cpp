@@ -50,9 +50,10 @@ constexpr Preset kPresets[] = {
     {"Q3_K_S", 11, q3_k},
     {"IQ3_M", 27, iq3_s, {{value, q4_k, always}, {down, q4_k, first_eighth}, {attention_output, q4_k, always}}},
     {"IQ3_S", 26, iq3_s, {{value, q4_k, few_keys}}},
-    {"IQ3_XS", 22, iq3_s, {{value, q4_k, few_keys}, {query_or_key, iq3_xxs, always}, {gate_or_up, iq3_xxs, middle}}},
+    {"IQ3_XS", 22, iq3_s, {{value, q4_k, few_keys}, {query, iq3_xxs, always}, {key, iq3_xxs, always},
+                           {gate_or_up, iq3_xxs, middle}}},
     {"IQ3_XXS", 23, iq3_xxs, {{head, q5_k, always}, {embedding, iq3_s, always}, {value, q4_k, few_keys},
-                              {query_or_key, iq2_s, always}, {attention_output, iq3_s, always}}},
+                              {query, iq2_s, always}, {key, iq2_s, always}, {attention_output, iq3_s, always}}},
     {"Q2_K", 10, q2_k, {{value, q4_k, few_keys}, {value, q3_k, always}, {down, q3_k, always},
                         {attention_output, q3_k, always}}},
     {"Q2_K_S", 21, q2_k, {{value, q4_k, few_keys}, {down, q4_k, first_eighth}}},
@@ -71,6 +72,13 @@ constexpr Preset kPresets[] = {
 
 Encoding Preset::encoding_for(const Place& place) const {
   if (info(usual).is_float()) return usual;
+  // In Mixtral's shape, attention is a small part of a layer.
+  const bool is_tiny = usual == iq2_xxs || usual == iq2_xs || usual == iq2_s;
+  if (place.experts == 8 && (place.role == key || place.role == value)) return is_tiny ? q4_k : q8_0;
+  if (place.experts == 8 && place.role == attention_output && info(usual).bytes(256) <= info(q4_k).block_bytes &&
+      usual != q4_0)
+    return q5_k;
+  if (place.experts >= 4 && place.role == value && is_tiny) return q4_k;
   const auto* rule = std::ranges::find_if(
       rules, [&](const Rule& each) { return each.applies && each.role == place.role && each.applies(place); });
   const Encoding chosen = rule != std::end(rules) ? rule->encoding : place.role == head && usual != q8_0 ? q6_k : usual;

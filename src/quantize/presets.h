@@ -9,7 +9,7 @@
 
 namespace infer {
 
-enum class Role { other, head, embedding, query_or_key, value, attention_output, down, gate_or_up };
+enum class Role { other, head, embedding, query, key, value, attention_output, down, gate_or_up };
 
 /// All that a preset goes by.
 struct Place {
@@ -17,6 +17,7 @@ struct Place {
   size_t layer;
   size_t layers;
   size_t queries_per_key;
+  size_t experts;
   bool has_importance;
 };
 
@@ -30,7 +31,7 @@ struct Preset {
   std::string_view name;
   uint32_t file_type;  ///< general.file_type
   Encoding usual;
-  Rule rules[6] = {};  ///< the first that applies counts
+  Rule rules[7] = {};  ///< the first that applies counts
 
   Encoding encoding_for(const Place& place) const;
 };

@@ -54,6 +54,7 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
       options_(std::move(options)),
       machine_(machine),
       assignments_(assign(source_, options_.recipe, options_.importance || options_.will_calibrate)) {
+  if (options_.budget) fix_unmeasured();
   rescales_ = options_.budget && options_.may_rescale;  // its key counts towards the smallest file
   if (options_.budget) take_smallest();
   rescales_ = rescales_ && is_worth_rescaling();
@@ -64,6 +65,14 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
   };
   if (!options_.importance && !options_.will_calibrate && std::ranges::any_of(assignments_, needs_importance)) {
     log::warning("the IQ2 and IQ3 encodings lose much without --calibrate or --imatrix");
+  }
+}
+
+/// A draft layer, say, keeps the preset's encoding.
+void Quantizer::fix_unmeasured() {
+  const std::vector<std::string> measured = calibrated_names(original_);
+  for (size_t i = 0; i < assignments_.size(); ++i) {
+    if (std::ranges::count(measured, source_.tensors[i].name) == 0) assignments_[i].is_free = false;
   }
 }
 
@@ -226,7 +235,7 @@ Tensor Quantizer::output_tensor(size_t number) {
   const std::vector<float> squares = options_.importance && options_.importance->mean_squares.contains(tensor.name)
                                          ? options_.importance->mean_squares.at(tensor.name)
                                          : guessed_squares(original_.network.graph, tensor.name);
-  return rounded(tensor, target, std::make_shared<Loss>(Loss::of_squares(squares, tensor.columns())), machine_);
+  return rounded_by_squares(tensor, target, squares, machine_);
 }
 
 Checkpoint Quantizer::result() {

@@ -50,6 +50,7 @@ class Quantizer {
   Checkpoint result();
 
  private:
+  void fix_unmeasured();
   void take_smallest();
   bool is_worth_rescaling() const;
   void refuse_requantizing() const;

@@ -15,13 +15,14 @@ constexpr std::string_view kHead = "output.weight";
 
 Role role_of(std::string_view name, bool is_tied) {
   if (name == kHead || (name == kEmbedding && is_tied)) return Role::head;
-  if (name == kEmbedding) return Role::embedding;
+  if (name == kEmbedding || name == "per_layer_token_embd.weight") return Role::embedding;
   const std::string_view kind = split(name, '.').end()[-2];
-  if (kind == "attn_q" || kind == "attn_k") return Role::query_or_key;
-  if (kind == "attn_v" || kind == "attn_qkv") return Role::value;
+  if (kind == "attn_q") return Role::query;
+  if (kind == "attn_k") return Role::key;
+  if (kind == "attn_v" || kind.starts_with("attn_qkv") || kind == "attn_kv_b") return Role::value;
   if (kind == "attn_output") return Role::attention_output;
-  if (kind == "ffn_down") return Role::down;
-  return kind == "ffn_gate" || kind == "ffn_up" ? Role::gate_or_up : Role::other;
+  if (kind.starts_with("ffn_down")) return Role::down;
+  return kind.starts_with("ffn_gate") || kind.starts_with("ffn_up") ? Role::gate_or_up : Role::other;
 }
 
 /// All but the role and the layer.
@@ -34,6 +35,7 @@ Place place_in(const Metadata& metadata, bool has_importance) {
   const size_t heads = count("attention.head_count", 1);
   return {.layers = count("block_count", 1),
           .queries_per_key = heads / count("attention.head_count_kv", heads),
+          .experts = count("expert_count", 0),
           .has_importance = has_importance};
 }
 
@@ -74,6 +76,10 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
     place.layer = tensor.name.starts_with("blk.") ? std::strtoul(tensor.name.c_str() + 4, nullptr, 10) : 0;
     if (place.role == Role::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(tensor.encoding);
     if (tensor.name == kEmbedding && recipe.embedding) chosen = recipe.embedding;
+
+    if (!chosen && is_trained_rounded(tensor)) chosen = tensor.encoding;
+    if (!chosen && tensor.name == "per_layer_model_proj.weight")
+      chosen = tensor.encoding;  // as llama-quantize leaves it
 
     const Encoding usual = recipe.preset->usual;
     const Encoding wanted = chosen.value_or(recipe.is_pure ? usual : recipe.preset->encoding_for(place));

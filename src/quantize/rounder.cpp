@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "base/memory.h"
+#include "formats/transforms.h"
 #include "quantize/encode.h"
 
 namespace infer {
@@ -224,6 +225,21 @@ Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<con
     if (!fits) throw_unstorable(matrix, target.encoding);
   };
   return result;
+}
+
+Tensor rounded_by_squares(const Tensor& matrix, const Writable& target, std::span<const float> squares,
+                          Machine& machine) {
+  const size_t columns = matrix.columns();
+  if (squares.size() <= columns)
+    return rounded(matrix, target, std::make_shared<Loss>(Loss::of_squares(squares, columns)), machine);
+  std::vector<Tensor> matrices;
+  for (size_t i = 0; i < squares.size() / columns; ++i) {
+    const size_t rows = matrix.rows() / (squares.size() / columns);
+    matrices.push_back(
+        rounded_by_squares(slice_rows(matrix, i * rows, rows), target, squares.subspan(i * columns, columns), machine));
+  }
+  Tensor result = Tensor::stacked(std::move(matrices));
+  return {matrix.name, matrix.shape, target.encoding, nullptr, result.reader};
 }
 
 std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,

@@ -39,7 +39,11 @@ std::vector<size_t> runs_of(const cpu::Grid& grid);
 /// or too large. The machine must outlive the result.
 Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<const Loss> loss, Machine& machine);
 
-/// The same, but the later rows of each band make up for the errors of the earlier. The bands cover the matrix.
+/// By the mean squares of its inputs: none, one for each column, or that for each matrix of a stack.
+Tensor rounded_by_squares(const Tensor& matrix, const Writable& target, std::span<const float> squares,
+                          Machine& machine);
+
+/// As rounded(), but the later rows of each band make up for the errors of the earlier. The bands cover the matrix.
 std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,
                                    std::span<const BandLoss> bands, Machine& machine);
 

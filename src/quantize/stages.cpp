@@ -25,6 +25,11 @@ std::vector<Use> uses_in(const Graph& graph, const Stage& stage) {
       if (uses.empty() || uses.back().matrix->name != matrix->name)
         uses.push_back({matrix, graph.nodes()[n].inputs[0]});
     }
+    for (const std::span<const Linear> stack : stacks_of(graph.nodes()[n].op)) {
+      const auto& experts = std::get<ExpertMatmul>(graph.nodes()[n].op);
+      if (uses.empty() || uses.back().matrix->name != stack[0].weight.name)
+        uses.push_back({&stack[0].weight, experts.input, &experts});
+    }
   }
   return uses;
 }
@@ -34,7 +39,7 @@ StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequ
   const size_t rows = sequences.tokens.size();
   Batch batch{.tokens = {sequences.tokens.begin(), sequences.tokens.end()}, .outputs = std::vector<size_t>(rows)};
   std::iota(batch.outputs.begin(), batch.outputs.end(), 0);
-  part_ = graph.part(stage.first, stage.end, stage.input);
+  part_ = graph.part([&](size_t node) { return node >= stage.first && node < stage.end; });
   if (stage.input) part_.keep(*stage.input);
   for (const Graph::Node& node : part_.nodes()) {
     for (const Value value : node.outputs) part_.keep(value);
@@ -44,10 +49,14 @@ StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequ
   const size_t pages_each = divide_up(sequences.length, kPageTokens);
   std::vector<uint32_t> pages(sequences.count() * pages_each);
   std::iota(pages.begin(), pages.end(), 0);
-  backend_->reserve_pages(pages.size());
+  backend_->reserve_pages({pages.size(), pages.size(), sequences.count()});
   for (size_t i = 0; i < sequences.count(); ++i) {
-    batch.segments.push_back(
-        {i * sequences.length, sequences.length, 0, std::span(pages).subspan(i * pages_each, pages_each)});
+    batch.segments.push_back({i * sequences.length,
+                              sequences.length,
+                              0,
+                              std::span(pages).subspan(i * pages_each, pages_each),
+                              {},
+                              static_cast<uint32_t>(i)});
   }
   if (stage.input) backend_->write(*stage.input, {input.first, rows * input.columns});
   backend_->step(batch);

@@ -24,8 +24,30 @@ struct Sequences {
 
 /// A matrix of the model, and the value that it multiplies.
 struct Use {
-  const Tensor* matrix;
+  const Tensor* matrix;  ///< or the first of a stack
   Value input;
+  const ExpertMatmul* experts = nullptr;
+};
+
+/// What a matrix or a stack was multiplied with, for some tokens.
+struct Inputs {
+  View rows;  ///< for each token, or for each of its slots
+  size_t first_token;
+  const ExpertMatmul* experts = nullptr;
+  View routes;            ///< if the experts have any
+  bool is_shared = true;  ///< by a token's slots
+
+  size_t stack_size() const { return experts != nullptr ? experts->matrices.size() : 1; }
+  /// Calls take(expert, row) for each product.
+  void for_each(const auto& take) const {
+    const size_t slots = experts != nullptr ? experts->slots : 1;
+    const size_t shares = is_shared ? 1 : slots;
+    for (size_t t = 0; t < rows.rows / shares; ++t) {
+      for (size_t slot = 0; slot < slots; ++slot)
+        take(routes.first != nullptr ? static_cast<size_t>(routes(t, slot)) : slot,
+             &rows(t * shares + slot % shares, 0));
+    }
+  }
 };
 
 /// Once for each name, even if the graph cuts the matrix up.

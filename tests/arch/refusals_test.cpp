@@ -24,10 +24,10 @@ void build_with(const std::string& key, const MetadataValue& value) {
 
 TEST(Refusals, AnUnknownFamilyListsTheKnownOnes) {
   EXPECT_REFUSED(build_folder("qwen2", R"({"model_type": "mamba"})"),
-                 "'mamba', which is not supported; these are: gpt2");
-  EXPECT_REFUSED(build_with("general.architecture", std::string("rwkv6")), "'rwkv6' is not supported; these are: gpt2");
+                 "'mamba', which is not supported; these are: deepseek_v2");
+  EXPECT_REFUSED(build_with("general.architecture", std::string("rwkv6")),
+                 "'rwkv6' is not supported; these are: deepseek2");
   EXPECT_REFUSED(build_with("general.type", std::string("adapter")), "not a model");
-  EXPECT_REFUSED(build_with("qwen2.expert_count", 8U), "experts");
 }
 
 TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
@@ -45,6 +45,28 @@ TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
   EXPECT_REFUSED(build_with("qwen2.attention.head_count_kv", std::vector<int32_t>{2, 1}), "from layer to layer");
   EXPECT_REFUSED(build_folder("gpt2", R"({"scale_attn_weights": false})"), "scale_attn_weights");
   EXPECT_REFUSED(build_with("qwen2.rope.scaling.type", std::string("longrope")), "'longrope'");
+}
+
+TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
+  for (const auto& [family, changes, message] : {
+           std::tuple{"gemma2", R"({"hidden_activation": "gelu"})", "supported: gelu_pytorch_tanh"},
+           {"gemma3", R"({"text_config": {"use_bidirectional_attention": true}})", "use_bidirectional_attention"},
+           {"gemma3", R"({"text_config": null})", "no text_config"},
+           {"gemma4", R"({"text_config": {"per_layer_config": {"1": {"sliding_window": 3}}}})", "per_layer_config"},
+           {"gemma4", R"({"text_config": {"num_kv_shared_layers": 3}})", "no earlier layer"},
+           {"gpt_oss", R"({"swiglu_limit": 10})", "swiglu_limit = 10 is not supported; supported: 7"},
+           {"qwen3moe", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
+           {"qwen3moe", R"({"num_experts_per_tok": 7})", "more experts are chosen than there are"},
+           {"qwen35moe", R"({"layer_types": ["mamba", "full_attention"]})", "linear_attention or full_attention"},
+           {"qwen35moe", R"({"linear_num_value_heads": 6})", "should have"},
+           {"smollm3", R"({"no_rope_layers": [0, 1, 1, 1]})", "every fourth layer"},
+           {"phi3", R"({"rope_parameters": {"long_factor": [1]}})", "rope_factors_long"},
+           {"deepseek2", R"({"topk_method": "noaux_tc"})", "supported: greedy, group_limited_greedy"},
+           {"deepseek3", R"({"rope_interleave": false})", "rope_interleave"},
+           {"deepseek3", R"({"n_group": 4})", "the experts and their groups"},
+       }) {
+    EXPECT_REFUSED(build_folder(family, changes), message);
+  }
 }
 
 TEST(Refusals, SpareOtherSpellingsOfTheSameModel) {

@@ -77,7 +77,7 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
   std::vector<float> run(Backend& backend, Value output, size_t step) const {
     std::vector<uint32_t> pages(tokens_ / kPageTokens + 1);
     for (size_t i = 0; i < pages.size(); ++i) pages[i] = pages.size() - 1 - i;
-    backend.reserve_pages(pages.size());
+    backend.reserve_pages({pages.size(), pages.size(), 1});
     std::vector<float> rows;
     for (size_t done = 0; done < tokens_;) {
       Batch batch{.segments = {{0, std::min(step, tokens_ - done), done, pages}}};

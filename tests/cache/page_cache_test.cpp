@@ -10,26 +10,26 @@ namespace {
 using Tokens = std::vector<int32_t>;
 
 TEST(PageCache, GrowsWithUse) {
-  PageCache cache(4, 1000);
+  PageCache cache({4}, {1000});
   const auto sequence = cache.open({}, 3)->sequence;
-  EXPECT_EQ(cache.pages_made(), 1);
+  EXPECT_EQ(cache.pages_made()[kFullPages], 1);
   EXPECT_TRUE(cache.grow(sequence, 5));
-  EXPECT_EQ(cache.pages_made(), 2);
+  EXPECT_EQ(cache.pages_made()[kFullPages], 2);
 }
 
 TEST(PageCache, SharesWholePagesAndCopiesTheRest) {
-  PageCache cache(4, 10);
+  PageCache cache({4}, {10});
   const auto first = cache.open({}, 7)->sequence;
-  cache.append(first, Tokens{1, 2, 3, 4, 5, 6, 7});
+  cache.append(first, Tokens{1, 2, 3, 4, 5, 6, 7}, {});
   const auto second = cache.open(Tokens{1, 2, 3, 4, 5, 6, 9}, 8);
   EXPECT_EQ(second->sequence->tokens.size(), 6);
   EXPECT_EQ(second->sequence->pages, (std::vector<uint32_t>{0, 2}));
-  EXPECT_EQ(second->copy->from, 1);
-  EXPECT_EQ(second->copy->to, 2);
+  EXPECT_EQ(second->copies.at(0).from, 1);
+  EXPECT_EQ(second->copies.at(0).to, 2);
 }
 
 TEST(PageCache, MakesASequenceWaitForRoom) {
-  PageCache cache(4, 3);
+  PageCache cache({4}, {3});
   const auto first = cache.open({}, 8)->sequence;
   EXPECT_FALSE(cache.open({}, 5));
   EXPECT_FALSE(cache.open({}, 4, 1));
@@ -39,52 +39,118 @@ TEST(PageCache, MakesASequenceWaitForRoom) {
 }
 
 TEST(PageCache, CountsASharedPageOnce) {
-  PageCache cache(4, 5);
-  cache.append(cache.open({}, 9)->sequence, Tokens(9));
+  PageCache cache({4}, {5});
+  cache.append(cache.open({}, 9)->sequence, Tokens(9), {});
   EXPECT_TRUE(cache.open(Tokens(8), 9));
   EXPECT_TRUE(cache.open(Tokens(8), 9));
   EXPECT_FALSE(cache.open(Tokens(8), 9));
 }
 
-/// Plays the backend: each slot holds the whole history that was written there.
-TEST(PageCache, NeverLosesOrMixesContent) {
-  constexpr size_t kPage = 4;
-  constexpr size_t kPages = 12;
-  constexpr size_t kLongest = 14;
-  PageCache cache(kPage, kPages);
-  std::vector<std::vector<Tokens>> pages(kPages, std::vector<Tokens>(kPage));
-  const auto slot = [&](PageCache::Sequence s, size_t at) -> Tokens& {
-    return pages.at(s->pages[at / kPage])[at % kPage];
-  };
+TEST(PageCache, StopsGrowingAtTheWindow) {
+  PageCache cache({4, 10, 1}, {1000, 1000});
+  const auto sequence = cache.open({}, 2000)->sequence;
+  for (int i = 0; i < 2000; ++i) {
+    cache.append(sequence, Tokens{i}, {});
+    cache.settle(sequence);
+  }
+  EXPECT_LE(cache.pages_made()[kWindowPages], (10 + CacheShape::kNear) / 4 + 2);
+}
+
+TEST(PageCache, ReturnsToAMarkOrAnEnd) {
+  PageCache cache({4, 0, 100, true}, {100, 0, 100});
+  const auto first = cache.open({}, 12)->sequence;
+  EXPECT_TRUE(cache.mark(first, 5));
+  cache.append(first, Tokens(12), {});
+  cache.settle(first);
+  EXPECT_FALSE(cache.mark(first, 7));
+  cache.close(first);
+  for (const auto& [length, reused] : {std::pair{4, 0}, {5, 5}, {11, 5}, {12, 12}, {20, 12}})
+    EXPECT_EQ(cache.cached_length(Tokens(length)), reused);
+}
+
+/// Plays the backend: each slot, and each state, holds the whole history that was written there.
+class Content : public ::testing::TestWithParam<CacheShape> {
+ protected:
+  static constexpr size_t kPage = 4;
+  static constexpr size_t kLongest = 90;
+  static constexpr ByKind<size_t> kMost = {70, 55, 14};
+
+  static Tokens history(PageCache::Sequence sequence, size_t length) {
+    return {sequence->tokens.data(), sequence->tokens.data() + length};
+  }
+  Tokens& slot(PageKind kind, PageCache::Sequence s, size_t at) {
+    return pages_[kind].at((kind == kFullPages ? s->pages : s->window_pages).at(at / kPage))[at % kPage];
+  }
+  Tokens& state(uint32_t number) { return pages_[kStates].at(number)[0]; }
+
+  Tokens random_tokens(size_t count) {
+    Tokens tokens(count);
+    for (int32_t& each : tokens) each = random_() % 40 == 0 ? 1 : 0;
+    return tokens;
+  }
+
+  void step(PageCache::Sequence sequence, size_t count) {
+    const size_t start = sequence->tokens.size();
+    const PageCache::Undo undo = {random_() % 2 == 0, std::min<size_t>(random_() % count, cache_.spare_states())};
+    const uint32_t from = cache_.append(sequence, random_tokens(count), undo);
+    ASSERT_TRUE(!GetParam().has_states || start == 0 || state(from) == history(sequence, start));
+    for (size_t at = start; at < start + count; ++at) {
+      slot(kFullPages, sequence, at) = history(sequence, at + 1);
+      if (GetParam().window != 0) slot(kWindowPages, sequence, at) = history(sequence, at + 1);
+    }
+    for (const auto& [length, save] : sequence->snapshots) {
+      if (length > start) state(save) = history(sequence, length);
+    }
+    const size_t kept = undo.all && random_() % 4 == 0 ? start : start + count - random_() % (undo.each_of_last + 1);
+    cache_.truncate(sequence, kept);
+    ASSERT_EQ(sequence->tokens.size(), kept);
+    cache_.settle(sequence);
+  }
+
+  bool is_whole(PageCache::Sequence sequence) {
+    const size_t size = sequence->tokens.size();
+    for (size_t at = 0; at < size; ++at) {
+      if (slot(kFullPages, sequence, at) != history(sequence, at + 1)) return false;
+      if (size - at < GetParam().window && slot(kWindowPages, sequence, at) != history(sequence, at + 1)) return false;
+    }
+    return true;
+  }
+
+  PageCache cache_{GetParam(), kMost};
+  ByKind<std::vector<std::array<Tokens, kPage>>> pages_;
+  std::mt19937 random_;
+};
+
+TEST_P(Content, IsNeverLostOrMixed) {
+  for (const PageKind kind : kPageKinds) pages_[kind].resize(kMost[kind]);
   std::vector<PageCache::Sequence> open;
-  std::mt19937 random(1);
-  const auto token = [&] { return random() % 8 == 0 ? 1 : 0; };
   size_t reused = 0;
-  for (int round = 0; round < 5000; ++round) {
-    Tokens prefix(random() % kLongest);
-    for (int32_t& each : prefix) each = token();
-    if (const auto opened = cache.open(prefix, prefix.size() + 1)) {
-      if (opened->copy) pages.at(opened->copy->to) = pages.at(opened->copy->from);
+  for (int round = 0; round < 3000; ++round) {
+    const Tokens prefix = random_tokens(random_() % kLongest);
+    if (const auto opened = cache_.open(prefix, prefix.size() + 1)) {
+      for (const PageCache::Copy& copy : opened->copies)
+        pages_[copy.kind].at(copy.to) = pages_[copy.kind].at(copy.from);
       reused += opened->sequence->tokens.size();
       open.push_back(opened->sequence);
     }
-    const auto chosen = open.begin() + static_cast<int>(random() % open.size());
-    if ((*chosen)->tokens.size() == kLongest || random() % 10 == 0 ||
-        !cache.grow(*chosen, (*chosen)->tokens.size() + 1)) {
-      cache.close(*chosen);
+    const auto chosen = open.begin() + static_cast<int>(random_() % open.size());
+    const size_t count = 1 + random_() % GetParam().step_tokens;
+    const size_t size = (*chosen)->tokens.size();
+    cache_.mark(*chosen, size + random_() % 50);
+    if (size >= kLongest || random_() % 20 == 0 || !cache_.grow(*chosen, size + count)) {
+      cache_.close(*chosen);
       open.erase(chosen);
     } else {
-      cache.append(*chosen, Tokens{token()});
-      slot(*chosen, (*chosen)->tokens.size() - 1) = (*chosen)->tokens;
+      ASSERT_NO_FATAL_FAILURE(step(*chosen, count));
     }
-    for (const auto sequence : open) {
-      for (size_t at = 0; at < sequence->tokens.size(); ++at) {
-        ASSERT_EQ(slot(sequence, at), Tokens(sequence->tokens.data(), sequence->tokens.data() + at + 1));
-      }
-    }
+    for (const auto sequence : open) ASSERT_TRUE(is_whole(sequence)) << round;
   }
-  EXPECT_GT(reused, 1000);
+  EXPECT_GT(reused, 300);
 }
+
+INSTANTIATE_TEST_SUITE_P(Shapes, Content,
+                         ::testing::Values(CacheShape{4, 0, 9}, CacheShape{4, 7, 9}, CacheShape{4, 0, 9, true},
+                                           CacheShape{4, 1, 9, true}, CacheShape{4, 10, 9, true}));
 
 }  // namespace
 }  // namespace infer

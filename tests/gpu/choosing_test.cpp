@@ -3,6 +3,8 @@
 
 #include "backend/placement.h"
 #include "backend/random_weights.h"
+#include "engine/gpu_choice.h"
+#include "engine/loading.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
@@ -16,33 +18,48 @@ Graph layers_in(const std::vector<Encoding>& encodings) {
   const auto matrix = [](Encoding encoding) { return random_tensor("", {2048, 2048}, encoding, 1, 0); };
   Graph graph;
   Value x = graph.add(Embed{matrix(Encoding::f16)});
-  for (const Encoding encoding : encodings)
+  for (const Encoding encoding : encodings) {
+    graph.start_layer();
     x = graph.add(Matmul{graph.add(Attention{x, x, x, 64, 1}), {{{matrix(encoding)}, Activation::none, x}}}).front();
+  }
+  graph.start_layer();
   graph.keep(graph.add(Matmul{x, {{{matrix(Encoding::f16)}}}}).front());
   return graph;
 }
 
+std::string sides(const Placement& placement) {
+  std::string text;
+  for (const bool is_on_gpu : placement.is_on_gpu) text += is_on_gpu ? 'G' : 'c';
+  return text;
+}
+
 TEST(Placing, TakesTheLastLayersThatFitWithTheirCache) {
   const Graph graph = layers_in(std::vector(4, Encoding::f16));
-  const GpuNeeds two = place_layers(graph, {1, 1}, 2).needs;
-  EXPECT_EQ(two.page_bytes, 2 * kPageTokens * 2 * 2048 * 2);
+  const Placer placer = {graph, {1, 1}};
+  const GpuNeeds two = placer.last_layers(2).needs;
+  EXPECT_EQ(two.page_bytes[kFullPages], 2 * kPageTokens * 2 * 2048 * 2);
   EXPECT_GT(two.fixed_bytes, 3 * 2048 * 2048 * 2);
-  const uint64_t enough = two.fixed_bytes + 10 * two.page_bytes;
-  const Placement fitted = place_within(graph, {1, 1}, enough, 10);
-  EXPECT_EQ(fitted.gpu_layers, 2);
-  ASSERT_EQ(fitted.runs.size(), 2);
-  EXPECT_TRUE(fitted.runs.back().is_on_gpu);
-  EXPECT_EQ(place_within(graph, {1, 1}, enough, 11).gpu_layers, 1);
-  EXPECT_FALSE(place_within(graph, {1, 1}, 1000, 10).uses_gpu());
-  EXPECT_EQ(place_within(graph, {1, 1}, 1 << 30, 10).runs.size(), 1);
+  const uint64_t enough = two.fixed_bytes + 10 * two.page_bytes[kFullPages];
+  EXPECT_EQ(sides(placer.within(enough, {10})), "cccccGGGGG");
+  EXPECT_EQ(placer.within(enough, {11}).gpu_layers, 1);
+  EXPECT_FALSE(placer.within(1000, {10}).uses_gpu());
+  EXPECT_EQ(sides(placer.within(1 << 30, {10})), "GGGGGGGGGG");
 }
 
 TEST(Placing, LeavesARareEncodingOnTheCpu) {
-  const Placement placement = place_layers(layers_in({Encoding::q4_k, Encoding::iq2_s, Encoding::q4_k}), {1, 1}, 99);
+  const Placement placement =
+      Placer{layers_in({Encoding::q4_k, Encoding::iq2_s, Encoding::q4_k}), {1, 1}}.last_layers(99);
   EXPECT_EQ(placement.obstacle, "IQ2_S weights");
   EXPECT_EQ(placement.gpu_layers, 2);
-  ASSERT_EQ(placement.runs.size(), 3);
-  EXPECT_FALSE(placement.runs[1].is_on_gpu);
+  EXPECT_EQ(sides(placement), "GGGccGGG");
+}
+
+TEST(Placing, CanLeaveTheExpertsAloneOnTheCpu) {
+  const LoadedModel model(open_checkpoint(fixture("models/qwen3moe")));
+  const Graph& graph = model.network.graph;
+  const Placement placement = Placer{graph, {1, 1}, true}.last_layers(99);
+  for (size_t n = 0; n < graph.nodes().size(); ++n)
+    EXPECT_NE(placement.is_on_gpu[n], std::holds_alternative<ExpertMatmul>(graph.nodes()[n].op));
 }
 
 TEST(StandIn, AutoTestsADeviceOnceAndPassesOverAWrongOne) {
@@ -61,6 +78,18 @@ TEST(StandIn, AutoTestsADeviceOnceAndPassesOverAWrongOne) {
   const ScopedVariable broken("STAND_IN_BROKEN", "1");
   EXPECT_EQ(Engine(model).options().device, "cuda:0");
   EXPECT_EQ(Engine(model, {.gpu_layers = 0}).options().device, "cpu");
+  EXPECT_EQ(Engine(Model(fixture("models/qwen3"))).options().device, "cpu");  // BF16 has not been tested
+  forget_gpu_passes();
+  EXPECT_EQ(Engine(model).options().device, "cpu");
+}
+
+TEST(StandIn, AutoSaysWhyItPassesOverAnOldDriver) {
+  const ScopedVariable old("STAND_IN_VERSION", "11040");
+  const ScopedVariable no_vulkan("VK_ICD_FILENAMES", "none");
+  ::testing::internal::CaptureStderr();
+  EXPECT_EQ(Engine(Model(fixture("models/qwen2"))).options().device, "cpu");
+  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
+              HasSubstr("the CPU is used, because the NVIDIA driver has CUDA 11.4"));
 }
 
 TEST(StandIn, EachFailureIsOneError) {

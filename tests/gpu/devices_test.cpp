@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "engine/gpu_choice.h"
+#include "engine/loading.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
@@ -12,14 +13,14 @@ namespace {
 
 void expect_right(const Gpu& gpu, bool is_short = false) {
   SelfTest test = selftest_of(gpu);
-  test.is_short = is_short;
+  if (is_short) test.subjects = {"product Q4_K", "product Q6_K", "product Q8_0", "product F16"};
   size_t checked = 0;
   test.on_check = [&](const Check& check) {
     EXPECT_TRUE(check.passed()) << check.name << ": " << join(check.errors, " ");
     checked += check.errors.empty() ? 0 : 1;
   };
   EXPECT_TRUE(test.run());
-  EXPECT_EQ(checked, is_short ? 6 : 2 * 16 + 10);
+  EXPECT_EQ(checked, is_short ? 6 : 3 * 16 + 19);
 }
 
 std::vector<Token> prompt(size_t length, Token seed) {
@@ -43,6 +44,20 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
     return all;
   }
 
+  /// Of the worst row but for one in fifty: where two experts nearly tie, rounding may choose the other.
+  static float error_of(const Model& model, const EngineOptions& options) {
+    const std::vector<float> found = logits(model, options);
+    const std::vector<float> right = logits(model, {.device = "reference"});
+    const size_t width = model.vocabulary_size();
+    std::vector<float> errors;
+    for (size_t first = 0; first < right.size(); first += width)
+      errors.push_back(
+          largest_difference(std::span(found).subspan(first, width), std::span(right).subspan(first, width)));
+    std::ranges::sort(errors, std::greater());
+    const Metadata& keys = internals(model)->checkpoint.metadata;
+    return errors[keys.contains(*keys.text("general.architecture") + ".expert_count") ? errors.size() / 50 : 0];
+  }
+
   /// Halves keep three digits of logits that reach about ten.
   static constexpr float kTolerance = 0.03F;
 };
@@ -50,18 +65,27 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
 TEST_P(OnDevice, EveryOpAndEncodingMatchesTheReference) { expect_right(Gpu(find_gpu(GetParam()))); }
 
 TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
-  for (const char* family : {"llama", "mistral", "qwen2", "qwen3", "gpt2"}) {
+  std::vector<const char*> families = {"llama", "qwen2", "qwen3", "gpt2"};
+  families.insert(families.end(), std::begin(kLaterFamilies), std::end(kLaterFamilies));
+  for (const char* family : families) {
     const Model model(fixture(str("models/{}", family)));
-    EXPECT_LT(largest_difference(logits(model, {.device = GetParam()}), logits(model, {.device = "reference"})),
-              kTolerance)
-        << family;
+    EXPECT_LT(error_of(model, {.device = GetParam()}), kTolerance) << family;
   }
+}
+
+TEST_P(OnDevice, ExpertsCanStayOnTheCpu) {
+  for (const char* family : {"models/qwen35moe", "models/gemma4moe"})
+    EXPECT_LT(error_of(Model(fixture(family)), {.device = GetParam(), .cpu_experts = true}), kTolerance) << family;
+}
+
+TEST_P(OnDevice, LayersThatShareKeysCanBeSplit) {
+  EXPECT_LT(error_of(Model(fixture("models/gemma4")), {.device = GetParam(), .gpu_layers = 3}), kTolerance);
 }
 
 TEST_P(OnDevice, LayersCanBeSplitWithTheCpu) {
   const Model model(fixture("models/qwen3"));
   const EngineOptions options = {.device = GetParam(), .gpu_layers = 1};
-  EXPECT_LT(largest_difference(logits(model, options), logits(model, {.device = "reference"})), kTolerance);
+  EXPECT_LT(error_of(model, options), kTolerance);
   const EngineOptions resolved = Engine(model, options).options();
   EXPECT_TRUE(resolved.device.starts_with(GetParam()));
   EXPECT_EQ(resolved.gpu_layers, 1);

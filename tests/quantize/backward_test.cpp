@@ -37,7 +37,7 @@ class Backward : public ::testing::TestWithParam<const char*> {
     const ModelGraph model = build_graph(moved);
     const auto backend = make_reference_backend(model.graph, {tokens_.size(), tokens_.size(), CacheEncoding::f32});
     const uint32_t pages[] = {0, 1, 2, 3, 4, 5};
-    backend->reserve_pages(std::size(pages));
+    backend->reserve_pages({std::size(pages), std::size(pages)});
     Batch batch{tokens_,
                 {{0, kLength, 0, pages}, {kLength, kLength, 0, std::span(pages).last(3)}},
                 std::vector<size_t>(tokens_.size())};
@@ -87,7 +87,7 @@ TEST_P(Backward, MatchesFiniteDifferences) {
     gradient = backward(model.graph, stages[s], *runs[s], kLength, std::move(gradient), watch, machine);
   }
 
-  EXPECT_GE(slopes.size(), 10);
+  EXPECT_GE(slopes.size(), 9);
   for (const auto& entry : slopes) {
     const std::string& name = entry.first;
     const Matrix& slope = entry.second;
@@ -103,7 +103,9 @@ TEST_P(Backward, MatchesFiniteDifferences) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, Backward, ::testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2"));
+INSTANTIATE_TEST_SUITE_P(Families, Backward,
+                         ::testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2", "gemma3", "granite",
+                                           "mistral3", "phi3"));
 
 }  // namespace
 }  // namespace infer

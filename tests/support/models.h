@@ -9,6 +9,11 @@
 
 namespace infer::test {
 
+/// The folders of the families beyond Llama's plain shape.
+constexpr const char* kLaterFamilies[] = {"deepseek2", "deepseek3",     "gemma2",  "gemma3",    "gemma4",   "gemma4moe",
+                                          "gpt_oss",   "gpt_oss_mxfp4", "granite", "lfm2",      "mistral",  "mistral3",
+                                          "mixtral",   "phi3",          "qwen35",  "qwen35moe", "qwen3moe", "smollm3"};
+
 /// Throws if there is none.
 const Tensor& tensor(const Checkpoint& checkpoint, std::string_view name);
 Tensor& tensor(Checkpoint& checkpoint, std::string_view name);

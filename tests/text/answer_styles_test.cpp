@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "tests/support/testing.h"
+#include "text/channels.h"
 #include "text/jinja/template.h"
 #include "text/markdown.h"
 #include "text/thinking.h"
@@ -69,6 +70,28 @@ TEST(Thinking, IsToldFromTheAnswer) {
   EXPECT_EQ(split_up("<think>\n\n</think>\n\n", "yes"), "|yes");
   EXPECT_EQ(split_up("", "<think>cut </thi"), "cut </thi|");
   EXPECT_EQ(split_up("", " <thin> <think>a</think>"), "| <thin> <think>a</think>");
+}
+
+/// Pieces between angle brackets are control tokens, which decode to nothing.
+std::string through_channels(std::initializer_list<std::string_view> pieces, bool is_message = true) {
+  ChannelReader reader(is_message);
+  std::string text;
+  for (const std::string_view piece : pieces)
+    text += reader.push(piece, std::string(piece.starts_with('<') ? "" : piece));
+  return text;
+}
+
+TEST(Channels, BecomeThinkingAndAnswer) {
+  EXPECT_EQ(through_channels({"<|channel|>", "anal", "ysis", "<|message|>", "hm", "<|end|>", "<|start|>", "assistant",
+                              "<|channel|>", "final", "<|message|>", "yes"}),
+            "<think>\nhm\n</think>\n\nyes");
+  EXPECT_EQ(through_channels({"<|channel|>", "final", "<|message|>", "yes"}), "yes");
+  EXPECT_EQ(through_channels({"<|channel>", "thought", "\nh", "m", "<channel|>", "yes"}),
+            "<think>\nhm\n</think>\n\nyes");
+  EXPECT_EQ(through_channels({"<|start|>", "plain"}), "plain");
+  EXPECT_EQ(through_channels({"<|channel|>", "final", "<|message|>", "yes"}, false), "finalyes");
+  const std::string endless(300, 'x');
+  EXPECT_EQ(through_channels({"<|channel|>", endless, "y"}), endless + "y");
 }
 
 TEST(TemplateInputs, AreTheVariablesThatComeFromTheCaller) {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/loading.h"
+#include "graph/costs.h"
 #include "graph/memory_plan.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
@@ -30,12 +31,12 @@ Json describe_encodings(const Checkpoint& checkpoint) {
 /// With the default options.
 Json describe_memory(const LoadedModel& model) {
   const Graph& graph = model.network.graph;
-  uint64_t cache = 0;
-  for (const Graph::Node& node : graph.nodes()) {
-    if (const auto* op = std::get_if<Attention>(&node.op)) cache += 2 * graph.width(op->keys) * sizeof(uint16_t);
-  }
+  const ByKind<size_t> numbers = cached_numbers(graph);
   const uint64_t working = plan_memory(graph, {.most_tokens = 512, .most_outputs = 1}).floats * sizeof(float);
-  return {{"working_bytes", working}, {"cache_bytes_per_token", cache}};
+  return {{"working_bytes", working},
+          {"cache_bytes_per_token", numbers[kFullPages] * sizeof(uint16_t)},
+          {"cache_bytes_per_sequence",
+           numbers[kWindowPages] * longest_window(graph) * sizeof(uint16_t) + numbers[kStates] * sizeof(float)}};
 }
 
 Json describe(const Checkpoint& checkpoint) {
@@ -84,7 +85,8 @@ void print_facts(const Json& facts) {
   if (facts.contains("memory")) {
     const Json& memory = facts["memory"];
     line("memory needed", str("{}, and {} for each 1,000 tokens of context",
-                              human_bytes(facts["bytes"].get<uint64_t>() + memory["working_bytes"].get<uint64_t>()),
+                              human_bytes(facts["bytes"].get<uint64_t>() + memory["working_bytes"].get<uint64_t>() +
+                                          memory["cache_bytes_per_sequence"].get<uint64_t>()),
                               human_bytes(1000 * memory["cache_bytes_per_token"].get<uint64_t>())));
   } else {
     line("cannot run", facts["cannot_run"].get<std::string>());

@@ -142,7 +142,7 @@ void quantize_command(Flags& flags) {
   if (given.output.empty()) given.output = default_output(given, path);
   const Model model(path);
   const LoadedModel& loaded = *internals(model);
-  if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, loaded.checkpoint);
+  if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, loaded);
   if (!given.dry_run) {
     refuse_model_file(path, given.output);
     for (const auto& input : {given.importance_path, given.text_path})

@@ -50,7 +50,9 @@ void selftest_command(Flags& flags) {
   for (const size_t step : kCheckedSteps) heading += str("{:9}", step);
   print(heading + "  allowed\n");
   test.on_check = print_check;
-  if (!test.run()) throw Error("{} gives wrong results; please report this table", device);
+  if (test.run()) return;
+  forget_gpu_passes();
+  throw Error("{} gives wrong results; please report this table", device);
 }
 
 }  // namespace infer::cli

@@ -47,6 +47,7 @@ FN vec4 max(vec4 a, vec4 b) { return {max(a.x, b.x), max(a.y, b.y), max(a.z, b.z
 FN float abs(float x) { return fabsf(x); }
 FN float sqrt(float x) { return sqrtf(x); }
 FN float exp(float x) { return expf(x); }
+FN float log(float x) { return logf(x); }
 FN float roundEven(float x) { return rintf(x); }
 
 template <class To, class From>

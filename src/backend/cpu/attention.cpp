@@ -32,8 +32,9 @@ class AttentionStage {
         size_(round_up(op.head_size, kHeadStep)),
         softmax_floats_(kSoftmaxHeader + size_),
         head_bytes_(kernel_.page_bytes(size_)),
-        page_offset_(context.page_bytes) {
-    context.page_bytes += key_heads_ * head_bytes_;
+        stores_(!context.cached_keys.contains(op.keys)) {
+    if (stores_) context.cached_keys[op.keys] = context.add_to_page(op.page_kind(), key_heads_ * head_bytes_);
+    page_offset_ = context.cached_keys.at(op.keys);
   }
 
   void run() {
@@ -47,7 +48,7 @@ class AttentionStage {
       });
     };
 
-    for_each(tasks, [&](size_t task, float* own) { store(task_at(task), own); });
+    if (stores_) for_each(tasks, [&](size_t task, float* own) { store(task_at(task), own); });
     if (context_.pool.size() == 1 || tasks >= 8 * context_.pool.size() || most_chunks_ == 1) {
       for_each(tasks, [&](size_t number, float* own) {
         const Task task = task_at(number);
@@ -114,7 +115,8 @@ class AttentionStage {
   Task task_at(size_t number) const { return {pieces_[number % pieces_.size()], number / pieces_.size()}; }
 
   std::byte* page(const Task& task, size_t number) const {
-    return context_.pages[task.segment->pages[number]].data() + page_offset_ + task.key_head * head_bytes_;
+    const PageKind kind = op_.page_kind();
+    return context_.pages[kind][task.segment->table(kind)[number]].data() + page_offset_ + task.key_head * head_bytes_;
   }
 
   /// Copies one head, times `factor`, and brings it into the cache's size and basis.
@@ -155,10 +157,11 @@ class AttentionStage {
       std::fill_n(parts.visible + t * group_, group_,
                   Visible{within(first_seen(first_position + t)), within(first_position + t + 1)});
     }
-    AttentionChunk work = {{}, size_, task.tokens * group_, parts.queries, parts.visible, softmaxes};
+    AttentionChunk work = {{}, size_, task.tokens * group_, parts.queries, parts.visible, softmaxes, op_.softcap};
+    const size_t first_page = first_seen(first_position) / kPagePositions;
     const size_t last_page = (first_position + task.tokens - 1) / kPagePositions;
     for (size_t i = 0; i <= kChunkPages; ++i)
-      work.pages[i] = page(task, std::min(start / kPagePositions + i, last_page));
+      work.pages[i] = page(task, std::clamp(start / kPagePositions + i, first_page, last_page));
     kernel_.attend(work);
     return softmaxes;
   }
@@ -167,6 +170,10 @@ class AttentionStage {
   void merge(const Task& task, float* whole, const auto& softmaxes_of) const {
     const size_t rows = task.tokens * group_;
     std::fill_n(whole, rows * softmax_floats_, 0.0F);
+    for (size_t r = 0; !op_.sinks.empty() && r < rows; ++r) {
+      whole[r * softmax_floats_] = op_.sinks[task.key_head * group_ + r % group_];
+      whole[r * softmax_floats_ + 1] = 1;
+    }
     for (size_t chunk = 0; chunk < task.chunks; ++chunk) {
       const float* part = softmaxes_of(chunk);
       for (size_t r = 0; r < rows; ++r) {
@@ -190,7 +197,8 @@ class AttentionStage {
   size_t size_;   ///< of a padded head
   size_t softmax_floats_;
   size_t head_bytes_;
-  size_t page_offset_;
+  bool stores_;  ///< or else an earlier layer has
+  size_t page_offset_ = 0;
 
   std::vector<Piece> pieces_;
   size_t most_rows_ = 0;

@@ -20,14 +20,18 @@ class CpuBackend final : public Backend {
     }
   }
 
-  size_t page_bytes() const override { return context_.page_bytes; }
+  ByKind<size_t> page_bytes() const override { return context_.page_bytes; }
 
-  void reserve_pages(size_t count) override {
-    while (page_bytes() > 0 && context_.pages.size() < count) context_.pages.emplace_back(page_bytes());
+  void reserve_pages(const ByKind<size_t>& counts) override {
+    for (const PageKind kind : kPageKinds) {
+      const size_t bytes = context_.page_bytes[kind];
+      while (bytes > 0 && context_.pages[kind].size() < counts[kind]) context_.pages[kind].emplace_back(bytes);
+    }
   }
 
-  void copy_page(uint32_t from, uint32_t to) override {
-    if (page_bytes() > 0) std::memcpy(context_.pages[to].data(), context_.pages[from].data(), page_bytes());
+  void copy_page(PageKind kind, uint32_t from, uint32_t to) override {
+    const std::vector<Buffer>& pages = context_.pages[kind];
+    if (!pages.empty()) std::memcpy(pages[to].data(), pages[from].data(), context_.page_bytes[kind]);
   }
 
   void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }
@@ -45,19 +49,49 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  Stage plan(const Matmul& op) { return plan_stage(op, context_); }
-  Stage plan(const GatedMatmul& op) { return plan_stage(op, context_); }
-  Stage plan(const Attention& op) { return plan_stage(op, context_); }
+  Stage plan(const auto& op) { return plan_stage(op, context_); }
 
   Stage plan(const Embed& op) {
-    return [&op, &c = context_, table = op.table.in_memory()] {
+    return [&op, &c = context_] {
+      const Tensor& table = op.table;
+      auto* stored = c.shared.get<std::byte>(c.rows(op.output) * table.row_bytes());
       c.for_each_row(op.output, [&](size_t t) {
-        const std::span output(c.row(op.output, t), table.columns());
-        const size_t entry = op.by_position ? c.positions[t] : c.batch->tokens[t];
-        decode(table.encoding, table.view.get() + entry * table.row_bytes(), output);
-        if (!op.residual) return;
-        const float* residual = c.row(*op.residual, t);
-        for (float& feature : output) feature += *residual++;
+        float* output = c.row(op.output, t);
+        table.read_rows(op.by_position ? c.positions[t] : c.batch->tokens[t], 1, stored + t * table.row_bytes());
+        decode(table.encoding, stored + t * table.row_bytes(), {output, table.columns()});
+        c.kernels.combine({output, false, Nonlinearity::none, op.scale, nullptr,
+                           op.residual ? c.row(*op.residual, t) : nullptr, output, table.columns()});
+      });
+    };
+  }
+
+  Stage plan(const Elementwise& op) {
+    return [&op, &c = context_] {
+      c.for_each_row(op.output, [&](size_t t) {
+        const auto row = [&](const std::optional<Value>& value) { return value ? c.row(*value, t) : nullptr; };
+        c.kernels.combine({row(op.input), c.graph.width(op.input) == 1, nonlinearity(op.activation), op.scale,
+                           row(op.factor), row(op.residual), row(op.output), c.graph.width(op.output)});
+      });
+    };
+  }
+
+  Stage plan(const SelectColumns& op) {
+    struct Run {
+      Value source;
+      size_t first, count;
+    };
+    std::vector<Run> runs;
+    const size_t left = context_.graph.width(op.left);
+    for (const size_t column : op.columns) {
+      const Run next = column < left ? Run{op.left, column, 0} : Run{*op.right, column - left, 0};
+      if (runs.empty() || runs.back().source != next.source || runs.back().first + runs.back().count != next.first)
+        runs.push_back(next);
+      ++runs.back().count;
+    }
+    return [&op, &c = context_, runs] {
+      c.for_each_row(op.output, [&](size_t t) {
+        float* output = c.row(op.output, t);
+        for (const Run& run : runs) output = std::copy_n(c.row(run.source, t) + run.first, run.count, output);
       });
     };
   }
@@ -67,7 +101,7 @@ class CpuBackend final : public Backend {
       c.for_each_row(op.output, [&](size_t t) {
         for (size_t first = 0; first < c.graph.width(op.input); first += op.gain.size()) {
           c.kernels.normalize(c.row(op.input, t) + first, op.gain.size(), op.centered, op.epsilon, op.gain.data(),
-                              op.bias.empty() ? nullptr : op.bias.data(), c.row(op.output, t) + first);
+                              data_or_null(op.bias), c.row(op.output, t) + first);
         }
       });
     };
@@ -77,12 +111,13 @@ class CpuBackend final : public Backend {
   static void compute_turns(Context& c, const Rotation& rotation, float* turns) {
     const size_t pairs = rotation.frequencies.size();
     c.pool.for_each(c.positions.size(), [&](size_t t, size_t /*thread*/) {
+      const float magnitude = rotation.magnitude_at(c.positions[t]);
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(c.positions[t]) * rotation.frequencies[i];
         float* first = turns + 4 * pairs * t + (rotation.neighbours ? 2 * i : i);
         float* second = first + (rotation.neighbours ? 1 : pairs);
-        first[0] = second[0] = std::cos(angle) * rotation.magnitude;
-        second[2 * pairs] = std::sin(angle) * rotation.magnitude;
+        first[0] = second[0] = std::cos(angle) * magnitude;
+        second[2 * pairs] = std::sin(angle) * magnitude;
         first[2 * pairs] = -second[2 * pairs];
       }
     });

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
+#include <utility>
 #include <vector>
 
 #include "base/memory.h"
@@ -58,6 +60,11 @@ struct Context {
     });
   }
 
+  /// While planning. Gives the part's offset.
+  size_t add_to_page(PageKind kind, size_t bytes) {
+    return std::exchange(page_bytes[kind], page_bytes[kind] + round_up(bytes, 64));
+  }
+
   const Graph& graph;
   const BackendOptions options;
   const Kernels& kernels;
@@ -67,13 +74,25 @@ struct Context {
   Workspace shared;      ///< for what all threads read
   Workspace per_thread;  ///< for equal private parts
 
-  size_t page_bytes = 0;  ///< each attention stage adds its part while it is planned
-  std::vector<Buffer> pages;
+  ByKind<size_t> page_bytes{};
+  ByKind<std::vector<Buffer>> pages;
+  std::map<Value, size_t> cached_keys;  ///< where each lies in its pages
 
   const Batch* batch = nullptr;
   std::vector<size_t> positions;  ///< of each row
 };
 
+constexpr Nonlinearity nonlinearity(Activation activation) { return static_cast<Nonlinearity>(activation); }
+static_assert(nonlinearity(Activation::clamped) == Nonlinearity::clamped);
+
+inline const float* data_or_null(const std::vector<float>& numbers, size_t first = 0) {
+  return numbers.empty() ? nullptr : &numbers[first];
+}
+
+Stage plan_stage(const Route& op, Context& context);
+Stage plan_stage(const ExpertMatmul& op, Context& context);
+Stage plan_stage(const Convolution& op, Context& context);
+Stage plan_stage(const DeltaRule& op, Context& context);
 Stage plan_stage(const Matmul& op, Context& context);
 Stage plan_stage(const GatedMatmul& op, Context& context);
 Stage plan_stage(const Attention& op, Context& context);

@@ -16,32 +16,49 @@ constexpr size_t kMostGrowth = 256 << 20;
 
 class GpuBackend final : public Backend {
  public:
-  GpuBackend(std::shared_ptr<Device> device, const Graph& graph, const BackendOptions& options)
-      : device_(std::move(device)), graph_(graph), options_(options), planner_(graph, options, device_.get()) {
-    for (const std::vector<Value>* values : {&graph.given(), &graph.kept()}) {
-      for (const Value value : *values) {
-        if (!on_host_.contains(value))
-          on_host_[value] = allocate(planner_.most_rows(value) * graph.width(value), Place::host);
+  GpuBackend(std::shared_ptr<Device> device, const Graph& graph, const BackendOptions& options, size_t multiprocessors)
+      : device_(std::move(device)),
+        graph_(graph),
+        options_(options),
+        planner_(graph, options, device_.get(), multiprocessors) {
+    const auto floats = [&](Value value) { return round_up(planner_.most_rows(value) * graph.width(value), 4); };
+    for (const Value value : graph.kept()) on_host_[value] = allocate(floats(value), Place::host);
+    // The legs share one buffer for what they are given and hand on.
+    std::map<Value, size_t> offsets;
+    size_t most = 0;
+    for (const Graph::Leg& leg : graph.legs()) {
+      size_t end = 0;
+      for (const std::vector<Value>* values : {&leg.given, &leg.handed}) {
+        for (const Value value : *values) offsets[value] = std::exchange(end, end + floats(value));
+      }
+      most = std::max(most, end);
+    }
+    const Memory all = allocate(most, Place::host);
+    for (const auto& [value, offset] : offsets)
+      on_host_.insert({value, {all.address + 4 * offset, all.host + 4 * offset, all.owner}});
+  }
+
+  ByKind<size_t> page_bytes() const override { return planner_.page_bytes(); }
+
+  void reserve_pages(const ByKind<size_t>& counts) override {
+    for (const PageKind kind : kPageKinds) {
+      const size_t bytes = page_bytes()[kind];
+      std::vector<Address>& pages = pages_[kind];
+      while (bytes > 0 && pages.size() < counts[kind]) {
+        const size_t growth = std::clamp(pages.size() * bytes / 8, kLeastGrowth, kMostGrowth);
+        const size_t missing = std::min((counts[kind] - pages.size()) * bytes, kMostGrowth);
+        const size_t more = divide_up(std::max(growth, missing), bytes);
+        const Address start = cache_.emplace_back(device_->allocate(more * bytes, Place::device)).address;
+        // Tensor cores multiply even the positions that no token sees.
+        pending_.push_back(copy_launch(0, start, more * bytes));
+        for (size_t page = 0; page < more; ++page) pages.push_back(start + page * bytes);
       }
     }
   }
 
-  size_t page_bytes() const override { return planner_.page_bytes(); }
-
-  void reserve_pages(size_t count) override {
-    while (page_bytes() > 0 && pages_.size() < count) {
-      const size_t growth = std::clamp(pages_.size() * page_bytes() / 8, kLeastGrowth, kMostGrowth);
-      const size_t missing = std::min((count - pages_.size()) * page_bytes(), kMostGrowth);
-      const size_t more = divide_up(std::max(growth, missing), page_bytes());
-      const Address start = cache_.emplace_back(device_->allocate(more * page_bytes(), Place::device)).address;
-      // Tensor cores multiply even the positions that no token sees.
-      pending_.push_back(copy_launch(0, start, more * page_bytes()));
-      for (size_t page = 0; page < more; ++page) pages_.push_back(start + page * page_bytes());
-    }
-  }
-
-  void copy_page(uint32_t from, uint32_t to) override {
-    if (page_bytes() > 0) pending_.push_back(copy_launch(pages_[from], pages_[to], page_bytes()));
+  void copy_page(PageKind kind, uint32_t from, uint32_t to) override {
+    if (!pages_[kind].empty())
+      pending_.push_back(copy_launch(pages_[kind][from], pages_[kind][to], page_bytes()[kind]));
   }
 
   void write(Value value, std::span<const float> rows) override {
@@ -53,12 +70,13 @@ class GpuBackend final : public Backend {
     if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
     shape_ = StepShape(batch);
     shortlist_ = batch.shortlist;
+    leg_ = batch.leg;
     Recorded& recorded = recorded_step();
-    recorded.step.write(batch, pages_, host_step_.host);
+    if (leg_ == 0) recorded.step.write(batch, pages_, host_step_.host);
     if (batch.seconds.empty()) return recorded.recording->run();
     device_->run(uploads(recorded.step));
-    for (size_t n = 0; n < graph_.nodes().size(); ++n) batch.seconds[n] += time(n, recorded.step);
-    device_->run(downloads());
+    for (size_t n = leg().first; n < leg().end; ++n) batch.seconds[n] += time(n, recorded.step);
+    if (const std::vector<Launch> last = downloads(); !last.empty()) device_->run(last);
   }
 
   std::span<const float> read(Value value) const override {
@@ -89,16 +107,19 @@ class GpuBackend final : public Backend {
 
   struct Recorded {
     Step step;
+    size_t leg;
     Batch::Shortlist shortlist;
     std::unique_ptr<Recording> recording;
   };
 
+  const Graph::Leg& leg() const { return graph_.legs()[leg_]; }
   Memory allocate(size_t words, Place place) { return device_->allocate(round_up(4 * words + 1, 16), place); }
   size_t floats_of(Value value) const { return shape_.rows_of(graph_.shape(value)) * graph_.width(value); }
 
   Recorded& recorded_step() {
-    const auto found = std::ranges::find_if(
-        recordings_, [&](const Recorded& each) { return each.step.shape == shape_ && each.shortlist == shortlist_; });
+    const auto found = std::ranges::find_if(recordings_, [&](const Recorded& each) {
+      return each.leg == leg_ && each.step.shape == shape_ && each.shortlist == shortlist_;
+    });
     if (found != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, found);
       return recordings_.front();
@@ -106,10 +127,10 @@ class GpuBackend final : public Backend {
     make_room();
     const Step step(shape_, planner_.rotations(), device_step_.address);
     std::vector<Launch> launches = uploads(step);
-    for (size_t n = 0; n < graph_.nodes().size(); ++n) planner_.add_launches(n, step, launches);
+    for (size_t n = leg().first; n < leg().end; ++n) planner_.add_launches(n, step, launches);
     std::ranges::copy(downloads(), std::back_inserter(launches));
-    if (recordings_.size() == kMostRecordings) recordings_.pop_back();
-    recordings_.push_front({step, shortlist_, device_->record(launches)});
+    if (recordings_.size() == kMostRecordings * graph_.legs().size()) recordings_.pop_back();
+    recordings_.push_front({step, leg_, shortlist_, device_->record(launches)});
     return recordings_.front();
   }
 
@@ -127,15 +148,18 @@ class GpuBackend final : public Backend {
   }
 
   std::vector<Launch> uploads(const Step& step) const {
-    std::vector<Launch> launches = {copy_launch(host_step_.address, device_step_.address, step.bytes)};
-    for (const Value value : graph_.given())
+    // A later leg has the arrays already, but its list of launches must not be empty.
+    std::vector<Launch> launches = {copy_launch(host_step_.address, device_step_.address, leg_ == 0 ? step.bytes : 0)};
+    for (const Value value : leg().given)
       launches.push_back(copy_launch(on_host_.at(value).address, planner_.address(value), 4 * floats_of(value)));
     return launches;
   }
 
   std::vector<Launch> downloads() const {
     std::vector<Launch> launches;
-    for (const Value value : graph_.kept()) {
+    std::vector<Value> values = leg().handed;
+    if (leg_ + 1 == graph_.legs().size()) values.insert(values.end(), graph_.kept().begin(), graph_.kept().end());
+    for (const Value value : values) {
       if (floats_of(value) == 0) continue;
       if (shortlist_.count == 0 || value != shortlist_.value) {
         launches.push_back(copy_launch(planner_.address(value), on_host_.at(value).address, 4 * floats_of(value)));
@@ -173,9 +197,9 @@ class GpuBackend final : public Backend {
   const Graph& graph_;
   BackendOptions options_;
   Planner planner_;
-  std::map<Value, Memory> on_host_;  ///< the given and the kept
+  std::map<Value, Memory> on_host_;  ///< the given, the handed and the kept
   std::vector<Memory> cache_;
-  std::vector<Address> pages_;
+  ByKind<std::vector<Address>> pages_;
   std::vector<Launch> pending_;  ///< for before the next step
 
   Memory host_step_, device_step_;
@@ -183,14 +207,16 @@ class GpuBackend final : public Backend {
   Memory peaks_, picked_;
   std::list<Recorded> recordings_;  ///< the latest first
   StepShape shape_;
+  size_t leg_ = 0;
   Batch::Shortlist shortlist_;
 };
 
 }  // namespace
 }  // namespace gpu
 
-std::unique_ptr<Backend> Gpu::make_backend(const Graph& graph, const BackendOptions& options) const {
-  return std::make_unique<gpu::GpuBackend>(device_, graph, options);
+std::unique_ptr<Backend> Gpu::make_backend(const Graph& graph, const BackendOptions& options,
+                                           size_t multiprocessors) const {
+  return std::make_unique<gpu::GpuBackend>(device_, graph, options, multiprocessors);
 }
 
 }  // namespace infer

@@ -5,6 +5,7 @@
 #if INFER_HAS_CUDA
 #include <cuda.h>
 
+#include <fstream>
 #include <map>
 
 #include "base/shared_library.h"
@@ -224,14 +225,17 @@ std::vector<GpuInfo> list_cuda() {
   int version = 0;
   api.cuDriverGetVersion(&version);
   if (version / 1000 < CUDA_VERSION / 1000) {
-    throw Error("the NVIDIA driver has CUDA {}, and this build needs {}; update it", version_text(version),
-                CUDA_VERSION / 1000);
+    throw UnusableDriver("the NVIDIA driver has CUDA {}, and this build needs {}; update it", version_text(version),
+                         CUDA_VERSION / 1000);
   }
   const CUresult started = api.cuInit(0);
   if (started == CUDA_ERROR_NO_DEVICE) return {};
-  if (started != CUDA_SUCCESS) throw Error("the NVIDIA driver does not start ({})", api.name_of(started));
+  if (started != CUDA_SUCCESS) throw UnusableDriver("the NVIDIA driver does not start ({})", api.name_of(started));
   int count = 0;
   api.cuDeviceGetCount(&count);
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  const std::string driver = str("CUDA {}{}{}", version_text(version), release.empty() ? "" : ", driver ", release);
   std::vector<GpuInfo> gpus;
   for (int number = 0; number < count; ++number) {
     CUdevice card = 0;
@@ -241,10 +245,10 @@ std::vector<GpuInfo> list_cuda() {
     api.cuDeviceGetName(name, sizeof name - 1, card);
     api.cuDeviceTotalMem(&bytes, card);
     const bool is_integrated = api.attribute(card, CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0;
-    gpus.push_back({"cuda", static_cast<size_t>(number), name, "CUDA " + version_text(version),
+    gpus.push_back({"cuda", static_cast<size_t>(number), name, driver,
                     is_integrated ? GpuInfo::Kind::integrated : GpuInfo::Kind::discrete, bytes});
   }
-  if (gpus.empty() && count > 0) throw Error("the NVIDIA card is older than Turing; try --device vulkan");
+  if (gpus.empty() && count > 0) throw UnusableDriver("the NVIDIA card is older than Turing; try --device vulkan");
   return gpus;
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "backend/gpu.h"
+#include "base/error.h"
 #include "kernels/gpu/parameters.h"
 
 namespace infer::gpu {
@@ -18,12 +19,19 @@ namespace infer::gpu {
 /// Each is a file of kernels/gpu.
 enum class Kernel {
   attend,
+  blend,
+  choose,
+  combine,
+  convolve,
   cooperative,
   copy,
+  delta,
   embed,
+  experts,
   flash,
   gather,
   merge,
+  pick,
   prepare,
   repack,
   shortlist,
@@ -102,6 +110,12 @@ class Device {
   virtual std::unique_ptr<Recording> record(std::span<const Launch> launches) = 0;
 
   void run(std::span<const Launch> launches) { record(launches)->run(); }
+};
+
+/// A driver is installed, but cannot be used.
+class UnusableDriver : public Error {
+ public:
+  using Error::Error;
 };
 
 // Each throws an Error that says why, if the driver is missing, too old, or not in this build.

@@ -5,6 +5,7 @@
 
 #include "backend/gpu/device.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "base/strings.h"
 
@@ -21,6 +22,11 @@ struct Api {
 constexpr Api kApis[] = {{"cuda", gpu::list_cuda, gpu::open_cuda},
                          {"metal", gpu::list_metal, gpu::open_metal},
                          {"vulkan", gpu::list_vulkan, gpu::open_vulkan}};
+
+constexpr std::string_view kKernelNames[] = {
+    "attend",  "blend",  "choose",    "combine", "convolve", "cooperative",    "copy",
+    "delta",   "embed",  "experts",   "flash",   "gather",   "merge",          "pick",
+    "prepare", "repack", "shortlist", "store",   "stream",   "tensor_product", "tile"};
 
 const Api* find_api(std::string_view id) {
   const Api* api = std::ranges::find(kApis, split(id, ':').front(), &Api::name);
@@ -51,7 +57,8 @@ GpuSurvey survey_gpus(std::string_view api) {
       if (found.empty()) throw Error("its driver has no device that can be used");
       survey.gpus.insert(survey.gpus.end(), found.begin(), found.end());
     } catch (const Error& error) {
-      survey.absences.push_back({std::string(each.name), error.what()});
+      survey.absences.push_back(
+          {std::string(each.name), error.what(), dynamic_cast<const gpu::UnusableDriver*>(&error) != nullptr});
     }
   }
   std::ranges::stable_sort(survey.gpus, {},
@@ -62,8 +69,18 @@ GpuSurvey survey_gpus(std::string_view api) {
 std::optional<GpuInfo> best_real_gpu() {
   GpuSurvey survey = survey_gpus("cuda");
   if (survey.gpus.empty() && may_have_gpu()) survey = survey_gpus();
-  if (survey.gpus.empty() || survey.gpus.front().kind == GpuInfo::Kind::software) return std::nullopt;
-  return survey.gpus.front();
+  if (!survey.gpus.empty() && survey.gpus.front().kind != GpuInfo::Kind::software) return survey.gpus.front();
+  for (const GpuSurvey::Absence& absence : survey.absences) {
+    if (absence.is_installed) log::warning("the CPU is used, because {}", absence.reason);
+  }
+  return std::nullopt;
+}
+
+size_t gpu_kernels_hash() {
+  size_t sum = std::hash<std::string_view>()(gpu::embedded_file("kernels.fatbin"));
+  for (const std::string_view name : kKernelNames)
+    sum += std::hash<std::string_view>()(gpu::embedded_file(str("{}.spv", name)));
+  return sum;
 }
 
 bool names_gpu(std::string_view id) { return find_api(id) != nullptr; }
@@ -101,12 +118,7 @@ double Gpu::copy_rate() const {
 
 namespace gpu {
 
-std::string_view Variant::name() const {
-  constexpr std::string_view kNames[] = {"attend", "cooperative", "copy",           "embed",  "flash",
-                                         "gather", "merge",       "prepare",        "repack", "shortlist",
-                                         "store",  "stream",      "tensor_product", "tile"};
-  return kNames[static_cast<size_t>(kernel)];
-}
+std::string_view Variant::name() const { return kKernelNames[static_cast<size_t>(kernel)]; }
 
 Launch copy_launch(Address from, Address to, size_t bytes) {
   constexpr size_t kWorkgroupPieces = 1024;

@@ -9,8 +9,9 @@
 namespace infer {
 namespace gpu {
 
-Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device)
+Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device, size_t multiprocessors)
     : graph_(graph), options_(options), traits_(device != nullptr ? device->traits() : Traits{}), constants_(device) {
+  if (multiprocessors != 0) traits_.multiprocessors = multiprocessors;
   plan_ = plan_memory(graph, options, fuse());
   for (const Graph::Node& node : graph.nodes()) {
     const auto* rope = std::get_if<Rope>(&node.op);
@@ -32,6 +33,9 @@ std::vector<size_t> Planner::fuse() {
   std::vector<size_t> last_use = graph_.last_uses();
   std::map<Value, size_t> reads;
   for (const Value value : graph_.kept()) ++reads[value];
+  for (const Graph::Leg& leg : graph_.legs()) {
+    for (const Value value : leg.handed) ++reads[value];
+  }
   for (const Graph::Node& node : nodes) {
     for (const Value value : node.inputs) ++reads[value];
   }
@@ -66,10 +70,6 @@ void Planner::add_launches(size_t node, const Step& step, std::vector<Launch>& l
     stages_[node](step, launches);
 }
 
-size_t Planner::most_rows(Value value) const {
-  return graph_.shape(value).selected ? options_.most_outputs : options_.most_tokens;
-}
-
 /// Without the addresses of values.
 Preparation Planner::preparation(const Norm& norm) {
   return {.gain = constants_.add(norm.gain),
@@ -81,10 +81,10 @@ Preparation Planner::preparation(const Norm& norm) {
 
 Stage Planner::plan(const Embed& op) {
   return [this, &op, table = constants_.add(op.table)](const Step& step, std::vector<Launch>& launches) {
-    launches.push_back(
-        {{Kernel::embed, static_cast<uint>(op.table.encoding)},
-         {step.shape.tokens},
-         Lookup{table, op.by_position ? step.positions : step.ids, address(op.residual), address(op.output)}});
+    launches.push_back({{Kernel::embed, static_cast<uint>(op.table.encoding)},
+                        {step.shape.tokens},
+                        Lookup{table, op.by_position ? step.positions : step.ids, address(op.residual),
+                               address(op.output), op.scale}});
   };
 }
 
@@ -98,22 +98,52 @@ Stage Planner::plan(const Norm& op) {
   };
 }
 
+Stage Planner::plan(const Elementwise& op) {
+  return [this, &op](const Step& step, std::vector<Launch>& launches) {
+    const Graph::ValueShape& shape = graph_.shape(op.output);
+    launches.push_back({{Kernel::combine},
+                        {divide_up(shape.width, kNumbersInWorkgroup), step.shape.rows_of(shape)},
+                        Combine{address(op.input), address(op.factor), address(op.residual), address(op.output),
+                                width(op.input), width(op.output), number_of(op.activation), op.scale}});
+  };
+}
+
+Stage Planner::plan(const SelectColumns& op) {
+  const Address columns = constants_.add(std::vector<float>(op.columns.begin(), op.columns.end()));
+  return [this, &op, columns](const Step& step, std::vector<Launch>& launches) {
+    launches.push_back(
+        {{Kernel::pick},
+         {divide_up(op.columns.size(), kNumbersInWorkgroup), step.shape.rows_of(graph_.shape(op.output))},
+         Pick{address(op.left), address(op.right), columns, address(op.output), width(op.left),
+              op.right ? width(*op.right) : 0, width(op.output)}});
+  };
+}
+
 Stage Planner::plan(const SelectRows& op) {
   return [this, &op](const Step& step, std::vector<Launch>& launches) {
-    const Weights rows = {.data = address(op.input), .columns = static_cast<uint>(graph_.width(op.input))};
+    const Weights rows = {.data = address(op.input), .columns = width(op.input)};
     launches.push_back({{Kernel::gather}, {step.shape.outputs}, Lookup{rows, step.outputs, 0, address(op.output)}});
   };
 }
 
 }  // namespace gpu
 
-std::string gpu_obstacle(const Op& op) {
-  std::vector<const Tensor*> tensors = matrices_of(op);
-  if (const auto* embed = std::get_if<Embed>(&op)) tensors.push_back(&embed->table);
-  for (const Tensor* tensor : tensors) {
+std::string gpu_obstacle(const Graph& graph, const Op& op) {
+  std::vector<std::pair<const Tensor*, size_t>> tensors;  // and how many lie together
+  for (const Tensor* matrix : matrices_of(op)) tensors.emplace_back(matrix, 1);
+  for (const std::span<const Linear> stack : stacks_of(op)) tensors.emplace_back(&stack[0].weight, stack.size());
+  if (const auto* embed = std::get_if<Embed>(&op)) tensors.emplace_back(&embed->table, 1);
+  for (const auto& [tensor, count] : tensors) {
     if (!gpu::has_kernels_for(tensor->encoding)) return str("{} weights", info(tensor->encoding).name);
-    if (tensor->bytes() + tensor->bytes() / 8 >= gpu::kLargestTensorBytes) return "a matrix of about 2 GB or more";
+    if (count * tensor->bytes() * 9 / 8 >= gpu::kLargestTensorBytes) return "a tensor of about 2 GB or more";
   }
+  if (const auto* route = std::get_if<Route>(&op); route != nullptr && graph.width(route->logits) > gpu::kMostExperts)
+    return str("{} experts", graph.width(route->logits));
+  if (const auto* rule = std::get_if<DeltaRule>(&op); rule != nullptr && rule->key_size > gpu::kLargestDeltaKey)
+    return str("delta-rule keys of {} features", rule->key_size);
+  const auto* convolution = std::get_if<Convolution>(&op);
+  if (convolution != nullptr && convolution->taps.size() > gpu::kMostTaps * graph.width(convolution->input))
+    return "a long convolution";
   const auto* attention = std::get_if<Attention>(&op);
   const auto* rope = std::get_if<Rope>(&op);
   const size_t head_size = attention != nullptr ? attention->head_size : rope != nullptr ? rope->head_size : 0;

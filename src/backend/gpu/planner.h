@@ -3,9 +3,11 @@
 
 #include <functional>
 #include <map>
+#include <utility>
 
 #include "backend/gpu/constants.h"
 #include "backend/gpu/step.h"
+#include "base/memory.h"
 #include "graph/memory_plan.h"
 
 namespace infer::gpu {
@@ -13,16 +15,22 @@ namespace infer::gpu {
 /// Adds one node's launches.
 using Stage = std::function<void(const Step& step, std::vector<Launch>& launches)>;
 
+constexpr uint number_of(Activation activation) { return static_cast<uint>(activation); }
+static_assert(number_of(Activation::clamped) == kClamped);
+
+/// For the kernels in which a thread takes one number.
+constexpr size_t kNumbersInWorkgroup = 256;
+
 class Planner {
  public:
   /// Uploads the weights. Without a device, it only counts bytes.
-  Planner(const Graph& graph, const BackendOptions& options, Device* device);
+  Planner(const Graph& graph, const BackendOptions& options, Device* device, size_t multiprocessors = 0);
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
   uint64_t fixed_bytes() const { return constants_.bytes() + working_bytes_; }
-  size_t page_bytes() const { return page_bytes_; }
-  size_t most_rows(Value value) const;
+  const ByKind<size_t>& page_bytes() const { return page_bytes_; }
+  size_t most_rows(Value value) const { return options_.most_rows(graph_.shape(value)); }
   const std::vector<const Rotation*>& rotations() const { return rotations_; }
   Address address(Value value) const { return working_.address + sizeof(float) * plan_.offsets[index(value)]; }
 
@@ -30,7 +38,7 @@ class Planner {
 
  private:
   /// Memory that a node uses between its own launches.
-  enum Scratch { prepared, token_scales, queries, partials, kScratches };
+  enum Scratch { prepared, token_scales, queries, partials, expert_results, kScratches };
   struct ProductPlan;
 
   /// The op that makes the value, if that is left to the one node that reads it.
@@ -45,11 +53,25 @@ class Planner {
   void need(Scratch scratch, size_t bytes) { scratch_bytes_[scratch] = std::max(scratch_bytes_[scratch], bytes); }
   Address address(Scratch scratch) const { return working_.address + scratch_offsets_[scratch]; }
   Address address(const std::optional<Value>& value) const { return value ? address(*value) : 0; }
+  uint width(Value value) const { return graph_.width(value); }
   Preparation preparation(const Norm& norm);
+  /// Gives the part's offset.
+  uint add_to_page(PageKind kind, size_t bytes) {
+    return std::exchange(page_bytes_[kind], page_bytes_[kind] + round_up(bytes, 16));
+  }
 
   Stage plan(const Embed& op);
   Stage plan(const Norm& op);
+  Stage plan(const Elementwise& op);
+  Stage plan(const SelectColumns& op);
   Stage plan(const SelectRows& op);
+  // In experts.cpp
+  Stage plan(const Route& op);
+  Stage plan(const ExpertMatmul& op);
+  Experts upload(std::span<const Linear> stack);
+  // In recurrent.cpp
+  Stage plan(const Convolution& op);
+  Stage plan(const DeltaRule& op);
   // In products.cpp
   Stage plan(const Matmul& op);
   Stage plan(const GatedMatmul& op);
@@ -71,7 +93,8 @@ class Planner {
   std::array<size_t, kScratches> scratch_offsets_{};
   size_t working_bytes_ = 0;
   Memory working_;  ///< the values, and then the scratches
-  size_t page_bytes_ = 0;
+  ByKind<size_t> page_bytes_{};
+  std::map<Value, uint> cached_keys_;  ///< where each lies in its pages
 };
 
 }  // namespace infer::gpu

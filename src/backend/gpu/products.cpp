@@ -10,22 +10,18 @@ namespace {
 /// Up to here, reading the weights twice is faster than tiles.
 constexpr size_t kMostStreamed = 2 * kStreamTokens;
 
-uint activation_number(Activation activation) {
-  return activation == Activation::silu ? kSilu : activation == Activation::gelu ? kGelu : kNoActivation;
-}
-
-struct Route {
+struct Method {
   Variant variant;
   std::optional<uint> form;  ///< of the inputs, unless the kernel prepares them
   size_t tile;               ///< tokens of a workgroup, and unless it streams also rows
 };
 
-Route route_for(uint encoding, size_t tokens, size_t rows, const Preparation& inputs, const Traits& traits) {
+Method method_for(uint encoding, size_t tokens, size_t rows, const Preparation& inputs, const Traits& traits) {
   const uint form = is_float(encoding) ? kFloatRow : kByteRow;
   if (tokens == 1) {
     const bool fuses =
         form == kByteRow && inputs.columns <= kMostFusedColumns && inputs.is_centered == 0 && inputs.bias == 0;
-    return fuses ? Route{{Kernel::stream, encoding, kFused}, {}, 1} : Route{{Kernel::stream, encoding, 1}, form, 1};
+    return fuses ? Method{{Kernel::stream, encoding, kFused}, {}, 1} : Method{{Kernel::stream, encoding, 1}, form, 1};
   }
   if (tokens <= kMostStreamed) return {{Kernel::stream, encoding, kStreamTokens}, form, kStreamTokens};
   // Halves would lose what single precision was chosen for.
@@ -37,15 +33,15 @@ Route route_for(uint encoding, size_t tokens, size_t rows, const Preparation& in
 }
 
 /// Streaming workgroups all run at once, so each matrix gets its share of the device. Gives their number.
-size_t divide_workgroups(std::span<Projection> projections, size_t rows, const Route& route, const Traits& traits) {
+size_t divide_workgroups(std::span<Projection> projections, size_t rows, const Method& method, const Traits& traits) {
   size_t total = 0;
   for (Projection& projection : projections) {
     const size_t own = projection.weights.rows;
     projection.first_workgroup = total;
     total += projection.workgroups =
-        route.variant.kernel == Kernel::stream
+        method.variant.kernel == Kernel::stream
             ? std::clamp<size_t>(2 * traits.multiprocessors * own / rows, 1, divide_up(own, 2))
-            : divide_up(own, route.tile);
+            : divide_up(own, method.tile);
   }
   return total;
 }
@@ -86,7 +82,7 @@ Stage Planner::plan_products(Value input, std::span<const Matmul::Projection> pr
                              {.weights = constants_.add(each.linear.weight),
                               .bias = constants_.add(each.linear.bias),
                               .scale = each.linear.scale,
-                              .activation = activation_number(each.activation)},
+                              .activation = number_of(each.activation)},
                              each.residual,
                              each.output});
   }
@@ -127,13 +123,13 @@ void Planner::add_products(const ProductPlan& plan, size_t tokens, std::vector<L
       product.projections[0].factor = product.projections[0].outputs;
     }
 
-    const Route route = route_for(static_cast<uint>(encoding), tokens, rows, inputs, traits_);
-    if (route.form && std::exchange(prepared_form, route.form) != route.form)
-      launches.push_back({{Kernel::prepare, *route.form}, {1, tokens}, inputs});
-    product.inputs = route.form ? inputs.outputs : inputs.inputs;
+    const Method method = method_for(static_cast<uint>(encoding), tokens, rows, inputs, traits_);
+    if (method.form && std::exchange(prepared_form, method.form) != method.form)
+      launches.push_back({{Kernel::prepare, *method.form}, {1, tokens}, inputs});
+    product.inputs = method.form ? inputs.outputs : inputs.inputs;
     const std::span written(product.projections, count - product.is_gated);
-    const size_t workgroups = divide_workgroups(written, rows, route, traits_);
-    launches.push_back({route.variant, {workgroups, divide_up(tokens, route.tile)}, product});
+    const size_t workgroups = divide_workgroups(written, rows, method, traits_);
+    launches.push_back({method.variant, {workgroups, divide_up(tokens, method.tile)}, product});
   }
 }
 

@@ -16,7 +16,8 @@ size_t pages_of(const Segment& segment) { return divide_up(segment.position + se
 
 }  // namespace
 
-StepShape::StepShape(const Batch& batch) : tokens(batch.tokens.size()), outputs(batch.outputs.size()) {
+StepShape::StepShape(const Batch& batch)
+    : tokens(batch.tokens.size()), outputs(batch.outputs.size()), segments(batch.segments.size()) {
   constexpr size_t kFewPages = 64;
   for (const Segment& segment : batch.segments) {
     spans += divide_up(segment.count, kSpanTokens);
@@ -36,36 +37,53 @@ Step::Step(const StepShape& sizes, std::span<const Rotation* const> rotations, A
   outputs = next(shape.outputs);
   spans = next(2 * shape.spans);
   pages = next(2 * shape.pages);
+  window_pages = next(2 * shape.pages);
+  segments = next(2 * shape.segments);
+  starts = next(2 * shape.segments);
+  saves = next(2 * shape.tokens);
   for (const Rotation* rotation : rotations) turns[rotation] = next(2 * shape.tokens * rotation->frequencies.size());
 }
 
-void Step::write(const Batch& batch, std::span<const Address> page_addresses, std::byte* copy) const {
+void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const {
   const auto put = [&]<class T>(Address array, size_t i, T value) {
     std::memcpy(copy + (array - ids) + i * sizeof value, &value, sizeof value);
   };
   for (size_t i = 0; i < batch.outputs.size(); ++i) put(outputs, i, static_cast<uint>(batch.outputs[i]));
   uint table = 0;
   size_t span = 0;
+  const auto state = [&](uint32_t number) {
+    return number < addresses[kStates].size() ? addresses[kStates][number] : 0;
+  };
   for (const Segment& segment : batch.segments) {
+    const size_t number = &segment - batch.segments.data();
+    put(segments, number, std::array{static_cast<uint>(segment.first_row), static_cast<uint>(segment.count)});
+    put(starts, number, state(segment.position == 0 ? kUnsaved : segment.state));
     for (size_t i = 0; i < segment.count; ++i) {
       const size_t row = segment.first_row + i;
       put(ids, row, batch.tokens[row]);
       put(positions, row, static_cast<uint>(segment.position + i));
       put(tables, row, table);
+      put(saves, row, state(batch.save_at(segment, row)));
       if (i % kSpanTokens == 0)
         put(spans, span++, std::array{static_cast<uint>(row), std::min<uint>(kSpanTokens, segment.count - i)});
       // A GPU's sine is poor for large angles.
       for (const auto& [rotation, array] : turns) {
         const size_t pairs = rotation->frequencies.size();
+        const float magnitude = rotation->magnitude_at(segment.position + i);
         for (size_t pair = 0; pair < pairs; ++pair) {
           const float angle = static_cast<float>(segment.position + i) * rotation->frequencies[pair];
-          put(array, row * pairs + pair,
-              std::array{std::cos(angle) * rotation->magnitude, std::sin(angle) * rotation->magnitude});
+          put(array, row * pairs + pair, std::array{std::cos(angle) * magnitude, std::sin(angle) * magnitude});
         }
       }
     }
-    if (page_addresses.empty()) continue;  // the graph has no attention
-    for (const uint32_t page : segment.pages.first(pages_of(segment))) put(pages, table++, page_addresses[page]);
+    for (const PageKind kind : {kFullPages, kWindowPages}) {
+      // Kernels read a little before a window, so every entry must be some page.
+      for (size_t i = 0; !addresses[kind].empty() && i < pages_of(segment); ++i) {
+        const size_t page = std::min<size_t>(segment.table(kind)[i], addresses[kind].size() - 1);
+        put(kind == kFullPages ? pages : window_pages, table + i, addresses[kind][page]);
+      }
+    }
+    table += pages_of(segment);
   }
 }
 

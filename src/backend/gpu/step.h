@@ -16,6 +16,7 @@ struct StepShape {
 
   size_t tokens = 0;
   size_t outputs = 0;
+  size_t segments = 0;
   size_t spans = 0;
   size_t longest_span = 0;
   // These two are rounded up to powers of two.
@@ -28,10 +29,11 @@ struct Step {
   Step(const StepShape& sizes, std::span<const Rotation* const> rotations, Address start);
 
   /// Fills the host's copy of the arrays.
-  void write(const Batch& batch, std::span<const Address> page_addresses, std::byte* copy) const;
+  void write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const;
+  Recurrence recurrence(uint offset) const { return {segments, starts, saves, offset}; }
 
   StepShape shape;
-  Address ids, positions, tables, outputs, spans, pages;
+  Address ids, positions, tables, outputs, spans, pages, window_pages, segments, starts, saves;
   std::map<const Rotation*, Address> turns;
   size_t bytes = 0;
 };

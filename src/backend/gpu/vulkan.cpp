@@ -14,8 +14,25 @@ namespace {
 
 /// For a launch's parameters: a multiple of any device's alignment.
 constexpr size_t kSlotBytes = 512;
-/// A driver resets a card whose submission takes more than a few seconds.
-constexpr size_t kLaunchesInSubmission = 64;
+
+/// For each launch, its submission's number. A driver resets a card whose submission takes more than a few seconds.
+std::vector<size_t> submissions_of(std::span<const Launch> launches) {
+  constexpr size_t kMostWorkgroups = 4096;  // of large products: about 0.1 TFLOP
+  constexpr size_t kLeastWorkgroups = kMostWorkgroups / 64;
+  std::vector<size_t> numbers;
+  size_t number = 0;
+  size_t work = 0;
+  for (const Launch& launch : launches) {
+    numbers.push_back(number);
+    const Kernel kernel = launch.variant.kernel;
+    const size_t workgroups = size_t{launch.workgroups[0]} * launch.workgroups[1];
+    work += std::max(kLeastWorkgroups, kernel == Kernel::tile || kernel == Kernel::cooperative ? workgroups : 0);
+    if (work < kMostWorkgroups) continue;
+    ++number;
+    work = 0;
+  }
+  return numbers;
+}
 
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
@@ -68,16 +85,17 @@ class VulkanDevice final : public Device {
     VkDescriptorSet set = describe_parameters(*recording);
     recording->commands = make(vk_.vkCreateCommandPool, vk_.vkDestroyCommandPool,
                                {INFER_TYPE(COMMAND_POOL_CREATE_INFO), .queueFamilyIndex = card_.queue_family});
-    recording->parts.resize(divide_up(launches.size(), kLaunchesInSubmission));
+    const std::vector<size_t> submissions = submissions_of(launches);
+    recording->parts.resize(submissions.back() + 1);
     const VkCommandBufferAllocateInfo request{INFER_TYPE(COMMAND_BUFFER_ALLOCATE_INFO),
                                               .commandPool = recording->commands.get(),
                                               .commandBufferCount = static_cast<uint32_t>(recording->parts.size())};
     check(vk_.vkAllocateCommandBuffers(device_.get(), &request, recording->parts.data()));
     for (size_t i = 0; i < launches.size(); ++i) {
       const Launch& launch = launches[i];
-      VkCommandBuffer part = recording->parts[i / kLaunchesInSubmission];
+      VkCommandBuffer part = recording->parts[submissions[i]];
       const VkCommandBufferBeginInfo begin{INFER_TYPE(COMMAND_BUFFER_BEGIN_INFO)};
-      if (i % kLaunchesInSubmission == 0) check(vk_.vkBeginCommandBuffer(part, &begin));
+      if (i == 0 || submissions[i - 1] != submissions[i]) check(vk_.vkBeginCommandBuffer(part, &begin));
       const auto offset = static_cast<uint32_t>(i * kSlotBytes);
       std::ranges::copy(launch.parameters, recording->parameters.host + offset);
       await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
@@ -86,7 +104,7 @@ class VulkanDevice final : public Device {
       vk_.vkCmdDispatch(part, launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]);
       const bool is_last = i + 1 == launches.size();
       if (is_last) await_writes(part, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-      if (is_last || (i + 1) % kLaunchesInSubmission == 0) check(vk_.vkEndCommandBuffer(part));
+      if (is_last || submissions[i + 1] != submissions[i]) check(vk_.vkEndCommandBuffer(part));
     }
     return recording;
   }

@@ -96,7 +96,12 @@ std::optional<VulkanCard> VulkanInstance::describe(VkPhysicalDevice handle, size
   const bool can_fix = (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                        wanted_size * v13.maxComputeWorkgroupSubgroups >= kStreamThreads;
   const uint32_t subgroup_size = can_fix ? wanted_size : v13.minSubgroupSize;
-  const bool may_cooperate = has("VK_KHR_cooperative_matrix") && newer.shaderFloat16 == VK_TRUE &&
+  // AMD's own drivers offer matrices on cards that only emulate them, and Intel's are slower before Xe2.
+  const bool is_intel =
+      v12.driverID == VK_DRIVER_ID_INTEL_OPEN_SOURCE_MESA || v12.driverID == VK_DRIVER_ID_INTEL_PROPRIETARY_WINDOWS;
+  const bool is_doubtful = v12.driverID == VK_DRIVER_ID_AMD_PROPRIETARY ||
+                           v12.driverID == VK_DRIVER_ID_AMD_OPEN_SOURCE || (is_intel && v13.minSubgroupSize < 16);
+  const bool may_cooperate = !is_doubtful && has("VK_KHR_cooperative_matrix") && newer.shaderFloat16 == VK_TRUE &&
                              (can_fix || v13.minSubgroupSize == v13.maxSubgroupSize);
   return VulkanCard{
       .handle = handle,

@@ -1,0 +1,138 @@
+#include "arch/weights.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "formats/transforms.h"
+
+namespace infer {
+
+Weights::Weights(const Checkpoint& checkpoint, std::string_view architecture)
+    : checkpoint_(checkpoint), architecture_(architecture) {
+  for (const Tensor& each : checkpoint.tensors) tensors_[each.name] = {&each};
+}
+
+std::string Weights::key(std::string_view name) const { return str("{}.{}", architecture_, name); }
+
+size_t Weights::count(std::string_view name, std::optional<size_t> otherwise) const {
+  std::optional<int64_t> value;
+  if (metadata().is_array(key(name))) {
+    const std::vector<int64_t> by_layer = metadata().integers(key(name));
+    if (by_layer.size() <= layer_.value_or(0)) throw Error("the model's {} has too few entries", key(name));
+    if (!layer_ && std::ranges::min(by_layer) != std::ranges::max(by_layer)) {
+      throw Error("the model's {} differs from layer to layer, which is not supported", key(name));
+    }
+    value = by_layer[layer_.value_or(0)];
+  } else {
+    value = metadata().integer(key(name));
+  }
+  if (value == 0 && otherwise) return *otherwise;  // how some converters write "not set"
+  if (!value && !otherwise) throw Error("the model lacks the key {}", key(name));
+  if (value && (*value < 1 || *value > INT32_MAX))
+    throw Error("the model's {} is {}, which cannot be", key(name), *value);
+  return value ? *value : *otherwise;
+}
+
+double Weights::number(std::string_view name, std::optional<double> otherwise) const {
+  const std::optional<double> value = metadata().number(key(name));
+  if (!value && !otherwise) throw Error("the model lacks the key {}", key(name));
+  if (value && !(*value >= 0 && *value < 1e30)) throw Error("the model's {} is {}, which cannot be", key(name), *value);
+  return value ? *value : *otherwise;
+}
+
+size_t Weights::layers() const {
+  const size_t drafting = count("nextn_predict_layers", 0);
+  if (drafting >= count("block_count")) throw Error("the model has only draft layers; give the whole model's file");
+  return count("block_count") - drafting;
+}
+
+bool Weights::is_set_for_layer(std::string_view name, size_t usual_period) const {
+  if (!metadata().is_array(key(name))) return (layer() + 1) % count(name, usual_period) != 0;
+  const std::vector<bool> flags = metadata().flags(key(name));
+  if (flags.size() <= layer()) throw Error("the model's {} has too few entries", key(name));
+  return flags[layer()];
+}
+
+std::string Weights::scoped(std::string_view name) const {
+  return layer_ ? str("blk.{}.{}", *layer_, name) : std::string(name);
+}
+
+const Tensor& Weights::find(std::string_view name) {
+  const auto found = tensors_.find(scoped(name));
+  if (found == tensors_.end()) throw Error("the model lacks the tensor {}", scoped(name));
+  found->second.used = true;
+  return *found->second.tensor;
+}
+
+Tensor Weights::tensor(std::string_view name, const Shape& shape) {
+  const Tensor& found = find(name);
+  if (found.shape != shape) {
+    throw Error("tensor {} is {}, but the model's sizes call for {}", found.name, join(found.shape, " x "),
+                join(shape, " x "));
+  }
+  if (info(found.encoding).decode == nullptr) {
+    throw Error("tensor {} has the encoding {}, which is not supported; get another quantization, such as Q4_K_M",
+                found.name, info(found.encoding).name);
+  }
+  return found;
+}
+
+std::vector<float> Weights::optional_floats(std::string_view name, const Shape& shape) {
+  return has(name) ? floats(name, shape) : std::vector<float>();
+}
+
+Tensor Weights::row(std::string_view name, size_t columns) {
+  return slice_rows(tensor(name, find(name).shape.size() == 1 ? Shape{columns} : Shape{1, columns}), 0, 1);
+}
+
+void Weights::ignore(std::string_view name) {
+  if (has(name)) find(name);
+}
+
+// NVFP4 files have both scales. The input's is for engines that round their inputs to four bits.
+Linear Weights::matrix(std::string_view name, size_t rows, size_t columns) {
+  const std::vector<float> scale = optional_floats(str("{}.scale", name), {1});
+  ignore(str("{}.input_scale", name));
+  return {tensor(str("{}.weight", name), {rows, columns}), optional_floats(str("{}.bias", name), {rows}),
+          scale.empty() ? 1 : scale[0]};
+}
+
+std::vector<Linear> Weights::stack(std::string_view name, size_t count, size_t rows, size_t columns) {
+  const Tensor all = tensor(str("{}.weight", name), {count, rows, columns});
+  const std::vector<float> bias = optional_floats(str("{}.bias", name), {count, rows});
+  const std::vector<float> scales = optional_floats(str("{}.scale", name), {count});
+  ignore(str("{}.input_scale", name));
+  std::vector<Linear> matrices;
+  for (size_t i = 0; i < count; ++i) {
+    matrices.push_back({.weight = matrix_at(all, i), .scale = scales.empty() ? 1 : scales[i]});
+    if (!bias.empty()) matrices.back().bias.assign(bias.data() + i * rows, bias.data() + (i + 1) * rows);
+  }
+  return matrices;
+}
+
+void Weights::refuse_unused() const {
+  for (const auto& [name, entry] : tensors_) {
+    const size_t number = name.starts_with("blk.") ? std::strtoul(name.c_str() + 4, nullptr, 10) : 0;
+    if (entry.used || (number >= layers() && number < count("block_count"))) continue;  // guessing may be left out
+    throw Error("tensor {} has no place in a {} model, which would run wrongly without it", quote(name), architecture_);
+  }
+}
+
+std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& counts) {
+  std::vector<Linear> parts;
+  size_t first = 0;
+  for (const size_t count : counts) {
+    parts.push_back({.weight = slice_rows(whole.weight, first, count), .scale = whole.scale});
+    if (!whole.bias.empty()) parts.back().bias.assign(whole.bias.data() + first, whole.bias.data() + first + count);
+    first += count;
+  }
+  return parts;
+}
+
+Linear scaled(Linear linear, double factor) {
+  linear.scale *= factor;
+  for (float& each : linear.bias) each *= factor;
+  return linear;
+}
+
+}  // namespace infer

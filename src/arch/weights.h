@@ -1,0 +1,68 @@
+// Reading a checkpoint's keys and tensors for one family.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/checkpoint.h"
+#include "graph/ops.h"
+
+namespace infer {
+
+/// Weights are asked for by name and shape, so that building is validating. Within a layer, names are that layer's, and
+/// so are the entries of keys that have one for each.
+class Weights {
+ public:
+  Weights(const Checkpoint& checkpoint, std::string_view architecture);
+
+  const Metadata& metadata() const { return checkpoint_.metadata; }
+  /// The full name of one of the family's keys, as count() and number() take them.
+  std::string key(std::string_view name) const;
+  size_t count(std::string_view name, std::optional<size_t> otherwise = {}) const;
+  double number(std::string_view name, std::optional<double> otherwise = {}) const;
+  /// Without those that only guess further tokens.
+  size_t layers() const;
+  size_t layer() const { return *layer_; }
+  /// By a key that is a flag for each layer, or a period whose last layer alone is unset.
+  bool is_set_for_layer(std::string_view name, size_t usual_period) const;
+
+  bool has(std::string_view name) const { return tensors_.contains(scoped(name)); }
+  Tensor tensor(std::string_view name, const Shape& shape);
+  std::vector<float> floats(std::string_view name, const Shape& shape) { return tensor(name, shape).decode_all(); }
+  /// Empty if there is no such tensor.
+  std::vector<float> optional_floats(std::string_view name, const Shape& shape);
+  /// A matrix of one row, which a file may hold as a vector.
+  Tensor row(std::string_view name, size_t columns);
+  /// With a bias if the checkpoint holds one.
+  Linear matrix(std::string_view name, size_t rows, size_t columns);
+  /// The same for each of the matrices of a tensor with three axes.
+  std::vector<Linear> stack(std::string_view name, size_t count, size_t rows, size_t columns);
+  /// For one that some converters write, and the model does not use.
+  void ignore(std::string_view name);
+
+ protected:
+  std::string scoped(std::string_view name) const;
+  const Tensor& find(std::string_view name);
+  void refuse_unused() const;
+
+  std::optional<size_t> layer_;
+
+ private:
+  struct Entry {
+    const Tensor* tensor;
+    bool used = false;
+  };
+
+  const Checkpoint& checkpoint_;
+  std::string architecture_;
+  std::map<std::string, Entry> tensors_;
+};
+
+/// Consecutive rows of these counts.
+std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& counts);
+Linear scaled(Linear linear, double factor);
+
+}  // namespace infer

@@ -1,0 +1,193 @@
+#include "engine/guessers.h"
+
+#include <algorithm>
+
+#include "backend/cpu.h"
+#include "base/error.h"
+#include "engine/batches.h"
+#include "graph/costs.h"
+
+namespace infer {
+namespace {
+
+static_assert(kLongestDraft < CacheShape::kNear);
+
+Setup set_up_draft(const LoadedModel& model, const Setup& target) {
+  EngineOptions options = target.options;
+  options.context_size = std::min(options.context_size, model.network.context_length);
+  if (options.gpu_layers != 0U) options.gpu_layers.reset();
+  if (target.promised_gpu_bytes > 0) options.cache_size = 0;
+  return set_up(model, std::move(options), target.promised_gpu_bytes);
+}
+
+class DraftModel final : public Guesser {
+ public:
+  DraftModel(std::shared_ptr<const LoadedModel> model, const LoadedModel& target, const Setup& target_setup)
+      : Guesser(model->network.graph, target.network.graph, std::min(model->tokenizer.size(), target.tokenizer.size())),
+        model_(std::move(model)),
+        setup_(set_up_draft(*model_, target_setup)),
+        cache_(setup_.new_cache()),
+        sequence_(cache_.open({}, 1)->sequence) {}
+
+ private:
+  size_t longest_draft(std::span<const Token> tokens) const override {
+    return std::min(cache_.spare_states(),
+                    setup_.options.context_size - std::min(setup_.options.context_size, tokens.size()));
+  }
+
+  std::span<const float> predict(std::span<const Token> tokens, size_t guessed,
+                                 const std::atomic<bool>* abandon) override {
+    if (guessed == 0) cache_.truncate(sequence_, common_length(tokens.first(tokens.size() - 1), sequence_->tokens));
+    cache_.grow(sequence_, tokens.size());
+    batch_.abandon = abandon;
+    for (size_t start = 0; (start = sequence_->tokens.size()) < tokens.size();) {
+      if (guessed == 0) cache_.settle(sequence_);
+      const size_t count = std::min(tokens.size() - start, setup_.options.batch_size);
+      clear_rows(batch_);
+      add_segment(batch_, cache_, sequence_, tokens.subspan(start, count), {.all = true});
+      if (start + count == tokens.size()) batch_.outputs.push_back(count - 1);
+      setup_.backend->reserve_pages(cache_.pages_made());
+      setup_.backend->step(batch_);
+      if (!batch_.abandoned()) continue;
+      cache_.truncate(sequence_, start);
+      return {};
+    }
+    return setup_.backend->read(model_->network.logits);
+  }
+
+  std::shared_ptr<const LoadedModel> model_;
+  Setup setup_;
+  PageCache cache_;
+  PageCache::Sequence sequence_;
+  Batch batch_;
+};
+
+/// Its row for a position takes the target's hidden state there and the next token. Where it has missed some, as after
+/// a prefix from the cache, it starts anew: rotary positions are relative, and a poor guess only costs time.
+class DraftLayer final : public Guesser {
+ public:
+  DraftLayer(const LoadedModel& target, const Setup& setup)
+      : Guesser(target.network.draft_layer->graph, target.network.graph, target.tokenizer.size()),
+        layer_(*target.network.draft_layer),
+        width_(layer_.graph.width(layer_.given)),
+        backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache}, setup.options.isa,
+                                  setup.options.threads)) {}
+
+  void follow(const Backend& target, std::span<const Token> tokens, size_t first, size_t end) override {
+    if (first < first_ || first > this->end()) {
+      first_ = first;
+      evaluated_ = 0;
+    }
+    evaluated_ = std::min(evaluated_, first - first_);
+    waiting_.resize(first - first_ - evaluated_);
+    hidden_.resize(waiting_.size() * width_);
+    const std::span<const float> rows = target.read(layer_.source).first((end - first) * width_);
+    hidden_.insert(hidden_.end(), rows.begin(), rows.end());
+    waiting_.insert(waiting_.end(), tokens.begin() + first + 1, tokens.begin() + end + 1);
+    while (waiting_.size() > kStepRows) evaluate_waiting(kStepRows, false);
+  }
+
+ private:
+  static constexpr size_t kStepRows = 128;
+
+  size_t end() const { return first_ + evaluated_ + waiting_.size(); }
+
+  size_t longest_draft(std::span<const Token> tokens) const override {
+    return !waiting_.empty() && end() + 1 == tokens.size() ? kLongestDraft : 0;
+  }
+
+  std::span<const float> predict(std::span<const Token> tokens, size_t guessed,
+                                 const std::atomic<bool>* /*abandon*/) override {
+    if (guessed == 0) {
+      evaluate_waiting(waiting_.size(), true);
+    } else {
+      evaluate(tokens.last(1), backend_->read(layer_.hidden), evaluated_ + guessed - 1, true);
+    }
+    return backend_->read(layer_.logits);
+  }
+
+  void evaluate_waiting(size_t count, bool predicts) {
+    evaluate(std::span(waiting_).first(count), std::span(hidden_).first(count * width_), evaluated_, predicts);
+    waiting_.erase(waiting_.begin(), waiting_.begin() + count);
+    hidden_.erase(hidden_.begin(), hidden_.begin() + count * width_);
+    evaluated_ += count;
+  }
+
+  void evaluate(std::span<const Token> tokens, std::span<const float> hidden, size_t position, bool predicts) {
+    while (pages_.size() * kPageTokens < position + tokens.size()) pages_.push_back(pages_.size());
+    backend_->reserve_pages({pages_.size()});
+    batch_.tokens.assign(tokens.begin(), tokens.end());
+    batch_.segments = {{0, tokens.size(), position, pages_}};
+    batch_.outputs.assign(predicts ? 1 : 0, tokens.size() - 1);
+    given_.assign(hidden.begin(), hidden.end());  // it may lie in the backend's own memory
+    backend_->write(layer_.given, given_);
+    backend_->step(batch_);
+  }
+
+  const ModelGraph::DraftLayer& layer_;
+  size_t width_;
+  std::unique_ptr<Backend> backend_;
+  size_t first_ = 0;  ///< the target's position of its first row
+  size_t evaluated_ = 0;
+  std::vector<Token> waiting_;  ///< the rows after those, with their `hidden_`
+  std::vector<float> hidden_;
+  std::vector<float> given_;
+  std::vector<uint32_t> pages_;
+  Batch batch_;
+};
+
+}  // namespace
+
+Guesser::Guesser(const Graph& own, const Graph& target, size_t vocabulary)
+    : vocabulary_(vocabulary), guess_cost_(static_cast<double>(matrix_bytes(own)) / matrix_bytes(target)) {}
+
+DraftPlan Guesser::plan(std::span<const Token> tokens, size_t most) {
+  if (tokens.size() > guessed_from_ && common_length(tokens, tokens_) >= guessed_from_) {
+    for (size_t i = guessed_from_; i < std::min(tokens.size(), tokens_.size()); ++i) {
+      rate_.record(tokens[i] == tokens_[i]);
+      if (tokens[i] != tokens_[i]) break;
+    }
+    guessed_from_ = tokens_.size();
+  }
+  most = std::min(most, longest_draft(tokens));
+  if (most == 0) return {};
+
+  std::array<double, kLongestDraft> chances{};
+  chances.fill(rate_.value());
+  const DraftPlan best = plan_draft(std::span(chances).first(most), guess_cost_);
+  // One that has stopped guessing learns nothing, so it tries again now and then.
+  constexpr size_t kLongestRest = 16;
+  if (best.length == 0 && ++rests_ > kLongestRest) return {1, kLeastSpeedup};
+  return best;
+}
+
+void Guesser::guess(std::span<const Token> tokens, size_t length, Sampler& sampler, std::vector<Token>& draft,
+                    const std::atomic<bool>* abandon) {
+  rests_ = 0;
+  tokens_.assign(tokens.begin(), tokens.end());
+  guessed_from_ = tokens_.size();
+  if (std::ranges::max(tokens) >= static_cast<Token>(vocabulary_)) return;
+  while (draft.size() < length) {
+    const std::span<const float> logits = predict(tokens_, draft.size(), abandon);
+    if (logits.empty()) return;
+    if (!all_finite(logits)) throw Error("the draft's logits are not finite; its weights are damaged");
+    tokens_.push_back(sampler.choose(logits.first(vocabulary_), tokens_));
+    draft.push_back(tokens_.back());
+  }
+}
+
+std::unique_ptr<Guesser> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
+                                          const Setup& target_setup) {
+  if (!same_vocabulary(model->tokenizer, target.tokenizer)) {
+    throw Error(
+        "the draft model has another vocabulary ({} tokens against {}); choose a small model of the same family",
+        model->tokenizer.size(), target.tokenizer.size());
+  }
+  return std::make_unique<DraftModel>(std::move(model), target, target_setup);
+}
+
+std::unique_ptr<Guesser> make_draft_layer(const LoadedModel& target, const Setup& target_setup) {
+  return std::make_unique<DraftLayer>(target, target_setup);
+}
+
+}  // namespace infer

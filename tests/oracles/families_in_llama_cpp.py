@@ -1,0 +1,63 @@
+"""Checks that llama.cpp gives transformers' logits for the GGUF file that `infer convert` writes of each tiny model.
+
+Usage: families_in_llama_cpp.py INFER. Needs llama-cpp-python.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import gguf
+import llama_cpp
+import numpy as np
+
+MODELS = Path(__file__).resolve().parent.parent / "fixtures/models"
+TOLERANCE = 0.02  # its GELU goes through halves
+# It multiplies these with rounded inputs, and ranks DeepSeek V2's groups of experts as V3's.
+UNLIKE = {"gpt_oss_mxfp4", "deepseek2"}
+
+
+def merged(config: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in (config | changes).items() if value is not None or key not in changes}
+
+
+def their_logits(model: Path, tokens: list[int]) -> np.ndarray:
+    single = llama_cpp.GGML_TYPE_F32
+    engine = llama_cpp.Llama(
+        str(model),
+        n_ctx=len(tokens),
+        logits_all=True,
+        type_k=single,
+        type_v=single,
+        n_threads=1,
+        n_threads_batch=1,
+        verbose=False,
+    )
+    engine.eval(tokens)
+    return np.array(engine.scores)
+
+
+def main() -> None:
+    cases = json.loads((MODELS / "cases.json").read_text())
+    expected = {tensor.name: tensor.data for tensor in gguf.GGUFReader(MODELS / "cases.gguf").tensors}
+    passed = True
+    for name, case in cases["cases"].items():
+        with tempfile.TemporaryDirectory() as scratch:
+            config = Path(shutil.copytree(MODELS / case["folder"], scratch, dirs_exist_ok=True)) / "config.json"
+            config.write_text(json.dumps(merged(json.loads(config.read_text()), case.get("changes", {}))))
+            model = Path(scratch) / "model.gguf"
+            command = [sys.argv[1], "convert", scratch, str(model), "--type", "f32"]
+            warned = "llama.cpp ignores" in subprocess.run(command, check=True, capture_output=True, text=True).stderr
+            error = np.abs(their_logits(model, cases["tokens"])[cases["positions"]] - expected[name]).max()
+        excuse = "as infer convert warns" if warned else "as known" if name in UNLIKE else ""
+        print(f"{name:28}{error:9.1e}  {excuse}", flush=True)
+        passed &= bool(excuse) or error < TOLERANCE
+    sys.exit(0 if passed else 1)
+
+
+if __name__ == "__main__":
+    main()
