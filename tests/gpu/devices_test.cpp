@@ -5,6 +5,8 @@
 #include "base/format.h"
 #include "engine/gpu_choice.h"
 #include "engine/loading.h"
+#include "formats/gguf.h"
+#include "quantize/convert.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
@@ -47,7 +49,7 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
   /// Of the worst row but for one in fifty: where two experts nearly tie, rounding may choose the other.
   static float error_of(const Model& model, const EngineOptions& options) {
     const std::vector<float> found = logits(model, options);
-    const std::vector<float> right = logits(model, {.device = "reference"});
+    const std::vector<float> right = logits(model, {.cache_type = options.cache_type, .device = "reference"});
     const size_t width = model.vocabulary_size();
     std::vector<float> errors;
     for (size_t first = 0; first < right.size(); first += width)
@@ -68,8 +70,13 @@ TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
   std::vector<const char*> families = {"llama", "qwen2", "qwen3", "gpt2"};
   families.insert(families.end(), std::begin(kLaterFamilies), std::end(kLaterFamilies));
   for (const char* family : families) {
-    const Model model(fixture(str("models/{}", family)));
-    EXPECT_LT(error_of(model, {.device = GetParam()}), kTolerance) << family;
+    const Scratch scratch;
+    write_gguf(converted(open_checkpoint(fixture(str("models/{}", family))), "f32"), scratch / "model.gguf");
+    const Model model(scratch / "model.gguf");
+    // Packed experts take inputs that are rounded to bytes, as on the CPU.
+    const bool is_packed = std::string_view(family).ends_with("mxfp4");
+    const float tolerance = is_packed ? 1.5F * error_of(model, {.cache_type = "f32", .device = "cpu"}) : 2e-4F;
+    EXPECT_LT(error_of(model, {.cache_type = "f32", .device = GetParam()}), tolerance) << family;
   }
 }
 

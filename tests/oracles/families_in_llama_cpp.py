@@ -17,8 +17,7 @@ import numpy as np
 
 MODELS = Path(__file__).resolve().parent.parent / "fixtures/models"
 TOLERANCE = 0.02  # its GELU goes through halves
-# It multiplies these with rounded inputs, and ranks DeepSeek V2's groups of experts as V3's.
-UNLIKE = {"gpt_oss_mxfp4", "deepseek2"}
+UNLIKE = {"deepseek2"}  # it ranks V2's groups of experts as V3's
 
 
 def merged(config: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
