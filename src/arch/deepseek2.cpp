@@ -75,6 +75,7 @@ void import_deepseek2(Importer& importer) {
   importer.copy_count("v_head_dim", "attention.value_length_mla");
 
   importer.ignore_all(str("layers.{}.", importer.layers()));  // a draft layer
+  if (config.flag("attention_bias") == true) importer.require("layers.#.self_attn.kv_a_proj_with_mqa.bias");
   importer.take("layers.#.self_attn.q_a_proj", "blk.#.attn_q_a");
   importer.take("layers.#.self_attn.q_a_layernorm", "blk.#.attn_q_a_norm");
   importer.take("layers.#.self_attn.q_b_proj", "blk.#.attn_q_b");

@@ -18,8 +18,10 @@ struct Family {
   void (*import)(Importer& importer);
   /// Adds the forward pass, and returns the logits.
   Value (*build)(Network& network);
-  /// The model_type of each multimodal checkpoint whose text_config is this family's.
+  /// The model_type of each multimodal checkpoint whose text_config is this family's, in the order of `model_types`.
   std::vector<std::string_view> multimodal_types;
+  /// Keys that change the arithmetic, but not in llama.cpp.
+  std::vector<std::string_view> ignored_by_llama_cpp;
 };
 
 const std::vector<Family>& families();

@@ -94,11 +94,13 @@ uint32_t import_gemma_like(Importer& importer) {
 }
 
 Family gemma2_family() {
-  return {"gemma2", {"gemma2"}, import_gemma2, [](Network& net) { return build_gemma(net, kSecond); }};
+  return {"gemma2", {"gemma2"},         import_gemma2, [](Network& net) { return build_gemma(net, kSecond); },
+          {},       {"attention.scale"}};
 }
 
 Family gemma3_family() {
-  return {"gemma3", {"gemma3_text"}, import_gemma3, [](Network& net) { return build_gemma(net, kThird); }, {"gemma3"}};
+  return {"gemma3",   {"gemma3_text"},    import_gemma3, [](Network& net) { return build_gemma(net, kThird); },
+          {"gemma3"}, {"attention.scale"}};
 }
 
 }  // namespace infer

@@ -53,6 +53,8 @@ void import_experts_of(Importer& importer) {
 }
 
 void import_gemma4(Importer& importer) {
+  if (importer.config().text("model_type") == "gemma4_unified_text")
+    importer.assume(R"({"sliding_window": 1024, "hidden_size_per_layer_input": 0, "max_position_embeddings": 262144})");
   importer.assume(R"({"sliding_window": 512, "hidden_size_per_layer_input": 256, "rope_parameters":
                       {"full_attention": {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}})");
   const Config& config = importer.config();
@@ -192,6 +194,8 @@ Value build_gemma4(Network& net) {
 
 }  // namespace
 
-Family gemma4_family() { return {"gemma4", {"gemma4_text"}, import_gemma4, build_gemma4, {"gemma4"}}; }
+Family gemma4_family() {
+  return {"gemma4", {"gemma4_text", "gemma4_unified_text"}, import_gemma4, build_gemma4, {"gemma4", "gemma4_unified"}};
+}
 
 }  // namespace infer

@@ -8,6 +8,7 @@ namespace infer {
 namespace {
 
 constexpr size_t kPeriod = 2;
+constexpr RotaryOptions kRotary = {.yarn_truncates = false};
 
 /// The even places are the gate's, and the odd ones the factor's.
 std::vector<size_t> every_other(size_t first, size_t size) {
@@ -32,7 +33,7 @@ void import_gpt_oss(Importer& importer) {
     throw config.unsupported("swiglu_alpha", "1.702");
   if (!config.section("rope_scaling") && !config.section("rope_parameters"))
     throw config.unsupported("rope_scaling", "an object");
-  import_rotation(importer, import_sizes(importer));
+  import_rotation(importer, import_sizes(importer), kRotary);
   import_window_pattern(importer, kPeriod);
   importer.copy_count("num_local_experts", "expert_count");
   importer.copy_count("num_experts_per_tok", "expert_used_count");
@@ -60,7 +61,7 @@ void import_gpt_oss(Importer& importer) {
 
 Value build_gpt_oss(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::halves);
+  const auto rotation = read_rotation(net, heads.size, Pairing::halves, kRotary);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {

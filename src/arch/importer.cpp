@@ -36,13 +36,14 @@ std::optional<Config> text_config_of(const Config& config) {
   if (family == families().end()) return std::nullopt;
   const std::optional<Config> text = config.section("text_config");
   if (!text) throw Error("config.json has the model_type {}, but no text_config", quote(type));
-  return text->assuming(str(R"({{"model_type": "{}", "tie_word_embeddings": {}}})", family->model_types.front(),
+  const size_t place = std::ranges::find(family->multimodal_types, type) - family->multimodal_types.begin();
+  return text->assuming(str(R"({{"model_type": "{}", "tie_word_embeddings": {}}})", family->model_types[place],
                             config.flag("tie_word_embeddings").value_or(true)));
 }
 
 void keep_text_model(Importer& importer) {
-  for (const char* part :
-       {"visual.", "vision_tower.", "multi_modal_projector.", "embed_vision.", "audio_tower.", "embed_audio."})
+  for (const char* part : {"visual.", "vision_tower.", "multi_modal_projector.", "vision_embedder.", "embed_vision.",
+                           "audio_tower.", "embed_audio."})
     importer.ignore_all(part);
   importer.replace_prefix("language_model.");
   importer.replace_prefix("model.");
@@ -62,6 +63,10 @@ void import_sampling(const std::string& folder, Metadata& metadata) {
     metadata.set("general.sampling.top_k", static_cast<int32_t>(std::clamp<double>(*top_k, 0, INT32_MAX)));
   }
   if (config.flag("do_sample") == false) metadata.set("general.sampling.temp", 0.0F);
+  std::vector<int32_t> suppressed;
+  for (const float id : config.numbers("suppress_tokens"))
+    suppressed.push_back(static_cast<int32_t>(std::clamp(id, -1.0F, 1e9F)));
+  if (!suppressed.empty()) metadata.set("tokenizer.ggml.suppress_tokens", suppressed);
 }
 
 /// The repository's name for a folder in the hub's cache, else the folder's own.
@@ -83,6 +88,7 @@ Checkpoint import_folder(const std::string& folder) {
   const std::optional<Config> text = text_config_of(config);
   const Family& family = family_of(text.value_or(config), folder);
   if (config.section("quantization")) throw config.unsupported("quantization");
+  if (text.value_or(config).flag("is_causal") == false) throw text.value_or(config).unsupported("is_causal", "true");
   // MXFP4 tensors have names of their own, which only a family that knows them takes.
   if (const auto packing = config.section("quantization_config"); packing && packing->text("quant_method") != "mxfp4")
     throw config.unsupported("quantization_config");

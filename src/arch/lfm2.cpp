@@ -36,6 +36,9 @@ void import_lfm2(Importer& importer) {
   }
   importer.set("attention.head_count_kv", key_heads);
 
+  const size_t first = std::ranges::find(key_heads, 0) - key_heads.begin();
+  if (config.flag("conv_bias") == true && first < key_heads.size())
+    importer.require(str("layers.{}.conv.conv.bias", first));
   importer.take("layers.#.operator_norm", "blk.#.attn_norm");
   importer.take("layers.#.conv.in_proj", "blk.#.shortconv.in_proj");
   importer.take("layers.#.conv.conv", "blk.#.shortconv.conv", [](const Tensor& taps) {

@@ -39,6 +39,8 @@ Value build_llama(Network& net) {
 
 }  // namespace
 
-Family llama_family() { return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama}; }
+Family llama_family() {
+  return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama, {}, {"attention.sliding_window"}};
+}
 
 }  // namespace infer

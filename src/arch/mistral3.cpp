@@ -40,6 +40,8 @@ Value build_mistral3(Network& net) {
 
 }  // namespace
 
-Family mistral3_family() { return {"mistral3", {"ministral3"}, import_mistral3, build_mistral3, {"mistral3"}}; }
+Family mistral3_family() {
+  return {"mistral3", {"ministral3"}, import_mistral3, build_mistral3, {"mistral3"}, {"attention.sliding_window"}};
+}
 
 }  // namespace infer

@@ -32,6 +32,6 @@ Value build_phi3(Network& net) {
 
 }  // namespace
 
-Family phi3_family() { return {"phi3", {"phi3"}, import_phi3, build_phi3}; }
+Family phi3_family() { return {"phi3", {"phi3"}, import_phi3, build_phi3, {}, {"attention.sliding_window"}}; }
 
 }  // namespace infer

@@ -37,6 +37,8 @@ Value build_qwen3(Network& net) {
 }  // namespace
 
 Family qwen3_family() { return {"qwen3", {"qwen3"}, import_qwen3, build_qwen3}; }
-Family qwen3moe_family() { return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3}; }
+Family qwen3moe_family() {
+  return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3, {}, {"expert_weights_norm"}};
+}
 
 }  // namespace infer

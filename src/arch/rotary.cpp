@@ -40,7 +40,7 @@ void import_llama3(Importer& importer, const Config& scaling, double base, uint3
   importer.add(Tensor::of_floats("rope_freqs.weight", {head_size / 2}, divisors));
 }
 
-void import_yarn(Importer& importer, const Config& scaling, bool scales_scores) {
+void import_yarn(Importer& importer, const Config& scaling, const RotaryOptions& options) {
   const uint32_t context = importer.config().count("max_position_embeddings");
   const uint32_t original = scaling.optional_count("original_max_position_embeddings").value_or(context);
   const double factor = scaling.number("factor").value_or(static_cast<double>(context) / original);
@@ -51,7 +51,8 @@ void import_yarn(Importer& importer, const Config& scaling, bool scales_scores) 
     const double beta = scaling.number(key).value_or(0);
     if (beta != 0 && beta != usual) importer.set(str("rope.scaling.yarn_{}", key), static_cast<float>(beta));
   }
-  if (scaling.flag("truncate") == false) importer.set("rope.scaling.yarn_truncate", false);
+  const bool truncates = scaling.flag("truncate").value_or(true);
+  if (!truncates || !options.yarn_truncates) importer.set("rope.scaling.yarn_truncate", truncates);
 
   const double own = scaling.number("mscale").value_or(0);
   const double all = scaling.number("mscale_all_dim").value_or(0);
@@ -59,8 +60,9 @@ void import_yarn(Importer& importer, const Config& scaling, bool scales_scores) 
       scaling.number("attention_factor")
           .value_or(own != 0 && all != 0 ? yarn_magnitude(factor, own) / yarn_magnitude(factor, all)
                                          : yarn_magnitude(factor));
-  if (scales_scores && all != 0) importer.set(kYarnStrength, static_cast<float>(0.1 * all));
-  const double usual = scales_scores && all != 0 ? 1 : yarn_magnitude(factor);
+  const bool scales_scores = options.yarn_scales_scores && all != 0;
+  if (scales_scores) importer.set(kYarnStrength, static_cast<float>(0.1 * all));
+  const double usual = scales_scores ? 1 : yarn_magnitude(factor);
   if (magnitude != usual) importer.set("rope.scaling.attn_factor", static_cast<float>(magnitude / usual));
 }
 
@@ -114,13 +116,13 @@ double scaling_factor(const Network& network) {
 
 /// Slows the pairs that turn less than once in the original context, keeps those that turn 32 times, and blends
 /// between.
-void apply_yarn(const Network& network, double base, double factor, bool scales_scores, Rotation& rotation) {
+void apply_yarn(const Network& network, double base, double factor, const RotaryOptions& options, Rotation& rotation) {
   const double original = network.count("rope.scaling.original_context_length", network.count("context_length"));
   const auto pairs = static_cast<double>(rotation.frequencies.size());
   const auto pair_turning = [&](double turns) { return pairs * std::log(original / (turns * kTurn)) / std::log(base); };
   double first = pair_turning(network.number("rope.scaling.yarn_beta_fast", 32));
   double last = pair_turning(network.number("rope.scaling.yarn_beta_slow", 1));
-  if (network.metadata().flag(network.key("rope.scaling.yarn_truncate")).value_or(true)) {
+  if (network.metadata().flag(network.key("rope.scaling.yarn_truncate")).value_or(options.yarn_truncates)) {
     first = std::floor(first);
     last = std::ceil(last);
   }
@@ -133,7 +135,8 @@ void apply_yarn(const Network& network, double base, double factor, bool scales_
     rotation.frequencies[pair] = static_cast<float>(rotation.frequencies[pair] * (1 - slowed + slowed / factor));
   }
   const double strength = network.number(kYarnStrength, 0);
-  const double usual = scales_scores && strength != 0 ? 1 : yarn_magnitude(factor) / yarn_magnitude(factor, strength);
+  const double usual =
+      options.yarn_scales_scores && strength != 0 ? 1 : yarn_magnitude(factor) / yarn_magnitude(factor, strength);
   rotation.magnitude *= static_cast<float>(network.number("rope.scaling.yarn_attn_factor", usual));
 }
 
@@ -180,7 +183,7 @@ void import_rotation(Importer& importer, uint32_t head_size, const RotaryOptions
   } else if (type == "llama3") {
     import_llama3(importer, scaling, base, features);
   } else if (type == "yarn") {
-    import_yarn(importer, scaling, options.yarn_scales_scores);
+    import_yarn(importer, scaling, options);
   } else if (type != "default") {
     throw scaling.unsupported(type_key, options.may_be_long ? "default, longrope" : "default, linear, llama3, yarn");
   }
@@ -205,7 +208,7 @@ std::shared_ptr<const Rotation> read_rotation(Network& network, size_t head_size
   } else if (type == "linear") {
     divide(rotation, std::vector(pairs, static_cast<float>(scaling_factor(network))));
   } else if (type == "yarn") {
-    apply_yarn(network, base, scaling_factor(network), options.yarn_scales_scores, rotation);
+    apply_yarn(network, base, scaling_factor(network), options, rotation);
   } else if (type != "none") {
     throw Error("the rotary scaling {} is not supported here; linear, Llama 3's and YaRN are", quote(type));
   }

@@ -17,6 +17,7 @@ struct RotaryOptions {
   bool may_be_long = false;         ///< LongRoPE
   bool has_local_base = false;      ///< for the layers with a window, which are never scaled
   bool yarn_scales_scores = false;  ///< as in DeepSeek, where `mscale_all_dim` goes into the attention's scale
+  bool yarn_truncates = true;       ///< in a GGUF file that does not say
 };
 
 /// From `rope_theta` with `rope_scaling`, or from the newer `rope_parameters`.

@@ -34,7 +34,9 @@ SamplerSettings checked_settings(const Sampling& sampling, const Tokenizer& toke
     check_token(token, tokenizer, "logit bias");
     require(!std::isnan(bias), "a logit bias", bias, "a number");
   }
-  return {.logit_bias = sampling.logit_bias,
+  auto biases = sampling.logit_bias;
+  for (const Token token : tokenizer.suppressed()) biases.emplace_back(token, -INFINITY);
+  return {.logit_bias = std::move(biases),
           .penalty_window = sampling.repeat_last_n < 0 ? SIZE_MAX : static_cast<size_t>(sampling.repeat_last_n),
           .repeat_penalty = sampling.repeat_penalty,
           .presence_penalty = sampling.presence_penalty,

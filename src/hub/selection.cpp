@@ -72,6 +72,13 @@ GgufModel model_of(const std::string& path) {
   return model;
 }
 
+/// Repositories keep these beside the model, for guessing tokens.
+bool is_draft(const GgufModel& model) {
+  const std::string name = lower_case(file_name(model.shards[0]));
+  const auto starts = [&](std::string_view prefix) { return name.starts_with(prefix); };
+  return std::ranges::any_of(std::array{"mtp-", "dflash-", "eagle3-", "dspark-"}, starts) || has_word(name, "draft");
+}
+
 Selection select_gguf(const Files& files, const std::vector<GgufModel>& models, const ModelName& name) {
   const auto rank = [&](const GgufModel& model) {
     const bool whole = std::ranges::all_of(model.shards, [&](const auto& shard) { return files.contains(shard); });
@@ -80,7 +87,9 @@ Selection select_gguf(const Files& files, const std::vector<GgufModel>& models, 
   };
   const GgufModel* best = nullptr;
   std::set<std::string> labels;
+  const bool takes_drafts = lower_case(name.quant).ends_with(".gguf") || std::ranges::all_of(models, is_draft);
   for (const GgufModel& model : models) {
+    if (!takes_drafts && is_draft(model)) continue;
     if (!name.quant.empty() && !has_word(model.shards[0], name.quant)) {
       labels.insert(model.label());
     } else if (best == nullptr || rank(model) < rank(*best)) {

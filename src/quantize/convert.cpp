@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "arch/family.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/encode.h"
@@ -32,16 +33,13 @@ bool is_trained_rounded(const Tensor& tensor) {
 void warn_of_differences(const Metadata& metadata) {
   for (const std::string& difference : llama_cpp_tokenizer_differences(metadata)) log::warning("{}", difference);
   const std::string family = metadata.text("general.architecture").value_or("");
-  // Each with the families in which it is ignored, or else in all.
-  const std::pair<std::string_view, std::vector<std::string_view>> ignored[] = {
-      {"attention.sliding_window", {"llama", "mistral3", "phi3"}},
-      {"attention.scale", {"gemma2", "gemma3"}},
-      {"expert_weights_norm", {"qwen3moe"}},
-      {"rope.scaling.yarn_beta_fast", {}},
-      {"rope.scaling.yarn_beta_slow", {}},
-      {"rope.scaling.yarn_truncate", {}}};
-  for (const auto& [key, families] : ignored) {
-    if (metadata.contains(str("{}.{}", family, key)) && (families.empty() || std::ranges::count(families, family) > 0))
+  std::vector<std::string_view> ignored = {"rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow"};
+  if (const auto known = std::ranges::find(families(), family, &Family::name); known != families().end())
+    ignored.insert(ignored.end(), known->ignored_by_llama_cpp.begin(), known->ignored_by_llama_cpp.end());
+  if (metadata.flag(str("{}.rope.scaling.yarn_truncate", family)) == false)
+    ignored.emplace_back("rope.scaling.yarn_truncate");
+  for (const std::string_view key : ignored) {
+    if (metadata.contains(str("{}.{}", family, key)))
       log::warning("llama.cpp ignores {}.{}, so its answers may differ", family, key);
   }
 }

@@ -18,7 +18,8 @@ std::string ChannelReader::push(std::string_view piece, std::string text) {
     has_channels_ = true;
     return {};
   }
-  if (piece == "<channel|>") return enter(false);
+  if (piece == "[THINK]") return enter(true);
+  if (piece == "<channel|>" || piece == "[/THINK]") return enter(false);
   if (header_ == Header::none) return text;
   if (piece == "<|message|>") return enter(name_.find("analysis") != std::string::npos);
   name_ += text;

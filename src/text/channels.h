@@ -1,4 +1,4 @@
-// Answers that are divided into channels: gpt-oss's Harmony format, and Gemma 4's.
+// Answers that are divided into channels: gpt-oss's Harmony format, Gemma 4's and Mistral's.
 #pragma once
 
 #include <string>

@@ -86,6 +86,10 @@ struct Tokenizer::Parts {
         eos(read_boundary(metadata, vocabulary, key::kEos, "</s>")),
         adds_bos(metadata.flag(key::kAddBos).value_or(rules.adds_bos && bos)),
         adds_eos(metadata.flag(key::kAddEos).value_or(false)) {
+    if (bos && metadata.text(key::kModel) == "gemma4") adds_bos = true;  // early files deny it
+    for (const int64_t id : metadata.integers(key::kSuppressed)) {
+      if (static_cast<uint64_t>(id) < vocabulary.size()) suppressed.push_back(static_cast<Token>(id));
+    }
     if (adds_bos && !bos) throw Error("the tokenizer is damaged: it asks for BOS, and {} is missing", key::kBos);
     if (adds_eos && !eos) throw Error("the tokenizer is damaged: it asks for EOS, and {} is missing", key::kEos);
   }
@@ -127,6 +131,7 @@ struct Tokenizer::Parts {
   std::optional<Token> eos;
   bool adds_bos;
   bool adds_eos;
+  std::vector<Token> suppressed;
 };
 
 Tokenizer::Tokenizer(const Metadata& metadata)
@@ -175,6 +180,7 @@ std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+std::span<const Token> Tokenizer::suppressed() const { return parts_->suppressed; }
 
 bool Tokenizer::adds_space_prefix() const { return parts_->space_prefix != SpacePrefix::none; }
 

@@ -54,6 +54,8 @@ class Tokenizer {
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;
+  /// Those that the model must never generate.
+  std::span<const Token> suppressed() const;
   /// Whether encoding puts a space before the text, as most SentencePiece models do.
   bool adds_space_prefix() const;
 

@@ -41,6 +41,9 @@ TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
   EXPECT_REFUSED(build_folder("llama", R"({"rope_scaling": {"factor": 2}})"), "rope_scaling");
   EXPECT_REFUSED(build_folder("llama", R"({"rope_parameters": {"full_attention": {}}})"), "rope_parameters");
   EXPECT_REFUSED(build_folder("llama", R"({"mlp_bias": true})"), "up_proj.bias");
+  EXPECT_REFUSED(build_folder("lfm2", R"({"conv_bias": true})"), "conv.bias");
+  EXPECT_REFUSED(build_folder("deepseek3", R"({"attention_bias": true})"), "kv_a_proj_with_mqa.bias");
+  EXPECT_REFUSED(build_folder("llama", R"({"is_causal": false})"), "is_causal");
   EXPECT_REFUSED(build_with("qwen2.attention.causal", false), "not causal");
   EXPECT_REFUSED(build_with("qwen2.attention.head_count_kv", std::vector<int32_t>{2, 1}), "from layer to layer");
   EXPECT_REFUSED(build_folder("gpt2", R"({"scale_attn_weights": false})"), "scale_attn_weights");

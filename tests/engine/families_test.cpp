@@ -72,6 +72,30 @@ std::vector<std::string> case_names() {
 INSTANTIATE_TEST_SUITE_P(Fixtures, Families, ::testing::ValuesIn(case_names()),
                          [](const auto& tested) { return tested.param; });
 
+TEST(SuppressedTokens, AreNeverGenerated) {
+  const Scratch scratch;
+  const Request request = {.prompt = {1}, .sampling = {.logit_bias = {{7, 1000}, {8, 500}}}, .max_tokens = 1};
+  const Model model(changed_model(scratch, "gemma2", R"({"suppress_tokens": [7, 99999]})", "generation_config.json"));
+  EXPECT_EQ(run_alone(model, request).tokens, std::vector<Token>{8});
+}
+
+TEST(OlderFiles, OfGptOssDoNotTruncateYarn) {
+  const Scratch scratch;
+  Checkpoint checkpoint = converted(open_checkpoint(fixture("models/gpt_oss")), "");
+  checkpoint.metadata.erase("gpt-oss.rope.scaling.yarn_truncate");
+  write_gguf(checkpoint, scratch / "model.gguf");
+  EXPECT_LT(error_of(scratch / "model.gguf", "gpt_oss"), kTolerance);
+}
+
+TEST(OlderFiles, MayHoldAVisionModel) {
+  const Scratch scratch;
+  Checkpoint checkpoint = converted(open_checkpoint(fixture("models/gemma3")), "");
+  for (const char* name : {"v.post_layernorm.weight", "mm.mm_soft_emb_norm.weight"})
+    checkpoint.tensors.push_back(Tensor::of_floats(name, {2}, {1, 1}));
+  write_gguf(checkpoint, scratch / "model.gguf");
+  EXPECT_LT(error_of(scratch / "model.gguf", "gemma3"), kTolerance);
+}
+
 class ForeignGguf : public ::testing::TestWithParam<std::string> {
  protected:
   static std::string path() {

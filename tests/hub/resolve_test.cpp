@@ -65,6 +65,15 @@ TEST_F(Choice, AQuantizationIsAWholeWordInAnyCase) {
   }
 }
 
+TEST_F(Choice, ADraftIsTakenOnlyByItsFileName) {
+  server.publish("acme/model", named({"model-of-many-Q8_0.gguf", "mtp-m-Q8_0.gguf", "MTP/mtp-m-Q4_K_M.gguf",
+                                      "eagle3-m-BF16.gguf", "m-draft-Q8_0.gguf"}));
+  EXPECT_EQ(read_file(resolve("acme/model")), "model-of-many-Q8_0.gguf");
+  EXPECT_EQ(read_file(resolve("acme/model:Q8_0")), "model-of-many-Q8_0.gguf");
+  EXPECT_REFUSED(resolve("acme/model:BF16"), "has no BF16 file; choose from Q8_0");
+  EXPECT_EQ(read_file(resolve("acme/model:m-draft-Q8_0.gguf")), "m-draft-Q8_0.gguf");
+}
+
 TEST_F(Choice, ABareNameMeansQ4KMThenTheNearestThenTheFolder) {
   Contents files = model_folder();
   files.merge(named({"Q4_K_M.gguf", "Q4_0.gguf", "Q5_K_M.gguf", "Q8_0.gguf", "F16.gguf", "a.gguf", "mmproj.gguf"}));

@@ -88,6 +88,7 @@ TEST(Channels, BecomeThinkingAndAnswer) {
   EXPECT_EQ(through_channels({"<|channel|>", "final", "<|message|>", "yes"}), "yes");
   EXPECT_EQ(through_channels({"<|channel>", "thought", "\nh", "m", "<channel|>", "yes"}),
             "<think>\nhm\n</think>\n\nyes");
+  EXPECT_EQ(through_channels({"[THINK]", "hm", "[/THINK]", "yes"}), "<think>\nhm\n</think>\n\nyes");
   EXPECT_EQ(through_channels({"<|start|>", "plain"}), "plain");
   EXPECT_EQ(through_channels({"<|channel|>", "final", "<|message|>", "yes"}, false), "finalyes");
   const std::string endless(300, 'x');

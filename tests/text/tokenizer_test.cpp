@@ -153,6 +153,12 @@ TEST(Tokenizer, WhatTheVocabularyCannotSpellIsDroppedOrUnknown) {
   EXPECT_THAT(Tokenizer(characters).encode("axyb"), ElementsAre(0, 3, 1));
 }
 
+TEST(Tokenizer, Gemma4GetsItsBosWhateverTheFileSays) {
+  const Metadata denied = with(with(tiny({"<bos>"}), "ggml.bos_token_id", 3U), "ggml.add_bos_token", false);
+  EXPECT_THAT(Tokenizer(denied).encode("a"), ElementsAre(0));
+  EXPECT_THAT(Tokenizer(with(denied, "ggml.model", std::string("gemma4"))).encode("a"), ElementsAre(3, 0));
+}
+
 TEST(Tokenizer, Phi3MarkersSwallowTheSpaceAfterThem) {
   Metadata metadata = imported("phi3");
   const Tokens expected = Tokenizer(metadata).encode("<s> <|im_end|>the");

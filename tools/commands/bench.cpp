@@ -6,6 +6,7 @@
 #include <numeric>
 #include <random>
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -52,6 +53,17 @@ void print_profile(const Json& ops) {
                 op["gb_per_s"].get<double>(), op["gmac_per_s"].get<double>());
   }
   print(text + "\n");
+}
+
+/// A first step maps every other weight, but only the experts that it chooses.
+void map_experts(const Checkpoint& checkpoint) {
+  for (const Tensor& tensor : checkpoint.tensors) {
+    if (tensor.shape.size() < 3 || !tensor.view) continue;
+    const volatile std::byte* bytes = tensor.view.get();
+    for (size_t at = 0, end = tensor.bytes(); at < end; at += memory_page_bytes()) {
+      [[maybe_unused]] const std::byte read = bytes[at];
+    }
+  }
 }
 
 class Bench {
@@ -135,6 +147,7 @@ void bench_command(Flags& flags) {
   Engine engine(model, options);
   options = engine.options();
   if (options.context_size < longest) throw Error("the tests need a cache of {} tokens; raise --cache-size", longest);
+  if (!names_gpu(options.device) || options.cpu_experts) map_experts(loaded.checkpoint);
   Bench bench(engine, loaded.tokenizer.size(), all_logits);
   const auto step_bytes = static_cast<double>(matrix_bytes(loaded.network.graph));
 

@@ -22,6 +22,7 @@ constexpr const char* kEndOfTurn = "tokenizer.ggml.eot_token_id";
 constexpr const char* kEndOfMessage = "tokenizer.ggml.eom_token_id";
 constexpr const char* kUnknown = "tokenizer.ggml.unknown_token_id";
 constexpr const char* kPadding = "tokenizer.ggml.padding_token_id";
+constexpr const char* kSuppressed = "tokenizer.ggml.suppress_tokens";
 constexpr const char* kAddBos = "tokenizer.ggml.add_bos_token";
 constexpr const char* kAddEos = "tokenizer.ggml.add_eos_token";
 constexpr const char* kAddSpacePrefix = "tokenizer.ggml.add_space_prefix";
