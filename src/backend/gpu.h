@@ -50,6 +50,8 @@ std::optional<GpuInfo> best_real_gpu();
 size_t gpu_kernels_hash();
 
 bool names_gpu(std::string_view id);
+/// The error message for an id that names nothing here.
+std::string no_such_device(std::string_view id);
 /// By an id, or the best of an API. Throws if there is none.
 GpuInfo find_gpu(std::string_view id);
 

@@ -86,7 +86,10 @@ size_t Generation::lasting_length() const {
 std::optional<Update> Generation::accept(std::span<const float> logits, std::span<const Token> ids) {
   const size_t position = next_output_++;
   if (!all_finite(logits)) {
-    throw Error("the logits at position {} are not finite; the model's weights are damaged", position);
+    throw Error(
+        "the logits at position {} are not finite; the model's weights are damaged, or `infer selftest` will show a "
+        "fault of the device",
+        position);
   }
   if (request_.on_logits && position >= request_.logits_from) request_.on_logits(position, logits);
   if (position + 1 < tokens_.size()) return std::nullopt;

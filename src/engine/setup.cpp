@@ -50,7 +50,7 @@ uint64_t default_cache_size(const Checkpoint& checkpoint) {
 std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
   if (options.device == "reference") return make_reference_backend(graph, limits);
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
-    throw UsageError("there is no device {}; `infer devices` lists them", quote(options.device));
+    throw UsageError("{}", no_such_device(options.device));
   options.device = "cpu";
   return make_cpu_backend(graph, limits, options.isa, options.threads);
 }

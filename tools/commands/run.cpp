@@ -132,10 +132,19 @@ void run_command(Flags& flags) {
   watcher.watch(model, request);
   generator.engine.submit(request);
 
-  const Answer answer = generate(generator.engine, [&](const Update& update) {
-    if (update.token) watcher.note_choice(model, *update.token);
-    if (!json) print(update.text);
-  });
+  Answer answer;
+  bool is_mid_line = false;
+  try {
+    answer = generate(generator.engine, [&](const Update& update) {
+      if (update.token) watcher.note_choice(model, *update.token);
+      if (json || update.text.empty()) return;
+      print(update.text);
+      is_mid_line = !update.text.ends_with('\n');
+    });
+  } catch (const Error&) {
+    if (is_mid_line) print("\n");  // so that the error has a line of its own
+    throw;
+  }
   watcher.finish();
 
   const double prefill_rate = request.prompt.size() / answer.prefill_seconds;
@@ -151,7 +160,7 @@ void run_command(Flags& flags) {
          {{"load_s", load_seconds}, {"prefill_tokens_per_s", prefill_rate}, {"decode_tokens_per_s", decode_rate}}}};
     if (watcher.wants_logprobs()) result["logprobs"] = watcher.logprobs();
     print_json(result);
-  } else if (!answer.text.empty() && !answer.text.ends_with('\n')) {
+  } else if (is_mid_line) {
     print("\n");
   }
   if (answer.finish == Finish::length && request.max_tokens != 0) {

@@ -30,8 +30,7 @@ void selftest_command(Flags& flags) {
     const std::optional<GpuInfo> best = best_real_gpu();
     device = best ? best->id() : "cpu";
   }
-  if (device != "cpu" && !names_gpu(device))
-    throw UsageError("there is no device {}; `infer devices` lists them", quote(device));
+  if (device != "cpu" && !names_gpu(device)) throw UsageError("{}", no_such_device(device));
 
   SelfTest test;
   if (device == "cpu") {

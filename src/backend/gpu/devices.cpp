@@ -85,13 +85,17 @@ size_t gpu_kernels_hash() {
 
 bool names_gpu(std::string_view id) { return find_api(id) != nullptr; }
 
+std::string no_such_device(std::string_view id) {
+  return str("there is no device {}; `infer devices` lists them", quote(id));
+}
+
 GpuInfo find_gpu(std::string_view id) {
   const GpuSurvey survey = survey_gpus(split(id, ':').front());
   if (!survey.absences.empty()) throw Error("the device {} cannot be used: {}", id, survey.absences.front().reason);
   for (const GpuInfo& gpu : survey.gpus) {
     if (id == gpu.api || id == gpu.id()) return gpu;
   }
-  throw Error("there is no device {}; `infer devices` lists them", quote(id));
+  throw Error("{}", no_such_device(id));
 }
 
 Gpu::Gpu(GpuInfo info, const GpuOptions& options)
