@@ -30,7 +30,7 @@ void Graph::add_node(Op op, std::vector<Value> inputs, std::vector<Value> output
 template <class OneOutput>
 Value Graph::append(OneOutput op, ValueShape shape, std::vector<Value> inputs) {
   const Value output = op.output = new_value(shape);
-  add_node(std::move(op), std::move(inputs), {output});
+  add_node(Op(std::move(op)), std::move(inputs), {output});
   return output;
 }
 
@@ -100,7 +100,7 @@ Value Graph::add(Attention op) {
   }
   const std::vector<Value> inputs = {op.queries, op.keys, op.values};
   for (const Value input : inputs) require(!shape(input).selected, "attention after the rows were selected");
-  return append(op, shape(op.queries), inputs);
+  return append(std::move(op), shape(inputs[0]), inputs);
 }
 
 Value Graph::add(Route op) {
@@ -109,7 +109,9 @@ Value Graph::add(Route op) {
   require(op.groups == 1 || experts / op.groups >= 2, "the experts and their groups");
   require(op.count <= experts / op.groups * op.open_groups, "more experts are chosen than there are");
   require(op.bias.empty() || op.bias.size() == experts, "the experts and their bias");
-  return append(op, {2 * op.count, shape(op.logits).selected}, {op.logits});
+  const Value logits = op.logits;
+  const ValueShape result = {2 * op.count, shape(logits).selected};
+  return append(std::move(op), result, {logits});
 }
 
 Value Graph::add(ExpertMatmul op) {
@@ -144,7 +146,8 @@ Value Graph::add(DeltaRule op) {
           "the delta rule's value heads");
   const std::vector<Value> inputs = {op.queries, op.keys, op.values, op.decays, op.strengths};
   for (const Value input : inputs) require(!shape(input).selected, "the delta rule after the rows were selected");
-  return append(op, shape(op.values), inputs);
+  const ValueShape result = shape(op.values);
+  return append(std::move(op), result, inputs);
 }
 
 Value Graph::add(Elementwise op) {

@@ -159,21 +159,21 @@ Importance read_importance(const std::string& path) {
   return importance;
 }
 
-void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& loaded) {
-  const Checkpoint& model = loaded.checkpoint;
+void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model) {
+  const std::vector<Tensor>& tensors = model.checkpoint.tensors;
   const auto inputs_of = [](const Tensor& tensor) {
     return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : 1);
   };
   for (const auto& [name, squares] : importance.mean_squares) {
-    const auto tensor = std::ranges::find(model.tensors, name, &Tensor::name);
-    if (tensor == model.tensors.end() && name == "output.weight") continue;  // a copy of the model may have it untied
-    if (tensor != model.tensors.end() && inputs_of(*tensor) == squares.size()) continue;
+    const auto tensor = std::ranges::find(tensors, name, &Tensor::name);
+    if (tensor == tensors.end() && name == "output.weight") continue;  // a copy of the model may have it untied
+    if (tensor != tensors.end() && inputs_of(*tensor) == squares.size()) continue;
     throw Error("{} belongs to another model: {}; make one with `infer imatrix`", path,
-                tensor == model.tensors.end()
+                tensor == tensors.end()
                     ? str("this one has no {}", quote(name))
                     : str("it has {} inputs for {}, and this one {}", squares.size(), name, inputs_of(*tensor)));
   }
-  const Graph& graph = loaded.network.graph;
+  const Graph& graph = model.network.graph;
   for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) {
     const Tensor& tensor = *use.matrix;
     if (!is_matrix(tensor) || !tensor.name.starts_with("blk.") || importance.mean_squares.contains(tensor.name))

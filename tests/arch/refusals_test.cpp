@@ -51,7 +51,7 @@ TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
 }
 
 TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
-  for (const auto& [family, changes, message] : {
+  for (const auto& each : {
            std::tuple{"gemma2", R"({"hidden_activation": "gelu"})", "supported: gelu_pytorch_tanh"},
            {"gemma3", R"({"text_config": {"use_bidirectional_attention": true}})", "use_bidirectional_attention"},
            {"gemma3", R"({"text_config": null})", "no text_config"},
@@ -68,7 +68,7 @@ TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
            {"deepseek3", R"({"rope_interleave": false})", "rope_interleave"},
            {"deepseek3", R"({"n_group": 4})", "the experts and their groups"},
        }) {
-    EXPECT_REFUSED(build_folder(family, changes), message);
+    EXPECT_REFUSED(build_folder(std::get<0>(each), std::get<1>(each)), std::get<2>(each));
   }
 }
 
