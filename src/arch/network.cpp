@@ -122,10 +122,14 @@ Value Network::add_linear(std::string_view name, Value x, Value residual, double
 QueryKeyValue Network::project_heads(Value x, const Heads& heads) {
   const size_t queries = heads.queries * heads.size;
   const size_t keys = heads.keys * heads.size;
-  const std::vector<Value> outputs = project(
-      x, has("attn_qkv.weight") ? split_rows(matrix("attn_qkv", queries + 2 * keys, width(x)), {queries, keys, keys})
-                                : std::vector{matrix("attn_q", queries, width(x)), matrix("attn_k", keys, width(x)),
-                                              matrix("attn_v", keys, width(x))});
+  std::vector<Linear> matrices;
+  if (has("attn_qkv.weight")) {
+    matrices = split_rows(matrix("attn_qkv", queries + 2 * keys, width(x)), {queries, keys, keys});
+  } else {
+    matrices = {matrix("attn_q", queries, width(x)), matrix("attn_k", keys, width(x)),
+                matrix("attn_v", keys, width(x))};
+  }
+  const std::vector<Value> outputs = project(x, std::move(matrices));
   return {outputs[0], outputs[1], outputs[2]};
 }
 
@@ -157,9 +161,13 @@ Value Network::convolve(const Tensor& taps, Value x, Activation activation, std:
 Value Network::gated(Value x, Activation activation) {
   const size_t inner = count("feed_forward_length");
   const bool is_fused = !has("ffn_gate.weight") && find("ffn_up.weight").rows() == 2 * inner;
-  const std::vector<Linear> both =
-      is_fused ? split_rows(matrix("ffn_up", 2 * inner, width(x)), {inner, inner})
-               : std::vector{matrix("ffn_gate", inner, width(x)), matrix("ffn_up", inner, width(x))};
+  // Not with ?:, where GCC 12 destroys a list's elements out of their scope if one throws.
+  std::vector<Linear> both;
+  if (is_fused) {
+    both = split_rows(matrix("ffn_up", 2 * inner, width(x)), {inner, inner});
+  } else {
+    both = {matrix("ffn_gate", inner, width(x)), matrix("ffn_up", inner, width(x))};
+  }
   return graph_.add(GatedMatmul{x, both[0], both[1], activation});
 }
 
