@@ -86,9 +86,10 @@ Checkpoint import_folder(const std::string& folder) {
   }
   const Config config(folder + "/config.json");
   const std::optional<Config> text = text_config_of(config);
-  const Family& family = family_of(text.value_or(config), folder);
+  const Config& model = text ? *text : config;
+  const Family& family = family_of(model, folder);
   if (config.section("quantization")) throw config.unsupported("quantization");
-  if (text.value_or(config).flag("is_causal") == false) throw text.value_or(config).unsupported("is_causal", "true");
+  if (model.flag("is_causal") == false) throw model.unsupported("is_causal", "true");
   // MXFP4 tensors have names of their own, which only a family that knows them takes.
   if (const auto packing = config.section("quantization_config"); packing && packing->text("quant_method") != "mxfp4")
     throw config.unsupported("quantization_config");
@@ -102,7 +103,7 @@ Checkpoint import_folder(const std::string& folder) {
     log::warning("{}; its sampling settings may not be followed", error.what());
   }
 
-  Importer importer(text.value_or(config), family.name, std::move(source));
+  Importer importer(model, family.name, std::move(source));
   importer.replace_prefix("model.");
   if (text) keep_text_model(importer);
   family.import(importer);

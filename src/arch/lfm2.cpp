@@ -4,6 +4,7 @@
 #include "arch/family.h"
 #include "arch/llama_like.h"
 #include "arch/network.h"
+#include "base/memory.h"
 #include "formats/transforms.h"
 
 namespace infer {
@@ -15,8 +16,7 @@ uint32_t inner_width(const Config& config) {
   const uint32_t shrunk = uint64_t{2} * given / 3;
   const std::optional<double> factor = config.number("block_ffn_dim_multiplier");
   if (!factor) return shrunk;
-  const uint64_t step = config.count("block_multiple_of");
-  return (static_cast<uint64_t>(std::clamp(*factor, 0.0, 1e3) * shrunk) + step - 1) / step * step;
+  return round_up(static_cast<size_t>(std::clamp(*factor, 0.0, 1e3) * shrunk), config.count("block_multiple_of"));
 }
 
 void import_lfm2(Importer& importer) {

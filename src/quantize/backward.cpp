@@ -17,7 +17,10 @@ struct Activated {
 /// The rest are x times a sigmoid.
 Activated activate(Activation activation, float x) {
   if (activation == Activation::none) return {x, 1};
-  if (activation == Activation::tanh) return {std::tanh(x), 1 - std::tanh(x) * std::tanh(x)};
+  if (activation == Activation::tanh) {
+    const float value = std::tanh(x);
+    return {value, 1 - value * value};
+  }
   const bool is_gelu = activation == Activation::gelu;
   const float linear = is_gelu ? 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float> : 1;
   const float cubic = is_gelu ? 0.044715F * linear : 0;
@@ -126,10 +129,11 @@ class Rules {
     const Rotation& rotation = *op.rotation;
     const size_t pairs = rotation.frequencies.size();
     for_each(given.rows, [&](size_t t) {
+      const float magnitude = rotation.magnitude_at(t % length_);
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(t % length_) * rotation.frequencies[i];
-        const float cosine = rotation.magnitude_at(t % length_) * std::cos(angle);
-        const float sine = rotation.magnitude_at(t % length_) * std::sin(angle);
+        const float cosine = magnitude * std::cos(angle);
+        const float sine = magnitude * std::sin(angle);
         for (size_t head = 0; head < given.columns; head += op.head_size) {
           float& a = given[t][head + (rotation.neighbours ? 2 * i : i)];
           float& b = (&a)[rotation.neighbours ? 1 : pairs];
