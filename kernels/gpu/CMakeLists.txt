@@ -1,6 +1,6 @@
 # Compiles the kernels for each API whose tools are here, and builds the results into infer_gpu_files.
 option(INFER_GPU "Build the GPU backends whose compilers are found" ON)
-set(INFER_CUDA_TARGETS 75 80 90 CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
+set(INFER_CUDA_TARGETS 75 80 90a CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(out ${CMAKE_CURRENT_BINARY_DIR})
@@ -27,8 +27,8 @@ endfunction()
 
 if(GLSLC)
   add_custom_target(metal_sources)
-  foreach(name attend blend choose combine convolve copy delta embed experts gather merge pick prepare repack shortlist
-               store stream tile)
+  foreach(name attend blend choose combine convolve copy delta embed enqueue experts gather join merge pick prepare
+               repack shortlist store stream tile)
     add_shader(${name} ${name})
     if(SPIRV_CROSS)
       add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv
@@ -48,6 +48,7 @@ if(GLSLC)
     message(STATUS "Vulkan's cooperative matrices are left out: ${GLSLC} is too old")
   else()
     add_shader(cooperative cooperative -DCOOPERATIVE)
+    add_shader(cooperative_flash cooperative_flash -DCOOPERATIVE)
   endif()
 endif()
 
@@ -69,10 +70,11 @@ if(NVCC AND CUDA_HEADERS)
   file(GLOB cuda CONFIGURE_DEPENDS cuda/*)
   list(TRANSFORM INFER_CUDA_TARGETS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE targets)
   list(GET INFER_CUDA_TARGETS -1 newest)
+  string(REGEX MATCH [0-9]+ newest ${newest}) # without what only that generation has
   # A kernel that spills registers loses a sixth of its speed, so that counts as a warning. The two that are
   # suppressed are about the code for other encodings, which is never reached.
   add_custom_command(OUTPUT kernels.fatbin DEPENDS ${portable} ${cuda} COMMAND_EXPAND_LISTS
-                     COMMAND ${NVCC} -fatbin -std=c++20 --expt-relaxed-constexpr --use_fast_math -Xfatbin=-compress-all
+                     COMMAND ${NVCC} -fatbin --threads 2 -std=c++20 --expt-relaxed-constexpr --use_fast_math -Xfatbin=-compress-all
                              -diag-suppress=63,186 -Xptxas=--warn-on-spills "$<$<BOOL:${INFER_WARNINGS_AS_ERRORS}>:-Xptxas=--warning-as-error>"
                              ${targets} -gencode=arch=compute_${newest},code=compute_${newest}
                              -I${PROJECT_SOURCE_DIR} ${here}/cuda/kernels.cu -o kernels.fatbin)

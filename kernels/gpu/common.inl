@@ -7,6 +7,8 @@ struct Octet {
 };
 
 CONSTANT float kLowest = -1e30f;
+/// The score of a position that is not seen. Its weight is zero even if the largest score so far is kLowest.
+CONSTANT float kUnseen = 2.0f * kLowest;
 CONSTANT float kLargestHalf = 65504.0f;
 CONSTANT uint kMagnitude = 0x7fffffffu;
 
@@ -15,12 +17,20 @@ SHARED float head_features[kLargestHead];
 
 FN uint divide_up(uint count, uint size) { return (count + size - 1) / size; }
 FN float sum_of(vec4 v) { return (v.x + v.y) + (v.z + v.w); }
+FN float largest_of(vec4 v) { return max(max(abs(v.x), abs(v.y)), max(abs(v.z), abs(v.w))); }
 FN float element(Octet v, uint i) { return i < 4 ? v.low[i % 4] : v.high[i % 4]; }
 
 /// A team is LANES neighbouring threads.
 FN float team_sum(float v) {
   UNROLL for (uint mask = 1; mask < 32; mask *= 2) {
     if (mask < LANES) v += subgroupShuffleXor(v, mask);
+  }
+  return v;
+}
+
+FN float team_largest(float v) {
+  UNROLL for (uint mask = 1; mask < 32; mask *= 2) {
+    if (mask < LANES) v = max(v, subgroupShuffleXor(v, mask));
   }
   return v;
 }
@@ -55,6 +65,19 @@ FN vec4 quad_of(Address rows, uint row, uint columns, uint column) {
   return v;
 }
 
+/// Leaves out what lies past the row's end.
+FN void put_quad(Address rows, uint row, uint columns, uint column, vec4 v) {
+  if (column >= columns) return;
+  const uint at = row * columns + column;
+  if (columns % 4 == 0) {
+    QUADS(rows)[at / 4] = floatBitsToUint(v);
+    return;
+  }
+  UNROLL for (uint i = 0; i < 4; ++i) {
+    if (column + i < columns) FLOATS(rows)[at + i] = v[i];
+  }
+}
+
 FN Octet octet_of(Address rows, uint row, uint columns, uint column) {
   Octet v;
   v.low = quad_of(rows, row, columns, column);
@@ -72,6 +95,12 @@ FN Octet from_halves(uvec4 words) {
 FN uvec4 to_halves(Octet v) {
   return uvec4(packHalf2x16(vec2(v.low.x, v.low.y)), packHalf2x16(vec2(v.low.z, v.low.w)),
                packHalf2x16(vec2(v.high.x, v.high.y)), packHalf2x16(vec2(v.high.z, v.high.w)));
+}
+
+/// What is too large becomes the largest half, and a NaN stays.
+FN uint finite_halves(float x, float y) {
+  return packHalf2x16(vec2(abs(x) > kLargestHalf ? (x > 0.0f ? kLargestHalf : -kLargestHalf) : x,
+                           abs(y) > kLargestHalf ? (y > 0.0f ? kLargestHalf : -kLargestHalf) : y));
 }
 
 FN float signed_byte(uint word, uint i) { return float(int(word << (24 - 8 * i)) >> 24); }
@@ -116,12 +145,17 @@ FN RoundedInputs round_inputs(Octet v) {
   return result;
 }
 
-/// Feature i of the Hadamard transform of head_features, as the reference backend defines it.
-FN float transformed(uint i, uint padded_size) {
+/// A quad of the Hadamard transform, as the reference backend defines it, of the head at `first` in head_features.
+FN vec4 transformed(uint first, uint quad, uint padded_size) {
   const uint run = padded_size & (0 - padded_size);
-  float sum = 0.0f;
-  for (uint j = 0; j < run; ++j) sum += head_features[i - i % run + j] * (bitCount(i & j) % 2 == 0 ? 1.0f : -1.0f);
-  return sum / sqrt(float(run));
+  vec4 v = vec4(0.0f);
+  for (uint j = 0; j < run / 4; ++j) {
+    const uint at = first + 4 * quad - 4 * quad % run + 4 * j;
+    v += vec4(head_features[at], head_features[at + 1], head_features[at + 2], head_features[at + 3]) *
+         (bitCount(quad & j) % 2 == 0 ? 1.0f : -1.0f);
+  }
+  v = vec4(v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w);
+  return vec4(v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w) * (1.0f / sqrt(float(run)));
 }
 
 FN float activated(uint activation, float x) {
@@ -133,14 +167,22 @@ FN float activated(uint activation, float x) {
 FN float sigmoid(float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
 FN float squashed(float x) { return 2.0f * sigmoid(2.0f * x) - 1.0f; }  // tanh
 
-/// With any activation, times a factor if there is one.
-FN float gated(uint activation, float x, Address factors, uint at) {
-  const float factor = factors == 0 ? 1.0f : FLOATS(factors)[at];
+/// With any activation. Without a factor, that must be one.
+FN float gated_by(uint activation, float x, bool has_factor, float factor) {
   if (activation == kSigmoid) return sigmoid(x) * factor;
   if (activation == kTanh) return squashed(x) * factor;
   if (activation != kClamped) return activated(activation, x) * factor;
   const float gate = x > 7.0f ? 7.0f : x;
-  return gate * sigmoid(1.702f * gate) * (factors == 0 ? 1.0f : max(-7.0f, min(factor, 7.0f)) + 1.0f);
+  return gate * sigmoid(1.702f * gate) * (has_factor ? max(-7.0f, min(factor, 7.0f)) + 1.0f : 1.0f);
+}
+
+FN float gated(uint activation, float x, Address factors, uint at) {
+  return gated_by(activation, x, factors != 0, factors == 0 ? 1.0f : FLOATS(factors)[at]);
+}
+
+/// The expert of a token's slot.
+FN uint routed(Address routes, uint slots, uint token, uint slot) {
+  return routes == 0 ? slot : uint(FLOATS(routes)[token * 2 * slots + slot]);
 }
 
 FN float with_bias(Projection projection, uint row, float product) {

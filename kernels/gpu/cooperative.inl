@@ -1,86 +1,110 @@
 // Products for many tokens on Vulkan's cooperative matrices, in halves. A is the encoding. A workgroup of eight
-// subgroups takes kLargeTile rows and as many tokens; each subgroup takes 32 rows and 64 tokens.
+// subgroups takes a large tile, and each subgroup kLines and kTokens of it.
 layout(local_size_x_id = 4) in;
 layout(std140, binding = 0) uniform Given { Product p; };
-// The device's shape: tokens, rows and columns.
-layout(constant_id = 5) const uint M = 16;
-layout(constant_id = 6) const uint N = 16;
-layout(constant_id = 7) const uint K = 16;
-#include "projections.inl"
+/// The four pieces of a line or a token, and if there is room a fifth, so that they fall into different banks.
+layout(constant_id = 8) const uint kPitch = 5;
+#include "large_tiles.inl"
+#include "widening.inl"
 
-#define Inputs coopmat<float16_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
-#define Columns coopmat<float16_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
-#define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+const uint kLines = 32, kTokens = 64;
+/// An item is one of two groups, of a line and of a token.
+const uint kItems = (2 * kLargeTile + gl_WorkGroupSize.x - 1) / gl_WorkGroupSize.x;
+/// One stage is filled while the other is multiplied. Each has half of both groups: first the lines, then the tokens.
+const uint kStage = 2 * kLargeTile * kPitch;
+shared uvec4 staged[2 * kStage];  // and at the end M tokens' results from each subgroup
 
-const uint kRows = 32, kTokens = 64;
-/// Two groups of each row, and one piece more so that rows fall into different banks.
-const uint kPitch = 9;
-shared uvec4 staged[kLargeTile * kPitch];  // and at the end M tokens' results from each subgroup
+struct Item {
+  Narrow weights;
+  uvec4 inputs[4];
+};
 
-void stage(Weights weights, uint first_row, uint start) {
-  for (uint item = THREAD; item < 2 * kLargeTile; item += gl_WorkGroupSize.x) {
-    const uint row = min(first_row + item / 2, weights.rows - 1);
-    const uint group = min(start + item % 2, groups_in(weights) - 1);  // the inputs there are zeros
-    Raw raw;
-    if (!is_float(A)) raw = load_group(weights, row, group);
-    UNROLL for (uint o = 0; o < 4; ++o) {
-      staged[item / 2 * kPitch + item % 2 * 4 + o] =
-          to_halves(is_float(A) ? load_floats(weights, row, group, o) : decoded(raw, o));
-    }
+uint item_at(uint i) { return min(i * gl_WorkGroupSize.x + THREAD, 2 * kLargeTile - 1); }
+uint first_line() { return gl_SubgroupID % (kLargeTile / kLines) * kLines; }
+uint first_token() { return gl_SubgroupID / (kLargeTile / kLines) * kTokens; }
+
+Item load_item(Tile tile, uint number, uint start) {
+  const uint line = number / 2;
+  Item item;
+  item.weights = load_narrow(weights_at(tile, line), stacked_row_at(tile, line), start + number % 2);
+  const uint token = tile.first_token + min(line, tile.tokens - 1);
+  const uint at = (token * all_runs() * 4 + start) * 4 + number % 2;
+  UNROLL for (uint i = 0; i < 4; ++i) item.inputs[i] = QUADS(p.inputs)[at + 2 * i];
+  return item;
+}
+
+void stage_item(Item item, uint number, uint stage) {
+  const uint at = stage * kStage + number / 2 * kPitch;
+  const uvec4 terms = half_terms(item.weights);
+  UNROLL for (uint i = 0; i < 2; ++i) {
+    staged[at + number % 2 * 2 + i] = widened(item.weights, terms, 2 * stage + i);
+    staged[at + kLargeTile * kPitch + 2 * i + number % 2] = item.inputs[2 * i + stage];
   }
 }
 
-void write_results(uint which, uint first_token, uint first_row) {
-  for (uint i = gl_SubgroupInvocationID; i < M * kRows; i += gl_SubgroupSize) {
-    const uint token = first_token + i / kRows;
-    const uint row = first_row + i % kRows;
-    if (token >= p.tokens || row >= p.projections[which].weights.rows) continue;
-    const float sum =
-        uintBitsToFloat(staged[(gl_SubgroupID * M * kRows + i) / 4][i % 4]) * FLOATS(p.token_scales)[token];
-    write_product(p.projections[which], token, row, sum, 1.0f);
+void write_results(Tile tile, uint start) {
+  const uint quads = p.is_gated != 0 && p.splits == 1 ? 2 : 1;  // of a thread
+  for (uint i = gl_SubgroupInvocationID * quads; i < M * kLines / 4; i += gl_SubgroupSize * quads) {
+    const uint t = start + 4 * i / kLines;
+    const uint line = first_line() + 4 * i % kLines;
+    const uint at = gl_SubgroupID * M * kLines / 4 + i;
+    if (t >= tile.tokens) break;
+    if (p.splits > 1) {
+      QUADS(p.partials)[partial_at(tile, WORKGROUP.z, t, line)] = staged[at];
+    } else {
+      write_lines(tile, t, line, uintBitsToFloat(staged[at]), uintBitsToFloat(staged[at + quads - 1]),
+                  residual_at(tile, t, line));
+    }
   }
 }
 
 void main() {
-  const uint which = own_projection();
-  const Weights weights = p.projections[which].weights;
-  const uint first_row = (WORKGROUP.x - p.projections[which].first_workgroup) * kLargeTile;
-  const uint own_rows = gl_SubgroupID % 4 * kRows;
-  const uint first_token = WORKGROUP.y * kLargeTile + gl_SubgroupID / 4 * kTokens;
-  const uint pitch = divide_up(weights.columns, kHalfColumns) * (kHalfColumns / 8);
-  Sums sums[kTokens / M][kRows / N];
-  UNROLL for (uint m = 0; m < kTokens / M; ++m) { UNROLL for (uint n = 0; n < kRows / N; ++n) sums[m][n] = Sums(0.0f); }
+  const Tile tile = own_tile(kLargeTile);
+  if (tile.tokens == 0) return;
+  const uint end = 4 * first_run(WORKGROUP.z + 1);
+  const bool has_tokens = first_token() < tile.tokens;
+  Sums sums[kTokens / M][kLines / N];
+  UNROLL for (uint m = 0; m < kTokens / M; ++m) {
+    UNROLL for (uint n = 0; n < kLines / N; ++n) sums[m][n] = Sums(0.0f);
+  }
+  Item next[kItems];
+  UNROLL for (uint i = 0; i < kItems; ++i) next[i] = load_item(tile, item_at(i), 4 * first_run(WORKGROUP.z));
 
-  for (uint start = 0; start < groups_in(weights); start += 2) {
-    stage(weights, first_row, start);
-    barrier();
-    for (uint piece = 0; piece < 8; piece += K / 8) {
-      Columns columns[kRows / N];
-      UNROLL for (uint n = 0; n < kRows / N; ++n) {
-        coopMatLoad(columns[n], staged, (own_rows + n * N) * kPitch + piece, kPitch,
-                    gl_CooperativeMatrixLayoutColumnMajor);
-      }
-      UNROLL for (uint m = 0; m < kTokens / M; ++m) {
-        Inputs inputs;  // the buffer has whole tiles of rows
-        coopMatLoad(inputs, QUADS(p.inputs), (first_token + m * M) * pitch + 4 * start + piece, pitch,
-                    gl_CooperativeMatrixLayoutRowMajor);
-        UNROLL for (uint n = 0; n < kRows / N; ++n) sums[m][n] = coopMatMulAdd(inputs, columns[n], sums[m][n]);
+  for (uint start = 4 * first_run(WORKGROUP.z); start < end; start += 2) {
+    Item items[kItems];
+    UNROLL for (uint i = 0; i < kItems; ++i) {
+      items[i] = next[i];
+      next[i] = load_item(tile, item_at(i), min(start + 2, end - 2));
+    }
+    UNROLL for (uint stage = 0; stage < 2; ++stage) {
+      UNROLL for (uint i = 0; i < kItems; ++i) stage_item(items[i], item_at(i), stage);
+      barrier();
+      UNROLL for (uint piece = 0; piece < 4; piece += K / 8) {
+        if (!has_tokens) break;
+        const uint at = stage * kStage + piece;
+        Columns columns[kLines / N];
+        UNROLL for (uint n = 0; n < kLines / N; ++n) {
+          coopMatLoad(columns[n], staged, at + (first_line() + n * N) * kPitch, kPitch, kByColumn);
+        }
+        UNROLL for (uint m = 0; m < kTokens / M; ++m) {
+          Rows inputs;
+          coopMatLoad(inputs, staged, at + (kLargeTile + first_token() + m * M) * kPitch, kPitch, kByRow);
+          UNROLL for (uint n = 0; n < kLines / N; ++n) sums[m][n] = coopMatMulAdd(inputs, columns[n], sums[m][n]);
+        }
       }
     }
-    barrier();
   }
 
   // The outer loop is not unrolled, to keep the code small, and matrices cannot be picked by a variable.
   [[dont_unroll]] for (uint turn = 0; turn < kTokens / M; ++turn) {
+    barrier();
     UNROLL for (uint m = 0; m < kTokens / M; ++m) {
       if (m != turn) continue;
-      UNROLL for (uint n = 0; n < kRows / N; ++n) {
-        coopMatStore(sums[m][n], staged, (gl_SubgroupID * M * kRows + n * N) / 4, kRows / 4,
-                     gl_CooperativeMatrixLayoutRowMajor);
+      UNROLL for (uint n = 0; n < kLines / N; ++n) {
+        coopMatStore(sums[m][n], staged, (gl_SubgroupID * M * kLines + n * N) / 4, kLines / 4, kByRow);
       }
     }
     barrier();
-    write_results(which, first_token + turn * M, first_row + own_rows);
-    barrier();
+    write_results(tile, first_token() + turn * M);
   }
 }

@@ -6,9 +6,7 @@ SHARED uint chosen_slots[kExpertThreads];  // among the slots of all tokens
 KERNEL(experts, Experts, kExpertThreads)
 #include "weights.inl"
 
-FN uint expert_at(uint token, uint slot) {
-  return p.routes == 0 ? slot : uint(FLOATS(p.routes)[token * 2 * p.slots + slot]);
-}
+FN uint expert_at(uint token, uint slot) { return routed(p.routes, p.slots, token, slot); }
 
 /// Lists the slots of THREADS tokens that chose this workgroup's expert, and gives their number.
 FN uint find_slots(uint first_token) {

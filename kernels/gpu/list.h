@@ -11,17 +11,18 @@
 
 /// X(name, A, B)
 #define INFER_PORTABLE_KERNELS(X)                                                                                    \
-  X(copy, 0, 0) X(gather, 0, 0) X(shortlist, 0, 0) X(shortlist, 1, 0)                                                \
+  X(copy, 0, 0) X(enqueue, 0, 0) X(gather, 0, 0) X(join, 0, 0) X(shortlist, 0, 0) X(shortlist, 1, 0)                 \
   X(blend, 0, 0) X(choose, 0, 0) X(combine, 0, 0) X(convolve, 0, 0) X(delta, 0, 0) X(pick, 0, 0)                     \
   INFER_GPU_ENCODINGS(X, experts, 0)                                                                                 \
-  X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0) X(prepare, 3, 0)                                                \
+  X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0)                                                                 \
   X(store, 0, 0) X(store, 1, 0) X(store, 2, 0)                                                                       \
-  X(attend, 0, 0) X(attend, 1, 0) X(attend, 2, 0)                                                                    \
+  X(attend, 0, 0) X(attend, 1, 0) X(attend, 1, 1) X(attend, 2, 0)                                                    \
   X(merge, 0, 0) X(merge, 1, 0) X(merge, 2, 0)                                                                       \
   INFER_GPU_ENCODINGS(X, repack, 0) INFER_GPU_ENCODINGS(X, embed, 0) INFER_GPU_ENCODINGS(X, tile, 0)                 \
   INFER_QUANTIZED(X, stream, 0) INFER_GPU_ENCODINGS(X, stream, 1) INFER_GPU_ENCODINGS(X, stream, 4)
 
 #define INFER_TENSOR_KERNELS(X)                                                                                      \
-  X(flash, 1, 64) X(flash, 1, 128)                                                                                   \
-  INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 32) INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 128)
+  X(flash, 1, 64) X(flash, 1, 128) X(flash, 1, 256) X(prepare, 4, 32) X(prepare, 4, 64) X(prepare, 4, 128)           \
+  INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 32) INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 64)                  \
+  INFER_HALF_SAFE_ENCODINGS(X, tensor_product, 128)
 // clang-format on

@@ -61,6 +61,7 @@ RECORD Projection {
   Address factor;
   Address residual;
   Address outputs;
+  Address scales;  ///< by expert, in place of `scale`
   float scale;
   uint activation;
   uint first_workgroup;  ///< of those that compute it
@@ -69,15 +70,28 @@ RECORD Projection {
 
 CONSTANT uint kMostProjections = 3;
 
-/// Matrices of one encoding that share their input.
+/// The slots of all tokens in the order of their experts, each of which starts a new tile. A large tile's product then
+/// takes a place for a token, and its matrices are those of the first expert, which the others follow.
+RECORD Queue {
+  Address tiles;   ///< the expert, and the places that are used
+  Address places;  ///< by slot
+  Address slots;   ///< by place
+};
+
+/// Matrices that share their input. Each encoding among them has a launch, which may run beside the others.
 RECORD Product {
   Projection projections[kMostProjections];
+  Queue queue;  ///< or zeros
   Address inputs;
   Address token_scales;  ///< of halves
   Address gain;          ///< of the RMSNorm that a fused product does first
+  Address partials;      ///< by split, token and workgroup, a large tile's sums
   float epsilon;
   uint tokens;
-  uint is_gated;  ///< the second projection is the first one's factor
+  uint is_gated;         ///< the second projection is the first one's factor
+  uint splits;           ///< of the columns
+  uint workgroups;       ///< of all its launches, for one tile of tokens and one split
+  uint first_workgroup;  ///< of this launch
 };
 
 // The forms that `prepare` gives a row.
@@ -85,7 +99,13 @@ CONSTANT uint kPlainRow = 0;
 CONSTANT uint kByteRow = 1;   ///< three planes of 16 bytes a group: the first codes, the last, and scale and sums
 CONSTANT uint kFloatRow = 2;  ///< eight such planes
 CONSTANT uint kHalfRow = 3;   ///< padded to kHalfColumns, and divided by a scale that keeps it in range
+/// The same halves for `tensor_product`: by tile of tokens, by run of kHalfColumns, and then as `tiled_place` says.
+CONSTANT uint kTiledRow = 4;
 CONSTANT uint kHalfColumns = 128;
+
+/// In a run's first half, a piece has the first two numbers of that quad in each of the four groups. The second half
+/// has the other two. The order differs by token, so that eight tokens' pieces lie in different banks.
+PURE uint tiled_place(uint token, uint piece) { return 8 * token + (piece ^ token % 8); }
 
 /// A norm if there is a gain, and then a change of form.
 RECORD Preparation {
@@ -94,9 +114,11 @@ RECORD Preparation {
   Address token_scales;
   Address gain;
   Address bias;
+  Address places;  ///< of a Queue, or zero; only for halves
   float epsilon;
   uint is_centered;
   uint columns;
+  uint shares_input;  ///< the slots of a token
 };
 
 /// The variants of `stream` are the tokens that it takes at once, and this: one, which it prepares itself.
@@ -106,10 +128,12 @@ CONSTANT uint kStreamTokens = 4;
 /// Two workgroups of this size fill an NVIDIA multiprocessor without spilling registers.
 CONSTANT uint kStreamThreads = 448;
 
-/// Rows, and tokens, of a workgroup.
-CONSTANT uint kTile = 64, kLargeTile = 128, kSmallTile = 32;
-/// `tensor_product` keeps this many runs of kHalfColumns in shared memory.
-CONSTANT uint kTensorStages = 3;
+/// Rows, and tokens, of a workgroup. On tensor cores, a large tile may have as few as kFewTokens.
+CONSTANT uint kTile = 64, kLargeTile = 128, kFewTokens = 32;
+/// Tokens of a workgroup of `join`.
+CONSTANT uint kGatheredTokens = 8;
+/// The runs of inputs that `tensor_product` keeps in shared memory.
+PURE uint product_stages(uint tokens) { return tokens == kLargeTile ? 3 : 4; }
 
 /// Zeros if there is no source.
 RECORD Copy {
@@ -170,6 +194,16 @@ RECORD Choose {
   uint groups;
   uint open_groups;
   float scale;
+};
+
+RECORD Enqueue {
+  Queue queue;
+  Address routes;
+  uint experts;
+  uint slots;
+  uint tokens;
+  uint tile;  ///< places of each
+  uint tiles;
 };
 
 /// One stack of an ExpertMatmul, with a row of results for each slot of each token. A zero address leaves its term out.
@@ -264,32 +298,52 @@ RECORD Heads {
   uint padded_size;
 };
 
-/// Turns queries and keys, and puts keys and values into the cache.
-RECORD Store {
-  Heads heads;
+/// A step's own queries, keys and values. The first two get an RMSNorm by head if there are gains, and are turned.
+RECORD Sources {
   Address queries;
   Address keys;
   Address values;
-  Address outputs;  ///< the queries, padded
-  Address turns;    ///< cosine and sine, by token and pair
+  Address query_gain;
+  Address key_gain;
+  Address turns;  ///< cosine and sine, by token and pair
+  float epsilon;
   uint pairs;
   uint are_neighbours;
 };
 
+/// Puts keys and values into the cache.
+RECORD Store {
+  Heads heads;
+  Sources sources;
+  Address outputs;  ///< the queries, padded
+  uint count;       ///< of heads: the queries, then the keys, then the values
+};
+
+/// By a workgroup of `store`.
+PURE uint heads_stored(uint padded_size) { return padded_size <= kLargestHead / 8 ? 8 : kLargestHead / padded_size; }
+
+/// The variant of `attend` that does the work of `store` too, for spans of one token and a cache of halves.
+CONSTANT uint kStoring = 1, kLargestStoringHead = 256;
+
 /// A span is up to this many consecutive tokens of a sequence. Its rows are each token's queries for one key head.
-CONSTANT uint kSpanTokens = 16;
+CONSTANT uint kSpanTokens = 64;
 /// Rows of a workgroup.
 CONSTANT uint kAttendRows = 4, kFlashRows = 64;
+CONSTANT uint kAttendThreads = 256;
+/// `flash` keeps this many pages in shared memory, and a workgroup takes only so many features of the values.
+CONSTANT uint kFlashStages = 2;
+PURE uint flash_features(uint size) { return size < 128 ? size : 128; }
 /// Splits divide the positions in runs of this many.
-CONSTANT uint kAttendPositions = 128;
+CONSTANT uint kAttendPositions = 2 * kPagePositions;
 /// A partial result is the weighted sum of values, then the largest score and the sum of weights, then padding.
 CONSTANT uint kPartialExtras = 4;
 
 RECORD Attend {
   Heads heads;
-  Address queries;
+  Sources sources;
+  Address queries;   ///< from `store`
   Address spans;     ///< first token and count
-  Address partials;  ///< by token, head and split
+  Address partials;  ///< by token, head and split; or zero, if there is no `merge`
   Address outputs;
   Address sinks;
   float scale;

@@ -50,8 +50,11 @@ POINTER(Quads, uvec4, 16);
 #define WORKGROUP gl_WorkGroupID
 #define WORKGROUPS gl_NumWorkGroups
 
-/// Every thread calls this before it touches what another kernel reads or writes.
+/// Kernels may overlap. Every thread calls this before it touches what the kernel before it reads or writes.
 void await_input() {}
+/// Lets the next kernel start, as await_input() does too.
+void admit_next() {}
+/// A hint.
 
 /// sum + the products of four signed bytes.
 #ifdef INTEGER_DOT
@@ -76,6 +79,24 @@ uint look_up(uvec4 table, uint numbers) {
   }
   return found;
 }
+
+#ifdef COOPERATIVE
+// The device's product adds M by K numbers times K by N to its sums.
+layout(constant_id = 5) const uint M = 16;
+layout(constant_id = 6) const uint N = 16;
+layout(constant_id = 7) const uint K = 16;
+#define Rows coopmat<float16_t, gl_ScopeSubgroup, M, K, gl_MatrixUseA>
+#define Columns coopmat<float16_t, gl_ScopeSubgroup, K, N, gl_MatrixUseB>
+#define Sums coopmat<float, gl_ScopeSubgroup, M, N, gl_MatrixUseAccumulator>
+const int kByRow = gl_CooperativeMatrixLayoutRowMajor, kByColumn = gl_CooperativeMatrixLayoutColumnMajor;
+
+/// a * b + c for two halves each.
+uint multiply_add_halves(uint a, uint b, uint c) {
+  return packFloat2x16(fma(unpackFloat2x16(a), unpackFloat2x16(b), unpackFloat2x16(c)));
+}
+/// Bytes 2 i and 2 i + 1 as halves, each plus 1024.
+uint lifted_bytes(uint word, uint i) { return word >> 16 * i & 0xffu | word >> 16 * i << 8 & 0xff0000u | 0x64006400u; }
+#endif
 
 /// GLSL leaves the rounding open, and some drivers cut off the last bits.
 uint pack_nearest_halves(vec2 v) {

@@ -29,16 +29,26 @@ FN uint head_of(Span span, uint row) {
          within % queries_per_key();
 }
 
+FN float score_of(float product) {
+  return p.softcap == 0.0f ? product * p.scale : p.softcap * squashed(product * p.scale / p.softcap);
+}
+
 FN bool sees(uint own, uint other) { return other <= own && (p.window == 0 || own - other < p.window); }
 
 /// The first position and the end of this split's share, for some rows. It may be empty.
 FN uvec2 own_positions(Span span, uint first_row, uint rows) {
   const uint earliest = position_of(span, first_row);
   const uint end = position_of(span, first_row + rows - 1) + 1;
-  const uint first_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
-  const uint share = divide_up(divide_up(end, kAttendPositions) - first_run, p.splits);
-  const uint first = (first_run + WORKGROUP.z * share) * kAttendPositions;
+  const uint earliest_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
+  const uint share = divide_up(divide_up(end, kAttendPositions) - earliest_run, p.splits);
+  const uint first = (earliest_run + WORKGROUP.z * share) * kAttendPositions;
   return uvec2(first, min(end, first + share * kAttendPositions));
+}
+
+/// What a row's weighted sum is multiplied by, if there is no `merge`.
+FN float inverse_total(Span span, uint row, float peak, float total) {
+  if (p.sinks != 0) total += exp(min(FLOATS(p.sinks)[head_of(span, row) % p.heads.query_heads] - peak, 80.0f));
+  return 1.0f / total;
 }
 
 /// Where a row's partial result starts.

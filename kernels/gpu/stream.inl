@@ -113,10 +113,10 @@ FN void main() {
   const uint pairs = p.is_gated != 0 ? first.rows : divide_up(first.rows, 2);
   const uint workgroups = p.projections[which].workgroups;
   const uint stride = workgroups * (THREADS / LANES);
-  uint pair = THREAD / LANES * workgroups + WORKGROUP.x - p.projections[which].first_workgroup;
+  uint pair = THREAD / LANES * workgroups + own_workgroup() - p.projections[which].first_workgroup;
 
   Unit next = load_unit(first, second, pair, 0);  // while the kernel before this one ends
-  await_input();
+  await_product_input();
   float norm = 1.0f;
   if (B == kFused) norm = prepare_inputs(first.columns);
 
@@ -138,6 +138,7 @@ FN void main() {
     }
     finish(which, pair, sums, norm);
   }
+  await_other_launches();
 }
 
 END_KERNEL

@@ -73,7 +73,7 @@ FN void main() {
   await_input();
   const uint which = own_projection();
   const Weights weights = p.projections[which].weights;
-  const uint first_row = (WORKGROUP.x - p.projections[which].first_workgroup) * kTile;
+  const uint first_row = (own_workgroup() - p.projections[which].first_workgroup) * kTile;
   TileSums sums;
   UNROLL for (uint t = 0; t < 4; ++t) sums.of[t] = vec4(0.0f);
   for (uint start = 0; start < groups_in(weights); start += is_float(A) ? 1 : 4) {

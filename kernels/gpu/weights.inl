@@ -105,17 +105,20 @@ FN uvec4 load_piece(Weights weights, uint row, uint group, uint piece) {
   return STREAMED(QUADS(weights.data)[(row * (main_words(A) / 4) + piece) * groups_in(weights) + group]);
 }
 
+FN Octet from_brain_floats(uvec4 words) {
+  Octet v;
+  v.low = uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
+  v.high = uintBitsToFloat(uvec4(words.z << 16, words.z & 0xffff0000u, words.w << 16, words.w & 0xffff0000u));
+  return v;
+}
+
 /// Weights 8 o to 8 o + 7 of a group of floats.
 FN Octet load_floats(Weights weights, uint row, uint group, uint o) {
   const uvec4 words = load_piece(weights, row, group, A == kF32 ? 2 * o : o);
   if (A == kF16) return from_halves(words);
+  if (A == kBf16) return from_brain_floats(words);
   Octet v;
-  if (A == kF32) {
-    v.low = uintBitsToFloat(words);
-    v.high = uintBitsToFloat(load_piece(weights, row, group, 2 * o + 1));
-  } else {
-    v.low = uintBitsToFloat(uvec4(words.x << 16, words.x & 0xffff0000u, words.y << 16, words.y & 0xffff0000u));
-    v.high = uintBitsToFloat(uvec4(words.z << 16, words.z & 0xffff0000u, words.w << 16, words.w & 0xffff0000u));
-  }
+  v.low = uintBitsToFloat(words);
+  v.high = uintBitsToFloat(load_piece(weights, row, group, 2 * o + 1));
   return v;
 }

@@ -66,6 +66,7 @@ class Case {
   Graph graph;
   CacheEncoding cache = CacheEncoding::f16;
   Batch::Shortlist shortlist;
+  std::optional<size_t> checked;  ///< the node that the case is about, unless that is the last
 
  private:
   uint64_t seed_ = 0;
@@ -106,8 +107,10 @@ class Checker {
     }
     check_feed_forward(Encoding::q4_k, Encoding::q4_k);
     check_feed_forward(Encoding::q8_0, Encoding::f16);
+    check_shared_input();
     check_attention("F16", CacheEncoding::f16, 128, 0);
     check_attention("F16", CacheEncoding::f16, 64, 50);
+    check_attention("F16", CacheEncoding::f16, 256, 0);
     check_attention("F32", CacheEncoding::f32, 20, 0);
     check_attention("Q8_0", CacheEncoding::q8, 48, 0);
     check_rows();
@@ -125,7 +128,10 @@ class Checker {
     const auto is_wanted = [&](const std::string& subject) {
       return !test_.subjects || test_.subjects->contains(subject);
     };
-    if (std::ranges::none_of(subjects_of(each.graph.nodes().back().op, each.cache), is_wanted)) return;
+    if (std::ranges::none_of(
+            subjects_of(each.graph.nodes()[each.checked.value_or(each.graph.nodes().size() - 1)].op, each.cache),
+            is_wanted))
+      return;
     Check result{std::move(name), {}, tolerance};
     if (std::ranges::all_of(each.graph.nodes(),
                             [&](const Graph::Node& node) { return test_.can_run(each.graph, node.op); })) {
@@ -170,20 +176,37 @@ class Checker {
     });
   }
 
+  void check_shared_input() {
+    check("products of one input", kByteTolerance, [](Case& c) {
+      const auto of = [&](size_t rows, Encoding encoding) {
+        return Matmul::Projection{{c.matrix(rows, 512, encoding)}};
+      };
+      const std::vector<Value> all =
+          c.graph.add(Matmul{c.input(512), {of(24, Encoding::q4_k), of(8, Encoding::q4_k), of(8, Encoding::q6_k)}});
+      c.checked = c.graph.nodes().size() - 1;
+      return c.graph.add(SelectColumns{
+          all[0], c.graph.add(Elementwise{all[1], Activation::none, 1, {}, all[2]}), {0, 11, 23, 24, 28, 31}});
+    });
+  }
+
   void check_attention(std::string_view cache_name, CacheEncoding cache, size_t size, size_t window) {
     // A feature that is about halfway between two numbers of the cache may round the other way.
     const double tolerance = cache == CacheEncoding::q8    ? kByteTolerance
                              : cache == CacheEncoding::f16 ? kHalfTolerance
                                                            : kFloatTolerance;
-    check(str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
-          [&](Case& c) {
-            c.cache = cache;
-            const auto rotation = std::make_shared<Rotation>(Rotation{c.vector(size / 2), 1, window == 0});
-            const auto turned = [&](size_t heads) { return c.graph.add(Rope{c.input(heads * size), size, rotation}); };
-            const float scale = 1 / std::sqrt(static_cast<float>(size));
-            return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window,
-                                         size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
-          });
+    check(
+        str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
+        [&](Case& c) {
+          c.cache = cache;
+          const auto rotation = std::make_shared<Rotation>(Rotation{c.vector(size / 2), 1, window == 0});
+          const auto turned = [&](size_t heads) {
+            const Value x = c.input(heads * size);
+            return c.graph.add(Rope{size == 64 ? x : c.graph.add(Norm{x, c.vector(size), {}, 1e-5F}), size, rotation});
+          };
+          const float scale = 1 / std::sqrt(static_cast<float>(size));
+          return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window,
+                                       size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
+        });
   }
 
   void check_rows() {
@@ -212,13 +235,18 @@ class Checker {
     check("routes by groups", kFloatTolerance, [](Case& c) {
       return c.graph.add(Route{c.input(24), 3, true, true, 2.5F, c.vector(24), 6, 2});
     });
-    check("a mixture of experts", kPeaks * kFloatTolerance, [](Case& c) {
+    check_mixture(Encoding::f32, Encoding::f32, kFloatTolerance);
+    check_mixture(Encoding::f16, Encoding::f16, kHalfTolerance);
+    check_mixture(Encoding::f16, Encoding::bf16, kHalfTolerance);
+  }
+
+  void check_mixture(Encoding gate, Encoding up, double tolerance) {
+    check(str("a mixture of experts, {} and {}", info(gate).name, info(up).name), kPeaks * tolerance, [&](Case& c) {
       const Value x = c.input(40);
       const Value routes = c.graph.add(Route{c.input(20), 3});
-      const Value inner = c.graph.add(ExpertMatmul{x, routes, c.stack(20, 33, 40, Encoding::f32),
-                                                   c.stack(20, 33, 40, Encoding::f32), Activation::clamped});
-      return c.graph.add(
-          ExpertMatmul{inner, routes, c.stack(20, 40, 33, Encoding::f32), {}, Activation::none, true, x});
+      const Value inner =
+          c.graph.add(ExpertMatmul{x, routes, c.stack(20, 33, 40, gate), c.stack(20, 33, 40, up), Activation::clamped});
+      return c.graph.add(ExpertMatmul{inner, routes, c.stack(20, 40, 33, up), {}, Activation::none, true, x});
     });
   }
 

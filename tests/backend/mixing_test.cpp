@@ -22,10 +22,10 @@ class Mixing : public OpSuite {
   }
 
   /// Sums of up to some hundred terms, a few of them in a row.
-  void expect_close(Value output, std::initializer_list<size_t> steps) {
+  void expect_close(Value output, std::initializer_list<size_t> steps, float error = 64 * kEpsilon) {
     const std::vector<float> want = expected(output);
     const float peak = largest_difference(want, std::vector<float>(want.size()));
-    EXPECT_LT(largest_difference(actual(output), want), 64 * peak * kEpsilon);
+    EXPECT_LT(largest_difference(actual(output), want), peak * error);
     expect_same_bits_however_divided(output, steps);
   }
 };
@@ -56,7 +56,9 @@ TEST_P(Mixing, ExpertsAreGatedAndSummed) {
       ExpertMatmul{x, routes, stack(9, 35, 41, Encoding::f32), stack(9, 35, 41, Encoding::f32), Activation::clamped});
   expect_close(graph_.add(ExpertMatmul{inner, routes, stack(9, 41, 35, Encoding::f32), {}, Activation::none, true, x}),
                {1, 2, 9});
-  expect_close(graph_.add(ExpertMatmul{inner, {}, stack(5, 7, 21, Encoding::bf16)}), {1, 9});
+  // Tensor cores round each input to a half, by up to 2^-11, as they do for a dense matrix.
+  expect_close(graph_.add(ExpertMatmul{inner, {}, stack(5, 7, 21, Encoding::bf16)}), {1, 9},
+               is_gpu() ? 2 * 0x1p-11F : 64 * kEpsilon);
 }
 
 TEST_P(Mixing, QuantizedExpertsGiveTheSameBitsInAnyGroups) {

@@ -15,14 +15,14 @@ namespace {
 
 void expect_right(const Gpu& gpu, bool is_short = false) {
   SelfTest test = selftest_of(gpu);
-  if (is_short) test.subjects = {"product Q4_K", "product Q6_K", "product Q8_0", "product F16"};
+  if (is_short) test.subjects = {"product Q4_K", "product F16", "experts Q4_K", "attention 1"};
   size_t checked = 0;
   test.on_check = [&](const Check& check) {
     EXPECT_TRUE(check.passed()) << check.name << ": " << join(check.errors, " ");
     checked += check.errors.empty() ? 0 : 1;
   };
   EXPECT_TRUE(test.run());
-  EXPECT_EQ(checked, is_short ? 6 : 3 * 16 + 19);
+  EXPECT_EQ(checked, is_short ? 9 : 3 * 16 + 23);
 }
 
 std::vector<Token> prompt(size_t length, Token seed) {
@@ -146,6 +146,11 @@ TEST(VulkanAsMetal, PlainKernelsReadWeightsInPlace) {
 }
 
 TEST(VulkanCooperative, CommonEncodingsMatchTheReference) { expect_right(Gpu(find_gpu("vulkan")), true); }
+
+TEST(StandIn, AmpereMultipliesByWarps) {
+  const ScopedVariable ampere("STAND_IN_CAPABILITY", "80");
+  expect_right(Gpu(find_gpu("cuda")));
+}
 
 TEST(StandIn, TuringRunsOnThePortableKernels) {
   const ScopedVariable turing("STAND_IN_CAPABILITY", "75");

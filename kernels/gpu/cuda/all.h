@@ -42,6 +42,8 @@ FN uint look_up(uvec4 table, uint numbers) {
   return pick_bytes(low, high, 0x3210 | (nibbles >> 1 & 0x4444));
 }
 
+FN uint lifted_bytes(uint word, uint i) { return pick_bytes(word, 0x64, i == 0 ? 0x4140 : 0x4342); }
+
 // clang-format off
 #include "kernels/gpu/common.inl"
 #include "kernels/gpu/attend.inl"
@@ -52,8 +54,10 @@ FN uint look_up(uvec4 table, uint numbers) {
 #include "kernels/gpu/copy.inl"
 #include "kernels/gpu/delta.inl"
 #include "kernels/gpu/embed.inl"
+#include "kernels/gpu/enqueue.inl"
 #include "kernels/gpu/experts.inl"
 #include "kernels/gpu/gather.inl"
+#include "kernels/gpu/join.inl"
 #include "kernels/gpu/merge.inl"
 #include "kernels/gpu/pick.inl"
 #include "kernels/gpu/prepare.inl"
@@ -63,6 +67,7 @@ FN uint look_up(uvec4 table, uint numbers) {
 #include "kernels/gpu/stream.inl"
 #include "kernels/gpu/tile.inl"
 #if INFER_HAS_TENSOR_KERNELS
+#include "kernels/gpu/cuda/staging.inl"
 #include "kernels/gpu/cuda/flash.inl"
 #include "kernels/gpu/cuda/tensor_product.inl"
 #endif

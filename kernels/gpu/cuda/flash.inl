@@ -1,121 +1,122 @@
-// Attention for many tokens on tensor cores, from a cache of halves with heads of size B. A warp takes 16 rows, and
-// reads keys and values straight from the cache: a lane's eight features serve as its columns of several tiles.
+// Attention for many tokens on tensor cores, from a cache of halves with heads of size B. A workgroup takes kFlashRows
+// through a page at a time, and a warp 16 of them.
 KERNEL(flash, Attend, kFlashRows / 16 * 32)
 #include "kernels/gpu/spans.inl"
 
-/// Positions at a time, in tiles of eight.
-static constexpr uint kTiles = 4;
+static constexpr uint kFeatures = flash_features(B);
+static constexpr uint kKeyPieces = B / 8 * kPagePositions;
+static constexpr uint kValuePieces = kFeatures / 8 * kPagePositions;
 
-FN static uint lane_row() { return THREAD % 32 / 4; }
-FN static uint lane_pair() { return THREAD % 4 * 2; }
-
+using Pages = Stages<kFlashStages, kKeyPieces + kValuePieces, THREADS>;
 using Queries = uvec4[B / 16];
-using Scores = vec4[kTiles];
-/// A tile holds feature j of each of eight octets.
-using Sums = vec4[B / 64][8];
-
-FN void load_queries(Span span, uint first_row, Queries& queries) {
-  UNROLL for (uint i = 0; i < B / 16; ++i) {
-    const uint feature = i / 2 * 32 + THREAD % 4 * 8 + i % 2 * 4;
-    UNROLL for (uint r = 0; r < 2; ++r) {
-      vec4 v = quad_of(p.queries, head_of(span, first_row + lane_row() + 8 * r), B, feature);
-      UNROLL for (uint j = 0; j < 4; ++j) v[j] = abs(v[j]) > kLargestHalf ? copysignf(kLargestHalf, v[j]) : v[j];
-      queries[i][r] = packHalf2x16({v.x, v.y});
-      queries[i][r + 2] = packHalf2x16({v.z, v.w});
-    }
-  }
-}
-
-FN static void add_scores(const Queries& queries, const uvec4* keys, Scores& scores) {
-  UNROLL for (uint i = 0; i < B / 32; ++i) {
-    UNROLL for (uint n = 0; n < kTiles; ++n) {
-      const uvec4 key = keys[(4 * i + THREAD % 4) * kPagePositions + 8 * n + lane_row()];
-      multiply_tiles(queries[2 * i], {key.x, key.y}, scores[n]);
-      multiply_tiles(queries[2 * i + 1], {key.z, key.w}, scores[n]);
-    }
-  }
-}
-
-/// Positions that no row sees have a weight of zero, and the cache holds finite numbers there.
-FN static void add_values(const Scores& weights, const uvec4* values, Sums& sums) {
-  UNROLL for (uint n = 0; n < kTiles; n += 2) {
-    const uvec4 both = to_halves({weights[n], weights[n + 1]});
-    UNROLL for (uint m = 0; m < B / 64; ++m) {
-      const uvec4* const own = values + (8 * m + lane_row()) * kPagePositions + 8 * n + lane_pair();
-      const uvec4 four[4] = {own[0], own[1], own[8], own[9]};
-      UNROLL for (uint j = 0; j < 8; ++j) {
-        const uint selector = j % 2 == 0 ? 0x5410 : 0x7632;
-        multiply_tiles(both,
-                       {pick_bytes(four[0][j / 2], four[1][j / 2], selector),
-                        pick_bytes(four[2][j / 2], four[3][j / 2], selector)},
-                       sums[m][j]);
-      }
-    }
-  }
-}
+using Scores = vec4[kPagePositions / 8];
+using Sums = vec4[kFeatures / 8];
 
 /// The softmax so far of one of a lane's two rows.
 struct Row {
+  uint number;
   uint position;
   float peak = kLowest;
   float total = 0;  ///< of this lane's positions
 };
 
-/// Turns row r's scores into weights. Gives the factor by which its earlier sums fade.
-FN float weigh(Row& row, uint r, uint first, Scores& scores) {
-  float peak = row.peak;
-  UNROLL for (uint i = 0; i < 2 * kTiles; ++i) {
-    float& score = scores[i / 2][2 * r + i % 2];
-    score = sees(row.position, first + i / 2 * 8 + lane_pair() + i % 2) ? score * p.scale : kLowest;
-    peak = max(peak, score);
+FN static uint lane_pair() { return THREAD % 4 * 2; }
+FN uint own_part() { return WORKGROUP.x % (B / kFeatures); }
+
+FN void load_query(Span span, Row row, uint r, Queries& queries) {
+  const uvec2* const pairs = PAIRS(p.queries) + head_of(span, row.number) * (B / 2) + THREAD % 4;
+  UNROLL for (uint i = 0; i < B / 8; ++i) {
+    queries[i / 2][i % 2 * 2 + r] = finite_halves(uintBitsToFloat(pairs[4 * i].x), uintBitsToFloat(pairs[4 * i].y));
   }
+}
+
+/// Turns row r's products into weights. Gives the factor by which its earlier sums fade.
+FN float weigh(Row& row, uint r, uint first, Scores& scores) {
+  constexpr uint kCount = kPagePositions / 4;
+  const auto score = [&](uint i) -> float& { return scores[i / 2][2 * r + i % 2]; };
+  if (p.softcap == 0) {
+    UNROLL for (uint i = 0; i < kCount; ++i) score(i) *= p.scale;
+  } else {
+    UNROLL for (uint i = 0; i < kCount; ++i) score(i) = score_of(score(i));
+  }
+  if (!sees(row.position, first) || !sees(row.position, first + kPagePositions - 1)) {
+    UNROLL for (uint i = 0; i < kCount; ++i) {
+      if (!sees(row.position, first + i / 2 * 8 + lane_pair() + i % 2)) score(i) = kUnseen;
+    }
+  }
+  float peak = row.peak;
+  UNROLL for (uint i = 0; i < kCount; ++i) peak = max(peak, score(i));
   peak = max(peak, subgroupShuffleXor(peak, 1));
   peak = max(peak, subgroupShuffleXor(peak, 2));
   const float fading = exp(row.peak - peak);
   row.peak = peak;
   row.total *= fading;
-  UNROLL for (uint i = 0; i < 2 * kTiles; ++i) {
-    float& score = scores[i / 2][2 * r + i % 2];
-    row.total += score = score == kLowest ? 0.0F : exp(score - peak);
-  }
+  UNROLL for (uint i = 0; i < kCount; ++i) row.total += score(i) = exp(score(i) - peak);
   return fading;
 }
 
-FN void write_partial(Span span, uint number, Row row, uint r, const Sums& sums) {
+FN void finish(Span span, Row row, uint r, const Sums& sums) {
   row.total += subgroupShuffleXor(row.total, 1);
   row.total += subgroupShuffleXor(row.total, 2);
-  if (number >= span.rows) return;
-  uvec4* const partial = QUADS(p.partials) + partial_of(span, number) / 4;
-  UNROLL for (uint i = 0; i < B / 16; ++i) {
-    vec4 v;
-    UNROLL for (uint j = 0; j < 4; ++j) v[j] = sums[i / 4][i % 2 * 4 + j][2 * r + i / 2 % 2];
-    partial[i / 4 * 16 + 2 * lane_pair() + i % 4] = floatBitsToUint(v);
+  if (row.number >= span.rows) return;
+  const bool is_partial = p.partials != 0;
+  const float factor = is_partial ? 1 : inverse_total(span, row.number, row.peak, row.total);
+  uvec2* const pairs = is_partial ? PAIRS(p.partials) + partial_of(span, row.number) / 2
+                                  : PAIRS(p.outputs) + head_of(span, row.number) * (B / 2);
+  UNROLL for (uint i = 0; i < kFeatures / 8; ++i) {
+    pairs[own_part() * (kFeatures / 2) + 4 * i + THREAD % 4] = {floatBitsToUint(sums[i][2 * r] * factor),
+                                                                floatBitsToUint(sums[i][2 * r + 1] * factor)};
   }
-  if (lane_pair() == 0) partial[B / 4] = floatBitsToUint(vec4(row.peak, row.total, 0, 0));
+  if (is_partial && own_part() + lane_pair() == 0)
+    pairs[B / 2] = {floatBitsToUint(row.peak), floatBitsToUint(row.total)};
 }
 
 FN void main() {
-  await_input();
   const Span span = own_span();
-  const uint first_row = WORKGROUP.x % p.workgroups_per_span * kFlashRows + THREAD / 32 * 16;
+  const uint first_row = WORKGROUP.x % p.workgroups_per_span / (B / kFeatures) * kFlashRows;
+  const uvec2 range = own_positions(span, first_row, kFlashRows);
+  const uint turns = divide_up(range.y - min(range.x, range.y), kPagePositions);
+  const auto fill = [&](uint turn) {
+    const uint position = min(range.x + turn * kPagePositions, range.y - 1);
+    const uvec4* const keys = QUADS(cached_head(p.heads, A, span.table, position, WORKGROUP.y));
+    Pages::template fill<kKeyPieces>(turn, turns, keys,
+                                     keys + p.heads.key_heads * kKeyPieces + own_part() * kValuePieces);
+  };
+  Pages::start();
+  await_input();
   if (first_row >= span.rows) return;
+  fill(0);
+  Row rows[2];
   Queries queries;
-  load_queries(span, first_row, queries);
-  Row rows[2] = {{position_of(span, first_row + lane_row())}, {position_of(span, first_row + lane_row() + 8)}};
-  Sums sums = {};
-  const uvec2 range = own_positions(span, first_row, 16);
-  for (uint first = range.x; first < range.y; first += 8 * kTiles) {
-    const auto cached = [&](uint head) {
-      return QUADS(cached_head(p.heads, A, span.table, first, head)) + first % kPagePositions;
-    };
-    Scores scores = {};
-    add_scores(queries, cached(WORKGROUP.y), scores);
-    const float upper = weigh(rows[0], 0, first, scores);
-    const float lower = weigh(rows[1], 1, first, scores);
-    UNROLL for (uint i = 0; i < B / 8; ++i) sums[i / 8][i % 8] = sums[i / 8][i % 8] * vec4(upper, upper, lower, lower);
-    add_values(scores, cached(p.heads.key_heads + WORKGROUP.y), sums);
+  UNROLL for (uint r = 0; r < 2; ++r) {
+    rows[r].number = first_row + THREAD / 32 * 16 + 8 * r + THREAD % 32 / 4;
+    rows[r].position = position_of(span, rows[r].number);
+    load_query(span, rows[r], r, queries);
   }
-  UNROLL for (uint r = 0; r < 2; ++r) write_partial(span, first_row + lane_row() + 8 * r, rows[r], r, sums);
+
+  // Positions that no row sees have a weight of zero, and the cache holds finite numbers there.
+  Sums sums = {};
+  for (uint turn = 0; turn < turns; ++turn) {
+    barrier();
+    fill(turn + 1);
+    const uvec4* const page = Pages::template await<1>(turn);
+    Scores scores = {};
+    begin_sums(scores);
+    UNROLL for (uint i = 0; i < B / 16; ++i) add_product<Factor::keys>(queries[i], page, i, scores);
+    end_sums();
+    await_sums<0>(scores);
+    const float upper = weigh(rows[0], 0, range.x + turn * kPagePositions, scores);
+    const float lower = weigh(rows[1], 1, range.x + turn * kPagePositions, scores);
+    UNROLL for (vec4& sum : sums) sum = sum * vec4(upper, upper, lower, lower);
+    uvec4 weights[kPagePositions / 16];
+    UNROLL for (uint i = 0; i < kPagePositions / 16; ++i) weights[i] = to_halves({scores[2 * i], scores[2 * i + 1]});
+    begin_sums(weights, sums);
+    UNROLL for (uint i = 0; i < kPagePositions / 16; ++i)
+        add_product<Factor::values>(weights[i], page + kKeyPieces, i, sums);
+    end_sums();
+    await_sums<0>(sums);
+  }
+  UNROLL for (uint r = 0; r < 2; ++r) finish(span, rows[r], r, sums);
 }
 
 END_KERNEL

@@ -1,4 +1,6 @@
 // The entry points, named as in `stream_12_0`.
+#include <string_view>
+
 #include "kernels/gpu/cuda/instructions.h"
 
 #include "kernels/gpu/cuda/all.h"
@@ -6,14 +8,17 @@
 namespace infer::gpu {
 
 /// Workgroups that must fit on a multiprocessor, which bounds the registers.
-constexpr int least_resident(uint threads, uint variant) {
-  return threads == kStreamThreads && variant != kStreamTokens ? 2 : 1;
+constexpr int least_resident(std::string_view name, uint a, uint b) {
+  if (name == "stream") return b == kStreamTokens ? 1 : 2;
+  if (name == "tensor_product") return is_float(a) || b == kLargeTile ? 1 : 2;
+  if (name == "flash") return b <= 128 ? 3 : 1;
+  return name == "attend" && a == kHalfCache && b != kStoring ? 2 : 1;
 }
 
-#define ENTRY(name, A, B)                                                                                   \
-  extern "C" __global__ void __launch_bounds__(name<A, B>::THREADS, least_resident(name<A, B>::THREADS, B)) \
-      name##_##A##_##B(const __grid_constant__ name<A, B>::Parameters parameters) {                         \
-    name<A, B>{parameters}.main();                                                                          \
+#define ENTRY(name, A, B)                                                                        \
+  extern "C" __global__ void __launch_bounds__(name<A, B>::THREADS, least_resident(#name, A, B)) \
+      name##_##A##_##B(const __grid_constant__ name<A, B>::Parameters parameters) {              \
+    name<A, B>{parameters}.main();                                                               \
   }
 
 INFER_PORTABLE_KERNELS(ENTRY)

@@ -1,125 +1,110 @@
-// Products for many tokens on tensor cores. A is the encoding; a workgroup takes B rows and as many tokens.
-// Weights are widened to halves in registers. A product's columns may come in any order, so each lane takes a whole
-// group, with its own scales, and the inputs' pieces are read to match.
-KERNEL(tensor_product, Product, B == kLargeTile ? 256 : 64)
-#include "kernels/gpu/projections.inl"
+// Products for many tokens on tensor cores. A is the encoding; a workgroup takes a large tile's lines and B tokens, and
+// a warp 16 lines. Weights are widened to halves in registers. A product's columns may come in any order, so each lane
+// takes a whole group, with its own scales, and the inputs are laid out to match.
+KERNEL(tensor_product, Product, kLargeTile / 16 * 32)
 
-/// With all 128 tokens in a warp, the registers spill.
-static constexpr uint kWarpTokens = B == kLargeTile ? 64 : B;
-static constexpr uint kWarpRows = B == kLargeTile ? 32 : 16;
-static constexpr uint kLaneRows = kWarpRows / 8;
-static constexpr uint kRunPieces = kHalfColumns / 8;
-static constexpr uint kStagePieces = B * kRunPieces;
+/// A warp reads only a little of each row at a time.
+FN static auto streamed(const auto& place) { return with_neighbours(place); }
 
-FN static uint warp_row() { return THREAD / 32 * kWarpRows % B; }
-FN static uint warp_token() { return THREAD / 32 * kWarpRows / B * kWarpTokens; }
+#include "kernels/gpu/large_tiles.inl"
+#include "kernels/gpu/widening.inl"
 
-/// Where a stage has piece `o` of a token's group `g`, so that eight neighbouring lanes read different banks.
-FN static uint place_of(uint token, uint g, uint o) { return token * kRunPieces + ((4 * o + g) ^ token % 2 * 4); }
+static constexpr uint kStages = product_stages(B);
+static constexpr uint kRunPieces = B * kHalfColumns / 8;
+/// Runs of weights that a lane holds.
+static constexpr uint kDepth = is_float(A) ? 2 : 3;
+// The octets of a batch of products, and the batches that may still run while the next is widened. With others, ptxas
+// makes Hopper's products wait for each other, and says so.
+static constexpr uint kOctets = B == kLargeTile ? 1 : 2;
+static constexpr int kLeft = B == kLargeTile && !is_float(A) ? 1 : 0;
 
-/// The inputs' buffer has whole tiles of rows.
-FN void fetch_inputs(uint run, uint runs) {
-  constexpr uint kTokensAtOnce = THREADS / kRunPieces;
-  const uint token = THREAD / kRunPieces;
-  const uint piece = THREAD % kRunPieces;
-  uvec4* const to = launch_memory() + run % kTensorStages * kStagePieces + place_of(token, piece / 4, piece % 4);
-  const uvec4* from = QUADS(p.inputs) + ((WORKGROUP.y * B + token) * runs + run) * kRunPieces + piece;
-  if (run < runs) {
-    UNROLL for (uint i = 0; i < B / kTokensAtOnce; ++i, from += runs * THREADS) copy_later(to + i * THREADS, from);
-  }
-  end_batch();
-}
+using Inputs = Stages<kStages, kRunPieces, THREADS>;
+using Sums = vec4[B / 8];
 
-/// The scale of each half of a group and then its offset, each twice as a half.
-FN uvec4 half_terms(Raw raw) {
-  uvec4 words;
-  const vec4 terms = terms_of(raw);
-  UNROLL for (uint i = 0; i < 4; ++i) words[i] = packHalf2x16(vec2(terms[i]));
-  return words;
-}
-
-/// Weights 8 o to 8 o + 7. The half with the bits 0x6400 | q is exactly 1024 + q.
-FN uvec4 widened(Raw raw, uvec4 terms, uint o) {
-  const uint start = (0xe400 + (has_signed_codes() ? 128 : zero_point())) * 0x10001U;
-  uvec4 halves;
-  UNROLL for (uint i = 0; i < 4; ++i) {
-    const uint codes = codes_of(raw, 2 * o + i / 2) ^ (has_signed_codes() ? 0x80808080U : 0);
-    const uint levels = multiply_add_halves(pick_bytes(codes, 0x64, i % 2 == 0 ? 0x4140 : 0x4342), 0x3c003c00, start);
-    halves[i] = multiply_add_halves(levels, terms[o / 2], has_offsets() ? terms[2 + o / 2] : 0);
-  }
-  return halves;
-}
-
-FN uvec4 float_halves(Weights weights, uint row, uint group, uint o) {
-  return A == kF16 ? load_piece(weights, row, group, o) : to_halves(load_floats(weights, row, group, o));
-}
-
-using Sums = vec4[kLaneRows / 2][kWarpTokens / 8];
+FN static uint own_line(uint r) { return THREAD / 32 * 16 + 8 * r + THREAD % 32 / 4; }
 
 /// Goes through shared memory, so that neighbouring lanes write neighbouring rows.
-FN void finish(const Sums& sums, uint which, uint first_row) {
-  constexpr uint kPitch = B + 4;
+FN void finish(const Sums& sums, Tile tile) {
+  constexpr uint kPitch = kLargeTile + 4;
   float* const results = reinterpret_cast<float*>(launch_memory());
   barrier();
-  UNROLL for (uint i = 0; i < kLaneRows / 2 * (kWarpTokens / 8) * 4; ++i) {
-    const uint m = i / 4 % (kLaneRows / 2);
-    const uint n = i / 4 / (kLaneRows / 2);
-    const uint row = warp_row() + 16 * m + i / 2 % 2 * 8 + THREAD % 32 / 4;
-    results[(warp_token() + 8 * n + THREAD % 4 * 2 + i % 2) * kPitch + row] = sums[m][n][i % 4];
+  UNROLL for (uint i = 0; i < B / 2; ++i) {
+    results[(i / 4 * 8 + THREAD % 4 * 2 + i % 2) * kPitch + own_line(i / 2 % 2)] = sums[i / 4][i % 4];
   }
   barrier();
-  const Projection projection = p.projections[which];
-  const uint row = THREAD % B;
-  const uint tokens = min(B, p.tokens - WORKGROUP.y * B);
-  for (uint t = THREAD / B; t < tokens && first_row + row < projection.weights.rows; t += THREADS / B) {
-    const uint token = WORKGROUP.y * B + t;
-    write_product(projection, token, first_row + row, results[t * kPitch + row] * FLOATS(p.token_scales)[token], 1.0F);
+  const auto quad_at = [&](uint t, uint line) { return launch_memory()[(t * kPitch + line) / 4]; };
+  const uint lines = p.is_gated != 0 && p.splits == 1 ? 8 : 4;  // of a thread
+  const uint line = THREAD * lines % kLargeTile;
+  const uint step = THREADS * lines / kLargeTile;
+  if (p.splits > 1) {
+    for (uint t = THREAD * lines / kLargeTile; t < tile.tokens; t += step)
+      QUADS(p.partials)[partial_at(tile, WORKGROUP.z, t, line)] = quad_at(t, line);
+    return;
+  }
+  for (uint first = THREAD * lines / kLargeTile; first < tile.tokens; first += 4 * step) {
+    vec4 residuals[4];
+    UNROLL for (uint i = 0; i < 4; ++i) residuals[i] = residual_at(tile, first + i * step, line);
+    UNROLL for (uint i = 0; i < 4; ++i) {
+      const uint t = first + i * step;
+      if (t >= tile.tokens) break;
+      write_lines(tile, t, line, uintBitsToFloat(quad_at(t, line)), uintBitsToFloat(quad_at(t, line + lines - 4)),
+                  residuals[i]);
+    }
   }
 }
 
 FN void main() {
-  const uint which = own_projection();
-  const Weights weights = p.projections[which].weights;
-  const uint first_row = (WORKGROUP.x - p.projections[which].first_workgroup) * B;
-  const uint runs = divide_up(weights.columns, kHalfColumns);
-  const auto row_at = [&](uint r) { return min(first_row + warp_row() + 8 * r + THREAD % 32 / 4, weights.rows - 1); };
-  // Past the last group, the inputs are zeros.
-  const auto group_at = [&](uint run) { return min(4 * run + THREAD % 4, groups_in(weights) - 1); };
-  Raw next[kLaneRows] = {};
-  UNROLL for (uint r = 0; r < kLaneRows && !is_float(A); ++r) next[r] = load_group(weights, row_at(r), group_at(0));
-  await_input();
-  for (uint run = 0; run + 1 < kTensorStages; ++run) fetch_inputs(run, runs);
+  const Tile tile = own_tile(B);
+  if (tile.tokens == 0) return await_input();
+  const Weights weights = weights_at(tile, own_line(0));
+  const uint rows[2] = {stacked_row_at(tile, own_line(0)), stacked_row_at(tile, own_line(1))};
+  const uint start = first_run(WORKGROUP.z);
+  const uint runs = first_run(WORKGROUP.z + 1) - start;
+  const uvec4* const inputs = QUADS(p.inputs) + (WORKGROUP.y * all_runs() + start) * kRunPieces;
+  const auto load = [&](uint run, Narrow(&both)[2]) {
+    UNROLL for (uint r = 0; r < 2; ++r) both[r] = load_narrow(weights, rows[r], 4 * (start + run) + THREAD % 4);
+  };
+  Narrow held[kDepth][2];
+  UNROLL for (uint run = 0; run < kDepth; ++run) load(run, held[run]);
+  Inputs::start();
+  await_product_input();
+  for (uint run = 0; run + 1 < kStages; ++run) Inputs::fill(run, runs, inputs + run * kRunPieces);
+  barrier();
 
   Sums sums = {};
-  for (uint run = 0; run < runs; ++run) {
-    Raw raws[kLaneRows] = {};
-    uvec4 terms[kLaneRows] = {};
-    UNROLL for (uint r = 0; r < kLaneRows && !is_float(A); ++r) {
-      raws[r] = next[r];
-      terms[r] = half_terms(raws[r]);
-      next[r] = load_group(weights, row_at(r), group_at(run + 1));
-    }
-    await_batches<kTensorStages - 2>();
-    barrier();
-    fetch_inputs(run + kTensorStages - 1, runs);
-    const uvec4* const stage = launch_memory() + run % kTensorStages * kStagePieces;
-    UNROLL for (uint o = 0; o < 4; ++o) {
-      uvec4 rows[kLaneRows];
-      UNROLL for (uint r = 0; r < kLaneRows; ++r) {
-        rows[r] = is_float(A) ? float_halves(weights, row_at(r), group_at(run), o) : widened(raws[r], terms[r], o);
-      }
-      UNROLL for (uint n = 0; n < kWarpTokens / 8; ++n) {
-        const uvec4 inputs = stage[place_of(warp_token() + 8 * n + THREAD % 32 / 4, THREAD % 4, o)];
-        UNROLL for (uint i = 0; i < kLaneRows; ++i) {
-          const uint m = i % (kLaneRows / 2);
-          const uint w = i / (kLaneRows / 2) * 2;
-          multiply_tiles({rows[2 * m][w], rows[2 * m + 1][w], rows[2 * m][w + 1], rows[2 * m + 1][w + 1]},
-                         {inputs[w], inputs[w + 1]}, sums[m][n]);
+  pin_all(sums);
+  for (uint first = 0; first < runs; first += kDepth) {
+    UNROLL for (uint i = 0; i < kDepth; ++i) {
+      const uint run = first + i;
+      if (run >= runs) break;
+      const uvec4 terms[2] = {half_terms(held[i][0]), half_terms(held[i][1])};
+      const uvec4* const stage = Inputs::template await<kStages - 2>(run);
+      UNROLL for (uint o = 0; o < 4; o += kOctets) {
+        uvec4 halves[2 * kOctets];
+        UNROLL for (uint j = 0; j < kOctets; ++j) {
+          const uvec4 upper = widened(held[i][0], terms[0], o + j);
+          const uvec4 lower = widened(held[i][1], terms[1], o + j);
+          halves[2 * j] = {upper.x, lower.x, upper.z, lower.z};
+          halves[2 * j + 1] = {upper.y, lower.y, upper.w, lower.w};
         }
+        if (o + kOctets == 4 && kLeft == 0) load(run + kDepth, held[i]);
+        begin_sums(halves);
+        UNROLL for (uint j = 0; j < 2 * kOctets; ++j)
+            add_product<Factor::inputs>(halves[j], stage + j % 2 * kRunPieces / 2, o + j / 2, sums);
+        if (o + kOctets == 4 && kLeft != 0) load(run + kDepth, held[i]);
+        end_sums();
+        if (kLeft != 0) await_sums<kLeft>();
+        if (o == 0) {
+          if (is_hopper()) barrier();  // only now have the products of the run before ended
+          Inputs::fill(run + kStages - 1, runs, inputs + (run + kStages - 1) * kRunPieces);
+        }
+        if (kLeft == 0) await_sums<0>(sums);
       }
     }
   }
-  finish(sums, which, first_row);
+  await_sums<0>(sums);
+  finish(sums, tile);
+  await_other_launches();
 }
 
 END_KERNEL

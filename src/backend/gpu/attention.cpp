@@ -11,16 +11,36 @@ constexpr size_t kMostSplits = 64;
 /// There is room for the partial results of this many tokens, times their splits, or of a full step.
 constexpr size_t kLeastPartials = 256;
 /// Workgroups for each multiprocessor, below which splitting pays.
-constexpr size_t kBusy = 4;
+constexpr size_t kBusy = 2;
 
 uint cache_number(CacheEncoding cache) {
   return cache == CacheEncoding::q8 ? kByteCache : cache == CacheEncoding::f16 ? kHalfCache : kFloatCache;
 }
 
-void add_turns(const Rope& rope, const Step& step, Store& store) {
-  store.turns = step.turns.at(rope.rotation.get());
-  store.pairs = rope.rotation->frequencies.size();
-  store.are_neighbours = rope.rotation->neighbours;
+void add_turns(const Rope& rope, const Step& step, Sources& sources) {
+  sources.turns = step.turns.at(rope.rotation.get());
+  sources.pairs = rope.rotation->frequencies.size();
+  sources.are_neighbours = rope.rotation->neighbours;
+}
+
+Variant variant_for(const Heads& heads, uint cache, bool stores, const StepShape& shape, const Traits& traits) {
+  if (cache != kHalfCache) return {Kernel::attend, cache};
+  const size_t span_rows = shape.longest_span * heads.query_heads / heads.key_heads;
+  if (span_rows >= kFlashRows / 4) {
+    if (traits.matrices == Traits::Matrices::tensor_cores &&
+        (heads.size == 64 || heads.size == 128 || heads.size == 256))
+      return {Kernel::flash, cache, heads.size};
+    if (traits.matrices == Traits::Matrices::cooperative && heads.size % 32 == 0 && heads.size <= 128)
+      return {Kernel::cooperative_flash, cache, heads.size};
+  }
+  // It saves a launch, but needs a multiprocessor for each workgroup.
+  const bool has_room = shape.spans * divide_up(span_rows, kAttendRows) * heads.key_heads <= traits.multiprocessors;
+  const bool is_storing = has_room && stores && shape.longest_span == 1 && heads.padded_size <= kLargestStoringHead;
+  return {Kernel::attend, cache, is_storing ? kStoring : 0};
+}
+
+Launch store_launch(uint cache, size_t tokens, const Store& store) {
+  return {{Kernel::store, cache}, {divide_up(store.count, heads_stored(store.heads.padded_size)), tokens}, store};
 }
 
 }  // namespace
@@ -31,11 +51,19 @@ Stage Planner::plan(const Rope& op) {
     const auto size = static_cast<uint>(op.head_size);
     const auto count = static_cast<uint>(graph_.width(op.input) / size);
     Store store = {.heads = {.query_heads = count, .key_heads = 1, .size = size, .padded_size = size},
-                   .queries = address(op.input),
-                   .outputs = address(op.output)};
-    add_turns(op, step, store);
-    launches.push_back({{Kernel::store, kFloatCache}, {count, step.shape.tokens}, store});
+                   .sources = {.queries = address(op.input)},
+                   .outputs = address(op.output),
+                   .count = count};
+    add_turns(op, step, store.sources);
+    launches.push_back(store_launch(kFloatCache, step.shape.tokens, store));
   };
+}
+
+/// The value that a head is read from, after the ops that attention has taken over.
+Value Planner::source_of(Value heads) const {
+  if (const Rope* rope = fused<Rope>(heads)) heads = rope->input;
+  const Norm* norm = fused<Norm>(heads);
+  return norm != nullptr ? norm->input : heads;
 }
 
 Stage Planner::plan(const Attention& op) {
@@ -52,35 +80,47 @@ Stage Planner::plan(const Attention& op) {
   const size_t most_partials = std::max(options_.most_tokens, kLeastPartials);
   need(queries, options_.most_tokens * known.query_heads * known.padded_size * sizeof(float));
   need(partials, most_partials * known.query_heads * (known.padded_size + kPartialExtras) * sizeof(float));
+  const Rope* rope = fused<Rope>(op.queries);
+  Sources gains{};
+  if (const Norm* norm = rope != nullptr ? fused<Norm>(rope->input) : nullptr) {
+    gains = {.query_gain = constants_.add(norm->gain),
+             .key_gain = constants_.add(fused<Norm>(fused<Rope>(op.keys)->input)->gain),
+             .epsilon = norm->epsilon};
+  }
 
-  return [this, &op, cache, known, stores, most_partials, sinks = constants_.add(op.sinks)](
+  return [this, &op, cache, known, stores, most_partials, rope, gains, sinks = constants_.add(op.sinks)](
              const Step& step, std::vector<Launch>& launches) {
     const StepShape& shape = step.shape;
     Heads heads = known;
     heads.positions = step.positions;
     heads.tables = step.tables;
     heads.pages = op.window == 0 ? step.pages : step.window_pages;
-    Store store = {heads, address(op.queries), address(op.keys), address(op.values), address(queries)};
-    if (const Rope* rope = fused<Rope>(op.queries)) {
-      store.queries = address(rope->input);
-      store.keys = address(fused<Rope>(op.keys)->input);
-      add_turns(*rope, step, store);
+    Sources sources = gains;
+    sources.queries = address(source_of(op.queries));
+    sources.keys = address(source_of(op.keys));
+    sources.values = address(op.values);
+    if (rope != nullptr) add_turns(*rope, step, sources);
+
+    const Variant variant = variant_for(heads, cache, stores, shape, traits_);
+    const bool is_flash = variant.kernel != Kernel::attend;
+    if (variant.b != kStoring) {
+      const uint count = heads.query_heads + (stores ? 2 * heads.key_heads : 0);
+      launches.push_back(store_launch(cache, shape.tokens, {heads, sources, address(queries), count}));
     }
-    launches.push_back(
-        {{Kernel::store, cache}, {heads.query_heads + (stores ? 2 * heads.key_heads : 0), shape.tokens}, store});
 
     const size_t span_rows = shape.longest_span * heads.query_heads / heads.key_heads;
-    const bool is_flash = traits_.matrices == Traits::Matrices::tensor_cores && cache == kHalfCache &&
-                          op.softcap == 0 && (heads.size == 64 || heads.size == 128) &&
-                          shape.longest_span >= kSpanTokens / 2;
-    const size_t per_span = divide_up(span_rows, is_flash ? kFlashRows : kAttendRows);
+    const size_t per_span = is_flash ? divide_up(span_rows, kFlashRows) * (heads.size / flash_features(heads.size))
+                                     : divide_up(span_rows, kAttendRows);
     const size_t runs = divide_up(op.window == 0 ? shape.depth : std::min(shape.depth, op.window), kAttendPositions);
-    const size_t wanted = divide_up(kBusy * traits_.multiprocessors, shape.spans * per_span * heads.key_heads);
-    const size_t splits = std::min({wanted, runs, kMostSplits, most_partials / shape.tokens});
+    const size_t wanted =
+        (variant.b == kStoring ? 1 : kBusy) * traits_.multiprocessors / (shape.spans * per_span * heads.key_heads);
+    const size_t splits = std::max<size_t>(1, std::min({wanted, runs, kMostSplits, most_partials / shape.tokens}));
+    const bool merges = splits > 1 || cache == kByteCache;  // whose transform `merge` undoes
     const Attend attend = {.heads = heads,
+                           .sources = sources,
                            .queries = address(queries),
                            .spans = step.spans,
-                           .partials = address(partials),
+                           .partials = merges ? address(partials) : 0,
                            .outputs = address(op.output),
                            .sinks = sinks,
                            .scale = op.scale,
@@ -88,10 +128,8 @@ Stage Planner::plan(const Attention& op) {
                            .window = static_cast<uint>(op.window),
                            .splits = static_cast<uint>(splits),
                            .workgroups_per_span = static_cast<uint>(per_span)};
-    launches.push_back({is_flash ? Variant{Kernel::flash, cache, heads.size} : Variant{Kernel::attend, cache},
-                        {shape.spans * per_span, heads.key_heads, splits},
-                        attend});
-    launches.push_back({{Kernel::merge, cache}, {heads.query_heads, shape.tokens}, attend});
+    launches.push_back({variant, {shape.spans * per_span, heads.key_heads, splits}, attend});
+    if (merges) launches.push_back({{Kernel::merge, cache}, {heads.query_heads, shape.tokens}, attend});
   };
 }
 

@@ -72,6 +72,15 @@ struct Api {
 
 std::string version_text(int version) { return str("{}.{}", version / 1000, version % 1000 / 10); }
 
+/// Of shared memory, beyond what the kernel declares.
+size_t launch_bytes(const Variant& variant) {
+  constexpr size_t kHalfBytes = 2;
+  if (variant.kernel == Kernel::tensor_product)
+    return product_stages(variant.b) * variant.b * kHalfColumns * kHalfBytes;
+  if (variant.kernel != Kernel::flash) return 0;
+  return kFlashStages * (variant.b + flash_features(variant.b)) * kPagePositions * kHalfBytes;
+}
+
 template <class Handle>
 using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
 
@@ -80,9 +89,11 @@ class CudaDevice final : public Device {
   CudaDevice(GpuInfo gpu, const GpuOptions& options) : gpu_(std::move(gpu)) {
     check(api_.cuDeviceGet(&card_, static_cast<int>(gpu_.number)));
     const int capability = api_.capability(card_);
-    overlaps_ = capability >= 90 && !options.is_plain;
-    traits_ = {static_cast<size_t>(api_.attribute(card_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
-               capability >= 80 && !options.is_plain ? Traits::Matrices::tensor_cores : Traits::Matrices::none};
+    traits_ = {
+        .multiprocessors = static_cast<size_t>(api_.attribute(card_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
+        .streams = 2,
+        .matrices = capability >= 80 && !options.is_plain ? Traits::Matrices::tensor_cores : Traits::Matrices::none,
+        .overlaps = capability >= 90 && !options.is_plain};
     CUcontext context = nullptr;
     check(api_.cuDevicePrimaryCtxRetain(&context, card_));
     context_.reset(context, [this](CUcontext /*released*/) { api_.cuDevicePrimaryCtxRelease(card_); });
@@ -181,10 +192,9 @@ class CudaDevice final : public Device {
     check(api_.cuModuleGetFunction(&made.handle, module_.get(), name.c_str()));
     // Each kernel's launch bounds are its exact size.
     check(api_.cuFuncGetAttribute(&made.threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, made.handle));
-    if (variant.kernel == Kernel::tensor_product) {
-      made.shared_bytes = static_cast<int>(kTensorStages * variant.b * kHalfColumns * 2);
+    made.shared_bytes = static_cast<int>(launch_bytes(variant));
+    if (made.shared_bytes > 0)
       check(api_.cuFuncSetAttribute(made.handle, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, made.shared_bytes));
-    }
     return functions_[variant] = made;
   }
 
@@ -201,7 +211,7 @@ class CudaDevice final : public Device {
                                    .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
                                    .hStream = stream_.get(),
                                    .attrs = &overlap,
-                                   .numAttrs = overlaps_ && follows_another ? 1U : 0U};
+                                   .numAttrs = traits_.overlaps && follows_another ? 1U : 0U};
     void* arguments[] = {const_cast<std::byte*>(launch.parameters.data())};
     return api_.cuLaunchKernelEx(&config, kernel.handle, arguments, nullptr);
   }
@@ -210,7 +220,6 @@ class CudaDevice final : public Device {
   GpuInfo gpu_;
   CUdevice card_ = 0;
   Traits traits_{};
-  bool overlaps_ = false;
   Owned<CUcontext> context_;
   Owned<CUmodule> module_;
   Owned<CUstream> stream_;

@@ -24,12 +24,15 @@ enum class Kernel {
   combine,
   convolve,
   cooperative,
+  cooperative_flash,
   copy,
   delta,
   embed,
+  enqueue,
   experts,
   flash,
   gather,
+  join,
   merge,
   pick,
   prepare,
@@ -62,6 +65,7 @@ struct Launch {
 
   Variant variant;
   std::array<uint, 3> workgroups{};
+  bool is_beside = false;  ///< it needs nothing from the launch before
   alignas(16) std::array<std::byte, sizeof(Product)> parameters{};
 };
 
@@ -92,8 +96,10 @@ struct Traits {
   enum class Matrices { none, cooperative, tensor_cores };
 
   size_t multiprocessors;
+  size_t streams = 1;  ///< workgroups of `stream` for one token that a multiprocessor holds
   Matrices matrices = Matrices::none;
   bool reads_in_place = false;  ///< its kernels take weights as their file has them
+  bool overlaps = false;        ///< a launch can run beside another
 };
 
 /// For one thread at a time. Everything throws an Error of one line if the memory runs out or the device is lost.

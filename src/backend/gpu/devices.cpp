@@ -24,9 +24,10 @@ constexpr Api kApis[] = {{"cuda", gpu::list_cuda, gpu::open_cuda},
                          {"vulkan", gpu::list_vulkan, gpu::open_vulkan}};
 
 constexpr std::string_view kKernelNames[] = {
-    "attend",  "blend",  "choose",    "combine", "convolve", "cooperative",    "copy",
-    "delta",   "embed",  "experts",   "flash",   "gather",   "merge",          "pick",
-    "prepare", "repack", "shortlist", "store",   "stream",   "tensor_product", "tile"};
+    "attend", "blend",          "choose", "combine", "convolve", "cooperative", "cooperative_flash",
+    "copy",   "delta",          "embed",  "enqueue", "experts",  "flash",       "gather",
+    "join",   "merge",          "pick",   "prepare", "repack",   "shortlist",   "store",
+    "stream", "tensor_product", "tile"};
 
 const Api* find_api(std::string_view id) {
   const Api* api = std::ranges::find(kApis, split(id, ':').front(), &Api::name);

@@ -1,7 +1,33 @@
 // Planning mixtures of experts. The routes stay on the device, so launches do not depend on them.
+#include <algorithm>
+
 #include "backend/gpu/planner.h"
 
 namespace infer::gpu {
+namespace {
+
+/// Of a Queue, whatever the routes are.
+size_t most_tiles(size_t slots, size_t experts, size_t tile) { return slots / tile + std::min(slots, experts); }
+
+/// The tokens that a tile is chosen for: more than the mean, since experts differ.
+size_t usual_tokens(size_t slots, size_t experts) {
+  return std::max<size_t>(divide_up(3 * slots, 2 * experts), kFewTokens);
+}
+
+}  // namespace
+
+struct Planner::ExpertPlan {
+  struct Stack {
+    Encoding encoding;
+    Experts known;  ///< without the addresses of values
+  };
+
+  const ExpertMatmul& op;
+  std::vector<Stack> stacks;  ///< the factors first
+  uint columns;
+  bool shares_input;
+  Address results = 0;
+};
 
 Stage Planner::plan(const Route& op) {
   return [this, &op, bias = constants_.add(op.bias)](const Step& step, std::vector<Launch>& launches) {
@@ -37,47 +63,119 @@ Experts Planner::upload(std::span<const Linear> stack) {
 }
 
 Stage Planner::plan(const ExpertMatmul& op) {
-  const Experts matrices = upload(op.matrices);
-  const Experts factors = op.factors.empty() ? Experts{} : upload(op.factors);
-  const uint columns = matrices.weights.columns;
-  const size_t shares = width(op.input) / columns;
-  need(prepared, most_rows(op.input) * shares * round_up(columns, kGroup) * sizeof(float));
-  if (op.sums) need(expert_results, most_rows(op.input) * op.slots * matrices.rows * sizeof(float));
+  const auto columns = static_cast<uint>(op.matrices[0].weight.columns());
+  const auto rows = static_cast<uint>(op.matrices[0].weight.rows());
+  ExpertPlan known = {op, {}, columns, width(op.input) == columns};
+  if (!op.factors.empty()) known.stacks.push_back({op.factors[0].weight.encoding, upload(op.factors)});
+  known.stacks.push_back({op.matrices[0].weight.encoding, upload(op.matrices)});
+  known.stacks.back().known.activation = number_of(op.activation);
 
-  return [this, &op, matrices, factors, columns, shares](const Step& step, std::vector<Launch>& launches) {
+  const size_t most_slots = most_rows(op.input) * op.slots;
+  const size_t most_places = most_tiles(most_slots, op.matrices.size(), kLargeTile) * kLargeTile + kLargeTile;
+  need(prepared, most_rows(op.input) * (width(op.input) / columns) * round_up(columns, kGroup) * sizeof(float));
+  need(prepared, most_places * round_up(columns, kHalfColumns) * sizeof(uint16_t));
+  need(token_scales, most_places * sizeof(float));
+  need(queue, 3 * most_places * sizeof(uint));
+  if (op.sums) need(expert_results, most_slots * rows * sizeof(float));
+
+  return [this, &op, known, rows](const Step& step, std::vector<Launch>& launches) {
+    ExpertPlan plan = known;
+    plan.results = op.sums ? address(expert_results) : address(op.output);
     const size_t tokens = step.shape.rows_of(graph_.shape(op.input));
-    const Address results = op.sums ? address(expert_results) : address(op.output);
-    std::optional<uint> prepared_form;
-    const auto multiply = [&](Experts all, const Linear& first, Activation activation, Address by) {
-      const auto encoding = static_cast<uint>(first.weight.encoding);
-      const uint form = is_float(encoding) ? kFloatRow : kByteRow;
-      if (std::exchange(prepared_form, form) != form) {
-        launches.push_back(
-            {{Kernel::prepare, form},
-             {shares, tokens},
-             Preparation{.inputs = address(op.input), .outputs = address(prepared), .columns = columns}});
-      }
-      all.routes = address(op.routes);
-      all.inputs = address(prepared);
-      all.factors = by;
-      all.outputs = results;
-      all.slots = op.slots;
-      all.tokens = tokens;
-      all.shares_input = shares == 1;
-      all.activation = number_of(activation);
-      all.is_grouped = tokens * op.slots > op.matrices.size();
-      launches.push_back({{Kernel::experts, encoding},
-                          {divide_up(all.rows, kExpertRows), std::min(tokens * op.slots, op.matrices.size())},
-                          all});
+    const size_t experts = op.matrices.size();
+    const auto method_of = [&](const ExpertPlan::Stack& stack) {
+      return method_for(stack.encoding, usual_tokens(tokens * op.slots, experts), {}, traits_);
     };
-    if (!op.factors.empty()) multiply(factors, op.factors[0], Activation::none, 0);
-    multiply(matrices, op.matrices[0], op.activation, op.factors.empty() ? 0 : results);
+    const Method method = method_of(plan.stacks.front());
+    if (tokens > 2 * kStreamTokens && tokens * op.slots > experts && experts <= kMostExperts &&
+        method.has_large_tiles() && method == method_of(plan.stacks.back())) {
+      add_queued_experts(plan, tokens, method, launches);
+    } else {
+      add_streamed_experts(plan, tokens, launches);
+    }
     if (!op.sums) return;
     launches.push_back({{Kernel::blend},
-                        {divide_up(matrices.rows, kNumbersInWorkgroup), tokens},
-                        Blend{results, address(op.routes), address(op.residual), address(op.output), matrices.rows,
+                        {divide_up(rows, kNumbersInWorkgroup), tokens},
+                        Blend{plan.results, address(op.routes), address(op.residual), address(op.output), rows,
                               static_cast<uint>(op.slots)}});
   };
+}
+
+void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, std::vector<Launch>& launches) const {
+  const ExpertMatmul& op = plan.op;
+  std::optional<uint> prepared_form;
+  Address factors = 0;
+  for (const ExpertPlan::Stack& stack : plan.stacks) {
+    const auto encoding = static_cast<uint>(stack.encoding);
+    const uint form = is_float(encoding) ? kFloatRow : kByteRow;
+    if (std::exchange(prepared_form, form) != form) {
+      launches.push_back(
+          {{Kernel::prepare, form},
+           {plan.shares_input ? 1 : op.slots, tokens},
+           Preparation{.inputs = address(op.input), .outputs = address(prepared), .columns = plan.columns}});
+    }
+    Experts all = stack.known;
+    all.routes = address(op.routes);
+    all.inputs = address(prepared);
+    all.factors = std::exchange(factors, plan.results);
+    all.outputs = plan.results;
+    all.slots = op.slots;
+    all.tokens = tokens;
+    all.shares_input = plan.shares_input;
+    all.is_grouped = tokens * op.slots > op.matrices.size();
+    launches.push_back({{Kernel::experts, encoding},
+                        {divide_up(all.rows, kExpertRows), std::min(tokens * op.slots, op.matrices.size())},
+                        all});
+  }
+}
+
+void Planner::add_queued_experts(const ExpertPlan& plan, size_t tokens, const Method& method,
+                                 std::vector<Launch>& launches) const {
+  const ExpertMatmul& op = plan.op;
+  const auto tiles = static_cast<uint>(most_tiles(tokens * op.slots, op.matrices.size(), method.tokens));
+  const auto places = static_cast<uint>(tiles * method.tokens);
+  const Queue lists = {address(queue), address(queue) + places * sizeof(uint),
+                       address(queue) + places * sizeof(uint) * 2};
+  launches.push_back(
+      {{Kernel::enqueue},
+       {},
+       Enqueue{lists, address(op.routes), static_cast<uint>(op.matrices.size()), static_cast<uint>(op.slots),
+               static_cast<uint>(tokens), static_cast<uint>(method.tokens), tiles}});
+  launches.push_back({method.preparer(),
+                      {op.slots, tokens},
+                      Preparation{.inputs = address(op.input),
+                                  .outputs = address(prepared),
+                                  .token_scales = address(token_scales),
+                                  .places = lists.places,
+                                  .columns = plan.columns,
+                                  .shares_input = plan.shares_input}});
+
+  const auto projection_of = [&](const Experts& stack) {
+    Projection projection = {.weights = stack.weights,
+                             .bias = stack.bias,
+                             .outputs = plan.results,
+                             .scales = stack.scales,
+                             .activation = stack.activation};
+    projection.weights.rows = stack.rows;
+    return projection;
+  };
+  const ExpertPlan::Stack& factors = plan.stacks.front();
+  const ExpertPlan::Stack& matrices = plan.stacks.back();
+  Product product = {.projections = {projection_of(matrices.known)},
+                     .queue = lists,
+                     .inputs = address(prepared),
+                     .token_scales = address(token_scales),
+                     .tokens = places};
+  if (factors.encoding != matrices.encoding) {
+    Product first = product;
+    first.projections[0] = projection_of(factors.known);
+    add_bundle({method, first, {factors.encoding}}, traits_, launches);
+    product.projections[0].factor = plan.results;
+  } else if (!op.factors.empty()) {
+    product.projections[1] = projection_of(factors.known);
+    product.is_gated = 1;
+  }
+  add_bundle({method, product, {matrices.encoding}}, traits_, launches);
 }
 
 }  // namespace infer::gpu

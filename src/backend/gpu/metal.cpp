@@ -87,7 +87,7 @@ class MetalDevice final : public Device {
   }
 
   /// Metal does not tell the number of cores. Too many workgroups cost less than too few.
-  Traits traits() const override { return {.multiprocessors = 64, .reads_in_place = true}; }
+  Traits traits() const override { return {.multiprocessors = 64, .streams = 2, .reads_in_place = true}; }
 
   uint64_t free_bytes() const override {
     return gpu_.bytes - std::min(gpu_.bytes, objc_.send<uint64_t>(device_.get(), "currentAllocatedSize"));

@@ -8,6 +8,13 @@
 
 namespace infer {
 namespace gpu {
+namespace {
+
+bool is_rms_norm(const Norm* norm, size_t size) {
+  return norm != nullptr && norm->gain.size() == size && norm->bias.empty() && !norm->centered;
+}
+
+}  // namespace
 
 Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device, size_t multiprocessors)
     : graph_(graph), options_(options), traits_(device != nullptr ? device->traits() : Traits{}), constants_(device) {
@@ -27,7 +34,7 @@ Planner::Planner(const Graph& graph, const BackendOptions& options, Device* devi
   if (device != nullptr) working_ = device->allocate(working_bytes_, Place::device);
 }
 
-/// A product takes over the norm before it, and attention the turning of its queries and keys.
+/// A product takes over the norm before it, and attention the norms and the turning of its queries and keys.
 std::vector<size_t> Planner::fuse() {
   const std::vector<Graph::Node>& nodes = graph_.nodes();
   std::vector<size_t> last_use = graph_.last_uses();
@@ -58,6 +65,13 @@ std::vector<size_t> Planner::fuse() {
           first->head_size == attention->head_size && second->head_size == attention->head_size) {
         take_over(first);
         take_over(second);
+        const Norm* query_norm = only_maker.operator()<Norm>(first->input);
+        const Norm* key_norm = only_maker.operator()<Norm>(second->input);
+        if (is_rms_norm(query_norm, attention->head_size) && is_rms_norm(key_norm, attention->head_size) &&
+            query_norm->epsilon == key_norm->epsilon) {
+          take_over(query_norm);
+          take_over(key_norm);
+        }
       }
     }
     for (const Value value : nodes[n].outputs) makers[value] = n;

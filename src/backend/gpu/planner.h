@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "backend/gpu/bundle.h"
 #include "backend/gpu/constants.h"
 #include "backend/gpu/step.h"
 #include "base/memory.h"
@@ -38,8 +39,9 @@ class Planner {
 
  private:
   /// Memory that a node uses between its own launches.
-  enum Scratch { prepared, token_scales, queries, partials, expert_results, kScratches };
+  enum Scratch { prepared, token_scales, queries, partials, expert_results, queue, kScratches };
   struct ProductPlan;
+  struct ExpertPlan;
 
   /// The op that makes the value, if that is left to the one node that reads it.
   template <class Maker>
@@ -69,6 +71,9 @@ class Planner {
   Stage plan(const Route& op);
   Stage plan(const ExpertMatmul& op);
   Experts upload(std::span<const Linear> stack);
+  void add_streamed_experts(const ExpertPlan& plan, size_t tokens, std::vector<Launch>& launches) const;
+  void add_queued_experts(const ExpertPlan& plan, size_t tokens, const Method& method,
+                          std::vector<Launch>& launches) const;
   // In recurrent.cpp
   Stage plan(const Convolution& op);
   Stage plan(const DeltaRule& op);
@@ -80,6 +85,7 @@ class Planner {
   // In attention.cpp
   Stage plan(const Rope& op);
   Stage plan(const Attention& op);
+  Value source_of(Value heads) const;
 
   const Graph& graph_;
   BackendOptions options_;

@@ -1,52 +1,8 @@
-// Planning products: which kernel suits the number of tokens, and which matrices share a launch.
-#include <algorithm>
-
+// Planning products: which matrices are bundled, and what prepares their inputs.
 #include "backend/gpu/planner.h"
 #include "base/memory.h"
 
 namespace infer::gpu {
-namespace {
-
-/// Up to here, reading the weights twice is faster than tiles.
-constexpr size_t kMostStreamed = 2 * kStreamTokens;
-
-struct Method {
-  Variant variant;
-  std::optional<uint> form;  ///< of the inputs, unless the kernel prepares them
-  size_t tile;               ///< tokens of a workgroup, and unless it streams also rows
-};
-
-Method method_for(uint encoding, size_t tokens, size_t rows, const Preparation& inputs, const Traits& traits) {
-  const uint form = is_float(encoding) ? kFloatRow : kByteRow;
-  if (tokens == 1) {
-    const bool fuses =
-        form == kByteRow && inputs.columns <= kMostFusedColumns && inputs.is_centered == 0 && inputs.bias == 0;
-    return fuses ? Method{{Kernel::stream, encoding, kFused}, {}, 1} : Method{{Kernel::stream, encoding, 1}, form, 1};
-  }
-  if (tokens <= kMostStreamed) return {{Kernel::stream, encoding, kStreamTokens}, form, kStreamTokens};
-  // Halves would lose what single precision was chosen for.
-  if (encoding == kF32 || traits.matrices == Traits::Matrices::none) return {{Kernel::tile, encoding}, form, kTile};
-  if (traits.matrices == Traits::Matrices::cooperative) return {{Kernel::cooperative, encoding}, kHalfRow, kLargeTile};
-  const size_t large_tiles = divide_up(rows, kLargeTile) * divide_up(tokens, kLargeTile);
-  const uint tile = tokens > 2 * kSmallTile && 3 * large_tiles >= traits.multiprocessors ? kLargeTile : kSmallTile;
-  return {{Kernel::tensor_product, encoding, tile}, kHalfRow, tile};
-}
-
-/// Streaming workgroups all run at once, so each matrix gets its share of the device. Gives their number.
-size_t divide_workgroups(std::span<Projection> projections, size_t rows, const Method& method, const Traits& traits) {
-  size_t total = 0;
-  for (Projection& projection : projections) {
-    const size_t own = projection.weights.rows;
-    projection.first_workgroup = total;
-    total += projection.workgroups =
-        method.variant.kernel == Kernel::stream
-            ? std::clamp<size_t>(2 * traits.multiprocessors * own / rows, 1, divide_up(own, 2))
-            : divide_up(own, method.tile);
-  }
-  return total;
-}
-
-}  // namespace
 
 struct Planner::ProductPlan {
   struct Matrix {
@@ -77,7 +33,9 @@ Stage Planner::plan_products(Value input, std::span<const Matmul::Projection> pr
                       norm != nullptr ? preparation(*norm) : Preparation{.columns = static_cast<uint>(columns)},
                       {},
                       is_gated};
+  size_t lines = 0;
   for (const Matmul::Projection& each : projections) {
+    lines += round_up(each.linear.weight.rows(), kLargeTile);
     plan.matrices.push_back({each.linear.weight.encoding,
                              {.weights = constants_.add(each.linear.weight),
                               .bias = constants_.add(each.linear.bias),
@@ -87,6 +45,7 @@ Stage Planner::plan_products(Value input, std::span<const Matmul::Projection> pr
                              each.output});
   }
   need(prepared, round_up(most_rows(input), kLargeTile) * round_up(columns, kHalfColumns) * sizeof(float));
+  need(partials, partial_bytes(most_rows(input), lines, columns));
   need(token_scales, most_rows(input) * sizeof(float));
   return [this, plan](const Step& step, std::vector<Launch>& launches) {
     add_products(plan, step.shape.rows_of(graph_.shape(plan.input)), launches);
@@ -99,37 +58,39 @@ void Planner::add_products(const ProductPlan& plan, size_t tokens, std::vector<L
   inputs.outputs = address(prepared);
   inputs.token_scales = address(token_scales);
   std::optional<uint> prepared_form;
-  for (size_t first = 0, count = 0; first < plan.matrices.size(); first += count) {
-    const Encoding encoding = plan.matrices[first].encoding;
-    Product product = {.token_scales = inputs.token_scales,
-                       .gain = inputs.gain,
-                       .epsilon = inputs.epsilon,
-                       .tokens = static_cast<uint>(tokens)};
-    const size_t most = !plan.is_gated ? kMostProjections : tokens <= kMostStreamed ? 2 : 1;
-    size_t rows = 0;
-    for (count = 0; count < most && first + count < plan.matrices.size(); ++count) {
-      const ProductPlan::Matrix& matrix = plan.matrices[first + count];
-      if (matrix.encoding != encoding) break;
-      Projection& projection = product.projections[count] = matrix.projection;
+  for (size_t next = 0; next < plan.matrices.size();) {
+    const Method method = method_for(plan.matrices[next].encoding, tokens, inputs, traits_);
+    Bundle bundle = {method,
+                     {.inputs = method.form ? inputs.outputs : inputs.inputs,
+                      .token_scales = inputs.token_scales,
+                      .gain = inputs.gain,
+                      .partials = address(partials),
+                      .epsilon = inputs.epsilon,
+                      .tokens = static_cast<uint>(tokens)}};
+    const auto fits = [&](Encoding encoding) {
+      if (bundle.encodings.empty()) return true;
+      if (bundle.encodings.size() == kMostProjections || (plan.is_gated && method.kernel == Kernel::tile)) return false;
+      return encoding == bundle.encodings.back() ||
+             (!plan.is_gated && traits_.overlaps && method_for(encoding, tokens, inputs, traits_) == method);
+    };
+    Projection* const projections = bundle.product.projections;
+    for (; next < plan.matrices.size() && fits(plan.matrices[next].encoding); ++next) {
+      const ProductPlan::Matrix& matrix = plan.matrices[next];
+      Projection& projection = projections[bundle.encodings.size()] = matrix.projection;
       projection.residual = address(matrix.residual);
       projection.outputs = address(matrix.output);
-      rows += projection.weights.rows;
+      bundle.encodings.push_back(matrix.encoding);
     }
-    product.is_gated = plan.is_gated && count == 2;
-    if (product.is_gated != 0) {
-      std::swap(product.projections[0], product.projections[1]);
-      rows /= 2;
-    } else if (plan.is_gated && first == 1) {
-      product.projections[0].factor = product.projections[0].outputs;
+    if (plan.is_gated && bundle.encodings.size() == 2) {
+      bundle.product.is_gated = 1;
+      std::swap(projections[0], projections[1]);
+      bundle.encodings.pop_back();
+    } else if (plan.is_gated && next == 2) {
+      projections[0].factor = projections[0].outputs;
     }
-
-    const Method method = method_for(static_cast<uint>(encoding), tokens, rows, inputs, traits_);
     if (method.form && std::exchange(prepared_form, method.form) != method.form)
-      launches.push_back({{Kernel::prepare, *method.form}, {1, tokens}, inputs});
-    product.inputs = method.form ? inputs.outputs : inputs.inputs;
-    const std::span written(product.projections, count - product.is_gated);
-    const size_t workgroups = divide_workgroups(written, rows, method, traits_);
-    launches.push_back({method.variant, {workgroups, divide_up(tokens, method.tile)}, product});
+      launches.push_back({method.preparer(), {1, tokens}, inputs});
+    add_bundle(bundle, traits_, launches);
   }
 }
 

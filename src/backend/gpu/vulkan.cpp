@@ -56,8 +56,10 @@ class VulkanDevice final : public Device {
   }
 
   Traits traits() const override {
-    return {card_.multiprocessors, card_.matrix_shape ? Traits::Matrices::cooperative : Traits::Matrices::none,
-            options_.reads_in_place};
+    return {.multiprocessors = card_.multiprocessors,
+            .matrices = card_.matrix_shape ? Traits::Matrices::cooperative : Traits::Matrices::none,
+            .reads_in_place = options_.reads_in_place,
+            .overlaps = true};
   }
 
   uint64_t free_bytes() const override {
@@ -98,7 +100,9 @@ class VulkanDevice final : public Device {
       if (i == 0 || submissions[i - 1] != submissions[i]) check(vk_.vkBeginCommandBuffer(part, &begin));
       const auto offset = static_cast<uint32_t>(i * kSlotBytes);
       std::ranges::copy(launch.parameters, recording->parameters.host + offset);
-      await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+      if (!launch.is_beside)
+        await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                     VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
       vk_.vkCmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline(launch.variant));
       vk_.vkCmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1, &set, 1, &offset);
       vk_.vkCmdDispatch(part, launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]);
@@ -260,11 +264,15 @@ class VulkanDevice final : public Device {
     const auto module = make(vk_.vkCreateShaderModule, vk_.vkDestroyShaderModule,
                              {INFER_TYPE(SHADER_MODULE_CREATE_INFO), .codeSize = code.size(),
                               .pCode = reinterpret_cast<const uint32_t*>(code.data())});
-    // By the ids in prelude.glsl and cooperative.inl.
+    // By the ids in prelude.glsl and the cooperative kernels.
     const auto [m, n, k] = card_.matrix_shape.value_or(std::array<uint32_t, 3>{});
-    const std::array<uint32_t, 8> values = {
-        variant.a, variant.b, std::min(card_.subgroup_size, 32U), options_.reads_in_place, 8 * card_.subgroup_size, m,
-        n,         k};
+    constexpr uint32_t kPaddedTileBytes = 4 * kLargeTile * 5 * 16;
+    const uint32_t pitch = card_.shared_bytes >= kPaddedTileBytes ? 5 : 4;
+    const uint32_t lanes = std::min(card_.subgroup_size, 32U);
+    const uint32_t tile_threads = 8 * card_.subgroup_size;
+    const uint32_t flash_threads = kFlashRows / std::max(m, 1U) * card_.subgroup_size;
+    const std::array<uint32_t, 10> values = {
+        variant.a, variant.b, lanes, options_.reads_in_place, tile_threads, m, n, k, pitch, flash_threads};
     std::array<VkSpecializationMapEntry, values.size()> entries{};
     for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, 4 * id, 4};
     const VkSpecializationInfo constants{entries.size(), entries.data(), sizeof values, values.data()};

@@ -110,13 +110,15 @@ std::optional<VulkanCard> VulkanInstance::describe(VkPhysicalDevice handle, size
       .multiprocessors = told > 0                          ? told
                          : kind == GpuInfo::Kind::software ? 2
                                                            : kUsualMultiprocessors,
+      .shared_bytes = limits.maxComputeSharedMemorySize,
       .subgroup_size = subgroup_size,
       .can_fix_subgroup_size = can_fix,
       .has_memory_budget = has("VK_EXT_memory_budget"),
-      .matrix_shape = may_cooperate ? matrix_shape(handle) : std::nullopt};
+      .matrix_shape = may_cooperate ? matrix_shape(handle, subgroup_size) : std::nullopt};
 }
 
-std::optional<std::array<uint32_t, 3>> VulkanInstance::matrix_shape([[maybe_unused]] VkPhysicalDevice handle) const {
+std::optional<std::array<uint32_t, 3>> VulkanInstance::matrix_shape([[maybe_unused]] VkPhysicalDevice handle,
+                                                                    [[maybe_unused]] uint32_t subgroup_size) const {
   std::optional<std::array<uint32_t, 3>> largest;
 #ifdef VK_KHR_cooperative_matrix
   const auto list = reinterpret_cast<PFN_vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR>(
@@ -127,7 +129,8 @@ std::optional<std::array<uint32_t, 3>> VulkanInstance::matrix_shape([[maybe_unus
     const std::array shape = {kind.MSize, kind.NSize, kind.KSize};
     const bool fits = kind.AType == VK_COMPONENT_TYPE_FLOAT16_KHR && kind.BType == kind.AType &&
                       kind.CType == VK_COMPONENT_TYPE_FLOAT32_KHR && kind.ResultType == kind.CType &&
-                      kind.scope == VK_SCOPE_SUBGROUP_KHR &&
+                      kind.scope == VK_SCOPE_SUBGROUP_KHR && subgroup_size >= kind.MSize &&
+                      subgroup_size <= 4 * kind.MSize &&
                       std::ranges::all_of(shape, [](uint32_t size) { return size == 8 || size == 16; });
     if (fits && shape > largest) largest = shape;
   }

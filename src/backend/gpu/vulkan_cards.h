@@ -66,6 +66,7 @@ struct VulkanCard {
   GpuInfo info;
   uint32_t queue_family;
   uint32_t multiprocessors;
+  uint32_t shared_bytes;   ///< of a workgroup
   uint32_t subgroup_size;  ///< the least that a kernel may get
   bool can_fix_subgroup_size;
   bool has_memory_budget;
@@ -86,7 +87,7 @@ class VulkanInstance {
 
  private:
   std::optional<VulkanCard> describe(VkPhysicalDevice handle, size_t number) const;
-  std::optional<std::array<uint32_t, 3>> matrix_shape(VkPhysicalDevice handle) const;
+  std::optional<std::array<uint32_t, 3>> matrix_shape(VkPhysicalDevice handle, uint32_t subgroup_size) const;
 
   VkInstance handle_ = nullptr;
 };

@@ -245,6 +245,7 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
 CUresult cuStreamSynchronize(CUstream stream) {
   CUgraphExec graph = known(std::exchange(known(stream)->queued, nullptr));
   if (++launches > setting("STAND_IN_LAUNCHES", 1L << 60)) return CUDA_ERROR_LAUNCH_FAILED;
+  stand_in::is_hopper = capability() == 90;
   for (const CUgraph_st::Node& node : graph->nodes) {
     if (setting("STAND_IN_BROKEN", 0) != 0 && node.kernel->name.starts_with("stream")) continue;
     stand_in::run_grid([&] { node.kernel->run(node.parameters.data()); },

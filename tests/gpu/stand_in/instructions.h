@@ -28,9 +28,11 @@ T* pointer(Address address) {
 
 FN uvec4* launch_memory() { return static_cast<uvec4*>(stand_in::current->launch_memory); }
 FN auto streamed(const auto& place) { return place; }
+FN void admit_next() {}
 FN void await_input() { stand_in::current->has_waited = true; }
 FN void barrier() { stand_in::await_workgroup(); }
 FN uint shuffle_word(uint word, uint mask) { return stand_in::exchange({word})[THREAD % 32 ^ mask][0]; }
+FN uint atomicAdd(uint& place, uint more) { return (place += more) - more; }
 FN int bitCount(uint word) { return std::popcount(word); }
 
 FN int add_byte_products(uint a, uint b, int sum) {
@@ -56,32 +58,6 @@ FN uint multiply_add_halves(uint a, uint b, uint c) {
   return packHalf2x16({x.x * y.x + z.x, x.y * y.y + z.y});
 }
 
-FN void multiply_tiles(uvec4 a, uvec2 b, vec4& sums) {
-  const stand_in::Offer* lanes = stand_in::exchange({a.x, a.y, a.z, a.w, b.x, b.y});
-  for (uint pair = 0; pair < 8; ++pair) {  // of columns of a
-    vec2 left[2];
-    vec2 right[2];
-    for (uint i = 0; i < 2; ++i) {
-      left[i] = unpackHalf2x16(lanes[THREAD % 32 / 4 * 4 + pair % 4][i + pair / 4 * 2]);
-      right[i] = unpackHalf2x16(lanes[(THREAD % 4 * 2 + i) * 4 + pair % 4][4 + pair / 4]);
-    }
-    for (uint i = 0; i < 4; ++i) sums[i] += left[i / 2].x * right[i % 2].x + left[i / 2].y * right[i % 2].y;
-  }
-}
-
-/// The target is spoiled at once, and filled as late as may be.
-FN void copy_later(uvec4* to, const uvec4* from) {
-  *to = uvec4(~0U);
-  stand_in::current->copies.push_back({to, from, stand_in::current->batches});
-}
-
-FN void end_batch() { ++stand_in::current->batches; }
-
-template <int Left>
-void await_batches() {
-  std::erase_if(stand_in::current->copies, [](const stand_in::Thread::Copy& copy) {
-    return copy.batch + Left < stand_in::current->batches && std::memcpy(copy.to, copy.from, 16) != nullptr;
-  });
-}
-
 }  // namespace infer::gpu
+
+#include "tests/gpu/stand_in/tensor_instructions.h"

@@ -44,6 +44,7 @@ bool run_warp(Lane* lanes) {
 }  // namespace
 
 Thread* current = nullptr;
+bool is_hopper = false;
 
 void fail(std::string_view what) {
   std::fprintf(stderr, "CUDA stand-in: %.*s\n", static_cast<int>(what.size()), what.data());

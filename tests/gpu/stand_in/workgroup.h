@@ -3,6 +3,7 @@
 // barrier gives wrong numbers.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -21,22 +22,34 @@ struct Extent {
 /// What a lane shows the others.
 using Offer = std::array<uint32_t, 6>;
 
-struct Thread {
-  struct Copy {
-    void* to;
-    const void* from;
-    unsigned batch;
-  };
+/// Work in the background, in batches.
+class Later {
+ public:
+  void add(std::function<void()> work) { waiting_.emplace_back(batches_, std::move(work)); }
+  void end_batch() { ++batches_; }
 
+  /// All but the latest `left` batches.
+  void run(unsigned left) {
+    const auto end = std::ranges::find_if(waiting_, [&](const auto& each) { return each.first + left >= batches_; });
+    std::for_each(waiting_.begin(), end, [](const auto& each) { each.second(); });
+    waiting_.erase(waiting_.begin(), end);
+  }
+
+ private:
+  unsigned batches_ = 0;
+  std::vector<std::pair<unsigned, std::function<void()>>> waiting_;
+};
+
+struct Thread {
   unsigned number = 0;
   Extent workgroup{}, workgroups{};
   void* launch_memory = nullptr;
   bool has_waited = false;
-  unsigned batches = 0;
-  std::vector<Copy> copies;  ///< not yet made
+  Later later;
 };
 
 extern Thread* current;
+extern bool is_hopper;
 
 void await_workgroup();
 /// Gives the offers of all 32 lanes.
