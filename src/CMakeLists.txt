@@ -22,7 +22,12 @@ if(INFER_ONLY_BACKENDS)
   return()
 endif()
 
-add_room(formats infer_base infer_blocks)
+find_path(MINIZIP_HEADERS minizip/unzip.h REQUIRED)
+find_library(MINIZIP NAMES libminizip.a minizip REQUIRED)
+find_library(ZLIB NAMES libz.a z REQUIRED)
+add_room(formats infer_base infer_blocks ${MINIZIP} ${ZLIB})
+target_include_directories(infer_formats SYSTEM PRIVATE ${MINIZIP_HEADERS})
+
 add_room(arch infer_graph infer_formats)
 add_room(cache infer_base)
 add_room(sample infer_base)

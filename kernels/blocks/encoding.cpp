@@ -9,6 +9,7 @@
 
 #include "kernels/blocks/blocks.h"
 #include "kernels/blocks/code_books.h"
+#include "kernels/blocks/group_blocks.h"
 #include "kernels/blocks/small_blocks.h"
 
 namespace infer {
@@ -91,8 +92,7 @@ float weight(const IQ4_XS& block, size_t i) {
 }
 
 float weight(const NVFP4& block, size_t i) {
-  const int byte = block.groups[i / 16] == 0x7f ? 0 : block.groups[i / 16] & 0x7f;
-  const float scale = std::ldexp(static_cast<float>(byte < 8 ? byte : 8 + byte % 8), std::max(byte / 8, 1) - 11);
+  const float scale = block.groups[i / 16] == 0x7f ? 0 : e4m3(block.groups[i / 16] & 0x7f) / 2;
   return scale * static_cast<float>(kDoubledE2M1[field(block.nibbles[i / 16], i % 16, 4)]);
 }
 
@@ -168,6 +168,16 @@ float weight(const TQ2_0& block, size_t i) { return times(block.scale, field(blo
 
 float weight(const Q1_0& block, size_t i) { return times(block.scale, packed(block.is_positive, i, 1) != 0 ? 1 : -1); }
 
+template <size_t Bits, class Term>
+float weight(const Group<Bits, Term>& block, size_t i) {
+  const auto code = static_cast<float>(block.codes_at(block.words, i / 4) >> i % 4 * 8 & 255);
+  const float scale = static_cast<float>(block.scale) * kTermUnit;
+  const float offset = static_cast<float>(block.offset) * kTermUnit;
+  return offset < kZeroMark ? scale * code + offset : scale * (code - (offset - kZeroMark) / kZeroStep);
+}
+
+float weight(const FP8& block, size_t i) { return e4m3(block.codes[i]) * block.scale; }
+
 template <class Block>
 void decode_blocks(const std::byte* bytes, size_t count, float* weights) {
   for (size_t b = 0; b < count; ++b) {
@@ -223,6 +233,15 @@ constexpr std::array kEncodings = {
     quantized<TQ1_0>(Encoding::tq1_0, "TQ1_0"),
     quantized<TQ2_0>(Encoding::tq2_0, "TQ2_0"),
     quantized<Q1_0>(Encoding::q1_0, "Q1_0"),
+    quantized<Group<2>>(Encoding::g2, "G2"),
+    quantized<Group<3>>(Encoding::g3, "G3"),
+    quantized<Group<4>>(Encoding::g4, "G4"),
+    quantized<Group<5>>(Encoding::g5, "G5"),
+    quantized<Group<6>>(Encoding::g6, "G6"),
+    quantized<Group<8>>(Encoding::g8, "G8"),
+    quantized<Group<4, float>>(Encoding::g4_wide, "G4W"),
+    quantized<Group<8, float>>(Encoding::g8_wide, "G8W"),
+    quantized<FP8>(Encoding::fp8, "FP8"),
     unreadable(9, "Q8_1", 32, 36),
     unreadable(15, "Q8_K", 256, 292),
     unreadable(24, "I8", 1, 1),
@@ -231,6 +250,7 @@ constexpr std::array kEncodings = {
     unreadable(27, "I64", 1, 8),
     unreadable(28, "F64", 1, 8),
     unreadable(42, "Q2_0", 64, 18),
+    unreadable(1021, "F8_E4M3", 1, 1),
 };
 
 }  // namespace
@@ -238,13 +258,13 @@ constexpr std::array kEncodings = {
 std::span<const EncodingInfo> encodings() { return kEncodings; }
 
 const EncodingInfo* find_encoding(uint32_t number) {
-  const auto* found = std::find_if(kEncodings.begin(), kEncodings.end(), [&](const EncodingInfo& known) {
-    return known.encoding == static_cast<Encoding>(number);
-  });
-  return found == kEncodings.end() ? nullptr : found;
+  const auto* found = std::ranges::find(kEncodings, static_cast<Encoding>(number), &EncodingInfo::encoding);
+  return found == kEncodings.end() || !found->is_in_gguf() ? nullptr : found;
 }
 
-const EncodingInfo& info(Encoding encoding) { return *find_encoding(static_cast<uint32_t>(encoding)); }
+const EncodingInfo& info(Encoding encoding) {
+  return *std::ranges::find(kEncodings, encoding, &EncodingInfo::encoding);
+}
 
 void decode(Encoding encoding, const std::byte* blocks, std::span<float> weights) {
   const EncodingInfo& layout = info(encoding);

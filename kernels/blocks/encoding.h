@@ -8,7 +8,7 @@
 
 namespace infer {
 
-/// The values are GGUF's tensor type numbers.
+/// The values are GGUF's tensor type numbers, up to those that exist only in memory.
 enum class Encoding : uint32_t {
   f32 = 0,
   f16 = 1,
@@ -37,6 +37,15 @@ enum class Encoding : uint32_t {
   mxfp4 = 39,
   nvfp4 = 40,
   q1_0 = 41,
+  g2 = 1002,
+  g3 = 1003,
+  g4 = 1004,
+  g5 = 1005,
+  g6 = 1006,
+  g8 = 1008,
+  g4_wide = 1014,
+  g8_wide = 1018,
+  fp8 = 1020,
 };
 
 /// A row is a whole number of blocks.
@@ -50,9 +59,9 @@ struct EncodingInfo {
 
   size_t bytes(size_t weights) const { return weights / block_weights * block_bytes; }
   bool is_float() const { return block_weights == 1 && decode != nullptr; }
+  bool is_in_gguf() const { return encoding < Encoding::g2; }
 };
 
-/// Every encoding that GGUF defines.
 std::span<const EncodingInfo> encodings();
 
 /// Null if GGUF defines no such number.

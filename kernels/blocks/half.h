@@ -1,4 +1,4 @@
-// The two 16-bit float types, converted without special instructions. Narrowing rounds to nearest, ties to even.
+// The small float types, converted without special instructions. Narrowing rounds to nearest, ties to even.
 #pragma once
 
 #include <cstdint>
@@ -40,6 +40,11 @@ struct Half {
 };
 
 constexpr float kLargestHalf = 65504.0F;
+
+/// The 8-bit float. Its two NaNs count as ±480.
+INFER_INLINE float e4m3(uint8_t code) {
+  return static_cast<float>(Half{static_cast<uint16_t>((code & 0x80) << 8 | (code & 0x7f) << 7)}) * 0x1p8F;
+}
 
 /// The upper half of a float.
 struct BFloat {

@@ -1,6 +1,7 @@
 #include "kernels/blocks/tensor.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace infer {
 
@@ -8,6 +9,13 @@ size_t Tensor::rows() const {
   size_t count = 1;
   for (size_t axis = 0; axis + 1 < shape.size(); ++axis) count *= shape[axis];
   return count;
+}
+
+size_t Tensor::packed_bytes() const {
+  if (!parts) return bytes();
+  size_t sum = 0;
+  for (const Part& part : *parts) sum += part.weights.bytes();
+  return sum;
 }
 
 void Tensor::read_rows(size_t first, size_t count, std::byte* out) const {
@@ -58,6 +66,23 @@ Tensor Tensor::stacked(std::vector<Tensor> matrices) {
     }
   };
   return stack;
+}
+
+Tensor Tensor::of_parts(std::vector<Part> parts) {
+  Tensor whole{parts[0].weights.name, {parts[0].weights.rows(), 0}};
+  for (const Part& part : parts) whole.shape[1] += part.columns.size();
+  whole.parts = std::make_shared<const std::vector<Part>>(std::move(parts));
+  whole.reader = [all = whole.parts, width = whole.columns()](size_t first, size_t count, std::byte* out) {
+    for (const Part& part : *all) {
+      const std::vector<float> weights = part.weights.decode_rows(first, count);
+      const float* next = weights.data();
+      for (size_t row = 0; row < count; ++row) {
+        for (const uint32_t column : part.columns)
+          std::memcpy(out + (row * width + column) * sizeof(float), next++, sizeof(float));
+      }
+    }
+  };
+  return whole;
 }
 
 }  // namespace infer

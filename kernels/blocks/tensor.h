@@ -19,6 +19,8 @@ struct Tensor {
   /// Writes `count` whole rows, starting at row `first`.
   using RowReader = std::function<void(size_t first, size_t count, std::byte* out)>;
 
+  struct Part;
+
   std::string name;
   Shape shape;
   Encoding encoding = Encoding::f32;
@@ -26,12 +28,16 @@ struct Tensor {
   RowReader reader;                       ///< otherwise
   /// With a reader, the items of the outermost axis, if they are tensors of their own.
   std::shared_ptr<const std::vector<Tensor>> items;
+  /// With a reader of F32, the same matrix as it is packed, with its columns in another order. Products use these.
+  std::shared_ptr<const std::vector<Part>> parts;
 
   size_t columns() const { return shape.empty() ? 1 : shape.back(); }
   size_t rows() const;
   size_t weights() const { return rows() * columns(); }
   size_t row_bytes() const { return info(encoding).bytes(columns()); }
   size_t bytes() const { return rows() * row_bytes(); }
+  /// Of its parts, if it has them.
+  size_t packed_bytes() const;
 
   void read_rows(size_t first, size_t count, std::byte* out) const;
   /// The same rows as floats.
@@ -44,6 +50,14 @@ struct Tensor {
   static Tensor of_floats(std::string name, Shape shape, std::vector<float> values);
   /// Matrices of one shape and encoding, along a new outermost axis. It is a view if they lie one after the other.
   static Tensor stacked(std::vector<Tensor> matrices);
+
+  /// The matrix of these parts, which have each column once.
+  static Tensor of_parts(std::vector<Part> parts);
+};
+
+struct Tensor::Part {
+  Tensor weights;
+  std::vector<uint32_t> columns;  ///< of the whole matrix, for each of its own
 };
 
 }  // namespace infer

@@ -20,13 +20,15 @@ struct IntegerProduct {
   static constexpr size_t kTileLines = 3;
   /// A block's groups are multiplied with their offsets two at a time: 0 with 2, 1 with 3, 4 with 6, ...
   static constexpr size_t kOffsetPairs = F.offsets ? kGroups / 2 : 0;
+  /// A block of one group may have both a start and an offset, and its sum then follows the start.
+  static constexpr size_t kSumTerm = Sums::kHasStart ? 1 : 0;
 
   struct TokenBlock {
     int8_t codes[kBlock];
     float scale;
     /// With a zero point, where each group's sums start. With offsets, the sums of the groups' codes: as pairs of 16
     /// bits, or as a float if there is one group.
-    int32_t terms[F.offsets ? larger<size_t>(kOffsetPairs, 1) : kGroups];
+    int32_t terms[F.offsets ? larger<size_t>(kOffsetPairs, kSumTerm + 1) : kGroups];
   };
 
   /// What turns a block's integer sums into floats.
@@ -125,11 +127,10 @@ struct IntegerProduct {
     const uint32_t both = sum_of((lane_numbers() & 2) == 0 ? lanes : lanes << 16);
     const auto front = static_cast<int16_t>(both);
     const auto back = static_cast<int16_t>((both - front) >> 16);
-    if constexpr (!F.offsets) {
-      block.terms[group] = Sums::start(front, back);
-    } else if constexpr (kGroups == 1) {
-      store(block.terms, static_cast<float>(front + back));
-    } else {
+    if constexpr (Sums::kHasStart) block.terms[group] = Sums::start(front, back);
+    if constexpr (F.offsets && kGroups == 1) {
+      store(block.terms + kSumTerm, static_cast<float>(front + back));
+    } else if constexpr (F.offsets) {
       auto* pair = reinterpret_cast<std::byte*>(&block.terms[group / 4 * 2 + group % 2]);
       store(pair + (group & 2), static_cast<int16_t>(front + back));
     }
@@ -191,7 +192,7 @@ struct IntegerProduct {
   INFER_INLINE static Floats add_block(Ints sums, const Scales& scales, const TokenBlock& token, Floats total) {
     Floats block = (F.float_scales ? as<Floats>(sums) : to_floats(sums)) * scales.scale;
     if constexpr (F.offsets && kGroups == 1) {
-      block = multiply_add(splat(as<float>(token.terms[0])), scales.offset[0], block);
+      block = multiply_add(splat(as<float>(token.terms[kSumTerm])), scales.offset[0], block);
     } else if constexpr (F.offsets) {
       Ints offsets{};
       INFER_UNROLL for (size_t pair = 0; pair < kOffsetPairs; ++pair) {

@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/float_product.h"
 #include "kernels/cpu/integer_product.h"
+#include "kernels/cpu/unpack_groups.h"
 #include "kernels/cpu/unpack_small.h"
 
 namespace infer::cpu {
@@ -141,6 +142,15 @@ inline ProductKernel product(Encoding encoding) {
     case Encoding::tq1_0: return kProductOf<blocks::TQ1_0>;
     case Encoding::tq2_0: return kProductOf<blocks::TQ2_0>;
     case Encoding::q1_0: return kProductOf<blocks::Q1_0>;
+    case Encoding::g2: return kProductOf<blocks::Group<2>>;
+    case Encoding::g3: return kProductOf<blocks::Group<3>>;
+    case Encoding::g4: return kProductOf<blocks::Group<4>>;
+    case Encoding::g5: return kProductOf<blocks::Group<5>>;
+    case Encoding::g6: return kProductOf<blocks::Group<6>>;
+    case Encoding::g8: return kProductOf<blocks::Group<8>>;
+    case Encoding::g4_wide: return kProductOf<blocks::Group<4, float>>;
+    case Encoding::g8_wide: return kProductOf<blocks::Group<8, float>>;
+    case Encoding::fp8: return kProductOf<Fp8Block, FloatProduct>;
   }
   return {};
 }

@@ -23,7 +23,7 @@ FN uint block_bytes() {
     case kIq4Nl: return 18;
     case kIq4Xs: return 136;
     case kMxfp4: return 17;
-    default: return weight_bits(A) / 8;
+    default: return is_regrouped(A) ? 4 + 4 * weight_bits(A) : weight_bits(A) / 8;
   }
 }
 
@@ -40,8 +40,30 @@ FN uint word_at(Address data, uint at) {
 /// `count` bits of each of four bytes.
 FN uint fields(uint word, uint first, uint count) { return word >> first & ((1u << count) - 1) * 0x01010101u; }
 
+/// Codes 4 w to 4 w + 3, from the planes of fewer than eight bits.
+FN uint plane_codes(uvec4 low, uvec4 rest, uint w) {
+  const uint rest_bits = weight_bits(A) - main_words(A);
+  uint codes = main_words(A) == 4 ? fields(low[w % 4], w / 4 * 4, 4) : fields(low[w / 4], w % 4 * 2, 2);
+  if (rest_bits == 1) codes |= fields(rest.x, w, 1) << main_words(A);
+  if (rest_bits == 2) codes |= fields(rest[w / 4], w % 4 * 2, 2) << 4;
+  return codes;
+}
+
+/// Of a block of group_blocks.h whose planes start at byte b. Whole bytes become signed.
+FN uint regrouped_codes(Address data, uint b, uint w) {
+  if (A == kG8) return word_at(data, b + 4 * w) ^ 0x80808080u;
+  uvec4 low = uvec4(0u);
+  uvec4 rest = uvec4(0u);
+  UNROLL for (uint i = 0; i < 4; ++i) {
+    if (i < main_words(A)) low[i] = word_at(data, b + 4 * i);
+    if (main_words(A) + i < weight_bits(A)) rest[i] = word_at(data, b + 4 * (main_words(A) + i));
+  }
+  return plane_codes(low, rest, w);
+}
+
 /// Codes 4 w to 4 w + 3 of group g, in the block that starts at byte b.
 FN uint file_codes(Address data, uint b, uint g, uint w) {
+  if (is_regrouped(A)) return regrouped_codes(data, b + 4, w);
   if (A == kQ80) return word_at(data, b + 2 + 4 * w);
   if (A == kQ2K) return fields(word_at(data, b + 16 + g / 4 * 32 + 4 * w), g % 4 * 2, 2);
   if (A == kQ3K) {

@@ -5,7 +5,8 @@
 // clang-format off
 #define INFER_QUANTIZED(X, name, b)                                                                                  \
   X(name, 2, b) X(name, 3, b) X(name, 6, b) X(name, 7, b) X(name, 8, b) X(name, 10, b) X(name, 11, b) X(name, 12, b) \
-  X(name, 13, b) X(name, 14, b) X(name, 20, b) X(name, 23, b) X(name, 39, b)
+  X(name, 13, b) X(name, 14, b) X(name, 20, b) X(name, 23, b) X(name, 39, b)                                        \
+  X(name, 1002, b) X(name, 1003, b) X(name, 1004, b) X(name, 1005, b) X(name, 1006, b) X(name, 1008, b)
 #define INFER_HALF_SAFE_ENCODINGS(X, name, b) X(name, 1, b) X(name, 30, b) INFER_QUANTIZED(X, name, b)
 #define INFER_GPU_ENCODINGS(X, name, b) X(name, 0, b) INFER_HALF_SAFE_ENCODINGS(X, name, b)
 

@@ -18,21 +18,26 @@ using Address = uint64_t;
 #define Address uint64_t
 #endif
 
-// The encodings that run on a GPU, by their numbers in GGUF.
+// The encodings that run on a GPU, by their numbers in `Encoding`.
 CONSTANT uint kF32 = 0, kF16 = 1, kQ40 = 2, kQ41 = 3, kQ50 = 6, kQ51 = 7, kQ80 = 8, kQ2K = 10, kQ3K = 11, kQ4K = 12,
-              kQ5K = 13, kQ6K = 14, kIq4Nl = 20, kIq4Xs = 23, kBf16 = 30, kMxfp4 = 39;
+              kQ5K = 13, kQ6K = 14, kIq4Nl = 20, kIq4Xs = 23, kBf16 = 30, kMxfp4 = 39, kG2 = 1002, kG8 = 1008;
 
 /// Kernels take a row this many weights at a time.
 CONSTANT uint kGroup = 32;
 
 PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16; }
+/// Those of group_blocks.h, whose codes lie in planes already.
+PURE bool is_regrouped(uint e) { return e >= kG2; }
+/// A half for the scale and one for the offset.
+PURE bool has_two_halves(uint e) { return e == kQ41 || e == kQ51 || is_regrouped(e); }
 /// Eight groups share a block's scales, and each has two bytes of its own.
 PURE bool has_long_blocks(uint e) { return (e >= kQ2K && e <= kQ6K) || e == kIq4Xs; }
-PURE bool has_block_word(uint e) { return has_long_blocks(e) || e == kQ41 || e == kQ51; }
-PURE bool has_group_bytes(uint e) { return !is_float(e) && e != kQ41 && e != kQ51; }
+PURE bool has_block_word(uint e) { return has_long_blocks(e) || has_two_halves(e); }
+PURE bool has_group_bytes(uint e) { return !is_float(e) && !has_two_halves(e); }
 
 PURE uint weight_bits(uint e) {
   if (is_float(e)) return e == kF32 ? 32 : 16;
+  if (is_regrouped(e)) return e - kG2 + 2;
   if (e == kQ50 || e == kQ51) return 5;
   if (e >= kQ2K && e <= kQ6K) return e - kQ2K + 2;
   return e == kQ80 ? 8 : 4;

@@ -20,19 +20,15 @@ FN Raw load_group(Weights weights, uint row, uint group) {
   return raw;
 }
 
-FN bool has_signed_codes() { return A == kQ80 || A == kIq4Nl || A == kIq4Xs || A == kMxfp4; }
+FN bool has_signed_codes() { return A == kQ80 || A == kIq4Nl || A == kIq4Xs || A == kMxfp4 || A == kG8; }
 FN bool has_two_scales() { return A == kQ2K || A == kQ3K || A == kQ6K; }
-FN bool has_offsets() { return A == kQ41 || A == kQ51 || A == kQ2K || A == kQ4K || A == kQ5K; }
+FN bool has_offsets() { return has_two_halves(A) || A == kQ2K || A == kQ4K || A == kQ5K; }
 FN uint zero_point() { return has_signed_codes() || has_offsets() ? 0 : 1u << (weight_bits(A) - 1); }
 
 /// Codes 4 w to 4 w + 3, as bytes. repack.inl does the reverse.
 FN uint codes_of(Raw raw, uint w) {
   uint codes = w < 4 ? raw.codes[w % 4] : raw.extra_codes[w % 4];
-  if (!IN_PLACE && weight_bits(A) < 8) {
-    codes = main_words(A) == 4 ? fields(raw.codes[w % 4], w / 4 * 4, 4) : fields(raw.codes[w / 4], w % 4 * 2, 2);
-    if (extra_words() == 1) codes |= fields(raw.extra_codes.x, w, 1) << main_words(A);
-    if (extra_words() == 2) codes |= fields(raw.extra_codes[w / 4], w % 4 * 2, 2) << 4;
-  }
+  if (!IN_PLACE && weight_bits(A) < 8) codes = plane_codes(raw.codes, raw.extra_codes, w);
   if (A == kIq4Nl || A == kIq4Xs) return look_up(uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u), codes);
   if (A == kMxfp4) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
   return codes;
@@ -51,6 +47,11 @@ FN vec4 terms_of(Raw raw) {
   vec2 both = vec2(unpackHalf2x16(bytes).x, 0.0f);
   if (A == kQ4K || A == kQ5K) both = vec2(float(bytes & 255) * block.x, float(bytes >> 8) * -block.y);
   if (A == kQ41 || A == kQ51) both = block;
+  if (is_regrouped(A)) {
+    both = vec2(block.x / 128.0f, block.y / 128.0f);
+    if (both.y >= 256.0f) both.y = both.x * (1024.0f - 4.0f * both.y);  // it stands for a zero point
+    if (A == kG8) both.y += 128.0f * both.x;
+  }
   if (A == kMxfp4) both.x = uintBitsToFloat(bytes < 2 ? 0x00200000u << bytes : (bytes - 1) << 23);
   return vec4(both.x, both.x, both.y, both.y);
 }
@@ -87,7 +88,7 @@ FN float product_of(ByteGroup weights, ByteGroup inputs) {
            own.w * inputs.terms.z;
   }
   const float product = own.x * float(last) * inputs.terms.x;
-  return has_signed_codes() ? product : product + own.z * inputs.terms.w;
+  return has_signed_codes() && !has_offsets() ? product : product + own.z * inputs.terms.w;
 }
 
 /// Weights 8 o to 8 o + 7 of a quantized group.

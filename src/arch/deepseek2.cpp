@@ -81,7 +81,10 @@ void import_deepseek2(Importer& importer) {
   importer.take("layers.#.self_attn.q_b_proj", "blk.#.attn_q_b");
   importer.take("layers.#.self_attn.kv_a_proj_with_mqa", "blk.#.attn_kv_a_mqa");
   importer.take("layers.#.self_attn.kv_a_layernorm", "blk.#.attn_kv_a_norm");
-  for (uint32_t layer = 0; layer < importer.layers(); ++layer) {
+  const bool is_split = importer.has("layers.0.self_attn.embed_q.weight");  // by MLX
+  importer.take("layers.#.self_attn.embed_q", "blk.#.attn_k_b");
+  importer.take("layers.#.self_attn.unembed_out", "blk.#.attn_v_b");
+  for (uint32_t layer = 0; layer < importer.layers() && !is_split; ++layer) {
     const Tensor both = importer.extract(str("layers.{}.self_attn.kv_b_proj.weight", layer));
     const auto [keys, values] =
         split_expansion(both, config.count("num_attention_heads"), plain, config.count("v_head_dim"));

@@ -11,6 +11,10 @@ Tensor extract_stack(Importer& importer, const std::string& module, uint32_t cou
     const Tensor& matrix = matrices.emplace_back(importer.extract(str("{}.{}.{}.weight", module, expert, name)));
     if (matrix.shape.size() != 2 || matrix.shape != matrices[0].shape || matrix.encoding != matrices[0].encoding)
       throw Error("tensor {} differs from the other experts' in shape or type", quote(matrix.name));
+    if (matrix.parts)
+      throw Error(
+          "tensor {} is an expert with permuted columns, which is not supported; get a model without activation order",
+          quote(matrix.name));
   }
   return Tensor::stacked(std::move(matrices));
 }
@@ -54,6 +58,13 @@ void import_experts(Importer& importer, uint32_t count, const ExpertNames& names
       add("gate", extract_stack(importer, module, count, names.gate));
       add("up", extract_stack(importer, module, count, names.up));
       add("down", extract_stack(importer, module, count, names.down));
+    }
+    // MLX stacks each matrix apart, under one of two names.
+    for (const std::string& stacks : {module.substr(0, module.rfind('.')) + ".switch_mlp", module + ".switch_glu"}) {
+      for (const char* part : {"gate", "up", "down"}) {
+        if (const std::string name = str("{}.{}_proj.weight", stacks, part); importer.has(name))
+          add(part, importer.extract(name));
+      }
     }
   }
 }

@@ -23,17 +23,21 @@ void import_gpt2(Importer& importer) {
   importer.set("attention.head_count", config.count("n_head"));
   importer.set("attention.layer_norm_epsilon", static_cast<float>(config.number("layer_norm_epsilon").value_or(1e-5)));
 
+  // Its Conv1D modules have the inputs first, until they are packed or go through MLX.
+  const auto by_outputs = [&](const Tensor& matrix) {
+    return importer.is_mlx() || importer.was_packed(matrix) ? matrix : transposed(matrix);
+  };
   importer.replace_prefix("transformer.");
   importer.take("wte", "token_embd");
   importer.take("wpe", "position_embd");
   importer.take("h.#.ln_1", "blk.#.attn_norm");
-  importer.take("h.#.attn.c_attn", "blk.#.attn_qkv", transposed);
-  importer.take("h.#.attn.c_proj", "blk.#.attn_output", transposed);
+  importer.take("h.#.attn.c_attn", "blk.#.attn_qkv", by_outputs);
+  importer.take("h.#.attn.c_proj", "blk.#.attn_output", by_outputs);
   importer.ignore("h.#.attn.bias");  // the causal mask
   importer.ignore("h.#.attn.masked_bias");
   importer.take("h.#.ln_2", "blk.#.ffn_norm");
-  importer.take("h.#.mlp.c_fc", "blk.#.ffn_up", transposed);
-  importer.take("h.#.mlp.c_proj", "blk.#.ffn_down", transposed);
+  importer.take("h.#.mlp.c_fc", "blk.#.ffn_up", by_outputs);
+  importer.take("h.#.mlp.c_proj", "blk.#.ffn_down", by_outputs);
   importer.take("ln_f", "output_norm");
   importer.take_head(true);
 }

@@ -23,6 +23,23 @@ Tensor extract_stack(Importer& importer, const std::string& name) {
   return mxfp4_of(codes, importer.extract(name + "_scales", false));
 }
 
+void import_interleaved_experts(Importer& importer) {
+  importer.take_tensor("layers.#.mlp.experts.down_proj_bias", "blk.#.ffn_down_exps.bias");
+  for (uint32_t layer = 0; layer < importer.layers(); ++layer) {
+    const std::string experts = str("layers.{}.mlp.experts.", layer);
+    const Tensor both = extract_stack(importer, experts + "gate_up_proj");
+    const Tensor bias = importer.extract(experts + "gate_up_proj_bias");
+    for (const size_t first : {0, 1}) {
+      const std::string name = str("blk.{}.ffn_{}_exps", layer, first == 0 ? "gate" : "up");
+      importer.add(name + ".weight", for_each_matrix(both, [&](const Tensor& matrix) {
+                     return picked_rows(matrix, every_other(first, matrix.rows()));
+                   }));
+      importer.add(name + ".bias", picked_columns(bias, every_other(first, bias.columns())));
+    }
+    importer.add(str("blk.{}.ffn_down_exps.weight", layer), extract_stack(importer, experts + "down_proj"));
+  }
+}
+
 void import_gpt_oss(Importer& importer) {
   importer.assume(
       R"({"rope_theta": 150000, "rms_norm_eps": 1e-5, "head_dim": 64, "sliding_window": 128, "swiglu_limit": 7, "swiglu_alpha": 1.702})");
@@ -42,19 +59,11 @@ void import_gpt_oss(Importer& importer) {
   importer.take_tensor("layers.#.self_attn.sinks", "blk.#.attn_sinks.weight");
   importer.take("layers.#.post_attention_layernorm", "blk.#.post_attention_norm");
   importer.take("layers.#.mlp.router", "blk.#.ffn_gate_inp");
-  importer.take_tensor("layers.#.mlp.experts.down_proj_bias", "blk.#.ffn_down_exps.bias");
-  for (uint32_t layer = 0; layer < importer.layers(); ++layer) {
-    const std::string experts = str("layers.{}.mlp.experts.", layer);
-    const Tensor both = extract_stack(importer, experts + "gate_up_proj");
-    const Tensor bias = importer.extract(experts + "gate_up_proj_bias");
-    for (const size_t first : {0, 1}) {
-      const std::string name = str("blk.{}.ffn_{}_exps", layer, first == 0 ? "gate" : "up");
-      importer.add(name + ".weight", for_each_matrix(both, [&](const Tensor& matrix) {
-                     return picked_rows(matrix, every_other(first, matrix.rows()));
-                   }));
-      importer.add(name + ".bias", picked_columns(bias, every_other(first, bias.columns())));
-    }
-    importer.add(str("blk.{}.ffn_down_exps.weight", layer), extract_stack(importer, experts + "down_proj"));
+  if (importer.is_mlx()) {
+    for (const char* part : {"gate", "up", "down"})
+      importer.take(str("layers.#.mlp.experts.{}_proj", part), str("blk.#.ffn_{}_exps", part));
+  } else {
+    import_interleaved_experts(importer);
   }
   import_usual_names(importer);
 }

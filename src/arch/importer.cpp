@@ -5,7 +5,8 @@
 
 #include "arch/family.h"
 #include "base/log.h"
-#include "formats/safetensors.h"
+#include "formats/foreign.h"
+#include "formats/packed/packed.h"
 
 namespace infer {
 namespace {
@@ -82,18 +83,15 @@ std::string name_of(const std::string& folder) {
 
 Checkpoint import_folder(const std::string& folder) {
   if (!std::filesystem::exists(folder + "/config.json")) {
+    refuse_foreign_folder(folder);
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
   const Config config(folder + "/config.json");
   const std::optional<Config> text = text_config_of(config);
   const Config& model = text ? *text : config;
   const Family& family = family_of(model, folder);
-  if (config.section("quantization")) throw config.unsupported("quantization");
   if (model.flag("is_causal") == false) throw model.unsupported("is_causal", "true");
-  // MXFP4 tensors have names of their own, which only a family that knows them takes.
-  if (const auto packing = config.section("quantization_config"); packing && packing->text("quant_method") != "mxfp4")
-    throw config.unsupported("quantization_config");
-  Checkpoint source = read_safetensors(folder);
+  Checkpoint source = read_unpacked(folder, config);
   source.metadata.set("general.architecture", std::string(family.name));
   source.metadata.set("general.type", std::string("model"));
   source.metadata.set("general.name", name_of(folder));
@@ -114,6 +112,8 @@ Importer::Importer(Config config, std::string_view architecture, Checkpoint sour
     : config_(std::move(config)), architecture_(architecture), result_(std::move(source)) {
   for (const Tensor& tensor : result_.tensors) waiting_[tensor.name] = tensor;
   result_.tensors.clear();
+  is_mlx_ = result_.format == "mlx";
+  if (is_mlx_ && result_.packing.empty()) result_.format = "safetensors";
 }
 
 void Importer::set(std::string_view key, MetadataValue value) {
@@ -150,11 +150,12 @@ void Importer::take_tensor(std::string_view name, std::string_view gguf_name, co
   });
 }
 
-Tensor Importer::extract(const std::string& name, bool is_floats) {
+Tensor Importer::extract(const std::string& name, bool is_weights) {
   require(name);
   Tensor tensor = std::move(waiting_.extract(name).mapped());
-  if ((is_floats && !info(tensor.encoding).is_float()) || tensor.weights() == 0)
-    throw Error("tensor {} is empty or not of floats; only F32, F16 and BF16 weights are read", quote(tensor.name));
+  if ((is_weights && info(tensor.encoding).decode == nullptr) || tensor.weights() == 0)
+    throw Error("tensor {} is empty or not of floats, and config.json does not say how it is packed",
+                quote(tensor.name));
   return tensor;
 }
 
@@ -168,6 +169,13 @@ void Importer::take_head(bool tied_by_default) {
   if (!config_.flag("tie_word_embeddings").value_or(tied_by_default) && !waiting_.contains("lm_head.weight")) {
     throw Error("the model has no lm_head.weight, and config.json does not set tie_word_embeddings");
   }
+  // PyTorch stores a tied head as a second view of the embedding.
+  const auto is_head = [&](const Tensor& tensor) {
+    const Tensor& head = waiting_.at("lm_head.weight");
+    return tensor.name == "token_embd.weight" && head.view && tensor.view == head.view && tensor.shape == head.shape &&
+           tensor.encoding == head.encoding;
+  };
+  if (has("lm_head.weight") && std::ranges::any_of(result_.tensors, is_head)) ignore("lm_head.weight");
   take("lm_head", "output");
 }
 

@@ -6,8 +6,8 @@
 #include <string>
 #include <string_view>
 
-#include "arch/config.h"
 #include "formats/checkpoint.h"
+#include "formats/config.h"
 
 namespace infer {
 
@@ -22,6 +22,10 @@ class Importer {
   Importer(Config config, std::string_view architecture, Checkpoint source);
 
   const Config& config() const { return config_; }
+  /// MLX stores some tensors in its own way, whether it packs them or not.
+  bool is_mlx() const { return is_mlx_; }
+  /// Of a tensor as it was extracted. The plain ones are views.
+  bool was_packed(const Tensor& tensor) const { return !result_.packing.empty() && !tensor.view; }
 
   /// For the keys that config.json leaves to the defaults of transformers, as a JSON object.
   void assume(std::string_view defaults) { config_ = config_.assuming(defaults); }
@@ -40,7 +44,7 @@ class Importer {
   /// The same for a tensor's whole name.
   void take_tensor(std::string_view name, std::string_view gguf_name, const Transform& transform = {});
   /// For what is made of several tensors, or becomes several. Throws if it is absent.
-  Tensor extract(const std::string& name, bool is_floats = true);
+  Tensor extract(const std::string& name, bool is_weights = true);
   bool has(const std::string& name) const { return waiting_.contains(name); }
   /// Changes the tensors that were taken, whose new name ends in `suffix`.
   void change(std::string_view suffix, const Transform& transform);
@@ -64,6 +68,7 @@ class Importer {
   std::map<std::string, Tensor> waiting_;
   Checkpoint result_;
   uint32_t layers_ = 0;
+  bool is_mlx_ = false;
 };
 
 }  // namespace infer

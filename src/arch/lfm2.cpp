@@ -41,9 +41,7 @@ void import_lfm2(Importer& importer) {
     importer.require(str("layers.{}.conv.conv.bias", first));
   importer.take("layers.#.operator_norm", "blk.#.attn_norm");
   importer.take("layers.#.conv.in_proj", "blk.#.shortconv.in_proj");
-  importer.take("layers.#.conv.conv", "blk.#.shortconv.conv", [](const Tensor& taps) {
-    return reshaped(taps, {taps.rows(), taps.columns()});
-  });
+  importer.take("layers.#.conv.conv", "blk.#.shortconv.conv", as_matrix);
   importer.take("layers.#.conv.out_proj", "blk.#.shortconv.out_proj");
   importer.take("layers.#.self_attn.q_layernorm", "blk.#.attn_q_norm");
   importer.take("layers.#.self_attn.k_layernorm", "blk.#.attn_k_norm");

@@ -46,9 +46,8 @@ void import_delta_layers(Importer& importer) {
   importer.take("layers.#.linear_attn.in_proj_z", "blk.#.attn_gate", tiled(0, size));
   importer.take("layers.#.linear_attn.in_proj_a", "blk.#.ssm_alpha", heads);
   importer.take("layers.#.linear_attn.in_proj_b", "blk.#.ssm_beta", heads);
-  importer.take("layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d", [&](const Tensor& taps) {
-    return mixed(reshaped(taps, {taps.rows(), taps.columns()}));
-  });
+  importer.take("layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d",
+                [&](const Tensor& taps) { return mixed(as_matrix(taps)); });
   importer.take_tensor("layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias", heads);
   importer.take_tensor("layers.#.linear_attn.A_log", "blk.#.ssm_a", [&](const Tensor& logs) {
     return with_each_weight(heads(logs), [](float log) { return -std::exp(log); });
@@ -96,7 +95,7 @@ void import_qwen35(Importer& importer) {
 
   importer.take("layers.#.post_attention_layernorm", "blk.#.post_attention_norm");
   import_usual_names(importer);
-  importer.change("norm.weight", plus_one);
+  if (!importer.is_mlx()) importer.change("norm.weight", plus_one);  // which MLX has done
   import_delta_layers(importer);
 }
 

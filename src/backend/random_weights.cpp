@@ -6,6 +6,7 @@
 #include <random>
 
 #include "kernels/blocks/blocks.h"
+#include "kernels/blocks/group_blocks.h"
 #include "kernels/blocks/small_blocks.h"
 
 namespace infer {
@@ -16,6 +17,16 @@ using namespace blocks;
 template <class T>
 void put(std::byte* to, T value) {
   std::memcpy(to, &value, sizeof value);
+}
+
+/// Its first code decides between an offset and a zero point.
+template <class Term>
+void put_terms(std::byte* block, size_t bits, float scale, Term (*round)(float)) {
+  const auto middle = static_cast<float>(1U << (bits - 1));
+  const bool has_zero = (block[2 * sizeof(Term)] & std::byte{1}) != std::byte{};
+  put(block, round(scale / kTermUnit));
+  put(block + sizeof(Term),
+      round((has_zero ? kZeroMark + (middle - 1) * kZeroStep : -std::abs(scale) * middle) / kTermUnit));
 }
 
 void fill(Encoding encoding, size_t blocks, float scale, uint64_t seed, std::byte* out) {
@@ -41,7 +52,19 @@ void set_block_scale(Encoding encoding, std::byte* block, float scale) {
     put(block + offset + 2, Half::from(scale * ratio));
   };
   switch (encoding) {
-    case Encoding::f32: return put(block, scale);
+    case Encoding::f32:
+    case Encoding::fp8: return put(block, scale);
+    case Encoding::g2:
+    case Encoding::g3:
+    case Encoding::g4:
+    case Encoding::g5:
+    case Encoding::g6:
+    case Encoding::g8:
+      return put_terms<Half>(block, info(encoding).block_bytes / 4 - 1, scale,
+                             [](float term) { return Half::from(term); });
+    case Encoding::g4_wide:
+    case Encoding::g8_wide:
+      return put_terms<float>(block, info(encoding).block_bytes / 4 - 2, scale, [](float term) { return term; });
     case Encoding::bf16: return put(block, BFloat::from(scale));
     case Encoding::mxfp4: return put(block, static_cast<uint8_t>(std::ilogb(scale) + 128));
     case Encoding::q4_1: return put_both(0, -7.5F);

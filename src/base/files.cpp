@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/memory.h"
 #include "base/text_reader.h"
 
 namespace infer {
@@ -64,6 +65,23 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+}
+
+namespace {
+
+/// Marks what a shared map owns.
+struct MapDeleter : std::default_delete<const MappedFile> {};
+
+}  // namespace
+
+std::shared_ptr<const MappedFile> shared_map(std::string path) {
+  return {new MappedFile(std::move(path)), MapDeleter()};
+}
+
+void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes) {
+  if (std::get_deleter<MapDeleter>(view) == nullptr) return;
+  const size_t before = reinterpret_cast<uintptr_t>(view.get()) % memory_page_bytes();
+  madvise(const_cast<std::byte*>(view.get()) - before, before + bytes, MADV_DONTNEED);
 }
 
 }  // namespace infer

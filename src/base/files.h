@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -44,10 +45,17 @@ class MappedFile {
 
   const std::string& path() const { return path_; }
   std::span<const std::byte> bytes() const { return bytes_; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
  private:
   std::string path_;
   std::span<const std::byte> bytes_;
 };
+
+/// A map whose views, which share its ownership, can be given to `forget_pages`.
+std::shared_ptr<const MappedFile> shared_map(std::string path);
+
+/// Gives back the memory behind a view of a shared map; it is read again if needed. Other views are left alone.
+void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes);
 
 }  // namespace infer

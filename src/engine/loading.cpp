@@ -35,6 +35,13 @@ bool same_vocabulary(const Tokenizer& a, const Tokenizer& b) {
   return true;
 }
 
+std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {
+  Checkpoint checkpoint = model->checkpoint;
+  bool had_parts = false;
+  for (Tensor& tensor : checkpoint.tensors) had_parts |= std::exchange(tensor.parts, nullptr) != nullptr;
+  return had_parts ? std::make_shared<LoadedModel>(std::move(checkpoint), model->preset) : model;
+}
+
 LoadedModel::LoadedModel(Checkpoint opened, hub::Preset settings)
     : checkpoint(std::move(opened)),
       network(build_graph(checkpoint)),

@@ -31,4 +31,7 @@ struct LoadedModel {
   hub::Preset preset;
 };
 
+/// With each matrix in one product, on its inputs in their own order, as measuring those needs.
+std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model);
+
 }  // namespace infer

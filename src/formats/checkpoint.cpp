@@ -2,8 +2,6 @@
 
 #include <set>
 
-#include "base/error.h"
-
 namespace infer {
 
 uint64_t Checkpoint::parameters() const {
@@ -14,8 +12,12 @@ uint64_t Checkpoint::parameters() const {
 
 uint64_t Checkpoint::tensor_bytes() const {
   uint64_t count = 0;
-  for (const Tensor& tensor : tensors) count += tensor.bytes();
+  for (const Tensor& tensor : tensors) count += tensor.packed_bytes();
   return count;
+}
+
+Error damaged_file(const std::string& path, std::string_view what) {
+  return Error("{} is damaged: {}; download it again", path, what);
 }
 
 void refuse_repeated_tensors(const Checkpoint& checkpoint, const std::string& path) {

@@ -4,20 +4,24 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "formats/metadata.h"
 #include "kernels/blocks/tensor.h"
 
 namespace infer {
 
 struct Checkpoint {
-  std::string format;              ///< "gguf" or "safetensors"
+  std::string format;              ///< such as "gguf", "safetensors" or "gptq"
   std::vector<std::string> files;  ///< those that hold the tensors
   Metadata metadata;               ///< under GGUF's keys; the `tokenizer.` ones describe the tokenizer
   std::vector<Tensor> tensors;     ///< under GGUF's names
+  std::string packing;             ///< in words, if its matrices came quantized in a way that GGUF does not define
 
   uint64_t parameters() const;
   uint64_t tensor_bytes() const;
 };
+
+Error damaged_file(const std::string& path, std::string_view what);
 
 void refuse_repeated_tensors(const Checkpoint& checkpoint, const std::string& path);
 

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/memory.h"
+#include "formats/foreign.h"
 #include "formats/gguf.h"
 #include "formats/gguf_layout.h"
 
@@ -23,7 +24,7 @@ class Cursor {
 
   template <class... Args>
   Error damaged(fmt::format_string<Args...> what, Args&&... arguments) const {
-    return Error("{} is damaged: {}; download it again", file_.path(), str(what, std::forward<Args>(arguments)...));
+    return damaged_file(file_.path(), str(what, std::forward<Args>(arguments)...));
   }
 
   template <class T>
@@ -83,22 +84,10 @@ class Cursor {
   uint64_t position_ = 0;
 };
 
-/// What a file that is not GGUF seems to be.
-std::string_view foreign_kind(std::string_view start) {
-  if (start.empty()) return "it is empty";
-  if (start.starts_with("version https://git-lfs")) return "it is a Git LFS pointer; run `git lfs pull`";
-  if (start.starts_with("<")) return "it looks like a web page; download the file itself";
-  if (start.starts_with("PK")) return "it is a zip archive, such as a PyTorch checkpoint";
-  if (start.starts_with("lmgg") || start.starts_with("fmgg") || start.starts_with("tjgg")) {
-    return "it is in the obsolete GGML format";
-  }
-  if (start.size() > 8 && start[8] == '{') return "it looks like safetensors; give the folder that holds it";
-  return "give a .gguf file or a model folder";
-}
-
 void read_preamble(const MappedFile& file, Cursor& cursor) {
-  const std::string_view content(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
-  if (!content.starts_with(gguf::kMagic)) throw Error("{} is not a GGUF file: {}", file.path(), foreign_kind(content));
+  if (!file.text().starts_with(gguf::kMagic))
+    throw Error("{} is not a GGUF file: {}", file.path(),
+                foreign_kind(file).value_or("give a .gguf file or a model folder"));
   cursor.read<uint32_t>();
   const auto version = cursor.read<uint32_t>();
   if (version != 0 && version % 0x10000 == 0) throw Error("{} is big-endian; get the little-endian file", file.path());

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "base/error.h"
 #include "kernels/blocks/blocks.h"
@@ -38,9 +39,29 @@ void require_within(const Tensor& tensor, const std::vector<size_t>& order, size
     throw Error("tensor {} is too small for the model's sizes", quote(tensor.name));
 }
 
+/// What a change of rows makes of a matrix in parts.
+Tensor for_each_part(const Tensor& matrix, const auto& change) {
+  std::vector<Tensor::Part> parts = *matrix.parts;
+  for (Tensor::Part& part : parts) part.weights = change(part.weights);
+  Tensor result = Tensor::of_parts(std::move(parts));
+  result.name = matrix.name;
+  return result;
+}
+
+/// The same order for blocks of this size, if it moves them whole.
+std::optional<std::vector<size_t>> order_of_blocks(const std::vector<size_t>& order, size_t size) {
+  std::vector<size_t> blocks;
+  for (size_t i = 0; i < order.size(); ++i) {
+    if (i % size == 0) blocks.push_back(order[i] / size);
+    if (order[i] != blocks.back() * size + i % size) return std::nullopt;
+  }
+  return order.size() % size == 0 ? std::optional(std::move(blocks)) : std::nullopt;
+}
+
 }  // namespace
 
 Tensor slice_rows(const Tensor& matrix, size_t first, size_t count) {
+  if (matrix.parts) return for_each_part(matrix, [&](const Tensor& part) { return slice_rows(part, first, count); });
   Tensor part{matrix.name, {count, matrix.columns()}, matrix.encoding};
   if (matrix.view) {
     part.view = {matrix.view, matrix.view.get() + first * matrix.row_bytes()};
@@ -93,11 +114,17 @@ Tensor transposed(const Tensor& matrix) {
 }
 
 Tensor reshaped(const Tensor& tensor, Shape shape) {
-  Tensor result{tensor.name, std::move(shape), tensor.encoding, tensor.view};
+  if (!info(tensor.encoding).is_float()) return reshaped(with_each_weight(tensor, unchanged), std::move(shape));
+  Tensor result{tensor.name, std::move(shape), tensor.encoding, tensor.in_memory().view};
   if (result.weights() != tensor.weights())
     throw Error("tensor {} is {}, but should be {}", quote(tensor.name), join(tensor.shape, " x "),
                 join(result.shape, " x "));
   return result;
+}
+
+Tensor as_matrix(const Tensor& tensor) {
+  const size_t rows = tensor.shape.empty() ? 1 : tensor.shape[0];
+  return reshaped(tensor, {rows, tensor.weights() / rows});
 }
 
 Tensor with_each_weight(const Tensor& tensor, float (*change)(float)) {
@@ -111,6 +138,7 @@ Tensor with_each_weight(const Tensor& tensor, float (*change)(float)) {
 Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order) {
   require_axes(matrix, 2);
   require_within(matrix, order, matrix.rows());
+  if (matrix.parts) return for_each_part(matrix, [&](const Tensor& part) { return picked_rows(part, order); });
   Tensor result{matrix.name, {order.size(), matrix.columns()}, matrix.encoding};
   result.reader = [matrix, order = shared(std::move(order))](size_t first, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) matrix.read_rows((*order)[first + i], 1, out + i * matrix.row_bytes());
@@ -120,9 +148,11 @@ Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order) {
 
 Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order) {
   require_within(tensor, order, tensor.shape.empty() ? 0 : tensor.columns());
+  auto blocks = order_of_blocks(order, info(tensor.encoding).block_weights);
+  if (!blocks) return picked_columns(with_each_weight(tensor, unchanged), std::move(order));
   Tensor result{tensor.name, tensor.shape, tensor.encoding};
   result.shape.back() = order.size();
-  result.reader = [tensor, order = shared(std::move(order))](size_t first, size_t count, std::byte* out) {
+  result.reader = [tensor, order = shared(*std::move(blocks))](size_t first, size_t count, std::byte* out) {
     const size_t size = info(tensor.encoding).block_bytes;
     std::vector<std::byte> whole(tensor.row_bytes());
     for (size_t row = first; row < first + count; ++row) {
@@ -158,8 +188,8 @@ Tensor mxfp4_of(const Tensor& codes, const Tensor& exponents) {
   constexpr size_t kHalf = Block::kWeights / 2;
   Shape shape = exponents.shape;
   shape.push_back(kHalf);
-  if (codes.shape != shape || shape.size() < 3 || codes.weights() == 0 || codes.bytes() != codes.weights() ||
-      exponents.bytes() != exponents.weights()) {
+  if (!codes.view || !exponents.view || codes.shape != shape || shape.size() < 3 || codes.weights() == 0 ||
+      codes.bytes() != codes.weights() || exponents.bytes() != exponents.weights()) {
     throw Error("tensors {} and {} are not MXFP4 blocks and their scales", quote(codes.name), quote(exponents.name));
   }
   shape.pop_back();

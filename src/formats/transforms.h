@@ -18,15 +18,17 @@ Tensor for_each_matrix(const Tensor& stack, const std::function<Tensor(const Ten
 /// A quantized matrix becomes F32.
 Tensor transposed(const Tensor& matrix);
 
-/// Of a view of floats.
+/// It reads a tensor that is not a view. A quantized one becomes F32.
 Tensor reshaped(const Tensor& tensor, Shape shape);
+/// A row for each item of the outermost axis.
+Tensor as_matrix(const Tensor& tensor);
 
 /// As F32.
 Tensor with_each_weight(const Tensor& tensor, float (*change)(float));
 
 /// Row i is the matrix's row order[i].
 Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order);
-/// The same of the last axis, for floats.
+/// The same of the last axis. If that breaks up a block, the result is F32.
 Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order);
 /// The rows of a matrix, or the numbers of a vector, in a new order.
 Tensor reordered(const Tensor& tensor, std::vector<size_t> order);

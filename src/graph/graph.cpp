@@ -60,9 +60,27 @@ Value Graph::add(Norm op) {
   return append(std::move(op), shape(input), {input});
 }
 
+/// Each part takes its columns of the input, and adds to the part before.
+Value Graph::add_apart(Value input, const Matmul::Projection& projection) {
+  const auto& [linear, activation, residual, output] = projection;
+  if (!linear.weight.parts) return add(Matmul{input, {projection}}).front();
+  shape_after(linear, input);
+  std::optional<Value> sum = activation == Activation::none ? residual : std::nullopt;
+  std::vector<float> bias = linear.bias;
+  for (const Tensor::Part& part : *linear.weight.parts) {
+    const Linear share = {part.weights, std::exchange(bias, {}), linear.scale};
+    sum = add(Matmul{add(SelectColumns{input, {}, part.columns}), {{share, Activation::none, sum}}}).front();
+  }
+  return activation == Activation::none ? *sum : add(Elementwise{*sum, activation, 1, {}, residual});
+}
+
 std::vector<Value> Graph::add(Matmul op) {
   std::vector<Value> inputs = {op.input};
   std::vector<Value> outputs;
+  if (std::ranges::any_of(op.projections, [](const auto& each) { return each.linear.weight.parts != nullptr; })) {
+    for (const Matmul::Projection& projection : op.projections) outputs.push_back(add_apart(op.input, projection));
+    return outputs;
+  }
   for (Matmul::Projection& projection : op.projections) {
     const ValueShape result = shape_after(projection.linear, op.input);
     require_plain(projection.activation);
@@ -78,6 +96,8 @@ Value Graph::add(GatedMatmul op) {
   const ValueShape result = shape_after(op.gate, input);
   require(shape_after(op.up, input).width == result.width, "the gate and up matrices");
   require_plain(op.activation);
+  if (op.gate.weight.parts || op.up.weight.parts)
+    return add(Elementwise{add_apart(input, {op.gate}), op.activation, 1, add_apart(input, {op.up})});
   return append(std::move(op), result, {input});
 }
 

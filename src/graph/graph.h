@@ -34,6 +34,7 @@ class Graph {
   };
 
   // Each checks the op against its inputs' shapes, fills in its output, appends it, and returns the output.
+  // A product with a matrix in parts becomes several ops.
   Value add(Embed op);
   Value add(Norm op);
   std::vector<Value> add(Matmul op);
@@ -76,6 +77,7 @@ class Graph {
   Value new_value(ValueShape shape);
   ValueShape shape_after(const Linear& linear, Value input) const;
   void add_residual(const std::optional<Value>& residual, ValueShape sum, std::vector<Value>& inputs) const;
+  Value add_apart(Value input, const Matmul::Projection& projection);
 
   void add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs);
   template <class OneOutput>

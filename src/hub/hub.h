@@ -39,7 +39,7 @@ Preset preset_of(std::string_view model);
 
 struct LocalModel {
   std::string name;    ///< resolve() turns it into `path`
-  std::string format;  ///< "gguf" or "safetensors"
+  std::string format;  ///< "gguf", "safetensors" or "pytorch"
   uint64_t bytes = 0;
   std::string path;
 };

@@ -113,7 +113,9 @@ std::vector<LocalModel> list_local() {
         if (!snapshot.holds(selection) || !seen.insert(selection.entry).second) continue;
         const std::string path = snapshot.path(selection);
         models.push_back({.name = name_for(path, repository, candidate),
-                          .format = selection.entry.empty() ? "safetensors" : "gguf",
+                          .format = !selection.entry.empty()                            ? "gguf"
+                                    : selection.weights[0].starts_with("pytorch_model") ? "pytorch"
+                                                                                        : "safetensors",
                           .bytes = snapshot.bytes(selection),
                           .path = path});
       }

@@ -27,8 +27,8 @@ class Download {
 
   std::string run() {
     Selection selection = select();
-    if (!selection.weights.empty() && selection.weights[0] == kWeightIndex) {
-      fetch_index();
+    if (!selection.weights.empty() && is_weight_index(selection.weights[0])) {
+      fetch_index(selection.weights[0]);
       selection = select();
     }
     // Weights come last, so that whoever finds them finds the rest too.
@@ -58,10 +58,10 @@ class Download {
   }
 
   /// The index says which shards there are, so it comes before the size is known and approved.
-  void fetch_index() {
+  void fetch_index(const std::string& path) {
     constexpr uint64_t kLargestIndex = 100'000'000;
-    const RemoteFile index = describe(kWeightIndex);
-    if (index.size > kLargestIndex) throw Error("{} of {} is too large to be one", kWeightIndex, name_.repository);
+    const RemoteFile index = describe(path);
+    if (index.size > kLargestIndex) throw Error("{} of {} is too large to be one", path, name_.repository);
     download_file(client_, cache_, index, [this](uint64_t) { report(); });
   }
 

@@ -101,20 +101,33 @@ Selection select_gguf(const Files& files, const std::vector<GgufModel>& models, 
   return {.entry = best->shards[0], .weights = best->shards};
 }
 
+/// One file, or an index, as a folder is read; or else the files of AutoGPTQ or ExLlamaV2.
+std::vector<std::string> weight_files(const Files& files) {
+  for (const char* name :
+       {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (files.contains(name)) return {name};
+  }
+  std::vector<std::string> others;
+  for (const auto& [path, size] : files) {
+    if (path.ends_with(".safetensors") && (path.starts_with("gptq_model") || path.starts_with("output")))
+      others.push_back(path);
+  }
+  return others;
+}
+
 std::vector<std::string> shards_in_index(const std::string& path, const std::string& repository) {
   const Json index = read_json(path);
   std::set<std::string> shards;
   if (index.contains("weight_map")) {
     for (const Json& value : index.at("weight_map")) {
       const std::string shard = value.is_string() ? value.get<std::string>() : dump_json(value);
-      if (!is_safe_path(shard) || !shard.ends_with(".safetensors")) {
-        throw Error("{} of {} names {}, which is no safetensors file of its own", kWeightIndex, repository,
-                    quote(shard));
+      if (!is_safe_path(shard) || !(shard.ends_with(".safetensors") || shard.ends_with(".bin"))) {
+        throw Error("{} of {} names {}, which is no weight file of its own", file_name(path), repository, quote(shard));
       }
       shards.insert(shard);
     }
   }
-  if (shards.empty()) throw Error("{} of {} names no weights", kWeightIndex, repository);
+  if (shards.empty()) throw Error("{} of {} names no weights", file_name(path), repository);
   return {shards.begin(), shards.end()};
 }
 
@@ -155,15 +168,17 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
     }
   };
   if (!tokenizer_only) {
-    take(selection.weights, {files.contains("model.safetensors") ? "model.safetensors" : kWeightIndex});
+    selection.weights = weight_files(files);
     if (selection.weights.empty() || !files.contains("config.json")) {
-      throw Error("{} has no GGUF file, and no config.json with model.safetensors; choose a repository that has",
-                  name.repository);
+      throw Error(
+          "{} has no GGUF file, and no config.json with safetensors or PyTorch weights; choose a repository that has",
+          name.repository);
     }
-    if (const std::string index = str("{}/{}", snapshot, kWeightIndex);
-        selection.weights[0] == kWeightIndex && size_of(index)) {
+    if (const std::string index = str("{}/{}", snapshot, selection.weights[0]);
+        is_weight_index(index) && size_of(index)) {
       for (std::string& shard : shards_in_index(index, name.repository)) selection.weights.push_back(std::move(shard));
     }
+    take(selection.settings, {"quantize_config.json"});
   }
 
   const bool has_json = files.contains("tokenizer.json");

@@ -9,7 +9,7 @@
 
 namespace infer::hub {
 
-constexpr const char* kWeightIndex = "model.safetensors.index.json";
+inline bool is_weight_index(std::string_view path) { return path.ends_with(".index.json"); }
 
 struct Selection {
   std::string entry;                  ///< the GGUF file to open; empty for a folder

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/encode.h"
+#include "quantize/kept_codes.h"
 #include "quantize/presets.h"
 #include "text/tokenizer_import.h"
 
@@ -18,6 +19,26 @@ constexpr std::array<std::string_view, 4> kTypes = {"f32", "f16", "bf16", "q8_0"
 constexpr std::array<std::string_view, 5> kAlwaysSingle = {"position_embd.weight", "ffn_gate_inp.weight",
                                                            "ffn_gate_inp_shexp.weight", "ssm_conv1d.weight",
                                                            "shortconv.conv.weight"};
+
+/// In the target, or without one as it is, as far as GGUF allows.
+Tensor in_gguf(const Tensor& matrix, std::optional<Encoding> target) {
+  using enum Encoding;
+  if (!target && info(matrix.encoding).is_in_gguf() && !matrix.parts) return matrix;
+  const Encoding encoding = fitted(target.value_or(q8_0), matrix.columns());
+  constexpr std::array kBySize = {q4_0, q4_1, q5_0, q5_1, q8_0};
+  const size_t choices = !target ? kBySize.size() : encoding == q8_0 ? 1 : 0;
+  const std::optional<Tensor> same = with_same_codes(matrix, std::span(kBySize).last(choices));
+  return same ? *same : encoded(matrix, encoding);
+}
+
+void report_errors(const std::vector<double>& errors) {
+  const auto changed = std::ranges::count_if(errors, [](double error) { return error > 0; });
+  if (changed == 0) return log::info("every weight is kept exactly");
+  log::warning(
+      "{} of {} matrices cannot be written exactly, and the worst gains an error of {:.2g}% of its weights' root mean "
+      "square; --type f32 adds none",
+      changed, errors.size(), 100 * std::ranges::max(errors));
+}
 
 }  // namespace
 
@@ -50,15 +71,20 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
   }
   const Preset* target = type.empty() ? nullptr : &preset_named(type);
   size_t misfits = 0;
+  std::vector<double> errors;
   for (Tensor& tensor : checkpoint.tensors) {
     if (!is_matrix(tensor)) {
       tensor = encoded(tensor, Encoding::f32);
-    } else if (target != nullptr && !is_trained_rounded(tensor)) {
-      const bool fits = tensor.columns() % info(target->usual).block_weights == 0;
-      misfits += fits ? 0 : 1;
-      tensor = encoded(tensor, fits ? target->usual : Encoding::f16);
+    } else if (!is_trained_rounded(tensor)) {
+      const Tensor before =
+          std::exchange(tensor, in_gguf(tensor, target != nullptr ? std::optional(target->usual) : std::nullopt));
+      misfits += target != nullptr && tensor.encoding != target->usual ? 1 : 0;
+      if (!checkpoint.packing.empty())
+        errors.push_back(tensor.encoding == before.encoding ? 0 : relative_error(before, tensor));
     }
+    tensor.parts = nullptr;
   }
+  if (!errors.empty()) report_errors(errors);
   if (misfits > 0) {
     log::warning("{} matrices have a width that {} cannot hold, and are written as f16; the weights take {}", misfits,
                  type, human_bytes(checkpoint.tensor_bytes()));

@@ -16,7 +16,8 @@ bool is_trained_rounded(const Tensor& tensor);
 void warn_of_differences(const Metadata& metadata);
 
 /// The checkpoint with its matrices in `type` (f32, f16, bf16 or q8_0), or as they are if that is empty. Warns of
-/// matrices whose width forces another type.
+/// matrices whose width forces another type. Those of another packed format keep their codes if a type has room for
+/// them, and else become Q8_0; it reports the error that this adds.
 Checkpoint converted(Checkpoint checkpoint, std::string_view type);
 
 }  // namespace infer

@@ -100,10 +100,11 @@ void Quantizer::refuse_requantizing() const {
     const Encoding encoding = assignments_[i].encoding;
     const bool is_undecided = options_.budget && assignments_[i].is_free;
     const bool is_rounded = is_undecided || (!info(encoding).is_float() && encoding != tensor.encoding);
-    if (info(tensor.encoding).is_float() || !is_rounded) continue;
+    if (!is_rounded || (info(tensor.encoding).is_float() && source_.packing.empty())) continue;
     throw Error(
         "{} is {} already, and rounding it again loses more; start from the float model, or add --allow-requantize",
-        tensor.name, info(tensor.encoding).name);
+        source_.packing.empty() ? tensor.name : "the model",
+        source_.packing.empty() ? info(tensor.encoding).name : source_.packing);
   }
 }
 

@@ -14,7 +14,7 @@ TEST(Encodings, DecodeExactlyAsTheGgufPackage) {
   const Checkpoint file = read_gguf(test::fixture("blocks.gguf"));
   size_t checked = 0;
   for (const EncodingInfo& each : encodings()) {
-    if (each.decode == nullptr || each.encoding == Encoding::f32) continue;
+    if (each.decode == nullptr || !each.is_in_gguf() || each.encoding == Encoding::f32) continue;
     const std::string name(each.name);
     EXPECT_EQ(test::tensor(file, name).encoding, each.encoding);
     EXPECT_EQ(test::tensor(file, name).decode_all(), test::tensor(file, name + ".decoded").decode_all()) << name;

@@ -1,4 +1,4 @@
-#include "formats/safetensors.h"
+#include "formats/weight_files.h"
 
 #include <filesystem>
 
@@ -14,7 +14,7 @@ Checkpoint read(const std::string& header, const std::string& data = std::string
   const test::Scratch scratch;
   const uint64_t size = header.size();
   scratch.write("model.safetensors", std::string(reinterpret_cast<const char*>(&size), 8) + header + data);
-  return read_safetensors(scratch.path());
+  return read_weight_files(scratch.path());
 }
 
 TEST(Safetensors, ReadsUnalignedData) {
@@ -30,7 +30,7 @@ TEST(Safetensors, RefusesDamage) {
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[4611686018427387904],"data_offsets":[0,0]}})"), "disagree");
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})"), "no valid shape");
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[1],"data_offsets":[4,8]}})"), "gap or overlap");
-  EXPECT_REFUSED(read(R"({"t":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}})"), "'F8_E4M3'");
+  EXPECT_REFUSED(read(R"({"t":{"dtype":"F8_E5M2","shape":[1],"data_offsets":[0,1]}})"), "'F8_E5M2'");
   EXPECT_REFUSED(read(R"({"t":3})"), "damaged");
   EXPECT_REFUSED(read(R"({"t":)"), "not valid JSON");
   EXPECT_REFUSED(read("[]"), "not a safetensors file");
@@ -40,13 +40,13 @@ TEST(Safetensors, ShardsComeFromTheFolderAlone) {
   const test::Scratch scratch;
   const std::string index = "model.safetensors.index.json";
   const std::string folder = test::changed_model(scratch, "llama", R"({"weight_map": {"x": "../y"}})", index);
-  EXPECT_REFUSED(read_safetensors(folder), "not the name of a file in its folder");
+  EXPECT_REFUSED(read_weight_files(folder), "not the name of a file in its folder");
   test::changed_model(scratch, "llama", "{}", index);
-  EXPECT_EQ(read_safetensors(folder).files.size(), 2);
+  EXPECT_EQ(read_weight_files(folder).files.size(), 2);
   std::filesystem::remove(folder + "/model-00002-of-00002.safetensors");
-  EXPECT_REFUSED(read_safetensors(folder), "model-00002-of-00002.safetensors: No such file");
+  EXPECT_REFUSED(read_weight_files(folder), "model-00002-of-00002.safetensors: No such file");
   std::filesystem::remove(folder + "/" + index);
-  EXPECT_REFUSED(read_safetensors(folder), "has no model.safetensors");
+  EXPECT_REFUSED(read_weight_files(folder), "has no model.safetensors");
 }
 
 TEST(Transforms, MoveTheRightElements) {

@@ -111,9 +111,21 @@ TEST_F(Choice, AFolderBringsOnlyWhatIsNeeded) {
                           "model.safetensors.index.json", "tokenizer.json"));
 }
 
+TEST_F(Choice, OtherWeightFilesComeIfThereAreNoOthers) {
+  Contents files = named({"config.json", "tokenizer.json", "a.bin", "training_args.bin"});
+  files["pytorch_model.bin.index.json"] = R"({"weight_map": {"x": "a.bin"}})";
+  server.publish("acme/old", files);
+  EXPECT_THAT(files_in(resolve("acme/old")),
+              ElementsAre("a.bin", "config.json", "pytorch_model.bin.index.json", "tokenizer.json"));
+  const std::vector<std::string> packed = {"config.json", "gptq_model-4bit.safetensors", "quantize_config.json",
+                                           "tokenizer.json"};
+  server.publish("acme/packed", named({packed[0], packed[1], packed[2], packed[3]}));
+  EXPECT_EQ(files_in(resolve("acme/packed")), packed);
+}
+
 TEST_F(Choice, ARepositoryWithoutAModelIsRefused) {
-  server.publish("acme/model", named({"config.json", "tokenizer.json", "pytorch_model.bin"}));
-  EXPECT_REFUSED(resolve("acme/model"), "has no GGUF file, and no config.json with model.safetensors");
+  server.publish("acme/model", named({"config.json", "tokenizer.json", "tf_model.h5"}));
+  EXPECT_REFUSED(resolve("acme/model"), "has no GGUF file, and no config.json with safetensors or PyTorch weights");
   server.publish("acme/model", named({"config.json", "model.safetensors"}));
   EXPECT_REFUSED(resolve("acme/model"), "has no tokenizer");
 }

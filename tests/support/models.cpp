@@ -25,12 +25,13 @@ Tensor& tensor(Checkpoint& checkpoint, std::string_view name) {
 std::string changed_model(const Scratch& scratch, const std::string& family, std::string_view changes,
                           const std::string& file) {
   using std::filesystem::copy_options;
-  std::filesystem::copy(fixture("models/" + family), scratch / family,
+  const std::string name = std::filesystem::path(family).filename();
+  std::filesystem::copy(fixture("models/" + family), scratch / name,
                         copy_options::overwrite_existing | copy_options::recursive);
-  Json content = read_json(scratch / family + "/" + file);
+  Json content = read_json(scratch / name + "/" + file);
   content.merge_patch(parse_json(changes, "the changes"));
-  scratch.write(family + "/" + file, dump_json(content));
-  return scratch / family;
+  scratch.write(name + "/" + file, dump_json(content));
+  return scratch / name;
 }
 
 float largest_difference(std::span<const float> a, std::span<const float> b) {

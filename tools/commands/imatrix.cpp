@@ -31,7 +31,8 @@ void imatrix_command(Flags& flags) {
   refuse_unwritable(output);
   const Model model(path);
   const Corpus corpus = text.read(model);
-  const ModelGraph& network = internals(model)->network;
+  const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
+  const ModelGraph& network = whole->network;
   if (corpus.length > network.context_length)
     throw Error("-c is {}, but the model's context is {}", corpus.length, network.context_length);
 

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -15,16 +16,22 @@
 namespace infer::cli {
 namespace {
 
+std::string encoding_name(const Tensor& tensor) {
+  if (!tensor.parts) return std::string(info(tensor.encoding).name);
+  std::set<std::string_view> names;
+  for (const Tensor::Part& part : *tensor.parts) names.insert(info(part.weights.encoding).name);
+  return join(names, "+");
+}
+
 Json describe_encodings(const Checkpoint& checkpoint) {
-  std::map<std::string_view, std::pair<size_t, uint64_t>> totals;
+  std::map<std::string, std::pair<size_t, uint64_t>> totals;
   for (const Tensor& tensor : checkpoint.tensors) {
-    auto& [count, bytes] = totals[info(tensor.encoding).name];
+    auto& [count, bytes] = totals[encoding_name(tensor)];
     ++count;
-    bytes += tensor.bytes();
+    bytes += tensor.packed_bytes();
   }
   Json encodings = Json::object();
-  for (const auto& [name, total] : totals)
-    encodings[std::string(name)] = {{"tensors", total.first}, {"bytes", total.second}};
+  for (const auto& [name, total] : totals) encodings[name] = {{"tensors", total.first}, {"bytes", total.second}};
   return encodings;
 }
 
@@ -59,6 +66,7 @@ Json describe(const Checkpoint& checkpoint) {
                 {"vocabulary", metadata.texts("tokenizer.ggml.tokens").size()},
                 {"chat_template", metadata.contains("tokenizer.chat_template")},
                 {"encodings", describe_encodings(checkpoint)}};
+  if (!checkpoint.packing.empty()) facts["packing"] = checkpoint.packing;
   try {
     facts["memory"] = describe_memory(LoadedModel(checkpoint));
   } catch (const Error& error) {
@@ -72,7 +80,9 @@ void print_facts(const Json& facts) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += str("{:15}{}\n", label, printable(value));
   };
-  for (const char* key : {"name", "format", "architecture"}) line(key, facts[key].get<std::string>());
+  for (const char* key : {"name", "format", "packing", "architecture"}) {
+    if (facts.contains(key)) line(key, facts[key].get<std::string>());
+  }
   for (const char* key : {"parameters", "layers", "width", "vocabulary"}) {
     if (!facts[key].is_null()) line(key, dump_json(facts[key]));
   }
@@ -109,12 +119,12 @@ void inspect_command(Flags& flags) {
   Json facts = describe(checkpoint);
   if (!json) print_facts(facts);
   for (const Tensor& tensor : tensors ? std::span(checkpoint.tensors) : std::span<const Tensor>()) {
-    const std::string_view encoding = info(tensor.encoding).name;
+    const std::string encoding = encoding_name(tensor);
     facts["tensors"].push_back(
-        {{"name", tensor.name}, {"shape", tensor.shape}, {"encoding", encoding}, {"bytes", tensor.bytes()}});
+        {{"name", tensor.name}, {"shape", tensor.shape}, {"encoding", encoding}, {"bytes", tensor.packed_bytes()}});
     if (json) continue;
     print(str("{:36} {:>16}  {:8}{:>8}\n", printable(tensor.name), join(tensor.shape, " x "), encoding,
-              human_bytes(tensor.bytes())));
+              human_bytes(tensor.packed_bytes())));
   }
   if (json) print_json(facts);
 }

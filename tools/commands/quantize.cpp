@@ -141,7 +141,8 @@ void quantize_command(Flags& flags) {
   const std::string path = fetch_model(given.model);
   if (given.output.empty()) given.output = default_output(given, path);
   const Model model(path);
-  const LoadedModel& loaded = *internals(model);
+  const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
+  const LoadedModel& loaded = *whole;
   if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, loaded);
   if (!given.dry_run) {
     refuse_model_file(path, given.output);

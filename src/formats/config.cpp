@@ -1,4 +1,4 @@
-#include "arch/config.h"
+#include "formats/config.h"
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
@@ -29,6 +29,10 @@ std::vector<std::string> Config::keys() const {
 }
 
 bool Config::mentions(std::string_view key) const { return object_->contains(std::string(key)); }
+
+bool Config::is_section(std::string_view key) const {
+  return mentions(key) && object_->at(std::string(key)).is_object();
+}
 
 std::optional<Config> Config::section(std::string_view key) const {
   const Json* value = find(
@@ -77,6 +81,15 @@ std::optional<uint32_t> Config::optional_count(std::string_view key) const {
     throw Error("{}: {} should be a positive whole number, not {}", path_, key, *value);
   }
   return static_cast<uint32_t>(*value);
+}
+
+std::vector<uint32_t> Config::counts(std::string_view key) const {
+  const auto is_count = [](const Json& item) { return item.is_number_unsigned() && item > 0 && item <= INT32_MAX; };
+  const auto is_list = [](const Json& json) {
+    return json.is_array() && std::all_of(json.begin(), json.end(), decltype(is_count)());
+  };
+  const Json* value = find(key, is_list, "a list of positive whole numbers");
+  return value != nullptr ? value->get<std::vector<uint32_t>>() : std::vector<uint32_t>();
 }
 
 Error Config::unsupported(std::string_view key, std::string_view supported) const {

@@ -24,6 +24,7 @@ class Config {
   std::vector<std::string> keys() const;
   /// Even if it is null.
   bool mentions(std::string_view key) const;
+  bool is_section(std::string_view key) const;
   std::optional<Config> section(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
   std::vector<std::string> texts(std::string_view key) const;
@@ -31,6 +32,7 @@ class Config {
   std::optional<double> number(std::string_view key) const;
   std::vector<float> numbers(std::string_view key) const;
   std::optional<uint32_t> optional_count(std::string_view key) const;
+  std::vector<uint32_t> counts(std::string_view key) const;
 
   uint32_t count(std::string_view key) const { return required(optional_count(key), key); }
   uint32_t count_or_zero(std::string_view key) const { return number(key).value_or(0) == 0 ? 0 : count(key); }

@@ -1,0 +1,55 @@
+// The blocks that other packed formats are moved into, without loss. No file holds them.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/blocks/half.h"
+
+namespace infer::blocks {
+
+/// Terms are stored in this unit, so that a half holds any BF16 from 2^-24 to 256, and any F16 up to there.
+constexpr float kTermUnit = 0x1p-7F;
+/// An offset from here on stands for a zero point, in steps of kZeroStep.
+constexpr float kZeroMark = 256;
+constexpr float kZeroStep = 0.25F;
+
+/// w = scale q + offset, or scale (q - zero point). Term is Half or float.
+template <size_t Bits, class Term = Half>
+struct Group {
+  static constexpr size_t kWeights = 32;
+  /// The codes lie in a plane of their low bits, and one of the rest. A plane has as many words as bits.
+  static constexpr size_t kLowBits = Bits == 8 ? 8 : Bits < 4 ? 2 : 4;
+
+  /// Codes 4 step to 4 step + 3 lie in the bytes of one word of a plane.
+  INFER_INLINE static constexpr size_t word_of(size_t step, size_t plane_bits) {
+    return plane_bits >= 4 ? step % plane_bits : step * plane_bits / 8;
+  }
+  INFER_INLINE static constexpr size_t shift_of(size_t step, size_t plane_bits) {
+    return plane_bits >= 4 ? step / plane_bits * plane_bits : step * plane_bits % 8;
+  }
+
+  /// Those four codes, as bytes. Word is uint32_t or a vector of them.
+  template <class Word>
+  INFER_INLINE static Word codes_at(const Word* words, size_t step) {
+    constexpr size_t kRest = Bits - kLowBits;
+    Word codes = words[word_of(step, kLowBits)] >> shift_of(step, kLowBits) & ((1U << kLowBits) - 1) * 0x01010101U;
+    if constexpr (kRest > 0) {
+      codes |= (words[kLowBits + word_of(step, kRest)] >> shift_of(step, kRest) & ((1U << kRest) - 1) * 0x01010101U)
+               << kLowBits;
+    }
+    return codes;
+  }
+
+  Term scale, offset;
+  uint32_t words[Bits];
+};
+
+/// w = scale E4M3
+struct FP8 {
+  static constexpr size_t kWeights = 32;
+  float scale;
+  uint8_t codes[32];
+};
+
+}  // namespace infer::blocks

@@ -1,0 +1,72 @@
+// `unpack` for the encodings of group_blocks.h.
+#pragma once
+
+#include <type_traits>
+
+#include "kernels/blocks/group_blocks.h"
+#include "kernels/cpu/unpack.h"
+
+namespace infer::cpu {
+namespace {
+
+/// All the words of a block.
+template <size_t Count>
+INFER_INLINE RowWords<Count> block_words(Rows rows) {
+  RowWords<Count> all;
+  INFER_UNROLL for (size_t word = 0; word < Count; ++word) {
+    if constexpr (Count < 4) {
+      all.at[word] = [&]<size_t... Lane>(std::index_sequence<Lane...>) INFER_INLINED {
+        return Words{load<uint32_t>(rows.first + Lane * rows.stride + 4 * word)...};
+      }
+      (std::make_index_sequence<kLanes>());
+    } else {
+      // Runs of four end at the block's end, and the first may overlap the next.
+      const size_t start = word < Count % 4 ? 0 : word - (word - Count % 4) % 4;
+      all.at[word] = rows.words(4 * start).at[word - start];
+    }
+  }
+  return all;
+}
+
+template <size_t Bits, class Term>
+struct Unpack<blocks::Group<Bits, Term>> {
+  using Block = blocks::Group<Bits, Term>;
+  /// Whole bytes are taken as signed, which moves the offset.
+  static constexpr Form kForm = {
+      .block = 32, .group = 32, .largest = Bits == 8 ? 127 : (1 << Bits) - 1, .offsets = true, .is_signed = Bits == 8};
+
+  INFER_INLINE static BlockScales unpack(Rows rows, auto take) {
+    const auto words = block_words<sizeof(Block) / 4>(rows);
+    take(0, each_step<8>([&](size_t step) INFER_INLINED {
+           return Block::codes_at(words.at + offsetof(Block, words) / 4, step) ^ (kForm.is_signed ? 0x80808080 : 0);
+         }),
+         Words{});
+    const auto term = [&](size_t i) INFER_INLINED {
+      return (std::is_same_v<Term, Half> ? half_at(words.at[0], i) : as<Floats>(words.at[i])) * blocks::kTermUnit;
+    };
+    const Floats scale = term(0);
+    const Floats second = term(1);
+    const Floats minus_zero =
+        multiply_add(second, splat(-1 / blocks::kZeroStep), splat(blocks::kZeroMark / blocks::kZeroStep));
+    const Floats offset = second < blocks::kZeroMark ? second : scale * minus_zero;
+    return {scale, kForm.is_signed ? multiply_add(scale, splat(128.0F), offset) : offset};
+  }
+};
+
+/// For FloatProduct.
+struct Fp8Block : blocks::FP8 {
+  INFER_INLINE static void unpack(Rows rows, auto take) {
+    // A code whose bits are moved into a half stands for 2^-8 times its value.
+    const Floats factor = as<Floats>(rows.words(0).at[0]) * 0x1p8F;
+    INFER_UNROLL for (size_t first = 0; first < kWeights; first += 16) {
+      const RowWords<4> words = rows.words(offsetof(blocks::FP8, codes) + first);
+      INFER_UNROLL for (size_t i = 0; i < 16; ++i) {
+        const Words high = i % 2 == 0 ? words.at[i / 4] << 8 : words.at[i / 4];
+        take(first + i, half_at((high & 0x80008000) | (high >> 1 & 0x3f803f80), i / 2 % 2) * factor);
+      }
+    }
+  }
+};
+
+}  // namespace
+}  // namespace infer::cpu

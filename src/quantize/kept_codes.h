@@ -1,0 +1,18 @@
+// Writing matrices from other packed formats as GGUF's types.
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "kernels/blocks/tensor.h"
+
+namespace infer {
+
+/// The matrix in the first of the encodings (Q4_0, Q4_1, Q5_0, Q5_1 or Q8_0) that has room for its codes, if it has a
+/// group encoding and there is one. Scales become halves, which may round them.
+std::optional<Tensor> with_same_codes(const Tensor& matrix, std::span<const Encoding> encodings);
+
+/// The root mean square of the difference, as a share of the original's.
+double relative_error(const Tensor& original, const Tensor& changed);
+
+}  // namespace infer

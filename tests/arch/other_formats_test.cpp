@@ -1,0 +1,105 @@
+// MLX's layouts, packed models that are damaged or of an unknown kind, and files that are no model.
+#include <filesystem>
+
+#include "arch/importer.h"
+#include "base/files.h"
+#include "formats/gguf.h"
+#include "formats/weight_files.h"
+#include "tests/support/models.h"
+
+namespace infer::test {
+namespace {
+
+using namespace std::string_literals;
+
+Checkpoint with_config(const std::string& model, std::string_view changes) {
+  const Scratch scratch;
+  return import_folder(changed_model(scratch, "../packed/" + model, changes));
+}
+
+/// With the first bytes of a layer's tensor replaced.
+Checkpoint with_bytes(const std::string& model, const std::string& name, const std::string& bytes) {
+  const Scratch scratch;
+  std::filesystem::copy(fixture("packed/" + model), scratch.path());
+  const Checkpoint stored = read_weight_files(fixture("packed/" + model));
+  const Tensor& old = tensor(stored, "model.layers.0." + name);
+  std::string file = read_file(stored.files[0]);
+  file.replace(file.find(std::string_view(reinterpret_cast<const char*>(old.view.get()), old.bytes())), bytes.size(),
+               bytes);
+  scratch.write(std::filesystem::path(stored.files[0]).filename().string(), file);
+  return import_folder(scratch.path());
+}
+
+TEST(Mlx, ItsOwnLayoutsGiveTheOriginalTensors) {
+  for (const char* family : {"deepseek3", "gemma4moe", "gpt_oss_mxfp4", "lfm2", "mixtral", "qwen35"}) {
+    const Checkpoint found = import_folder(fixture(str("mlx/{}", family)));
+    for (const Tensor& original : import_folder(fixture(str("models/{}", family))).tensors) {
+      if (family == "qwen35"s && original.name.starts_with("blk.4.")) continue;  // MLX drops the draft layer
+      const Tensor& same = tensor(found, original.name);
+      EXPECT_EQ(same.shape, original.shape) << family << " " << original.name;
+      // It adds one to Qwen3.5's gains in BF16.
+      EXPECT_LE(largest_difference(same.decode_all(), original.decode_all()),
+                family == "qwen35"s && original.name.ends_with("norm.weight") ? 0x1p-7F : 0)
+          << family << " " << original.name;
+    }
+  }
+}
+
+TEST(PackedRefusals, UnknownLayoutsAreNamed) {
+  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"mode": "nvfp4"}})"), "nvfp4");
+  EXPECT_REFUSED(with_config("gptq-4", R"({"quantization_config": {"checkpoint_format": "marlin"}})"), "marlin");
+  EXPECT_REFUSED(with_config("awq-4", R"({"quantization_config": {"version": "gemv"}})"), "gemv");
+  EXPECT_REFUSED(with_config("ct-4", R"({"quantization_config": {"transform_config": {"config_groups": {}}}})"),
+                 "transform_config");
+}
+
+TEST(PackedRefusals, SettingsMustFitTheTensors) {
+  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"group_size": 32}})"),
+                 "model.safetensors is damaged: tensor");
+  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"bits": 3}})"), "does not hold groups");
+  EXPECT_REFUSED(with_config("ct-4", R"({"quantization_config": {"config_groups": null}})"), "no bitstream");
+  EXPECT_REFUSED(with_config("gptq-4", R"({"quantization_config": {"quant_method": "awq"}})"), "its packing calls for");
+  EXPECT_REFUSED(with_config("ct-fp8-tensor", R"({"quantization_config": null})"), "does not say how it is packed");
+}
+
+TEST(PackedRefusals, IndicesMustBeInRange) {
+  EXPECT_REFUSED(with_bytes("gptq-ordered-v2", "mlp.down_proj.g_idx", "\x04"), "names a group that has no scale");
+  EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_invperm", "\x80"), "is not a permutation");
+  EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_groups", "\x09"), "out of range");
+  EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_groups", "\x08\0\xff\xff"s), "out of range");
+  EXPECT_REFUSED(with_bytes("ct-4", "mlp.down_proj.weight_shape", "\x41"), "no bitstream");
+}
+
+TEST(ForeignFiles, AreNamedWithWhatToDo) {
+  const Scratch scratch;
+  const std::vector<std::array<std::string, 3>> cases = {
+      {"a", "ftrt\0\0\0\0"s, "TensorRT engine"},
+      {"b.mlmodel", "\x08\x04", "Core ML"},
+      {"c", "<?xml version=\"1.0\"?>\n<net name=\"m\">", "OpenVINO"},
+      {"saved_model.pb", "\x08\x01", "SavedModel; get the same model as GGUF or safetensors"},
+      {"d", "\x89HDF\r\n\x1a\n", "HDF5"},
+      {"e", "lmgg", "obsolete GGML format; get a GGUF file"},
+      {"f", "tjgg", "GGJT"},
+      {"g.onnx", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+      {"h", "\xef\xbb\xbf\n<html>", "web page"},
+      {"i", "<\0\0\0\0\0\0\0{"s, "safetensors weights; give the folder"}};
+  for (const auto& each : cases) EXPECT_REFUSED(read_gguf(scratch.write(each[0], each[1])), each[2]);
+}
+
+TEST(ForeignFiles, FoldersAreNamedToo) {
+  const std::vector<std::array<std::string, 2>> cases = {{"adapter_config.json", "LoRA adapter"},
+                                                         {"openvino_model.xml", "OpenVINO"},
+                                                         {"saved_model.pb", "SavedModel"},
+                                                         {"tf_model.h5", "HDF5"},
+                                                         {"rank0.engine", "TensorRT"}};
+  for (const auto& each : cases) {
+    const Scratch scratch;
+    scratch.write(each[0], "{}");
+    EXPECT_REFUSED(import_folder(scratch.path()), each[1]);
+    std::filesystem::copy(fixture("models/llama/config.json"), scratch.path());
+    EXPECT_REFUSED(import_folder(scratch.path()), each[1]);
+  }
+}
+
+}  // namespace
+}  // namespace infer::test
