@@ -78,7 +78,7 @@ FN Sums add_floats(Sums sums, Weights first, Weights second, uint pair, uint gro
     const Octet upper = load_floats(first, row_of(first, pair, 0), group, o);
     const Octet lower = load_floats(second, row_of(first, pair, 1), group, o);
     UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
-      if (t >= own_tokens()) break;
+      if (t >= own_tokens() || (t > 1 && token_at(t) >= p.tokens)) break;  // without the second, registers spill
       const vec4 low = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o));
       const vec4 high = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o + 1));
       sums.of[t].x += sum_of(upper.low * low + upper.high * high);
