@@ -16,6 +16,7 @@
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
+#include "engine/loading.h"
 #include "formats/gguf.h"
 #include "tools/console.h"
 
@@ -89,11 +90,12 @@ std::string fetch_model(const std::string& model, hub::Options options) {
 }
 
 void refuse_model_file(const std::string& model_path, const std::string& output) {
-  if (!std::filesystem::is_directory(model_path)) {
+  const std::optional<std::string> folder = model_folder(model_path);
+  if (!folder) {
     for (const std::string& shard : read_gguf(model_path).files) refuse_same_file(shard, output);
     return;
   }
-  for (const auto& entry : std::filesystem::directory_iterator(model_path)) {
+  for (const auto& entry : std::filesystem::directory_iterator(*folder)) {
     const std::filesystem::path kind = entry.path().extension();
     if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
   }

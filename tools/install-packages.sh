@@ -5,7 +5,7 @@ set -euo pipefail
 
 packages=(g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev libeigen3-dev
-  libminizip-dev zlib1g-dev glslc libvulkan-dev)
+  libminizip-dev libprotozero-dev zlib1g-dev glslc libvulkan-dev)
 level=${1:-program}
 if [[ $level != program ]]; then
   packages+=(libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev

@@ -87,11 +87,15 @@ Checkpoint import_folder(const std::string& folder) {
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
   const Config config(folder + "/config.json");
+  family_of(text_config_of(config).value_or(config), folder);  // before the weights are looked for
+  return import_model(config, read_unpacked(folder, config), folder);
+}
+
+Checkpoint import_model(const Config& config, Checkpoint source, const std::string& folder) {
   const std::optional<Config> text = text_config_of(config);
   const Config& model = text ? *text : config;
   const Family& family = family_of(model, folder);
   if (model.flag("is_causal") == false) throw model.unsupported("is_causal", "true");
-  Checkpoint source = read_unpacked(folder, config);
   source.metadata.set("general.architecture", std::string(family.name));
   source.metadata.set("general.type", std::string("model"));
   source.metadata.set("general.name", name_of(folder));

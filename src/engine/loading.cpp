@@ -6,22 +6,32 @@
 #include "arch/importer.h"
 #include "base/error.h"
 #include "formats/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
 
+std::optional<std::string> model_folder(const std::string& path) {
+  if (std::filesystem::is_directory(path)) return path;
+  if (!onnx::find_file(path)) return std::nullopt;
+  return std::filesystem::absolute(path).parent_path();
+}
+
 Checkpoint open_checkpoint(const std::string& path) {
-  if (!std::filesystem::is_directory(path)) return read_gguf(path);
-  Checkpoint checkpoint = import_folder(path);
+  const std::optional<std::string> folder = model_folder(path);
+  if (!folder) return read_gguf(path);
+  const std::optional<std::string> graph = onnx::find_file(path);
+  Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
   const auto embedding = std::ranges::find(checkpoint.tensors, "token_embd.weight", &Tensor::name);
-  import_tokenizer(path, embedding == checkpoint.tensors.end() ? 0 : embedding->rows(), checkpoint.metadata);
+  import_tokenizer(*folder, embedding == checkpoint.tensors.end() ? 0 : embedding->rows(), checkpoint.metadata);
   return checkpoint;
 }
 
 Metadata open_vocabulary(const std::string& path) {
-  if (!std::filesystem::is_directory(path)) return read_gguf(path).metadata;
+  const std::optional<std::string> folder = model_folder(path);
+  if (!folder) return read_gguf(path).metadata;
   Metadata metadata;
-  import_tokenizer(path, 0, metadata);
+  import_tokenizer(*folder, 0, metadata);
   return metadata;
 }
 

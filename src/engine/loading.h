@@ -1,6 +1,7 @@
 // From a local path to a checkpoint, whatever the format, and from a checkpoint to a model that can run.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "arch/network.h"
@@ -10,7 +11,10 @@
 
 namespace infer {
 
-/// A GGUF file or a model folder.
+/// The folder that has the model's files. Nothing for a GGUF file, which holds everything.
+std::optional<std::string> model_folder(const std::string& path);
+
+/// A GGUF file, an ONNX file or a model folder.
 Checkpoint open_checkpoint(const std::string& path);
 
 /// At least the `tokenizer.` keys. The file or folder needs no weights.

@@ -17,6 +17,8 @@ namespace infer {
 class Config {
  public:
   explicit Config(const std::string& path);
+  /// Errors name `path`.
+  Config(std::string path, std::shared_ptr<const Json> object) : path_(std::move(path)), object_(std::move(object)) {}
 
   /// With those keys of a JSON object that it does not mention.
   Config assuming(std::string_view defaults) const;
@@ -42,8 +44,6 @@ class Config {
   Error unsupported(std::string_view key, std::string_view supported = "") const;
 
  private:
-  Config(std::string path, std::shared_ptr<const Json> object) : path_(std::move(path)), object_(std::move(object)) {}
-
   const Json* find(std::string_view key, bool (*is_right)(const Json&), std::string_view kind) const;
 
   template <class T>

@@ -29,7 +29,6 @@ constexpr Kind kKinds[] = {
     {"an OpenVINO model, which only Intel's runtime runs", {"<net "}, {"openvino_model.xml", "openvino_model.bin"}},
     {"a TensorFlow SavedModel", {}, {"saved_model.pb"}},
     {"an HDF5 file, as Keras and TensorFlow write", {"\x89HDF"}, {".h5", ".keras"}},
-    {"an ONNX model", {}, {".onnx"}},
     {"in the obsolete GGML format", {"lmgg", "fmgg", "algg"}, {}, "get a GGUF file of the same model"},
     {"in the obsolete GGML format GGJT", {"tjgg"}, {}, "get a GGUF file of the same model"},
     {"a bare pickle, as PyTorch wrote before version 1.6", {"\x80\x02", "\x80\x04"}, {}},
@@ -61,6 +60,11 @@ std::string_view text_start(std::string_view content) {
 }  // namespace
 
 bool is_zip(std::string_view content) { return content.starts_with("PK\3\4"); }
+
+// Its first fields are its version and its maker's name.
+bool is_onnx(std::string_view content) {
+  return content.size() > 3 && content[0] == 8 && content[2] == 0x12 && !is_safetensors(content);
+}
 
 // The length of its header comes first, and is small.
 bool is_safetensors(std::string_view content) { return content.size() > 8 && content.substr(4, 5) == "\0\0\0\0{"sv; }

@@ -10,6 +10,7 @@
 namespace infer {
 
 bool is_zip(std::string_view content);
+bool is_onnx(std::string_view content);
 bool is_safetensors(std::string_view content);
 
 /// Such as "it is a TensorRT engine, ...; get ...".

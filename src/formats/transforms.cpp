@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "kernels/blocks/blocks.h"
 
 namespace infer {
@@ -181,6 +182,17 @@ Tensor interleave_halves(const Tensor& tensor, size_t heads) {
     order[item] = item - place + place / 2 + place % 2 * head_size / 2;
   }
   return reordered(tensor, std::move(order));
+}
+
+Tensor forgetting(Tensor tensor, std::vector<Tensor> sources) {
+  tensor.reader = [read = std::move(tensor.reader), rows = tensor.rows(),
+                   views = std::make_shared<const std::vector<Tensor>>(std::move(sources))](size_t first, size_t count,
+                                                                                            std::byte* out) {
+    read(first, count, out);
+    if (first + count < rows) return;
+    for (const Tensor& source : *views) forget_pages(source.view, source.bytes());
+  };
+  return tensor;
 }
 
 Tensor mxfp4_of(const Tensor& codes, const Tensor& exponents) {

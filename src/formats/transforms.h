@@ -37,6 +37,10 @@ Tensor reordered(const Tensor& tensor, std::vector<size_t> order);
 /// half to 2 i + 1. Rotary positions that paired the halves then pair neighbours.
 Tensor interleave_halves(const Tensor& tensor, size_t heads);
 
+/// Gives back the mapped pages of its sources when its last row is read. A backend copies what is not a view, and they
+/// would double the memory.
+Tensor forgetting(Tensor tensor, std::vector<Tensor> sources);
+
 /// From views of bytes: [..., blocks, 16] of codes with neighbours in a byte, and [..., blocks] of exponents.
 Tensor mxfp4_of(const Tensor& codes, const Tensor& exponents);
 

@@ -31,7 +31,9 @@ std::set<std::string> names_in_index(const std::string& path) {
   return names;
 }
 
-std::set<std::string> file_names(const std::string& folder, bool ignores_index) {
+}  // namespace
+
+std::set<std::string> weight_file_names(const std::string& folder, bool ignores_index) {
   for (const char* name : {"model.safetensors", "pytorch_model.bin"}) {
     const std::string path = str("{}/{}", folder, name);
     if (fs::exists(path)) return {name};
@@ -45,16 +47,17 @@ std::set<std::string> file_names(const std::string& folder, bool ignores_index) 
                              [&](const char* start) { return name.starts_with(start); }))
       names.insert(name);
   }
-  if (!names.empty()) return names;
-  refuse_foreign_folder(folder);
-  throw Error("{} has no model.safetensors or pytorch_model.bin, and no index of either", folder);
+  return names;
 }
-
-}  // namespace
 
 Checkpoint read_weight_files(const std::string& folder, bool ignores_index) {
   Checkpoint checkpoint{.format = "safetensors"};
-  for (const std::string& name : file_names(folder, ignores_index)) {
+  const std::set<std::string> names = weight_file_names(folder, ignores_index);
+  if (names.empty()) {
+    refuse_foreign_folder(folder);
+    throw Error("{} has no model.safetensors or pytorch_model.bin, and no index of either", folder);
+  }
+  for (const std::string& name : names) {
     const auto file = shared_map(checkpoint.files.emplace_back(str("{}/{}", folder, name)));
     if (is_zip(file->text())) {
       read_pytorch(file, checkpoint);

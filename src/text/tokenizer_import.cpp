@@ -50,6 +50,7 @@ struct Settings {
         added_tokens(read(folder / "added_tokens.json")),
         generation(read(folder / "generation_config.json")),
         model(read(folder / "config.json")),
+        exported(read(folder / "genai_config.json")),
         processor(read(folder / "chat_template.json")) {}
 
   static Json read(const fs::path& path) { return is_file(path) ? read_json(path) : Json(); }
@@ -62,13 +63,13 @@ struct Settings {
   /// The ids under "eos_token_id" or its like, from every file that has some.
   std::vector<int64_t> ids(std::string_view name) const {
     std::vector<int64_t> found;
-    for (const Json* file : {&generation, &model, &member(model, "text_config")}) {
+    for (const Json* file : {&generation, &model, &member(model, "text_config"), &member(exported, "model")}) {
       for (const Json& id : member(*file, name)) found.push_back(id.get<int64_t>());  // a number iterates as itself
     }
     return found;
   }
 
-  Json tokenizer, special_tokens, added_tokens, generation, model, processor;
+  Json tokenizer, special_tokens, added_tokens, generation, model, exported, processor;
 };
 
 Description describe(const fs::path& folder) {

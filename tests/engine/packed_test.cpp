@@ -12,6 +12,7 @@
 #include "base/files.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "kernels/blocks/half.h"
 #include "quantize/convert.h"
 #include "quantize/kept_codes.h"
@@ -20,6 +21,8 @@
 
 namespace infer::test {
 namespace {
+
+using namespace std::string_view_literals;
 
 std::string all_models() {
   const char* other = std::getenv("INFER_PACKED_MODELS");
@@ -60,11 +63,14 @@ class Packed : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Packed, WeightsAreThoseOfTheFormatsOwnTool) {
-  const Checkpoint checkpoint = read_unpacked(folder_, Config(folder_ + "/config.json"));
+  const std::optional<std::string> graph = onnx::find_file(folder_);
+  const Checkpoint checkpoint =
+      graph ? onnx::read_decoder(*graph).weights : read_unpacked(folder_, Config(folder_ + "/config.json"));
+  const size_t prefix = graph ? "model."sv.size() : 0;
   ASSERT_GE(expected_["sums"].size(), 7);
   const bool is_half = expected_["type"] == "float16";
   for (const auto& [name, sum] : expected_["sums"].items()) {
-    std::vector<float> weights = tensor(checkpoint, name).decode_all();
+    std::vector<float> weights = tensor(checkpoint, name.substr(name.starts_with("model.") ? prefix : 0)).decode_all();
     for (float& weight : weights) weight = (is_half ? static_cast<float>(Half::from(weight)) : weight) + 0.0F;
     EXPECT_EQ(crc32_z(0, reinterpret_cast<const Bytef*>(weights.data()), 4 * weights.size()), sum.get<uint32_t>())
         << name;
@@ -99,8 +105,10 @@ TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
   const Checkpoint source = open_checkpoint(folder_);
   write_gguf(converted(source, ""), scratch / "model.gguf");
   const Model model(scratch / "model.gguf");
-  const std::set<std::string> exact = {"awq-4",  "ct-3-zeros", "ct-4",      "gptq-2",  "gptq-3",       "gptq-4",
-                                       "gptq-8", "mlx-4",      "mlx-mxfp4", "round-4", "torch-shards", "torch-whole"};
+  const std::set<std::string> exact = {"awq-4",        "ct-3-zeros",    "ct-4",           "genai-int4", "genai-qwen2",
+                                       "genai-scaled", "optimum-qwen3", "optimum-scaled", "gptq-2",     "gptq-3",
+                                       "gptq-4",       "gptq-8",        "mlx-4",          "mlx-mxfp4",  "round-4",
+                                       "torch-shards", "torch-whole"};
   double worst = 0;
   for (const Tensor& each : source.tensors)
     worst = std::max(worst, relative_error(each, tensor(internals(model)->checkpoint, each.name)));
@@ -115,7 +123,7 @@ INSTANTIATE_TEST_SUITE_P(Formats, Packed, ::testing::ValuesIn(model_names()), []
 });
 
 TEST(PackedFixtures, AreAllThere) {
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 22);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 28);
 }
 
 }  // namespace

@@ -3,25 +3,13 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/files.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "formats/transforms.h"
 #include "kernels/blocks/half.h"
 
 namespace infer::packed {
 namespace {
-
-/// A backend copies the tensor, so its sources' pages would double the memory.
-Tensor forgetting(Tensor tensor, std::vector<Tensor> sources) {
-  tensor.reader = [read = std::move(tensor.reader), rows = tensor.rows(),
-                   views = std::make_shared<const std::vector<Tensor>>(std::move(sources))](size_t first, size_t count,
-                                                                                            std::byte* out) {
-    read(first, count, out);
-    if (first + count < rows) return;
-    for (const Tensor& source : *views) forget_pages(source.view, source.bytes());
-  };
-  return tensor;
-}
 
 std::string without_expert_number(std::string name) {
   constexpr std::string_view kExperts = ".experts.";
