@@ -13,7 +13,8 @@ Tensor extract_stack(Importer& importer, const std::string& module, uint32_t cou
       throw Error("tensor {} differs from the other experts' in shape or type", quote(matrix.name));
     if (matrix.parts)
       throw Error(
-          "tensor {} is an expert with permuted columns, which is not supported; get a model without activation order",
+          "tensor {} is an expert with permuted columns, which is not supported; get a GGUF file, or GPTQ without "
+          "activation order",
           quote(matrix.name));
   }
   return Tensor::stacked(std::move(matrices));

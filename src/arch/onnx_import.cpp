@@ -30,11 +30,16 @@ void add_scaling(const onnx::Decoder::Rotation& rotation, Checkpoint& checkpoint
   const size_t pairs = rotation.frequencies.size();
   const double base = base_of(rotation.frequencies);
   std::vector<float> divisors;
-  for (size_t i = 0; i < pairs; ++i)
-    divisors.push_back(static_cast<float>(std::pow(base, -static_cast<double>(i) / static_cast<double>(pairs)) /
-                                          rotation.frequencies[i]));
-  if (std::ranges::any_of(divisors, [](float divisor) { return std::abs(divisor - 1) > 1e-5F; }))
-    checkpoint.tensors.push_back(Tensor::of_floats("rope_freqs.weight", {pairs}, divisors));
+  bool is_scaled = false;
+  for (size_t i = 0; i < pairs; ++i) {
+    const double plain = std::pow(base, -static_cast<double>(i) / static_cast<double>(pairs));
+    divisors.push_back(static_cast<float>(plain / rotation.frequencies[i]));
+    // Tables of halves give an angle to about 2^-11.
+    const double doubt =
+        1e-5 * plain + (rotation.positions == 0 ? 0 : 0x1p-9 / static_cast<double>(rotation.positions));
+    is_scaled |= std::abs(plain - rotation.frequencies[i]) > doubt;
+  }
+  if (is_scaled) checkpoint.tensors.push_back(Tensor::of_floats("rope_freqs.weight", {pairs}, divisors));
   if (rotation.magnitude != 1) {
     checkpoint.metadata.set(str("{}.rope.scaling.attn_factor", *checkpoint.metadata.text("general.architecture")),
                             static_cast<float>(rotation.magnitude));

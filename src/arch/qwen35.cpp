@@ -21,7 +21,8 @@ std::vector<size_t> tiled_order(size_t unmoved, size_t keys, size_t values, size
   return order;
 }
 
-void import_delta_layers(Importer& importer) {
+/// Gives whether the taps are as MLX stores them, which goes with gains that have had their one added.
+bool import_delta_layers(Importer& importer) {
   constexpr size_t kLargest = 1 << 12;
   const Config& config = importer.config();
   const uint32_t keys = config.count("linear_num_key_heads");
@@ -46,18 +47,21 @@ void import_delta_layers(Importer& importer) {
   importer.take("layers.#.linear_attn.in_proj_z", "blk.#.attn_gate", tiled(0, size));
   importer.take("layers.#.linear_attn.in_proj_a", "blk.#.ssm_alpha", heads);
   importer.take("layers.#.linear_attn.in_proj_b", "blk.#.ssm_beta", heads);
-  importer.take("layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d",
-                [&](const Tensor& taps) { return mixed(as_matrix(taps)); });
+  bool is_as_in_mlx = false;
+  importer.take("layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d", [&](const Tensor& taps) {
+    is_as_in_mlx = taps.shape.size() == 3 && taps.shape[1] > 1;
+    return mixed(as_matrix(taps));
+  });
   importer.take_tensor("layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias", heads);
   importer.take_tensor("layers.#.linear_attn.A_log", "blk.#.ssm_a", [&](const Tensor& logs) {
     return with_each_weight(heads(logs), [](float log) { return -std::exp(log); });
   });
-  importer.take("layers.#.linear_attn.norm", "blk.#.ssm_norm");
   importer.take("layers.#.linear_attn.out_proj", "blk.#.ssm_out", [&](const Tensor& matrix) {
     return keys == values || matrix.columns() != size_t{values} * size
                ? matrix
                : picked_columns(matrix, tiled_order(0, keys, values, size));
   });
+  return is_as_in_mlx;
 }
 
 /// It becomes one more layer.
@@ -95,8 +99,8 @@ void import_qwen35(Importer& importer) {
 
   importer.take("layers.#.post_attention_layernorm", "blk.#.post_attention_norm");
   import_usual_names(importer);
-  if (!importer.is_mlx()) importer.change("norm.weight", plus_one);  // which MLX has done
-  import_delta_layers(importer);
+  if (!import_delta_layers(importer)) importer.change("norm.weight", plus_one);
+  importer.take("layers.#.linear_attn.norm", "blk.#.ssm_norm");
 }
 
 void import_qwen35moe(Importer& importer) {

@@ -14,7 +14,10 @@ namespace infer {
 std::optional<std::string> model_folder(const std::string& path) {
   if (std::filesystem::is_directory(path)) return path;
   if (!onnx::find_file(path)) return std::nullopt;
-  return std::filesystem::absolute(path).parent_path();
+  const std::filesystem::path own = std::filesystem::absolute(path).parent_path();
+  const bool is_subfolder =
+      own.filename() == "onnx" && !exists(own / "config.json") && !exists(own / "genai_config.json");
+  return is_subfolder ? own.parent_path() : own;
 }
 
 Checkpoint open_checkpoint(const std::string& path) {

@@ -37,6 +37,8 @@ std::string make_header(const Checkpoint& checkpoint, uint64_t alignment) {
   }
   uint64_t offset = 0;
   for (const Tensor& tensor : checkpoint.tensors) {
+    if (!info(tensor.encoding).is_in_gguf())
+      throw Error("GGUF has no type for {}, of tensor {}", info(tensor.encoding).name, tensor.name);
     put(header, tensor.name);
     put<uint32_t>(header, tensor.shape.size());
     std::for_each(tensor.shape.rbegin(), tensor.shape.rend(), [&](uint64_t size) { put(header, size); });

@@ -14,6 +14,7 @@ namespace {
 
 /// It bounds the memory. A tensor takes about thirty.
 constexpr size_t kMostInstructions = 4 << 20;
+constexpr size_t kMostTensors = 1 << 17;
 constexpr size_t kMostAxes = 8;
 constexpr size_t kLongestName = 1024;
 
@@ -71,6 +72,7 @@ class Unpickler {
       run(next(1)[0]);
     }
     const Items& items = as<Dictionary>(pop()).items;
+    if (items.size() / 2 > kMostTensors) throw refusal(str("has over {} entries", kMostTensors));
     std::vector<TensorRecord> records;
     for (size_t i = 0; i < items.size(); i += 2) records.push_back(record_of(name_at(items[i]), items[i + 1]));
     return records;

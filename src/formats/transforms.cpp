@@ -149,6 +149,15 @@ Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order) {
 
 Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order) {
   require_within(tensor, order, tensor.shape.empty() ? 0 : tensor.columns());
+  std::vector<uint32_t> places(tensor.parts ? tensor.columns() : 0, UINT32_MAX);
+  for (size_t i = 0; i < order.size() && tensor.parts; ++i) places[order[i]] = i;
+  if (order.size() == places.size() && std::ranges::count(places, UINT32_MAX) == 0) {
+    std::vector<Tensor::Part> parts = *tensor.parts;
+    for (Tensor::Part& part : parts) {
+      for (uint32_t& column : part.columns) column = places[column];
+    }
+    return Tensor::of_parts(std::move(parts));
+  }
   auto blocks = order_of_blocks(order, info(tensor.encoding).block_weights);
   if (!blocks) return picked_columns(with_each_weight(tensor, unchanged), std::move(order));
   Tensor result{tensor.name, tensor.shape, tensor.encoding};

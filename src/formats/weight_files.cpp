@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <set>
 
@@ -33,26 +32,28 @@ std::set<std::string> names_in_index(const std::string& path) {
 
 }  // namespace
 
-std::set<std::string> weight_file_names(const std::string& folder, bool ignores_index) {
-  for (const char* name : {"model.safetensors", "pytorch_model.bin"}) {
-    const std::string path = str("{}/{}", folder, name);
-    if (fs::exists(path)) return {name};
-    if (!ignores_index && fs::exists(path + ".index.json")) return names_in_index(path + ".index.json");
+std::set<std::string> weight_file_names(const std::string& folder) {
+  std::error_code unreadable;
+  const auto exists = [&](const std::string& name) { return fs::exists(folder + "/" + name, unreadable); };
+  std::set<std::string> listed;
+  for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
+    if (exists(name)) return {name};
+    if (exists(name + ".index.json")) listed = names_in_index(str("{}/{}.index.json", folder, name));
+    if (std::ranges::any_of(listed, exists)) return listed;
   }
-  std::set<std::string> names;
+  std::set<std::string> others;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.ends_with(".safetensors") &&
-        std::ranges::none_of(std::array{"adapter_", "model-0", "."},
-                             [&](const char* start) { return name.starts_with(start); }))
-      names.insert(name);
+    const bool lacks_index = listed.empty() && name.starts_with("model-0");
+    if (name.ends_with(".safetensors") && !name.starts_with("adapter_") && !name.starts_with('.') && !lacks_index)
+      others.insert(name);
   }
-  return names;
+  return others.empty() ? listed : others;
 }
 
-Checkpoint read_weight_files(const std::string& folder, bool ignores_index) {
+Checkpoint read_weight_files(const std::string& folder) {
   Checkpoint checkpoint{.format = "safetensors"};
-  const std::set<std::string> names = weight_file_names(folder, ignores_index);
+  const std::set<std::string> names = weight_file_names(folder);
   if (names.empty()) {
     refuse_foreign_folder(folder);
     throw Error("{} has no model.safetensors or pytorch_model.bin, and no index of either", folder);

@@ -9,10 +9,10 @@
 namespace infer {
 
 /// model.safetensors or the shards in its index; or else pytorch_model.bin or its shards; or else other safetensors
-/// files. EXL2 folders may have the index of the model that they were made from, which must be ignored.
-std::set<std::string> weight_file_names(const std::string& folder, bool ignores_index = false);
+/// files. Some tools copy the index of the model that they packed, so one whose shards are all absent is passed over.
+std::set<std::string> weight_file_names(const std::string& folder);
 
 /// Maps them. The tensors keep their own names and there is no metadata: a family's import supplies both.
-Checkpoint read_weight_files(const std::string& folder, bool ignores_index = false);
+Checkpoint read_weight_files(const std::string& folder);
 
 }  // namespace infer

@@ -101,18 +101,19 @@ Selection select_gguf(const Files& files, const std::vector<GgufModel>& models, 
   return {.entry = best->shards[0], .weights = best->shards};
 }
 
-/// One file, or an index, as a folder is read; or else the files of AutoGPTQ or ExLlamaV2.
+/// One file or an index. AutoGPTQ and ExLlamaV2 have names of their own, and may keep the original's index.
 std::vector<std::string> weight_files(const Files& files) {
-  for (const char* name :
-       {"model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}) {
-    if (files.contains(name)) return {name};
-  }
-  std::vector<std::string> others;
+  if (files.contains("model.safetensors")) return {"model.safetensors"};
+  std::vector<std::string> own;
   for (const auto& [path, size] : files) {
-    if (path.ends_with(".safetensors") && (path.starts_with("gptq_model") || path.starts_with("output")))
-      others.push_back(path);
+    if (path.ends_with(".safetensors") && path.find('/') == kNowhere &&
+        (path.starts_with("gptq_model") || path.starts_with("output")))
+      own.push_back(path);
   }
-  return others;
+  for (const char* name : {"model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}) {
+    if (own.empty() && files.contains(name)) return {name};
+  }
+  return own;
 }
 
 std::vector<std::string> shards_in_index(const std::string& path, const std::string& repository) {

@@ -72,14 +72,14 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
       assignments.push_back({Encoding::f32, Encoding::f32, false});
       continue;
     }
+    const Encoding own = info(tensor.encoding).is_in_gguf() ? tensor.encoding : Encoding::q8_0;
     place.role = role_of(tensor.name, is_tied);
     place.layer = tensor.name.starts_with("blk.") ? std::strtoul(tensor.name.c_str() + 4, nullptr, 10) : 0;
-    if (place.role == Role::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(tensor.encoding);
+    if (place.role == Role::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(own);
     if (tensor.name == kEmbedding && recipe.embedding) chosen = recipe.embedding;
 
-    if (!chosen && is_trained_rounded(tensor)) chosen = tensor.encoding;
-    if (!chosen && tensor.name == "per_layer_model_proj.weight")
-      chosen = tensor.encoding;  // as llama-quantize leaves it
+    if (!chosen && is_trained_rounded(tensor)) chosen = own;
+    if (!chosen && tensor.name == "per_layer_model_proj.weight") chosen = own;  // as llama-quantize leaves it
 
     const Encoding usual = recipe.preset->usual;
     const Encoding wanted = chosen.value_or(recipe.is_pure ? usual : recipe.preset->encoding_for(place));

@@ -1,9 +1,11 @@
 // MLX's layouts, packed models that are damaged or of an unknown kind, and files that are no model.
+#include <algorithm>
 #include <filesystem>
 
 #include "arch/importer.h"
 #include "base/files.h"
 #include "formats/gguf.h"
+#include "formats/transforms.h"
 #include "formats/weight_files.h"
 #include "tests/support/models.h"
 
@@ -42,6 +44,28 @@ TEST(Mlx, ItsOwnLayoutsGiveTheOriginalTensors) {
                 family == "qwen35"s && original.name.ends_with("norm.weight") ? 0x1p-7F : 0)
           << family << " " << original.name;
     }
+  }
+}
+
+TEST(Packings, OlderFoldersAreKnownByTheirContent) {
+  EXPECT_EQ(with_config("exl2-mixed", R"({"quantization_config": null})").format, "exl2");
+  EXPECT_EQ(with_config("gptq-ordered-v2", R"({"quantization_config": null})").format, "gptq");
+  const Scratch scratch;
+  std::filesystem::copy(fixture("packed/exl2-mixed"), scratch.path());
+  std::filesystem::copy(fixture("models/llama/model.safetensors.index.json"), scratch.path());
+  EXPECT_EQ(import_folder(scratch.path()).format, "exl2");
+}
+
+TEST(Packings, StayPackedWhenColumnsMove) {
+  for (const char* model : {"packed/exl2-mixed", "packed/awq-4"}) {
+    const Tensor matrix = tensor(import_folder(fixture(model)), "blk.0.ffn_down.weight");
+    std::vector<size_t> order(matrix.columns());
+    for (size_t i = 0; i < order.size(); ++i) order[i] = (i + 32) % order.size();
+    const Tensor moved = picked_columns(matrix, order);
+    EXPECT_EQ(moved.packed_bytes(), matrix.packed_bytes());
+    std::vector<float> row = matrix.decode_rows(3, 1);
+    std::ranges::rotate(row, row.begin() + 32);
+    EXPECT_EQ(moved.decode_rows(3, 1), row);
   }
 }
 

@@ -47,6 +47,7 @@ TEST(Pickle, DamageIsRefused) {
     EXPECT_REFUSED(read_pickle(pickle, "m.bin"), "m.bin is ");
   EXPECT_REFUSED(read_pickle("N" + std::string(100'000, '\x85') + ".", "m.bin"), "not a list of tensors");
   EXPECT_REFUSED(read_pickle(std::string(5 << 20, '('), "m.bin"), "over 4194304 instructions");
+  EXPECT_REFUSED(read_pickle("}(" + std::string(1 << 19, 'N') + "u.", "m.bin"), "over 131072 entries");
 }
 
 TEST(PyTorch, ATensorMustLieInItsStorage) {

@@ -119,7 +119,8 @@ TEST_F(Choice, OtherWeightFilesComeIfThereAreNoOthers) {
               ElementsAre("a.bin", "config.json", "pytorch_model.bin.index.json", "tokenizer.json"));
   const std::vector<std::string> packed = {"config.json", "gptq_model-4bit.safetensors", "quantize_config.json",
                                            "tokenizer.json"};
-  server.publish("acme/packed", named({packed[0], packed[1], packed[2], packed[3]}));
+  server.publish("acme/packed", named({packed[0], packed[1], packed[2], packed[3], "model.safetensors.index.json",
+                                       "outputs/model.safetensors"}));
   EXPECT_EQ(files_in(resolve("acme/packed")), packed);
 }
 

@@ -45,6 +45,41 @@ TEST_F(Experts, InMxfp4StayAsTheyWereTrained) {
   }
 }
 
+class OtherFormats : public Program, public ::testing::WithParamInterface<std::pair<const char*, const char*>> {};
+
+TEST_P(OtherFormats, WorkInEveryCommand) {
+  const std::string model = str("$M/../packed/{}", GetParam().first);
+  EXPECT_EQ(json("infer inspect " + model)["format"], GetParam().second);
+  const std::string answer = shell(str("infer -m {} -p Hello --raw -n 4 --temp 0", model)).out;
+  EXPECT_FALSE(answer.empty());
+  for (const char* command :
+       {"convert {} out.gguf", "quantize {} out.gguf Q8_0 --allow-requantize --leave-output-tensor",
+        "quantize {} out.gguf --bpw 8 --calibrate text --chunks 2 --allow-requantize"}) {
+    const Result result = shell("seq 1000 1400 >text; infer " + str(fmt::runtime(command), model));
+    ASSERT_EQ(result.status, 0) << command << result.err;
+    // Rounding these models to eight bits costs about 0.001, and a wrong column or row more than 0.1.
+    EXPECT_LT(json(str("infer perplexity -m out.gguf --reference {} -f text -c 64 --chunks 1", model))["kl_mean"], 0.02)
+        << command;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, OtherFormats,
+                         ::testing::Values(std::pair("mlx-4", "mlx"), std::pair("gptq-ordered-v2", "gptq"),
+                                           std::pair("awq-4", "awq"), std::pair("ct-4", "compressed-tensors"),
+                                           std::pair("fp8-blocks", "fp8"), std::pair("exl2-mixed", "exl2"),
+                                           std::pair("genai-int4/model.onnx", "onnx"),
+                                           std::pair("optimum-scaled", "onnx"), std::pair("torch-shards", "pytorch")));
+
+using PackedModel = Program;
+
+TEST_F(PackedModel, IsRoundedAgainOnlyOnRequestAndTheErrorIsTold) {
+  expect_error("infer quantize $M/../packed/gptq-ordered-v2 out.gguf Q8_0", 1, "the model is GPTQ with 4 bits already");
+  EXPECT_NE(shell("infer convert $M/../packed/awq-4 out.gguf").err.find("kept exactly"), std::string::npos);
+  EXPECT_NE(
+      shell("infer convert $M/../packed/fp8-blocks out.gguf").err.find("7 of 8 matrices cannot be written exactly"),
+      std::string::npos);
+}
+
 using Inspect = Program;
 
 TEST_F(Inspect, CountsTheCacheThatGrowsApartFromTheRest) {

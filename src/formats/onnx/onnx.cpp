@@ -14,7 +14,9 @@ std::optional<std::string> find_file(const std::string& path) {
   if (!fs::is_directory(path))
     return path.ends_with(".onnx") || is_onnx(MappedFile(path).text()) ? std::optional(path) : std::nullopt;
   if (!weight_file_names(path).empty()) return std::nullopt;
-  if (fs::exists(path + "/model.onnx")) return path + "/model.onnx";
+  for (const char* usual : {"/model.onnx", "/onnx/model.onnx"}) {
+    if (fs::exists(path + usual)) return path + usual;
+  }
   std::optional<std::string> found;
   for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
     if (entry.path().extension() == ".onnx" && std::exchange(found, entry.path()))

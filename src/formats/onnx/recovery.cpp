@@ -151,6 +151,7 @@ Tensor Recovery::packed_matrix(Name node, const Match& inputs, size_t rows, size
   widths_.insert(bits);
   decoder_.weights.packing = str("MatMulNBits with {} bits", join(widths_, ", "));
   const packed::Room room = packed::room_for(matrix);
+  if (room == packed::Room::floats && !std::exchange(has_expanded_, true)) packed::warn_of_floats();
   return forgetting(packed::tensor_of(std::move(matrix), room), {codes, scales, zeros});
 }
 
@@ -158,6 +159,10 @@ void Recovery::add_embedding(Name value, Linear head) {
   const auto is_head = [&](Name table) {
     return constant(table) != nullptr && constant(table)->name == head.weight.name;
   };
+  // It cuts off the padding of a last block.
+  if (auto cut = find(value, "Slice($x, 0, $end, -1)");
+      cut && number((*cut)["end"]) == static_cast<double>(head.weight.columns()))
+    value = (*cut)["x"];
   bool is_tied = true;
   if (auto lookup = find(value,
                          "GatherBlockQuantized[bits=_;block_size=_;gather_axis=0;quantize_axis=1](Reshape($codes, "

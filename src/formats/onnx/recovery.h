@@ -57,6 +57,7 @@ class Recovery : public Matcher {
   std::set<const std::byte*> matrices_;      ///< so that a small file cannot stand for a huge model
   std::map<std::string, Name> shared_;
   std::set<size_t> widths_;
+  bool has_expanded_ = false;
 };
 
 /// onnxruntime-genai's GroupQueryAttention.

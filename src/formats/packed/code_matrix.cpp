@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/log.h"
 #include "base/memory.h"
 #include "kernels/blocks/half.h"
 
@@ -90,6 +91,13 @@ Tensor tensor_of(CodeMatrix matrix, Room room) {
     }
   };
   return tensor;
+}
+
+void warn_of_floats() {
+  log::warning(
+      "some matrices are held as F32, in more memory: their groups are not whole blocks of {} weights, or their scales "
+      "are out of range",
+      kBlockCodes);
 }
 
 uint8_t field_at(const std::byte* stream, size_t i, size_t bits) {

@@ -24,6 +24,7 @@ enum class Room { q4_0, halves, wide, floats };
 /// The least that holds the matrix exactly.
 Room room_for(const CodeMatrix& matrix);
 Tensor tensor_of(CodeMatrix matrix, Room room);
+void warn_of_floats();
 
 /// Value i of a bitstream has bits i * bits and on, the lowest first.
 uint8_t field_at(const std::byte* stream, size_t i, size_t bits);

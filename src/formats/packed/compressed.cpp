@@ -125,8 +125,8 @@ void unpack_modules(Unpacker& unpacker, const Schemes& schemes) {
     });
   }
   // These are for engines that round activations or the cache.
-  for (const char* name : {"input_scale", "input_zero_point", "output_scale", "output_zero_point", "q_scale", "k_scale",
-                           "v_scale", "kv_scale"})
+  for (const char* name : {"activation_scale", "input_scale", "input_zero_point", "output_scale", "output_zero_point",
+                           "q_scale", "k_scale", "v_scale", "kv_scale"})
     unpacker.for_each_module(name, [&] { unpacker.drop(name); });
 }
 

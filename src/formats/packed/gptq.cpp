@@ -30,12 +30,23 @@ uint8_t gptq_zero(const Tensor& zeros, size_t group, size_t output, size_t bits,
   return (word + (is_less_one ? UINT32_MAX / mask : 0)) >> output * bits % 32 & mask;
 }
 
+/// AutoGPTQ gave every module a bias. Those of zeros go, where families do not expect any.
+void drop_idle_bias(Unpacker& unpacker) {
+  const auto is_it = [&](const char* ending) { return unpacker.module().ends_with(ending); };
+  if (!unpacker.has("bias", Unpacker::floats) ||
+      std::ranges::none_of(std::array{"o_proj", "gate_proj", "up_proj", "down_proj", "w1", "w2", "w3"}, is_it))
+    return;
+  if (std::ranges::all_of(unpacker.peek("bias").decode_all(), [](float bias) { return bias == 0; }))
+    unpacker.drop("bias");
+}
+
 }  // namespace
 
 void unpack_gptq(Unpacker& unpacker, const Config& settings, bool stores_zeros_less_one) {
   unpacker.for_each_module("qweight", [&] {
     const Tensor words = unpacker.take_matrix("qweight", Unpacker::words);
     const Tensor zeros = unpacker.take_matrix("qzeros", Unpacker::words);
+    drop_idle_bias(unpacker);
     const size_t rows = words.columns();
     const Tensor scales = unpacker.take("scales", Unpacker::floats, Shape{zeros.rows(), rows});
     const size_t bits = zeros.columns() * 32 / rows;

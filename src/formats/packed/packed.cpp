@@ -1,6 +1,6 @@
 #include "formats/packed/packed.h"
 
-#include <filesystem>
+#include <algorithm>
 
 #include "base/strings.h"
 #include "formats/packed/unpacker.h"
@@ -37,20 +37,35 @@ Packing with(const Config& settings, std::string format, std::string_view title,
 
 Packing auto_round(const Config& settings) {
   const char* key = settings.text("packing_format") ? "packing_format" : "backend";
-  const std::string layout = settings.text(key).value_or("auto_round:auto_gptq");
-  if (layout == "auto_round:auto_awq") return with(settings, "awq", "AWQ", packed::unpack_awq);
-  if (layout != "auto_round:auto_gptq" && layout != "auto_round")
-    throw settings.unsupported(key, "auto_round, auto_round:auto_gptq, auto_round:auto_awq");
-  return gptq(settings, layout != "auto_round");
+  const std::string layout = settings.text(key).value_or("auto");
+  const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::count(names, layout) > 0;
+  };
+  if (is_one_of({"auto_round:auto_awq", "auto_round:awq"})) return with(settings, "awq", "AWQ", packed::unpack_awq);
+  if (is_one_of({"auto_round:auto_gptq", "auto_round:gptq", "auto"})) return gptq(settings, true);
+  if (is_one_of({"auto_round", "auto_round:gptqmodel"})) return gptq(settings, false);
+  throw settings.unsupported(key, "auto_round, auto_round:auto_gptq, auto_round:auto_awq");
 }
 
-std::optional<Packing> packing_of(const std::string& folder, const Config& config) {
+Packing exl2(const Config& config) {
+  return {"exl2", "EXL2",
+          [=](Unpacker& unpacker) { packed::unpack_exl2(unpacker, config.optional_count("vocab_size")); }};
+}
+
+/// Early tools left config.json as it was.
+std::optional<Packing> unannounced_packing(const std::string& folder, const Config& config, const Checkpoint& stored) {
+  const auto has = [&](std::string_view ending) {
+    return std::ranges::any_of(stored.tensors, [&](const Tensor& tensor) { return tensor.name.ends_with(ending); });
+  };
+  if (has(".q_weight")) return exl2(config);
+  if (!has(".qweight")) return std::nullopt;
+  return gptq_by_version(Config(folder + "/quantize_config.json"));
+}
+
+std::optional<Packing> packing_of(const Config& config) {
   if (const auto settings = config.section("quantization")) return with(*settings, "mlx", "MLX", packed::unpack_mlx);
   const std::optional<Config> settings = config.section("quantization_config");
-  if (!settings) {
-    const std::string apart = folder + "/quantize_config.json";
-    return std::filesystem::exists(apart) ? std::optional(gptq_by_version(Config(apart))) : std::nullopt;
-  }
+  if (!settings) return std::nullopt;
   const std::string method = lower_case(settings->text("quant_method").value_or(""));
   // These tensors have names of their own, which only a family that knows them takes.
   if (method == "mxfp4") return std::nullopt;
@@ -60,17 +75,16 @@ std::optional<Packing> packing_of(const std::string& folder, const Config& confi
   if (method == "compressed-tensors")
     return with(*settings, method, "compressed-tensors", packed::unpack_compressed_tensors);
   if (method == "fp8") return with(*settings, method, "FP8", packed::unpack_fp8);
-  if (method == "exl2")
-    return Packing{method, "EXL2",
-                   [=](Unpacker& unpacker) { packed::unpack_exl2(unpacker, config.optional_count("vocab_size")); }};
+  if (method == "exl2") return exl2(config);
   throw settings->unsupported("quant_method", "gptq, awq, auto-round, compressed-tensors, fp8, exl2, mxfp4");
 }
 
 }  // namespace
 
 Checkpoint read_unpacked(const std::string& folder, const Config& config) {
-  const std::optional<Packing> packing = packing_of(folder, config);
-  Checkpoint stored = read_weight_files(folder, packing && packing->format == "exl2");
+  std::optional<Packing> packing = packing_of(config);
+  Checkpoint stored = read_weight_files(folder);
+  if (!packing) packing = unannounced_packing(folder, config, stored);
   if (!packing) return stored;
   std::string place = stored.files.size() == 1 ? stored.files[0] : folder;
   Unpacker unpacker(std::move(stored), std::move(place));

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/log.h"
 #include "base/memory.h"
 #include "formats/transforms.h"
 #include "kernels/blocks/half.h"
@@ -81,7 +80,7 @@ void Unpacker::add(CodeMatrix matrix) {
 
 void Unpacker::add(Tensor tensor, size_t bits) {
   widths_.insert(bits);
-  expanded_ += info(tensor.encoding).is_float() ? 1 : 0;
+  has_expanded_ |= info(tensor.encoding).is_float();
   tensor.name = scoped("weight");
   put(forgetting(std::move(tensor), taken_));
 }
@@ -98,7 +97,7 @@ void Unpacker::add(std::vector<std::pair<CodeMatrix, std::vector<uint32_t>>> par
 
 Tensor Unpacker::make(CodeMatrix matrix, Room room, std::vector<Tensor> sources) {
   widths_.insert(matrix.bits);
-  expanded_ += room == Room::floats ? 1 : 0;
+  has_expanded_ |= room == Room::floats;
   return forgetting(tensor_of(std::move(matrix), room), std::move(sources));
 }
 
@@ -110,12 +109,7 @@ Checkpoint Unpacker::finish(std::string format, std::string_view title) && {
   }
   for (auto& entry : stored_) result_.tensors.push_back(std::move(entry.second));
   if (widths_.empty()) return std::move(result_);
-  if (expanded_ > 0) {
-    log::warning(
-        "{} matrices are held as F32, in more memory: their groups are not whole blocks of {} weights, or their scales "
-        "are out of range",
-        expanded_, kBlockCodes);
-  }
+  if (has_expanded_) warn_of_floats();
   result_.format = std::move(format);
   result_.packing = str("{} with {} bits", title, join(widths_, ", "));
   return std::move(result_);

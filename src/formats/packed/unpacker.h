@@ -28,6 +28,7 @@ class Unpacker {
   /// As a view that is not empty. Throws if it is absent, or of another kind, or not of a `shape` that is given.
   Tensor take(std::string_view name, Kind kind, const std::optional<Shape>& shape = {});
   Tensor take_matrix(std::string_view name, Kind kind);
+  const Tensor& peek(std::string_view name) const { return stored_.at(scoped(name)); }
   void drop(std::string_view name) { stored_.erase(scoped(name)); }
   void require_shape(const Tensor& tensor, const Shape& shape) const;
   Error damaged(std::string_view what) const;
@@ -58,7 +59,7 @@ class Unpacker {
   /// By their names without the expert's number, since a layer's experts must have one encoding.
   std::map<std::string, std::vector<Waiting>> waiting_;
   std::set<size_t> widths_;
-  size_t expanded_ = 0;
+  bool has_expanded_ = false;
 };
 
 /// For a matrix whose tensor `name` gives each column's group. The columns are sorted, so that a block has one scale.
