@@ -14,8 +14,11 @@ struct Dot {
   static constexpr bool kWide = F.is_signed && F.largest == 127;
 
   /// The sums start at minus the zero point's share and may wrap on the way; only their end must fit.
-  static constexpr size_t kRun =
-      kWide || F.steps() * 2 * 127 * larger(F.zero, F.largest - F.zero) <= INT16_MAX ? F.steps() : F.steps() / 2;
+  static constexpr size_t kRun = [] {
+    size_t run = F.steps();
+    while (!kWide && run * 2 * 127 * larger(F.zero, F.largest - F.zero) > INT16_MAX) run /= 2;
+    return run;
+  }();
   static_assert(kRun == F.steps() || F.zero == 0);
 
   /// Whether there is a run_pair(), which is faster for two tokens than their steps.
