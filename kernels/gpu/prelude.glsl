@@ -44,7 +44,11 @@ POINTER(Quads, uvec4, 16);
   const uint THREADS = threads;
 #define END_KERNEL
 #define FN
+#ifdef COOPERATIVE
+#define SHARED  // they use none of common.inl's, which would count towards the limit all the same
+#else
 #define SHARED shared
+#endif
 #define UNROLL [[unroll]]
 #define THREAD gl_LocalInvocationIndex
 #define WORKGROUP gl_WorkGroupID

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 
@@ -69,19 +70,27 @@ MappedFile::~MappedFile() {
 
 namespace {
 
-/// Marks what a shared map owns.
-struct MapDeleter : std::default_delete<const MappedFile> {};
+/// Leads from a view to its map.
+struct MapDeleter : std::default_delete<const MappedFile> {
+  std::span<const std::byte> bytes;
+};
 
 }  // namespace
 
 std::shared_ptr<const MappedFile> shared_map(std::string path) {
-  return {new MappedFile(std::move(path)), MapDeleter()};
+  auto file = std::make_unique<const MappedFile>(std::move(path));
+  const MapDeleter deleter = {{}, file->bytes()};
+  return {file.release(), deleter};
 }
 
 void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes) {
-  if (std::get_deleter<MapDeleter>(view) == nullptr) return;
-  const size_t before = reinterpret_cast<uintptr_t>(view.get()) % memory_page_bytes();
-  madvise(const_cast<std::byte*>(view.get()) - before, before + bytes, MADV_DONTNEED);
+  const MapDeleter* map = std::get_deleter<MapDeleter>(view);
+  if (map == nullptr) return;
+  // Reading brought in whole huge pages, with the neighbours that had been forgotten.
+  const size_t offset = view.get() - map->bytes.data();
+  const size_t start = offset / kHugePageBytes * kHugePageBytes;
+  const size_t end = std::min(round_up(offset + bytes, kHugePageBytes), map->bytes.size());
+  madvise(const_cast<std::byte*>(map->bytes.data()) + start, end - start, MADV_DONTNEED);
 }
 
 }  // namespace infer

@@ -162,9 +162,12 @@ class VulkanDevice final : public Device {
     VkPhysicalDeviceVulkan13Features v13{INFER_TYPE(PHYSICAL_DEVICE_VULKAN_1_3_FEATURES),
                                          .subgroupSizeControl = VK_TRUE, .computeFullSubgroups = VK_TRUE,
                                          .shaderIntegerDotProduct = VK_TRUE, .maintenance4 = VK_TRUE};
-    VkPhysicalDeviceVulkan12Features v12{INFER_TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES), .pNext = &v13,
-                                         .shaderFloat16 = cooperates, .bufferDeviceAddress = VK_TRUE,
-                                         .vulkanMemoryModel = cooperates};
+    VkPhysicalDeviceVulkan12Features v12{INFER_TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES),
+                                         .pNext = &v13,
+                                         .shaderFloat16 = cooperates,
+                                         .bufferDeviceAddress = VK_TRUE,
+                                         .vulkanMemoryModel = cooperates,
+                                         .vulkanMemoryModelDeviceScope = cooperates};
     const VkPhysicalDeviceFeatures features{.shaderInt64 = VK_TRUE};
     std::vector<const char*> extensions;
 #ifdef VK_KHR_cooperative_matrix

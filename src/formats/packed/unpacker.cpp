@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/files.h"
 #include "base/memory.h"
 #include "formats/transforms.h"
 #include "kernels/blocks/half.h"
@@ -87,16 +88,18 @@ void Unpacker::add(Tensor tensor, size_t bits) {
 
 void Unpacker::add(std::vector<std::pair<CodeMatrix, std::vector<uint32_t>>> parts) {
   std::vector<Tensor::Part> made;
-  for (auto& [matrix, columns] : parts) {
+  for (auto& part : parts) {
+    CodeMatrix matrix = std::move(part.first);
     matrix.name = scoped("weight");
     const Room room = room_for(matrix);
-    made.push_back({make(std::move(matrix), room, taken_), std::move(columns)});
+    made.push_back({make(std::move(matrix), room, taken_), std::move(part.second)});
   }
   put(Tensor::of_parts(std::move(made)));
 }
 
 Tensor Unpacker::make(CodeMatrix matrix, Room room, std::vector<Tensor> sources) {
   widths_.insert(matrix.bits);
+  for (const Tensor& source : sources) forget_pages(source.view, source.bytes());  // its terms were read for the room
   has_expanded_ |= room == Room::floats;
   return forgetting(tensor_of(std::move(matrix), room), std::move(sources));
 }
