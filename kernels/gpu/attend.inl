@@ -65,7 +65,7 @@ FN Loaded load_keys(Run run, uint start) {
 }
 
 FN Loaded load_values(Run run, uint start) {
-  const Address after_keys = Address(p.heads.key_heads * cached_head_bytes(A, p.heads.padded_size));
+  const uint after_keys = p.heads.key_heads * cached_head_bytes(A, p.heads.padded_size);
   Loaded values;
   UNROLL for (uint i = 0; i < 16; ++i) {
     const uint place = value_place(start + i);
@@ -114,7 +114,7 @@ FN Sums add_values(Sums sums, Span span, Run run, Loaded values) {
   }
   if (own < run.count && value_place(0) == 0) {
     const vec4 value = decoded(uvec4(own_quads[1][value_quad()], uvec2(0u)));
-    UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] += position_weights[own] * value[j];
+    UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] += position_weights[own % kAttendPositions] * value[j];
   }
   return sums;
 }

@@ -52,7 +52,8 @@ std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const Loa
   Checkpoint checkpoint = model->checkpoint;
   bool had_parts = false;
   for (Tensor& tensor : checkpoint.tensors) had_parts |= std::exchange(tensor.parts, nullptr) != nullptr;
-  return had_parts ? std::make_shared<LoadedModel>(std::move(checkpoint), model->preset) : model;
+  if (had_parts) model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
+  return model;
 }
 
 LoadedModel::LoadedModel(Checkpoint opened, hub::Preset settings)

@@ -64,7 +64,7 @@ TEST(Packings, StayPackedWhenColumnsMove) {
     const Tensor moved = picked_columns(matrix, order);
     EXPECT_EQ(moved.packed_bytes(), matrix.packed_bytes());
     std::vector<float> row = matrix.decode_rows(3, 1);
-    std::ranges::rotate(row, row.begin() + 32);
+    std::rotate(row.begin(), row.begin() + 32, row.end());
     EXPECT_EQ(moved.decode_rows(3, 1), row);
   }
 }
