@@ -49,10 +49,12 @@ bool same_vocabulary(const Tokenizer& a, const Tokenizer& b) {
 }
 
 std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {
-  Checkpoint checkpoint = model->checkpoint;
-  bool had_parts = false;
-  for (Tensor& tensor : checkpoint.tensors) had_parts |= std::exchange(tensor.parts, nullptr) != nullptr;
-  if (had_parts) model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
+  const auto has_parts = [](const Tensor& tensor) { return tensor.parts != nullptr; };
+  if (std::ranges::any_of(model->checkpoint.tensors, has_parts)) {
+    Checkpoint checkpoint = model->checkpoint;
+    for (Tensor& tensor : checkpoint.tensors) tensor.parts = nullptr;
+    model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
+  }
   return model;
 }
 

@@ -40,10 +40,10 @@ void require_within(const Tensor& tensor, const std::vector<size_t>& order, size
     throw Error("tensor {} is too small for the model's sizes", quote(tensor.name));
 }
 
-/// What a change of rows makes of a matrix in parts.
+/// The matrix whose parts are those after `change`.
 Tensor for_each_part(const Tensor& matrix, const auto& change) {
   std::vector<Tensor::Part> parts = *matrix.parts;
-  for (Tensor::Part& part : parts) part.weights = change(part.weights);
+  for (Tensor::Part& part : parts) change(part);
   Tensor result = Tensor::of_parts(std::move(parts));
   result.name = matrix.name;
   return result;
@@ -62,7 +62,8 @@ std::optional<std::vector<size_t>> order_of_blocks(const std::vector<size_t>& or
 }  // namespace
 
 Tensor slice_rows(const Tensor& matrix, size_t first, size_t count) {
-  if (matrix.parts) return for_each_part(matrix, [&](const Tensor& part) { return slice_rows(part, first, count); });
+  if (matrix.parts)
+    return for_each_part(matrix, [&](Tensor::Part& part) { part.weights = slice_rows(part.weights, first, count); });
   Tensor part{matrix.name, {count, matrix.columns()}, matrix.encoding};
   if (matrix.view) {
     part.view = {matrix.view, matrix.view.get() + first * matrix.row_bytes()};
@@ -139,7 +140,8 @@ Tensor with_each_weight(const Tensor& tensor, float (*change)(float)) {
 Tensor picked_rows(const Tensor& matrix, std::vector<size_t> order) {
   require_axes(matrix, 2);
   require_within(matrix, order, matrix.rows());
-  if (matrix.parts) return for_each_part(matrix, [&](const Tensor& part) { return picked_rows(part, order); });
+  if (matrix.parts)
+    return for_each_part(matrix, [&](Tensor::Part& part) { part.weights = picked_rows(part.weights, order); });
   Tensor result{matrix.name, {order.size(), matrix.columns()}, matrix.encoding};
   result.reader = [matrix, order = shared(std::move(order))](size_t first, size_t count, std::byte* out) {
     for (size_t i = 0; i < count; ++i) matrix.read_rows((*order)[first + i], 1, out + i * matrix.row_bytes());
@@ -152,11 +154,9 @@ Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order) {
   std::vector<uint32_t> places(tensor.parts ? tensor.columns() : 0, UINT32_MAX);
   for (size_t i = 0; i < order.size() && tensor.parts; ++i) places[order[i]] = i;
   if (order.size() == places.size() && std::ranges::count(places, UINT32_MAX) == 0) {
-    std::vector<Tensor::Part> parts = *tensor.parts;
-    for (Tensor::Part& part : parts) {
+    return for_each_part(tensor, [&](Tensor::Part& part) {
       for (uint32_t& column : part.columns) column = places[column];
-    }
-    return Tensor::of_parts(std::move(parts));
+    });
   }
   auto blocks = order_of_blocks(order, info(tensor.encoding).block_weights);
   if (!blocks) return picked_columns(with_each_weight(tensor, unchanged), std::move(order));

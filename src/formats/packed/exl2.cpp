@@ -1,6 +1,7 @@
 // EXL2: a matrix's columns are permuted, and each run of groups has its own number of bits.
 #include <algorithm>
 
+#include "base/memory.h"
 #include "formats/packed/unpacker.h"
 #include "formats/transforms.h"
 #include "kernels/blocks/half.h"
@@ -52,7 +53,8 @@ void unpack_exl2(Unpacker& unpacker, std::optional<uint32_t> vocabulary) {
   unpacker.for_each_module("q_weight", [&] {
     const Tensor words = unpacker.take_matrix("q_weight", Unpacker::words);
     const Tensor peaks = unpacker.take("q_scale_max", Unpacker::floats);
-    const Tensor steps = unpacker.take("q_scale", Unpacker::words, Shape{peaks.weights(), (words.columns() + 7) / 8});
+    const Tensor steps =
+        unpacker.take("q_scale", Unpacker::words, Shape{peaks.weights(), divide_up(words.columns(), 8)});
     const std::vector<Run> runs =
         read_runs(unpacker, unpacker.take("q_groups", Unpacker::shorts, Shape{2 * peaks.weights()}), words.rows());
     size_t columns = 0;
