@@ -26,15 +26,15 @@ find_path(MINIZIP_HEADERS minizip/unzip.h REQUIRED)
 find_library(MINIZIP NAMES libminizip.a minizip REQUIRED)
 find_library(ZLIB NAMES libz.a z REQUIRED)
 find_path(PROTOZERO_HEADERS protozero/pbf_reader.hpp REQUIRED)
-add_room(formats infer_base infer_blocks ${MINIZIP} ${ZLIB})
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
+add_room(formats infer_base infer_blocks ${MINIZIP} ${ZLIB} PkgConfig::PCRE2)
 target_include_directories(infer_formats SYSTEM PRIVATE ${MINIZIP_HEADERS} ${PROTOZERO_HEADERS})
 
 add_room(arch infer_graph infer_formats)
 add_room(cache infer_base)
 add_room(sample infer_base)
 
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 add_room(text infer_formats PkgConfig::PCRE2 PkgConfig::UTF8PROC)
 

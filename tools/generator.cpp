@@ -32,12 +32,13 @@ GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
   flags.group("Speculation (on a CPU it never changes the answer)");
   flags.add_choice("--speculate auto|on|off", speculate_,
                    "Check several guessed tokens in one step; auto does so on a CPU");
-  flags.add("--model-draft,-md MODEL", draft_name_, "A small model with the same vocabulary, to guess with");
+  flags.add("--model-draft,-md MODEL", draft_.name, "A small model with the same vocabulary, to guess with");
   flags.group("Options");
 }
 
 Flags& GenerationFlags::add_length_flags(Flags& flags) {
-  add_model_flag(flags, name_);
+  add_model_flag(flags, model_.name);
+  model_.add_adapter_flag(flags, "A LoRA adapter: a PEFT folder, a GGUF file or org/repo. Repeatable");
   flags.group("Length");
   flags.add("-n,--n-predict,--predict,--max-tokens N", max_tokens_,
             str("Tokens in an answer; -1 is until the model stops ({})", max_tokens_));
@@ -57,40 +58,41 @@ void GenerationFlags::prepare() {
   if (raw_ && chat_.used()) throw UsageError("--raw uses no chat template, so the chat flags would do nothing");
   options_.speculate = speculate_ != "off";
   options_.speculate_on_gpu = speculate_ == "on";
-  if (!options_.speculate && !draft_name_.empty()) throw UsageError("a draft model does nothing with --speculate off");
+  if (!options_.speculate && !draft_.name.empty()) throw UsageError("a draft model does nothing with --speculate off");
   if (max_tokens_ >= 0) request_.max_tokens = max_tokens_;
   chat_options_ = chat_.options();
-  path_ = fetch_model(name_);
-  if (!draft_name_.empty()) draft_path_ = fetch_model(draft_name_);
+  model_.fetch();
+  if (!draft_.name.empty()) draft_.fetch();
 }
 
 void GenerationFlags::refuse_as_output(const std::string& output) const {
-  refuse_model_file(path_, output);
-  if (!draft_path_.empty()) refuse_model_file(draft_path_, output);
+  model_.refuse_as_output(output);
+  if (!draft_.name.empty()) draft_.refuse_as_output(output);
   refuse_same_file(chat_.template_file().value_or(""), output);
 }
 
 Generator GenerationFlags::open() const {
-  // Ollama's entry adds to its file, and always means a chat, although its own template is of no use here.
-  const bool from_ollama = hub::is_ollama_name(name_);
-  const Model model(from_ollama ? name_ : path_);
+  const Model model = model_.open();
   EngineOptions options = options_;
-  if (!draft_path_.empty()) options.draft_model.emplace(draft_path_);
+  if (!draft_.name.empty()) options.draft_model.emplace(draft_.path);
+  // Ollama's entry always means a chat, although its own template is of no use here.
+  const bool from_ollama = hub::is_ollama_name(model_.name);
   const bool uses_template = !raw_ && (model.has_chat_template() || chat_.used() || from_ollama);
-  Generator generator{name_, model, Engine(model, options), request_, uses_template, chat_.system(), chat_options_};
+  Generator generator{model_.name,   model,          Engine(model, options), request_,
+                      uses_template, chat_.system(), chat_options_,          model_.adapters};
 
   Request& request = generator.request;
   request.new_text = uses_template;
   request.sampling = sampling_.over(model.recommended_sampling());
   checked_settings(request.sampling, internals(model)->tokenizer);
   if (request.stop.empty()) {
-    set_by_name(request, "stop", parse_json(internals(model)->preset.parameters, name_)["stop"]);
+    set_by_name(request, "stop", parse_json(internals(model)->preset.parameters, model_.name)["stop"]);
   }
   if (chat_.sets_reasoning() && !generator.chat().reads(kThinkingSwitch)) {
     log::warning("the chat template has no switch for thinking, so --reasoning does nothing");
   }
   options = generator.engine.options();
-  log::debug("{}: {} threads on {}, context {}, cache up to {}", path_, options.threads, backend_name(options),
+  log::debug("{}: {} threads on {}, context {}, cache up to {}", model_.path, options.threads, backend_name(options),
              options.context_size, human_bytes(options.cache_size));
   return generator;
 }

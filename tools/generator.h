@@ -9,6 +9,7 @@
 #include "engine/chat.h"
 #include "infer/engine.h"
 #include "tools/chat_flags.h"
+#include "tools/model_source.h"
 #include "tools/sampling_flags.h"
 
 namespace infer::cli {
@@ -21,6 +22,7 @@ struct Generator {
   bool uses_template;
   std::optional<std::string> system;
   ChatOptions chat_options;
+  std::vector<Adapter> adapters;  ///< as they were given
   std::optional<ChatRenderer> renderer;
 
   /// Made at first use, since a raw prompt needs none. Throws if there is no template.
@@ -53,10 +55,8 @@ class GenerationFlags {
   /// Declares the flags whose help comes before that of chat_ and sampling_.
   Flags& add_length_flags(Flags& flags);
 
-  std::string name_;
-  std::string path_;
-  std::string draft_name_;
-  std::string draft_path_;
+  ModelSource model_;
+  ModelSource draft_;
   std::string speculate_ = "auto";
   bool raw_ = false;
   int max_tokens_;

@@ -6,18 +6,14 @@
 #include <cctype>
 #include <cstdio>
 #include <cstdlib>
-#include <filesystem>
 #include <utility>
 
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
-#include "base/output_file.h"
 #include "base/strings.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
-#include "engine/loading.h"
-#include "formats/gguf.h"
 #include "tools/console.h"
 
 namespace infer::cli {
@@ -87,18 +83,6 @@ std::string fetch_model(const std::string& model, hub::Options options) {
   options.progress = bar.callback();
   options.confirm = confirm_download;
   return hub::resolve(model, options);
-}
-
-void refuse_model_file(const std::string& model_path, const std::string& output) {
-  const std::optional<std::string> folder = model_folder(model_path);
-  if (!folder) {
-    for (const std::string& shard : read_gguf(model_path).files) refuse_same_file(shard, output);
-    return;
-  }
-  for (const auto& entry : std::filesystem::directory_iterator(*folder)) {
-    const std::filesystem::path kind = entry.path().extension();
-    if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
-  }
 }
 
 void add_machine_flags(Flags& flags, EngineOptions& options) {

@@ -18,9 +18,6 @@ void add_model_flag(Flags& flags, std::string& model);
 /// The local path of a model, after any download, which says its size and shows its progress.
 std::string fetch_model(const std::string& model, hub::Options options = {});
 
-/// Throws if `output` is one of the files that the model at this local path is made of.
-void refuse_model_file(const std::string& model_path, const std::string& output);
-
 void add_machine_flags(Flags& flags, EngineOptions& options);
 
 /// "cpu (avx2)" or "reference".

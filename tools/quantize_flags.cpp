@@ -35,6 +35,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   flags.add("--dry-run", dry_run, "Show the types and the size, and write nothing");
   flags.add("--json", json, "Print one JSON object");
   flags.add("--allow-requantize", options.allows_requantizing, "Accept a model that is quantized already");
+  model.add_adapter_flag(flags, "Merge this LoRA adapter into the weights first. Repeatable");
   flags.group("Better rounding");
   flags.add_optional("--calibrate [FILE]", text_path, names_text,
                      "Round so as to change the predictions least, on this text or on the model's own");
@@ -65,7 +66,7 @@ void QuantizeFlags::finish() {
   if (words_.empty() || (words_.size() == 1 && !dry_run))
     throw UsageError("give the model and the file to write: infer quantize IN OUT.gguf [TYPE]");
   if (words_.size() > type_at + 2) throw UsageError("unexpected {}; see `infer quantize --help`", quote(words_.back()));
-  model = words_[0];
+  model.name = words_[0];
   if (has_output) output = words_[1] == "-" ? "/dev/stdout" : words_[1];
   const bool has_type = words_.size() > type_at;
   // A lone word with no dot or slash is a mistyped type rather than a file.

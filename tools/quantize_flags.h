@@ -7,6 +7,7 @@
 
 #include "quantize/quantizer.h"
 #include "tools/flags.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 
@@ -15,7 +16,7 @@ struct QuantizeFlags {
   /// After parsing: sorts out the words, and refuses flags that contradict each other.
   void finish();
 
-  std::string model;
+  ModelSource model;
   std::string output;  ///< empty if it is to be named after the type
   Quantizer::Options options;
   std::optional<std::string> importance_path;

@@ -54,6 +54,9 @@ struct Request {
   /// Called during step() with the logits of each evaluated position from `logits_from` on, in order.
   std::function<void(size_t position, std::span<const float> logits)> on_logits;
   size_t logits_from = 0;
+
+  /// For the model's adapters in order; 0 switches one off. Those past the end keep their own scale.
+  std::vector<float> adapter_scales;
 };
 
 enum class Finish {

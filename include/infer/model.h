@@ -26,6 +26,12 @@ struct ChatOptions {
   std::string variables;      ///< a JSON object of further template variables, such as {"enable_thinking": false}
 };
 
+/// A LoRA adapter.
+struct Adapter {
+  std::string name;  ///< a PEFT folder, a GGUF file or `org/repo`
+  float scale = 1;
+};
+
 struct LoadedModel;
 
 /// Immutable. Copies share everything, and any thread may use one.
@@ -34,6 +40,8 @@ class Model {
   /// A GGUF file, a Hugging Face folder, `org/repo[:QUANT]`, `ollama:name[:tag]` or a catalogue name.
   /// Downloads what is missing.
   explicit Model(const std::string& name);
+  /// The adapters are kept beside the weights, so each request may choose its own scales.
+  Model(const std::string& name, std::span<const Adapter> adapters);
 
   /// The length of a row of logits.
   size_t vocabulary_size() const;

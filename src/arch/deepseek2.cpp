@@ -46,10 +46,14 @@ void import_routing(Importer& importer, bool is_third) {
     importer.copy_count("n_group", "expert_group_count");
     importer.copy_count("topk_group", "expert_group_used_count");
   }
-  importer.take("layers.#.mlp.gate", "blk.#.ffn_gate_inp");
   importer.take_tensor("layers.#.mlp.gate.e_score_correction_bias", "blk.#.exp_probs_b.bias");
   import_experts(importer, config.count("n_routed_experts"));
-  import_shared_expert(importer, "mlp.shared_experts");
+}
+
+void take_matrices(Importer& importer) {
+  importer.take("layers.#.self_attn.q_a_proj", "blk.#.attn_q_a");
+  importer.take("layers.#.self_attn.q_b_proj", "blk.#.attn_q_b");
+  importer.take("layers.#.self_attn.kv_a_proj_with_mqa", "blk.#.attn_kv_a_mqa");
 }
 
 void import_deepseek2(Importer& importer) {
@@ -76,10 +80,8 @@ void import_deepseek2(Importer& importer) {
 
   importer.ignore_all(str("layers.{}.", importer.layers()));  // a draft layer
   if (config.flag("attention_bias") == true) importer.require("layers.#.self_attn.kv_a_proj_with_mqa.bias");
-  importer.take("layers.#.self_attn.q_a_proj", "blk.#.attn_q_a");
+  take_matrices(importer);
   importer.take("layers.#.self_attn.q_a_layernorm", "blk.#.attn_q_a_norm");
-  importer.take("layers.#.self_attn.q_b_proj", "blk.#.attn_q_b");
-  importer.take("layers.#.self_attn.kv_a_proj_with_mqa", "blk.#.attn_kv_a_mqa");
   importer.take("layers.#.self_attn.kv_a_layernorm", "blk.#.attn_kv_a_norm");
   const bool is_split = importer.has("layers.0.self_attn.embed_q.weight");  // by MLX
   importer.take("layers.#.self_attn.embed_q", "blk.#.attn_k_b");
@@ -196,6 +198,8 @@ Value build_deepseek2(Network& net) {
 
 }  // namespace
 
-Family deepseek2_family() { return {"deepseek2", {"deepseek_v2", "deepseek_v3"}, import_deepseek2, build_deepseek2}; }
+Family deepseek2_family() {
+  return {"deepseek2", {"deepseek_v2", "deepseek_v3"}, import_deepseek2, build_deepseek2, take_matrices};
+}
 
 }  // namespace infer

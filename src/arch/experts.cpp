@@ -70,11 +70,6 @@ void import_experts(Importer& importer, uint32_t count, const ExpertNames& names
   }
 }
 
-void import_shared_expert(Importer& importer, std::string_view module) {
-  for (const char* part : {"gate", "up", "down"})
-    importer.take(str("layers.#.{}.{}_proj", module, part), str("blk.#.ffn_{}_shexp", part));
-}
-
 Value mix_experts(Network& net, Value x, std::optional<Value> residual, const Mixture& mixture) {
   const size_t count = net.count("expert_count");
   const size_t inner = net.count("expert_feed_forward_length", net.count("feed_forward_length", 0));

@@ -15,8 +15,6 @@ struct ExpertNames {
 
 /// In the layers that have them, as a module for each expert or already stacked.
 void import_experts(Importer& importer, uint32_t count, const ExpertNames& names = {});
-/// The expert that every token takes.
-void import_shared_expert(Importer& importer, std::string_view module);
 
 struct Mixture {
   Activation activation = Activation::silu;

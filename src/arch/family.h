@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/metadata.h"
 #include "graph/ops.h"
 
 namespace infer {
@@ -18,6 +19,9 @@ struct Family {
   void (*import)(Importer& importer);
   /// Adds the forward pass, and returns the logits.
   Value (*build)(Network& network);
+  /// The part of `import` that an adapter needs too: it takes the matrices whose names or order of rows are not the
+  /// usual ones. It may read the keys that were set, but not the configuration.
+  void (*take_matrices)(Importer& importer) = nullptr;
   /// The model_type of each multimodal checkpoint whose text_config is this family's, in the order of `model_types`.
   std::vector<std::string_view> multimodal_types;
   /// Keys that change the arithmetic, but not in llama.cpp.
@@ -25,5 +29,7 @@ struct Family {
 };
 
 const std::vector<Family>& families();
+/// By `general.architecture`. Throws if it is not known.
+const Family& family_named(const Metadata& metadata);
 
 }  // namespace infer

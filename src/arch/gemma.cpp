@@ -99,8 +99,8 @@ Family gemma2_family() {
 }
 
 Family gemma3_family() {
-  return {"gemma3",   {"gemma3_text"},    import_gemma3, [](Network& net) { return build_gemma(net, kThird); },
-          {"gemma3"}, {"attention.scale"}};
+  return {"gemma3", {"gemma3_text"}, import_gemma3,      [](Network& net) { return build_gemma(net, kThird); },
+          nullptr,  {"gemma3"},      {"attention.scale"}};
 }
 
 }  // namespace infer

@@ -43,13 +43,19 @@ std::pair<uint32_t, uint32_t> global_heads(const Config& config, const std::vect
 void import_experts_of(Importer& importer) {
   importer.copy_count("top_k_experts", "expert_used_count");
   importer.copy_count("moe_intermediate_size", "expert_feed_forward_length");
-  importer.take("layers.#.router.proj", "blk.#.ffn_gate_inp");
   importer.take_tensor("layers.#.router.scale", "blk.#.ffn_gate_inp.scale");
   importer.take_tensor("layers.#.router.per_expert_scale", "blk.#.ffn_down_exps.scale");
   importer.take("layers.#.pre_feedforward_layernorm_2", "blk.#.pre_ffw_norm_2");
   importer.take("layers.#.post_feedforward_layernorm_1", "blk.#.post_ffw_norm_1");
   importer.take("layers.#.post_feedforward_layernorm_2", "blk.#.post_ffw_norm_2");
   import_experts(importer, importer.config().count("num_experts"), {"experts"});
+}
+
+void take_matrices(Importer& importer) {
+  importer.take("per_layer_model_projection", "per_layer_model_proj");
+  importer.take("layers.#.per_layer_input_gate", "blk.#.inp_gate");
+  importer.take("layers.#.per_layer_projection", "blk.#.proj");
+  importer.take("layers.#.router.proj", "blk.#.ffn_gate_inp");
 }
 
 void import_gemma4(Importer& importer) {
@@ -86,10 +92,8 @@ void import_gemma4(Importer& importer) {
   importer.set("embedding_length_per_layer_input", config.count_or_zero("hidden_size_per_layer_input"));
 
   importer.take("embed_tokens_per_layer", "per_layer_token_embd");
-  importer.take("per_layer_model_projection", "per_layer_model_proj");
+  take_matrices(importer);
   importer.take("per_layer_projection_norm", "per_layer_proj_norm");
-  importer.take("layers.#.per_layer_input_gate", "blk.#.inp_gate");
-  importer.take("layers.#.per_layer_projection", "blk.#.proj");
   importer.take("layers.#.post_per_layer_input_norm", "blk.#.post_norm");
   importer.take_tensor("layers.#.layer_scalar", "blk.#.layer_output_scale.weight");
   if (config.flag("enable_moe_block") == true) import_experts_of(importer);
@@ -158,7 +162,8 @@ class Gemma4 {
   Value feed_forward(Value x) {
     const Value dense = net_.linear("ffn_down", net_.gated(net_.rms_norm("ffn_norm", x), Activation::gelu), width_);
     if (!net_.has("ffn_gate_inp.weight")) return dense;
-    const Linear router = {net_.tensor("ffn_gate_inp.weight", {net_.count("expert_count"), width_})};
+    const Linear router = {.weight = net_.tensor("ffn_gate_inp.weight", {net_.count("expert_count"), width_}),
+                           .low_rank = net_.low_rank("ffn_gate_inp.weight")};
     const Value routed = net_.rms_norm(x, net_.floats("ffn_gate_inp.scale", {width_}));
     const Value logits = net_.project(routed, {scaled(router, 1 / std::sqrt(width_))}).front();
     const Value mixed =
@@ -195,7 +200,9 @@ Value build_gemma4(Network& net) {
 }  // namespace
 
 Family gemma4_family() {
-  return {"gemma4", {"gemma4_text", "gemma4_unified_text"}, import_gemma4, build_gemma4, {"gemma4", "gemma4_unified"}};
+  return {"gemma4",      {"gemma4_text", "gemma4_unified_text"},
+          import_gemma4, build_gemma4,
+          take_matrices, {"gemma4", "gemma4_unified"}};
 }
 
 }  // namespace infer

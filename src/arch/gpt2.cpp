@@ -7,6 +7,16 @@
 namespace infer {
 namespace {
 
+void take_matrices(Importer& importer) {
+  importer.replace_prefix("transformer.");
+  importer.take("wte", "token_embd");
+  importer.take("wpe", "position_embd");
+  importer.take("h.#.attn.c_attn", "blk.#.attn_qkv");
+  importer.take("h.#.attn.c_proj", "blk.#.attn_output");
+  importer.take("h.#.mlp.c_fc", "blk.#.ffn_up");
+  importer.take("h.#.mlp.c_proj", "blk.#.ffn_down");
+}
+
 void import_gpt2(Importer& importer) {
   const Config& config = importer.config();
   const std::string activation = config.text("activation_function").value_or("gelu_new");
@@ -27,17 +37,13 @@ void import_gpt2(Importer& importer) {
   const auto by_outputs = [&](const Tensor& matrix) {
     return importer.is_mlx() || importer.was_packed(matrix) ? matrix : transposed(matrix);
   };
-  importer.replace_prefix("transformer.");
-  importer.take("wte", "token_embd");
-  importer.take("wpe", "position_embd");
+  take_matrices(importer);
+  for (const char* name : {"attn_qkv.weight", "attn_output.weight", "ffn_up.weight", "ffn_down.weight"})
+    importer.change(name, by_outputs);
   importer.take("h.#.ln_1", "blk.#.attn_norm");
-  importer.take("h.#.attn.c_attn", "blk.#.attn_qkv", by_outputs);
-  importer.take("h.#.attn.c_proj", "blk.#.attn_output", by_outputs);
   importer.ignore("h.#.attn.bias");  // the causal mask
   importer.ignore("h.#.attn.masked_bias");
   importer.take("h.#.ln_2", "blk.#.ffn_norm");
-  importer.take("h.#.mlp.c_fc", "blk.#.ffn_up", by_outputs);
-  importer.take("h.#.mlp.c_proj", "blk.#.ffn_down", by_outputs);
   importer.take("ln_f", "output_norm");
   importer.take_head(true);
 }
@@ -56,6 +62,6 @@ Value build_gpt2(Network& net) {
 
 }  // namespace
 
-Family gpt2_family() { return {"gpt2", {"gpt2"}, import_gpt2, build_gpt2}; }
+Family gpt2_family() { return {"gpt2", {"gpt2"}, import_gpt2, build_gpt2, take_matrices}; }
 
 }  // namespace infer

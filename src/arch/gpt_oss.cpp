@@ -58,7 +58,6 @@ void import_gpt_oss(Importer& importer) {
 
   importer.take_tensor("layers.#.self_attn.sinks", "blk.#.attn_sinks.weight");
   importer.take("layers.#.post_attention_layernorm", "blk.#.post_attention_norm");
-  importer.take("layers.#.mlp.router", "blk.#.ffn_gate_inp");
   if (importer.is_mlx()) {
     for (const char* part : {"gate", "up", "down"})
       importer.take(str("layers.#.mlp.experts.{}_proj", part), str("blk.#.ffn_{}_exps", part));

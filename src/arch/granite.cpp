@@ -2,7 +2,6 @@
 #include "arch/family.h"
 #include "arch/llama_like.h"
 #include "arch/network.h"
-#include "formats/transforms.h"
 
 namespace infer {
 namespace {
@@ -10,7 +9,7 @@ namespace {
 void import_granite(Importer& importer) {
   importer.assume(
       R"({"embedding_multiplier": 1, "attention_multiplier": 1, "residual_multiplier": 1, "logits_scaling": 1})");
-  import_llama_like(importer, interleave_halves);
+  import_llama_like(importer, take_interleaved_heads);
   importer.copy_number("embedding_multiplier", "embedding_scale");
   importer.copy_number("attention_multiplier", "attention.scale");
   importer.copy_number("residual_multiplier", "residual_scale");
@@ -38,6 +37,6 @@ Value build_granite(Network& net) {
 
 }  // namespace
 
-Family granite_family() { return {"granite", {"granite"}, import_granite, build_granite}; }
+Family granite_family() { return {"granite", {"granite"}, import_granite, build_granite, take_interleaved_heads}; }
 
 }  // namespace infer

@@ -4,7 +4,9 @@
 #include <filesystem>
 
 #include "arch/family.h"
+#include "arch/weights.h"
 #include "base/log.h"
+#include "formats/adapter.h"
 #include "formats/foreign.h"
 #include "formats/packed/packed.h"
 
@@ -42,14 +44,6 @@ std::optional<Config> text_config_of(const Config& config) {
                             config.flag("tie_word_embeddings").value_or(true)));
 }
 
-void keep_text_model(Importer& importer) {
-  for (const char* part : {"visual.", "vision_tower.", "multi_modal_projector.", "vision_embedder.", "embed_vision.",
-                           "audio_tower.", "embed_audio."})
-    importer.ignore_all(part);
-  importer.replace_prefix("language_model.");
-  importer.replace_prefix("model.");
-}
-
 void import_sampling(const std::string& folder, Metadata& metadata) {
   const std::string path = folder + "/generation_config.json";
   if (!std::filesystem::exists(path)) return;
@@ -83,6 +77,7 @@ std::string name_of(const std::string& folder) {
 
 Checkpoint import_folder(const std::string& folder) {
   if (!std::filesystem::exists(folder + "/config.json")) {
+    if (is_peft_folder(folder)) throw adapter_is_no_model(folder);
     refuse_foreign_folder(folder);
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
@@ -107,7 +102,7 @@ Checkpoint import_model(const Config& config, Checkpoint source, const std::stri
 
   Importer importer(model, family.name, std::move(source));
   importer.replace_prefix("model.");
-  if (text) keep_text_model(importer);
+  if (text) importer.keep_text_model();
   family.import(importer);
   return std::move(importer).finish();
 }
@@ -116,12 +111,17 @@ Importer::Importer(Config config, std::string_view architecture, Checkpoint sour
     : config_(std::move(config)), architecture_(architecture), result_(std::move(source)) {
   for (const Tensor& tensor : result_.tensors) waiting_[tensor.name] = tensor;
   result_.tensors.clear();
+  layers_ = result_.metadata.integer(str("{}.block_count", architecture_)).value_or(0);
   is_mlx_ = result_.format == "mlx";
   if (is_mlx_ && result_.packing.empty()) result_.format = "safetensors";
 }
 
 void Importer::set(std::string_view key, MetadataValue value) {
   result_.metadata.set(str("{}.{}", architecture_, key), std::move(value));
+}
+
+size_t Importer::count(std::string_view key, std::optional<size_t> otherwise) const {
+  return count_in(result_.metadata, str("{}.{}", architecture_, key), std::nullopt, otherwise);
 }
 
 void Importer::copy_number(std::string_view theirs, std::string_view key) {
@@ -144,6 +144,8 @@ void Importer::take(std::string_view module, std::string_view gguf_name, const T
                     const Transform& bias) {
   take_tensor(str("{}.weight", module), str("{}.weight", gguf_name), weight);
   take_tensor(str("{}.bias", module), str("{}.bias", gguf_name), bias);
+  take_tensor(str("{}.weight{}", module, kFactorA), str("{}.weight{}", gguf_name, kFactorA));
+  take_tensor(str("{}.weight{}", module, kFactorB), str("{}.weight{}", gguf_name, kFactorB), weight);
 }
 
 void Importer::take_tensor(std::string_view name, std::string_view gguf_name, const Transform& transform) {
@@ -214,10 +216,22 @@ void Importer::replace_prefix(std::string_view prefix, std::string_view replacem
   waiting_ = std::move(renamed);
 }
 
+void Importer::keep_text_model() {
+  for (const char* part : {"visual.", "vision_tower.", "multi_modal_projector.", "vision_embedder.", "embed_vision.",
+                           "audio_tower.", "embed_audio."})
+    ignore_all(part);
+  replace_prefix("language_model.");
+  replace_prefix("model.");
+}
+
+std::optional<std::string> Importer::first_left() const {
+  return waiting_.empty() ? std::nullopt : std::optional(waiting_.begin()->second.name);
+}
+
 Checkpoint Importer::finish() && {
-  if (!waiting_.empty()) {
+  if (const std::optional<std::string> left = first_left()) {
     throw Error("tensor {} has no place in a {} model with this config.json, which would run wrongly without it",
-                quote(waiting_.begin()->second.name), architecture_);
+                quote(*left), architecture_);
   }
   return std::move(result_);
 }

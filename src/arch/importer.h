@@ -39,10 +39,12 @@ class Importer {
   /// The same, from a key of config.json. A number that is absent is left out.
   void copy_count(std::string_view theirs, std::string_view key) { set(key, config_.count(theirs)); }
   void copy_number(std::string_view theirs, std::string_view key);
+  /// One that has been set.
+  size_t count(std::string_view key, std::optional<size_t> otherwise = {}) const;
   void set_layers(uint32_t count);
   uint32_t layers() const { return layers_; }
 
-  /// Takes the module's weight and bias, where it has them.
+  /// Takes the module's weight and bias, or an adapter's factors for it, where it has them. `weight` applies to B too.
   void take(std::string_view module, std::string_view gguf_name, const Transform& weight = {},
             const Transform& bias = {});
   /// The same for a tensor's whole name.
@@ -60,7 +62,10 @@ class Importer {
   void add(Tensor tensor);
   void add(std::string gguf_name, Tensor tensor);
   void replace_prefix(std::string_view prefix, std::string_view replacement = "");
+  /// Drops the parts for images and sound, and the prefixes that they cause.
+  void keep_text_model();
 
+  std::optional<std::string> first_left() const;
   /// Throws if a tensor was neither taken nor ignored.
   Checkpoint finish() &&;
 

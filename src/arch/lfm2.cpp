@@ -19,6 +19,15 @@ uint32_t inner_width(const Config& config) {
   return round_up(static_cast<size_t>(std::clamp(*factor, 0.0, 1e3) * shrunk), config.count("block_multiple_of"));
 }
 
+void take_matrices(Importer& importer) {
+  importer.take("layers.#.conv.in_proj", "blk.#.shortconv.in_proj");
+  importer.take("layers.#.conv.out_proj", "blk.#.shortconv.out_proj");
+  importer.take("layers.#.self_attn.out_proj", "blk.#.attn_output");
+  importer.take("layers.#.feed_forward.w1", "blk.#.ffn_gate");
+  importer.take("layers.#.feed_forward.w3", "blk.#.ffn_up");
+  importer.take("layers.#.feed_forward.w2", "blk.#.ffn_down");
+}
+
 void import_lfm2(Importer& importer) {
   importer.assume(R"({"rope_theta": 1e6, "norm_eps": 1e-5, "conv_L_cache": 3, "tie_word_embeddings": true,
                       "block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256})");
@@ -40,16 +49,11 @@ void import_lfm2(Importer& importer) {
   if (config.flag("conv_bias") == true && first < key_heads.size())
     importer.require(str("layers.{}.conv.conv.bias", first));
   importer.take("layers.#.operator_norm", "blk.#.attn_norm");
-  importer.take("layers.#.conv.in_proj", "blk.#.shortconv.in_proj");
+  take_matrices(importer);
   importer.take("layers.#.conv.conv", "blk.#.shortconv.conv", as_matrix);
-  importer.take("layers.#.conv.out_proj", "blk.#.shortconv.out_proj");
   importer.take("layers.#.self_attn.q_layernorm", "blk.#.attn_q_norm");
   importer.take("layers.#.self_attn.k_layernorm", "blk.#.attn_k_norm");
-  importer.take("layers.#.self_attn.out_proj", "blk.#.attn_output");
   importer.take("layers.#.ffn_norm", "blk.#.ffn_norm");
-  importer.take("layers.#.feed_forward.w1", "blk.#.ffn_gate");
-  importer.take("layers.#.feed_forward.w3", "blk.#.ffn_up");
-  importer.take("layers.#.feed_forward.w2", "blk.#.ffn_down");
   importer.take("embedding_norm", "token_embd_norm");
   import_usual_names(importer);
 }
@@ -87,6 +91,6 @@ Value build_lfm2(Network& net) {
 
 }  // namespace
 
-Family lfm2_family() { return {"lfm2", {"lfm2"}, import_lfm2, build_lfm2}; }
+Family lfm2_family() { return {"lfm2", {"lfm2"}, import_lfm2, build_lfm2, take_matrices}; }
 
 }  // namespace infer

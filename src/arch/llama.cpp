@@ -2,7 +2,6 @@
 #include "arch/experts.h"
 #include "arch/family.h"
 #include "arch/llama_like.h"
-#include "formats/transforms.h"
 
 namespace infer {
 namespace {
@@ -12,12 +11,11 @@ void import_llama(Importer& importer) {
   if (type == "mistral") importer.assume(R"({"sliding_window": 4096})");
   if (type == "mixtral")
     importer.assume(R"({"rope_theta": 1e6, "rms_norm_eps": 1e-5, "num_local_experts": 8, "num_experts_per_tok": 2})");
-  import_llama_like(importer, interleave_halves);  // in GGUF, this family's rotary pairs are neighbours
+  import_llama_like(importer, take_interleaved_heads);
   if (type != "llama") import_window(importer);
   if (type != "mixtral") return;
   importer.copy_count("num_experts_per_tok", "expert_used_count");
   for (const char* module : {"block_sparse_moe", "mlp"}) {
-    importer.take(str("layers.#.{}.gate", module), "blk.#.ffn_gate_inp");
     import_experts(importer, importer.config().count("num_local_experts"),
                    {str("{}.experts", module), "w1", "w3", "w2"});
   }
@@ -40,7 +38,8 @@ Value build_llama(Network& net) {
 }  // namespace
 
 Family llama_family() {
-  return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama, {}, {"attention.sliding_window"}};
+  return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama, take_interleaved_heads,
+          {},      {"attention.sliding_window"}};
 }
 
 }  // namespace infer

@@ -33,18 +33,21 @@ uint32_t import_sizes(Importer& importer) {
   return head_size;
 }
 
-void import_usual_names(Importer& importer, HeadTransform attention) {
-  const Config& config = importer.config();
-  const size_t heads = config.count("num_attention_heads");
-  const size_t key_heads = key_heads_of(config);
-  const auto for_heads = [&](size_t count) -> Importer::Transform {
-    return
-        [attention, count](const Tensor& tensor) { return attention != nullptr ? attention(tensor, count) : tensor; };
+void take_interleaved_heads(Importer& importer) {
+  const auto take = [&](std::string_view module, std::string_view name, size_t heads) {
+    const auto interleaved = [heads](const Tensor& tensor) { return interleave_halves(tensor, heads); };
+    importer.take(module, name, interleaved, interleaved);
   };
+  const size_t heads = importer.count("attention.head_count");
+  take("layers.#.self_attn.q_proj", "blk.#.attn_q", heads);
+  take("layers.#.self_attn.k_proj", "blk.#.attn_k", importer.count("attention.head_count_kv", heads));
+}
+
+void take_usual_names(Importer& importer) {
   importer.take("embed_tokens", "token_embd");
   importer.take("layers.#.input_layernorm", "blk.#.attn_norm");
-  importer.take("layers.#.self_attn.q_proj", "blk.#.attn_q", for_heads(heads), for_heads(heads));
-  importer.take("layers.#.self_attn.k_proj", "blk.#.attn_k", for_heads(key_heads), for_heads(key_heads));
+  importer.take("layers.#.self_attn.q_proj", "blk.#.attn_q");
+  importer.take("layers.#.self_attn.k_proj", "blk.#.attn_k");
   importer.take("layers.#.self_attn.v_proj", "blk.#.attn_v");
   importer.take("layers.#.self_attn.o_proj", "blk.#.attn_output");
   importer.take("layers.#.self_attn.q_norm", "blk.#.attn_q_norm");
@@ -54,11 +57,21 @@ void import_usual_names(Importer& importer, HeadTransform attention) {
   importer.take("layers.#.mlp.gate_proj", "blk.#.ffn_gate");
   importer.take("layers.#.mlp.up_proj", "blk.#.ffn_up");
   importer.take("layers.#.mlp.down_proj", "blk.#.ffn_down");
+  for (const char* router : {"layers.#.mlp.gate", "layers.#.mlp.router", "layers.#.block_sparse_moe.gate"})
+    importer.take(router, "blk.#.ffn_gate_inp");
+  for (const char* part : {"gate", "up", "down"}) {
+    for (const char* module : {"shared_expert", "shared_experts"})
+      importer.take(str("layers.#.mlp.{}.{}_proj", module, part), str("blk.#.ffn_{}_shexp", part));
+  }
   importer.take("norm", "output_norm");
+}
+
+void import_usual_names(Importer& importer) {
+  take_usual_names(importer);
   importer.take_head(false);
 }
 
-void import_llama_like(Importer& importer, HeadTransform attention, const RotaryOptions& rotary) {
+void import_llama_like(Importer& importer, void (*take_matrices)(Importer&), const RotaryOptions& rotary) {
   const Config& config = importer.config();
   require_silu(config);
   if (config.flag("use_sliding_window") == true &&
@@ -71,7 +84,8 @@ void import_llama_like(Importer& importer, HeadTransform attention, const Rotary
   import_rotation(importer, import_sizes(importer), rotary);
   if (config.flag("attention_bias") == true) importer.require("layers.#.self_attn.q_proj.bias");
   if (config.flag("mlp_bias") == true) importer.require("layers.#.mlp.up_proj.bias");
-  import_usual_names(importer, attention);
+  if (take_matrices != nullptr) take_matrices(importer);
+  import_usual_names(importer);
 }
 
 void require_silu(const Config& config) {

@@ -6,15 +6,17 @@
 
 namespace infer {
 
-/// Transforms the query and key projections, given their number of heads.
-using HeadTransform = Tensor (*)(const Tensor& tensor, size_t heads);
-
 /// Gives the size of a head.
 uint32_t import_sizes(Importer& importer);
-/// Those of the usual tensors that have not been taken yet.
-void import_usual_names(Importer& importer, HeadTransform attention = nullptr);
-/// Both, with rotary positions, for a model whose layers are all alike and gated by SiLU.
-void import_llama_like(Importer& importer, HeadTransform attention = nullptr, const RotaryOptions& rotary = {});
+/// The query and key projections of a family whose rotary pairs are neighbours in GGUF.
+void take_interleaved_heads(Importer& importer);
+/// Those of the usual tensors that have not been taken yet, but for the head.
+void take_usual_names(Importer& importer);
+/// The same with the head.
+void import_usual_names(Importer& importer);
+/// Sizes, rotary positions and names, for a model whose layers are all alike and gated by SiLU.
+void import_llama_like(Importer& importer, void (*take_matrices)(Importer&) = nullptr,
+                       const RotaryOptions& rotary = {});
 
 void require_silu(const Config& config);
 

@@ -2,14 +2,13 @@
 #include "arch/family.h"
 #include "arch/llama_like.h"
 #include "arch/network.h"
-#include "formats/transforms.h"
 
 namespace infer {
 namespace {
 
 void import_mistral3(Importer& importer) {
   importer.assume(R"({"head_dim": 128, "rms_norm_eps": 1e-5})");
-  import_llama_like(importer, interleave_halves);
+  import_llama_like(importer, take_interleaved_heads);
   import_window(importer);
   const std::optional<Config> rotary = importer.config().section("rope_parameters");
   if (!rotary) throw importer.config().unsupported("rope_parameters", "an object");
@@ -41,7 +40,13 @@ Value build_mistral3(Network& net) {
 }  // namespace
 
 Family mistral3_family() {
-  return {"mistral3", {"ministral3"}, import_mistral3, build_mistral3, {"mistral3"}, {"attention.sliding_window"}};
+  return {"mistral3",
+          {"ministral3"},
+          import_mistral3,
+          build_mistral3,
+          take_interleaved_heads,
+          {"mistral3"},
+          {"attention.sliding_window"}};
 }
 
 }  // namespace infer

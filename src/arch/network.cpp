@@ -10,23 +10,17 @@
 
 namespace infer {
 
-ModelGraph build_graph(const Checkpoint& checkpoint) {
+ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters) {
   if (const std::string type = checkpoint.metadata.text("general.type").value_or("model"); type != "model") {
     throw Error("the file's general.type is {}; it is not a model", quote(type));
   }
   if (checkpoint.tensors.empty()) throw Error("the file holds no weights, so it can only tokenize");
-  const std::string name = checkpoint.metadata.text("general.architecture").value_or("");
-  std::vector<std::string_view> known;
-  for (const Family& family : families()) {
-    known.push_back(family.name);
-    if (family.name != name) continue;
-    Network network(checkpoint, name);
-    if (network.metadata().flag(network.key("attention.causal")) == false)
-      throw Error("attention that is not causal is not supported");
-    const Value logits = family.build(network);
-    return std::move(network).finish(logits);
-  }
-  throw Error("the model family {} is not supported; these are: {}", quote(name), join(known, ", "));
+  const Family& family = family_named(checkpoint.metadata);
+  Network network(checkpoint, family.name, adapters);
+  if (network.metadata().flag(network.key("attention.causal")) == false)
+    throw Error("attention that is not causal is not supported");
+  const Value logits = family.build(network);
+  return std::move(network).finish(logits);
 }
 
 std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first, size_t count) {
@@ -35,6 +29,11 @@ std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first,
     for (size_t i = 0; i < count; ++i) columns.push_back(start + i);
   }
   return columns;
+}
+
+Network::Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters)
+    : Weights(checkpoint, architecture, adapters) {
+  if (!adapters.empty()) graph_.add_adapter_scales(adapters.size());
 }
 
 Heads Network::heads() const {
@@ -72,15 +71,17 @@ Value Network::add(Elementwise op) {
 Value Network::embed_tokens(double scale) {
   const std::optional<size_t> within = std::exchange(layer_, std::nullopt);
   const Tensor table = tensor("token_embd.weight", {vocabulary_size(), count("embedding_length")});
+  const std::optional<LowRank> change = low_rank("token_embd.weight");
   layer_ = within;
-  return graph_.add(Embed{.table = table, .scale = static_cast<float>(scale)});
+  return graph_.add(Embed{.table = table, .scale = static_cast<float>(scale)}, change);
 }
 
 Value Network::add_positions(Value x) {
   learned_positions_ = true;
   return graph_.add(Embed{.table = tensor("position_embd.weight", {count("context_length"), graph_.width(x)}),
                           .by_position = true,
-                          .residual = x});
+                          .residual = x},
+                    low_rank("position_embd.weight"));
 }
 
 Value Network::rms_norm(std::string_view name, Value x, std::optional<size_t> size) {
@@ -174,7 +175,8 @@ Value Network::gated(Value x, Activation activation) {
 Linear Network::head(Value x) {
   const size_t size = vocabulary_size();
   if (has("output.weight")) return matrix("output", size, width(x));
-  return {tensor("token_embd.weight", {size, width(x)}), optional_floats("output.bias", {size})};
+  return {tensor("token_embd.weight", {size, width(x)}), optional_floats("output.bias", {size}), 1,
+          low_rank("output.weight")};
 }
 
 Value Network::logits(Value x, double scale, double softcap) {

@@ -28,7 +28,7 @@ struct ModelGraph {
 };
 
 /// Throws unless the checkpoint is a whole model of a known family, with no tensor left over.
-ModelGraph build_graph(const Checkpoint& checkpoint);
+ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters = {});
 
 struct Heads {
   size_t queries;
@@ -53,7 +53,7 @@ std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first,
 
 class Network : public Weights {
  public:
-  using Weights::Weights;
+  Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters);
 
   Heads heads() const;
   size_t width(Value x) const { return graph_.width(x); }

@@ -8,12 +8,15 @@ namespace {
 
 constexpr RotaryOptions kRotary = {.may_be_partial = true, .may_be_long = true};
 
-void import_phi3(Importer& importer) {
-  importer.assume(R"({"rms_norm_eps": 1e-5})");
-  import_llama_like(importer, nullptr, kRotary);
-  import_window(importer);
+void take_matrices(Importer& importer) {
   importer.take("layers.#.self_attn.qkv_proj", "blk.#.attn_qkv");
   importer.take("layers.#.mlp.gate_up_proj", "blk.#.ffn_up");
+}
+
+void import_phi3(Importer& importer) {
+  importer.assume(R"({"rms_norm_eps": 1e-5})");
+  import_llama_like(importer, take_matrices, kRotary);
+  import_window(importer);
 }
 
 Value build_phi3(Network& net) {
@@ -32,6 +35,8 @@ Value build_phi3(Network& net) {
 
 }  // namespace
 
-Family phi3_family() { return {"phi3", {"phi3"}, import_phi3, build_phi3, {}, {"attention.sliding_window"}}; }
+Family phi3_family() {
+  return {"phi3", {"phi3"}, import_phi3, build_phi3, take_matrices, {}, {"attention.sliding_window"}};
+}
 
 }  // namespace infer

@@ -17,7 +17,6 @@ void import_qwen3moe(Importer& importer) {
   importer.copy_count("num_experts_per_tok", "expert_used_count");
   importer.copy_count("moe_intermediate_size", "expert_feed_forward_length");
   if (config.flag("norm_topk_prob") != true) importer.set("expert_weights_norm", false);
-  importer.take("layers.#.mlp.gate", "blk.#.ffn_gate_inp");
   import_experts(importer, config.count(config.mentions("num_local_experts") ? "num_local_experts" : "num_experts"));
 }
 
@@ -38,7 +37,7 @@ Value build_qwen3(Network& net) {
 
 Family qwen3_family() { return {"qwen3", {"qwen3"}, import_qwen3, build_qwen3}; }
 Family qwen3moe_family() {
-  return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3, {}, {"expert_weights_norm"}};
+  return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3, nullptr, {}, {"expert_weights_norm"}};
 }
 
 }  // namespace infer

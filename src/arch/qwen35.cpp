@@ -13,12 +13,49 @@ namespace {
 constexpr size_t kPeriod = 4;
 
 /// In transformers, consecutive value heads share a key head. In GGUF, those that are `keys` apart do.
-std::vector<size_t> tiled_order(size_t unmoved, size_t keys, size_t values, size_t size) {
-  std::vector<size_t> order(unmoved + values * size);
-  std::iota(order.begin(), order.end(), 0);
-  for (size_t i = 0; i < values * size; ++i)
-    order[unmoved + i] = unmoved + (i / size % keys * (values / keys) + i / size / keys) * size + i % size;
-  return order;
+class HeadOrder {
+ public:
+  explicit HeadOrder(const Importer& importer)
+      : keys_(importer.count("ssm.group_count")),
+        values_(importer.count("ssm.time_step_rank")),
+        size_(importer.count("ssm.inner_size") / values_),
+        unmoved_(2 * keys_ * importer.count("ssm.state_size")) {}
+
+  // For rows of queries, keys and values; of values alone; and one for each value head.
+  Importer::Transform mixed() const { return of_rows(unmoved_, size_); }
+  Importer::Transform values() const { return of_rows(0, size_); }
+  Importer::Transform heads() const { return of_rows(0, 1); }
+
+  Tensor columns(const Tensor& matrix) const {
+    return keys_ == values_ || matrix.columns() != values_ * size_ ? matrix : picked_columns(matrix, order(0, size_));
+  }
+
+ private:
+  std::vector<size_t> order(size_t unmoved, size_t size) const {
+    std::vector<size_t> result(unmoved + values_ * size);
+    std::iota(result.begin(), result.end(), 0);
+    for (size_t i = 0; i < values_ * size; ++i)
+      result[unmoved + i] = unmoved + (i / size % keys_ * (values_ / keys_) + i / size / keys_) * size + i % size;
+    return result;
+  }
+
+  Importer::Transform of_rows(size_t unmoved, size_t size) const {
+    return [rows = order(unmoved, size)](const Tensor& tensor) { return reordered(tensor, rows); };
+  }
+
+  size_t keys_, values_, size_, unmoved_;
+};
+
+void take_matrices(Importer& importer) {
+  const HeadOrder order(importer);
+  importer.take("layers.#.linear_attn.in_proj_qkv", "blk.#.attn_qkv", order.mixed());
+  importer.take("layers.#.linear_attn.in_proj_z", "blk.#.attn_gate", order.values());
+  importer.take("layers.#.linear_attn.in_proj_a", "blk.#.ssm_alpha", order.heads());
+  importer.take("layers.#.linear_attn.in_proj_b", "blk.#.ssm_beta", order.heads());
+  importer.take("layers.#.linear_attn.out_proj", "blk.#.ssm_out");
+  for (const char* name : {"ssm_out.weight", "ssm_out.weight.lora_a"})
+    importer.change(name, [&](const Tensor& matrix) { return order.columns(matrix); });
+  importer.take("layers.#.mlp.shared_expert_gate", "blk.#.ffn_gate_inp_shexp");
 }
 
 /// Gives whether the taps are as MLX stores them, which goes with gains that have had their one added.
@@ -37,16 +74,9 @@ bool import_delta_layers(Importer& importer) {
   importer.set("ssm.time_step_rank", values);
   importer.set("ssm.inner_size", values * size);
 
-  const auto tiled = [&](size_t unmoved, size_t each) -> Importer::Transform {
-    return
-        [order = tiled_order(unmoved, keys, values, each)](const Tensor& tensor) { return reordered(tensor, order); };
-  };
-  const Importer::Transform mixed = tiled(size_t{2} * keys * key_size, size);
-  const Importer::Transform heads = tiled(0, 1);
-  importer.take("layers.#.linear_attn.in_proj_qkv", "blk.#.attn_qkv", mixed);
-  importer.take("layers.#.linear_attn.in_proj_z", "blk.#.attn_gate", tiled(0, size));
-  importer.take("layers.#.linear_attn.in_proj_a", "blk.#.ssm_alpha", heads);
-  importer.take("layers.#.linear_attn.in_proj_b", "blk.#.ssm_beta", heads);
+  take_matrices(importer);
+  const Importer::Transform mixed = HeadOrder(importer).mixed();
+  const Importer::Transform heads = HeadOrder(importer).heads();
   bool is_as_in_mlx = false;
   importer.take("layers.#.linear_attn.conv1d", "blk.#.ssm_conv1d", [&](const Tensor& taps) {
     is_as_in_mlx = taps.shape.size() == 3 && taps.shape[1] > 1;
@@ -55,11 +85,6 @@ bool import_delta_layers(Importer& importer) {
   importer.take_tensor("layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias", heads);
   importer.take_tensor("layers.#.linear_attn.A_log", "blk.#.ssm_a", [&](const Tensor& logs) {
     return with_each_weight(heads(logs), [](float log) { return -std::exp(log); });
-  });
-  importer.take("layers.#.linear_attn.out_proj", "blk.#.ssm_out", [&](const Tensor& matrix) {
-    return keys == values || matrix.columns() != size_t{values} * size
-               ? matrix
-               : picked_columns(matrix, tiled_order(0, keys, values, size));
   });
   return is_as_in_mlx;
 }
@@ -108,11 +133,8 @@ void import_qwen35moe(Importer& importer) {
   importer.copy_count("num_experts_per_tok", "expert_used_count");
   importer.copy_count("moe_intermediate_size", "expert_feed_forward_length");
   importer.copy_count("shared_expert_intermediate_size", "expert_shared_feed_forward_length");
-  importer.take("layers.#.mlp.gate", "blk.#.ffn_gate_inp");
-  importer.take("layers.#.mlp.shared_expert_gate", "blk.#.ffn_gate_inp_shexp",
-                [](const Tensor& row) { return reshaped(row, {row.columns()}); });
+  importer.change("ffn_gate_inp_shexp.weight", [](const Tensor& row) { return reshaped(row, {row.columns()}); });
   import_experts(importer, importer.config().count("num_experts"));
-  import_shared_expert(importer, "mlp.shared_expert");
 }
 
 /// Two matrices, which a file may hold as one.
@@ -172,7 +194,7 @@ Value add_second_half(Network& net, Value x) {
     const size_t width = net.width(x);
     const Value shared =
         net.linear("ffn_down_shexp", shared_expert(net, normed, net.count("expert_shared_feed_forward_length")), width);
-    const Value gate = net.project(normed, {{net.row("ffn_gate_inp_shexp.weight", width)}}).front();
+    const Value gate = net.project(normed, {net.row("ffn_gate_inp_shexp.weight", width)}).front();
     x = net.add(Elementwise{.input = gate, .activation = Activation::sigmoid, .factor = shared, .residual = x});
   }
   return add_feed_forward(net, normed, x);
@@ -208,10 +230,10 @@ Value build_qwen35(Network& net) {
 
 }  // namespace
 
-Family qwen35_family() { return {"qwen35", {"qwen3_5_text"}, import_qwen35, build_qwen35, {"qwen3_5"}}; }
+Family qwen35_family() { return {"qwen35", {"qwen3_5_text"}, import_qwen35, build_qwen35, take_matrices, {"qwen3_5"}}; }
 
 Family qwen35moe_family() {
-  return {"qwen35moe", {"qwen3_5_moe_text"}, import_qwen35moe, build_qwen35, {"qwen3_5_moe"}};
+  return {"qwen35moe", {"qwen3_5_moe_text"}, import_qwen35moe, build_qwen35, take_matrices, {"qwen3_5_moe"}};
 }
 
 }  // namespace infer

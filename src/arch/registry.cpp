@@ -1,4 +1,5 @@
 #include "arch/family.h"
+#include "base/error.h"
 
 namespace infer {
 
@@ -30,6 +31,16 @@ const std::vector<Family>& families() {
 #define INFER_CALL(name) name(),
   static const std::vector<Family> all = {INFER_FAMILIES(INFER_CALL)};
   return all;
+}
+
+const Family& family_named(const Metadata& metadata) {
+  const std::string name = metadata.text("general.architecture").value_or("");
+  std::vector<std::string_view> known;
+  for (const Family& family : families()) {
+    if (family.name == name) return family;
+    known.push_back(family.name);
+  }
+  throw Error("the model family {} is not supported; these are: {}", quote(name), join(known, ", "));
 }
 
 }  // namespace infer

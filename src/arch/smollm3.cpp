@@ -2,7 +2,6 @@
 #include "arch/family.h"
 #include "arch/llama_like.h"
 #include "arch/network.h"
-#include "formats/transforms.h"
 
 namespace infer {
 namespace {
@@ -11,7 +10,7 @@ bool is_rotated(size_t layer) { return (layer + 1) % 4 != 0; }
 
 void import_smollm3(Importer& importer) {
   importer.assume(R"({"rope_theta": 2e6, "tie_word_embeddings": true})");
-  import_llama_like(importer, interleave_halves);
+  import_llama_like(importer, take_interleaved_heads);
   const Config& config = importer.config();
   const std::vector<float> rotated = config.numbers("no_rope_layers");
   for (size_t layer = 0; layer < std::min<size_t>(rotated.size(), importer.layers()); ++layer) {
@@ -38,6 +37,6 @@ Value build_smollm3(Network& net) {
 
 }  // namespace
 
-Family smollm3_family() { return {"smollm3", {"smollm3"}, import_smollm3, build_smollm3}; }
+Family smollm3_family() { return {"smollm3", {"smollm3"}, import_smollm3, build_smollm3, take_interleaved_heads}; }
 
 }  // namespace infer

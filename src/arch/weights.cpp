@@ -7,30 +7,34 @@
 
 namespace infer {
 
-Weights::Weights(const Checkpoint& checkpoint, std::string_view architecture)
-    : checkpoint_(checkpoint), architecture_(architecture) {
+Weights::Weights(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters)
+    : checkpoint_(checkpoint), architecture_(architecture), adapters_(adapters) {
   for (const Tensor& each : checkpoint.tensors) tensors_[each.name] = {&each};
 }
 
 std::string Weights::key(std::string_view name) const { return str("{}.{}", architecture_, name); }
 
-size_t Weights::count(std::string_view name, std::optional<size_t> otherwise) const {
+size_t count_in(const Metadata& metadata, const std::string& key, std::optional<size_t> layer,
+                std::optional<size_t> otherwise) {
   std::optional<int64_t> value;
-  if (metadata().is_array(key(name))) {
-    const std::vector<int64_t> by_layer = metadata().integers(key(name));
-    if (by_layer.size() <= layer_.value_or(0)) throw Error("the model's {} has too few entries", key(name));
-    if (!layer_ && std::ranges::min(by_layer) != std::ranges::max(by_layer)) {
-      throw Error("the model's {} differs from layer to layer, which is not supported", key(name));
+  if (metadata.is_array(key)) {
+    const std::vector<int64_t> by_layer = metadata.integers(key);
+    if (by_layer.size() <= layer.value_or(0)) throw Error("the model's {} has too few entries", key);
+    if (!layer && std::ranges::min(by_layer) != std::ranges::max(by_layer)) {
+      throw Error("the model's {} differs from layer to layer, which is not supported", key);
     }
-    value = by_layer[layer_.value_or(0)];
+    value = by_layer[layer.value_or(0)];
   } else {
-    value = metadata().integer(key(name));
+    value = metadata.integer(key);
   }
   if (value == 0 && otherwise) return *otherwise;  // how some converters write "not set"
-  if (!value && !otherwise) throw Error("the model lacks the key {}", key(name));
-  if (value && (*value < 1 || *value > INT32_MAX))
-    throw Error("the model's {} is {}, which cannot be", key(name), *value);
+  if (!value && !otherwise) throw Error("the model lacks the key {}", key);
+  if (value && (*value < 1 || *value > INT32_MAX)) throw Error("the model's {} is {}, which cannot be", key, *value);
   return value ? *value : *otherwise;
+}
+
+size_t Weights::count(std::string_view name, std::optional<size_t> otherwise) const {
+  return count_in(metadata(), key(name), layer_, otherwise);
 }
 
 double Weights::number(std::string_view name, std::optional<double> otherwise) const {
@@ -81,12 +85,13 @@ std::vector<float> Weights::optional_floats(std::string_view name, const Shape& 
   return has(name) ? floats(name, shape) : std::vector<float>();
 }
 
-Tensor Weights::row(std::string_view name, size_t columns) {
-  return slice_rows(tensor(name, find(name).shape.size() == 1 ? Shape{columns} : Shape{1, columns}), 0, 1);
+Linear Weights::row(std::string_view name, size_t columns) {
+  const Tensor stored = tensor(name, find(name).shape.size() == 1 ? Shape{columns} : Shape{1, columns});
+  return {.weight = slice_rows(stored, 0, 1), .low_rank = low_rank(name)};
 }
 
 void Weights::ignore(std::string_view name) {
-  if (has(name)) find(name);
+  if (has(name)) ignored_.insert(find(name).name);
 }
 
 // NVFP4 files have both scales. The input's is for engines that round their inputs to four bits.
@@ -94,7 +99,32 @@ Linear Weights::matrix(std::string_view name, size_t rows, size_t columns) {
   const std::vector<float> scale = optional_floats(str("{}.scale", name), {1});
   ignore(str("{}.input_scale", name));
   return {tensor(str("{}.weight", name), {rows, columns}), optional_floats(str("{}.bias", name), {rows}),
-          scale.empty() ? 1 : scale[0]};
+          scale.empty() ? 1 : scale[0], low_rank(str("{}.weight", name))};
+}
+
+std::optional<LowRank> Weights::low_rank(std::string_view name) {
+  std::vector<const LoadedAdapter::Factors*> all;
+  std::vector<uint32_t> owners;
+  std::vector<float> a;
+  for (size_t number = 0; number < adapters_.size(); ++number) {
+    const auto found = adapters_[number].factors.find(scoped(name));
+    if (found == adapters_[number].factors.end()) continue;
+    all.push_back(&found->second);
+    owners.insert(owners.end(), found->second.a.rows(), number);
+    std::ranges::copy(found->second.a.decode_all(), std::back_inserter(a));
+  }
+  if (all.empty()) return std::nullopt;
+  adapted_.insert(scoped(name));
+  const size_t rank = owners.size();
+  std::vector<float> b(all[0]->b.rows() * rank);
+  for (size_t first = 0; const LoadedAdapter::Factors* factors : all) {
+    const std::vector<float> own = factors->b.decode_all();
+    const size_t width = factors->b.columns();
+    for (size_t row = 0; row < factors->b.rows(); ++row) std::copy_n(&own[row * width], width, &b[row * rank + first]);
+    first += width;
+  }
+  return LowRank{Tensor::of_floats(all[0]->a.name, {rank, all[0]->a.columns()}, std::move(a)),
+                 Tensor::of_floats(all[0]->b.name, {all[0]->b.rows(), rank}, std::move(b)), std::move(owners)};
 }
 
 std::vector<Linear> Weights::stack(std::string_view name, size_t count, size_t rows, size_t columns) {
@@ -111,6 +141,12 @@ std::vector<Linear> Weights::stack(std::string_view name, size_t count, size_t r
 }
 
 void Weights::refuse_unused() const {
+  for (const LoadedAdapter& adapter : adapters_) {
+    for (const auto& [name, factors] : adapter.factors) {
+      if (adapted_.contains(name) || ignored_.contains(name)) continue;
+      throw Error("{} changes {}, which cannot be adapted here; merge it into its base with peft", adapter.path, name);
+    }
+  }
   for (const auto& [name, entry] : tensors_) {
     const size_t number = name.starts_with("blk.") ? std::strtoul(name.c_str() + 4, nullptr, 10) : 0;
     if (entry.used || (number >= layers() && number < count("block_count"))) continue;  // guessing may be left out
@@ -125,6 +161,7 @@ std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& c
   for (const size_t count : counts) {
     parts.push_back({.weight = slice_rows(whole.weight, first, count), .scale = whole.scale});
     if (!whole.bias.empty()) parts.back().bias.assign(whole.bias.data() + first, whole.bias.data() + first + count);
+    if (whole.low_rank) parts.back().low_rank.emplace(*whole.low_rank).b = slice_rows(whole.low_rank->b, first, count);
     first += count;
   }
   return parts;
@@ -132,6 +169,7 @@ std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& c
 
 Linear scaled(Linear linear, double factor) {
   linear.scale *= factor;
+  if (linear.low_rank) linear.low_rank->scale *= factor;
   for (float& each : linear.bias) each *= factor;
   return linear;
 }

@@ -3,20 +3,26 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "arch/adapter_import.h"
 #include "formats/checkpoint.h"
 #include "graph/ops.h"
 
 namespace infer {
 
+/// A positive number. A key may have one for each layer, and without a layer those must be equal.
+size_t count_in(const Metadata& metadata, const std::string& key, std::optional<size_t> layer,
+                std::optional<size_t> otherwise);
+
 /// Weights are asked for by name and shape, so that building is validating. Within a layer, names are that layer's, and
 /// so are the entries of keys that have one for each.
 class Weights {
  public:
-  Weights(const Checkpoint& checkpoint, std::string_view architecture);
+  Weights(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters);
 
   const Metadata& metadata() const { return checkpoint_.metadata; }
   /// The full name of one of the family's keys, as count() and number() take them.
@@ -35,8 +41,10 @@ class Weights {
   /// Empty if there is no such tensor.
   std::vector<float> optional_floats(std::string_view name, const Shape& shape);
   /// A matrix of one row, which a file may hold as a vector.
-  Tensor row(std::string_view name, size_t columns);
-  /// With a bias if the checkpoint holds one.
+  Linear row(std::string_view name, size_t columns);
+  /// What the adapters add to a tensor.
+  std::optional<LowRank> low_rank(std::string_view name);
+  /// With a bias if the checkpoint holds one, and with what the adapters add.
   Linear matrix(std::string_view name, size_t rows, size_t columns);
   /// The same for each of the matrices of a tensor with three axes.
   std::vector<Linear> stack(std::string_view name, size_t count, size_t rows, size_t columns);
@@ -58,7 +66,10 @@ class Weights {
 
   const Checkpoint& checkpoint_;
   std::string architecture_;
+  std::span<const LoadedAdapter> adapters_;
   std::map<std::string, Entry> tensors_;
+  std::set<std::string> adapted_;
+  std::set<std::string> ignored_;
 };
 
 /// Consecutive rows of these counts.

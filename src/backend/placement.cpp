@@ -36,7 +36,8 @@ Placement place_from(const Placer& placer, size_t first) {
 
 class SplitBackend final : public Backend {
  public:
-  SplitBackend(const Graph& graph, const Placement& placement, const BackendMaker& make) {
+  SplitBackend(const Graph& graph, const Placement& placement, const BackendMaker& make)
+      : given_(graph.legs().front().given) {
     for (const bool is_gpu : {placement.is_on_gpu.front(), !placement.is_on_gpu.front()}) {
       Side& side = sides_[is_gpu == placement.is_on_gpu.front() ? 0 : 1];
       side.graph = side_of(graph, placement, is_gpu);
@@ -71,7 +72,7 @@ class SplitBackend final : public Backend {
       const Graph::Leg& leg = side.graph.legs()[batch_.leg = turn / 2];
       for (const Value value : leg.given) {
         side.backend->write(value, held_.at(value));
-        spare_.push_back(held_.extract(value));
+        if (std::ranges::count(given_, value) == 0) spare_.push_back(held_.extract(value));
       }
       // A leg's nodes are consecutive in both graphs.
       if (!batch.seconds.empty()) batch_.seconds = batch.seconds.subspan(side.numbers[leg.first] - leg.first);
@@ -107,6 +108,7 @@ class SplitBackend final : public Backend {
     held_[value].assign(rows.begin(), rows.end());
   }
 
+  std::vector<Value> given_;   ///< to the whole graph; both sides may need them
   std::array<Side, 2> sides_;  ///< the one that starts comes first
   size_t turns_;
   Held held_;  ///< until the other side needs them

@@ -45,11 +45,11 @@ size_t PageCache::restorable(const Table& table, size_t most) const {
   return length;
 }
 
-PageCache::Match PageCache::best_match(std::span<const int32_t> prefix) const {
+PageCache::Match PageCache::best_match(std::span<const int32_t> prefix, const Key& key) const {
   Match best;
   for (const std::list<Table>* tables : {&open_, &closed_}) {
     for (const Table& table : *tables) {
-      const size_t common = common_length(prefix, table.tokens);
+      const size_t common = table.key == key ? common_length(prefix, table.tokens) : 0;
       best.common = std::max(best.common, common);
       if (const size_t length = common > best.length ? restorable(table, common) : 0; length > best.length)
         best = {&table, length, best.common};
@@ -58,8 +58,9 @@ PageCache::Match PageCache::best_match(std::span<const int32_t> prefix) const {
   return best;
 }
 
-std::optional<PageCache::Opened> PageCache::open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages) {
-  const auto [other, length, common] = best_match(prefix);
+std::optional<PageCache::Opened> PageCache::open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages,
+                                                 const Key& key) {
+  const auto [other, length, common] = best_match(prefix, key);
   const size_t whole = length / shape_.page_tokens;
   const auto shared = other != nullptr ? std::span(other->pages).first(whole) : std::span<const uint32_t>();
   ByKind<size_t> wanted = shape_.claim(tokens, 0);
@@ -69,6 +70,7 @@ std::optional<PageCache::Opened> PageCache::open(std::span<const int32_t> prefix
 
   Opened opened{open_.emplace(open_.end())};
   Table& table = *opened.sequence;
+  table.key = key;
   table.tokens.assign(prefix.data(), prefix.data() + length);
   for (const uint32_t page : shared) {
     ++pools_[kFullPages].users[page];

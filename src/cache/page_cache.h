@@ -42,7 +42,11 @@ class PageCache {
     uint32_t state;
   };
 
+  /// What else than the tokens shapes a sequence's pages. Only sequences with equal keys share any.
+  using Key = std::vector<float>;
+
   struct Table {
+    Key key;
     std::vector<int32_t> tokens;
     std::vector<uint32_t> pages;
     std::vector<uint32_t> window_pages;  ///< kNoPage for those that were let go
@@ -71,11 +75,14 @@ class PageCache {
   PageCache(const CacheShape& shape, const ByKind<size_t>& most_pages) : shape_(shape), most_pages_(most_pages) {}
 
   /// How many tokens of `prefix` a sequence would start with.
-  size_t cached_length(std::span<const int32_t> prefix) const { return best_match(prefix).length; }
+  size_t cached_length(std::span<const int32_t> prefix, const Key& key = {}) const {
+    return best_match(prefix, key).length;
+  }
   /// Starts a sequence with as much of `prefix` as is cached, and with room for `tokens`, which exceeds the prefix.
   /// Gives nothing unless `spare_pages` would be left. All tokens appended so far must have been evaluated.
   /// It marks where the prefix parts from the other sequences.
-  std::optional<Opened> open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages = 0);
+  std::optional<Opened> open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages = 0,
+                             const Key& key = {});
   /// Makes room for `tokens` in all, unless the open sequences would then need too many pages.
   bool grow(Sequence sequence, size_t tokens);
   /// Whether this length, or one less than `leeway` before it, can be reused once the sequence has reached it.
@@ -106,7 +113,7 @@ class PageCache {
     std::vector<uint32_t> free;
   };
 
-  Match best_match(std::span<const int32_t> prefix) const;
+  Match best_match(std::span<const int32_t> prefix, const Key& key) const;
   size_t restorable(const Table& table, size_t most) const;
   size_t first_in_window(size_t length, size_t back) const;
   size_t pages_for(size_t tokens) const;

@@ -33,7 +33,9 @@ class Engine::Scheduler {
       throw Error("the prompt has {} tokens, but a cache of {} holds {}; raise the cache size, or use the type q8_0",
                   request.prompt.size(), human_bytes(options().cache_size), options().context_size);
     }
-    waiting_.push_back({Generation(next_id_, std::move(request), model_->tokenizer, options().context_size)});
+    std::vector<float> scales = all_scales(request.adapter_scales);
+    waiting_.push_back(
+        {Generation(next_id_, std::move(request), model_->tokenizer, options().context_size), std::move(scales)});
     return next_id_++;
   }
 
@@ -65,6 +67,7 @@ class Engine::Scheduler {
  private:
   struct Job {
     Generation generation;
+    std::vector<float> adapter_scales;
     PageCache::Sequence cached;  ///< once running
     std::optional<Lookup> lookup;
     std::optional<size_t> reused;
@@ -80,6 +83,16 @@ class Engine::Scheduler {
     Job* job;
     size_t position;
   };
+
+  std::vector<float> all_scales(std::vector<float> scales) const {
+    const std::vector<LoadedAdapter>& adapters = model_->adapters;
+    if (scales.size() > adapters.size())
+      throw UsageError("the request has {} adapter scales, but the model has {} adapters", scales.size(),
+                       adapters.size());
+    if (!all_finite(scales)) throw UsageError("an adapter's scale must be finite");
+    while (scales.size() < adapters.size()) scales.push_back(adapters[scales.size()].scale);
+    return scales;
+  }
 
   /// Gives each running job room for its tokens. When the cache is full, the youngest goes back to waiting, and is
   /// later evaluated again as far as its pages were taken. The oldest always has room, since a context fits the cache.
@@ -101,11 +114,11 @@ class Engine::Scheduler {
     for (auto job = waiting_.begin(); job != waiting_.end();) {
       const std::span<const Token> tokens = job->generation.tokens();
       const std::span<const Token> prefix = tokens.first(job->generation.next_output());
-      if (is_about_to_be_cached(prefix)) {
+      if (is_about_to_be_cached(prefix, job->adapter_scales)) {
         ++job;
         continue;
       }
-      const auto opened = cache_.open(prefix, tokens.size(), running_.size());
+      const auto opened = cache_.open(prefix, tokens.size(), running_.size(), job->adapter_scales);
       if (!opened) return;
       job->cached = opened->sequence;
       if (!job->reused) job->reused = job->evaluated();
@@ -118,13 +131,14 @@ class Engine::Scheduler {
 
   /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for. It then marks the
   /// prefix's end.
-  bool is_about_to_be_cached(std::span<const Token> prefix) {
+  bool is_about_to_be_cached(std::span<const Token> prefix, const PageCache::Key& key) {
     constexpr size_t kWorthAStep = CacheShape::kNear;
     std::optional<size_t> cached;
     return std::ranges::any_of(running_, [&](const Job& job) {
-      const size_t coming = job.pending() < kWorthAStep ? 0 : common_length(prefix, job.generation.tokens());
+      if (job.pending() < kWorthAStep || job.adapter_scales != key) return false;
+      const size_t coming = common_length(prefix, job.generation.tokens());
       if (coming < kWorthAStep) return false;
-      if (!cached) cached = cache_.cached_length(prefix);
+      if (!cached) cached = cache_.cached_length(prefix, key);
       return coming >= *cached + kWorthAStep && coming > job.evaluated() &&
              cache_.mark(job.cached, coming, kWorthAStep);
     });
@@ -135,6 +149,7 @@ class Engine::Scheduler {
     clear_rows(batch_);
     outputs_.clear();
     draft_.clear();
+    scales_.clear();
     for (Job& job : running_) job.settled = job.evaluated();
     // With several jobs the step is bound by arithmetic, and a guess costs as much as a real token.
     if (options().speculate && running_.size() == 1 && running_.front().pending() == 1) draft(running_.front());
@@ -162,6 +177,8 @@ class Engine::Scheduler {
       batch_.outputs.push_back(batch_.tokens.size() + at - start);
       outputs_.push_back({&job, at});
     }
+    for (size_t row = 0; row < segment_.size(); ++row)
+      std::ranges::copy(job.adapter_scales, std::back_inserter(scales_));
     add_segment(batch_, cache_, job.cached, segment_, {batch_.abandon != nullptr, draft_.size()});
   }
 
@@ -204,6 +221,8 @@ class Engine::Scheduler {
 
   void evaluate() {
     batch_.shortlist = shortlist();
+    if (const std::optional<Value>& given = model_->network.graph.adapter_scales())
+      setup_.backend->write(*given, scales_);
     setup_.backend->step(batch_);
     if (batch_.abandoned()) {
       for (Job& job : running_) cache_.truncate(job.cached, job.settled);
@@ -251,6 +270,7 @@ class Engine::Scheduler {
   Batch batch_;
   std::vector<Token> draft_;
   std::vector<Token> segment_;
+  std::vector<float> scales_;  ///< of the adapters, for each row
   std::vector<Output> outputs_;
   Backend::Entries entries_;
   std::vector<Update> updates_;

@@ -48,4 +48,15 @@ std::string identity_of(const Checkpoint& checkpoint) {
   return hash.digits();
 }
 
+std::string identity_of(const LoadedAdapter& adapter) {
+  hub::Checksum hash;
+  add(hash, adapter.scale);
+  for (const auto& [name, factors] : adapter.factors) {
+    add(hash, name);
+    for (const Tensor* factor : {&factors.a, &factors.b})
+      hash.add({reinterpret_cast<const char*>(factor->view.get()), factor->bytes()});
+  }
+  return hash.digits();
+}
+
 }  // namespace infer

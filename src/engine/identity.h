@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "arch/adapter_import.h"
 #include "formats/checkpoint.h"
 
 namespace infer {
@@ -11,5 +12,8 @@ namespace infer {
 /// It takes moments at any size, and tells apart tunings and quantizations; it is no check against damage.
 /// Batch state files hold it, so a release that changes it must still accept the old one.
 std::string identity_of(const Checkpoint& checkpoint);
+
+/// Of all its factors, and its scale.
+std::string identity_of(const LoadedAdapter& adapter);
 
 }  // namespace infer

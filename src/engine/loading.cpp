@@ -1,10 +1,12 @@
 #include "engine/loading.h"
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 
 #include "arch/importer.h"
 #include "base/error.h"
+#include "formats/adapter.h"
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
 #include "text/tokenizer_import.h"
@@ -22,11 +24,15 @@ std::optional<std::string> model_folder(const std::string& path) {
 
 Checkpoint open_checkpoint(const std::string& path) {
   const std::optional<std::string> folder = model_folder(path);
-  if (!folder) return read_gguf(path);
+  if (!folder) {
+    Checkpoint file = read_gguf(path);
+    if (is_adapter(file.metadata)) throw adapter_is_no_model(path);
+    return file;
+  }
   const std::optional<std::string> graph = onnx::find_file(path);
   Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
-  const auto embedding = std::ranges::find(checkpoint.tensors, "token_embd.weight", &Tensor::name);
-  import_tokenizer(*folder, embedding == checkpoint.tensors.end() ? 0 : embedding->rows(), checkpoint.metadata);
+  const Tensor* embedding = checkpoint.find("token_embd.weight");
+  import_tokenizer(*folder, embedding == nullptr ? 0 : embedding->rows(), checkpoint.metadata);
   return checkpoint;
 }
 
@@ -48,16 +54,6 @@ bool same_vocabulary(const Tokenizer& a, const Tokenizer& b) {
   return true;
 }
 
-std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {
-  const auto has_parts = [](const Tensor& tensor) { return tensor.parts != nullptr; };
-  if (std::ranges::any_of(model->checkpoint.tensors, has_parts)) {
-    Checkpoint checkpoint = model->checkpoint;
-    for (Tensor& tensor : checkpoint.tensors) tensor.parts = nullptr;
-    model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
-  }
-  return model;
-}
-
 LoadedModel::LoadedModel(Checkpoint opened, hub::Preset settings)
     : checkpoint(std::move(opened)),
       network(build_graph(checkpoint)),
@@ -66,6 +62,14 @@ LoadedModel::LoadedModel(Checkpoint opened, hub::Preset settings)
   if (tokenizer.size() > vocabulary_size()) {
     throw Error("the tokenizer has {} tokens, but the embedding has only {} rows", tokenizer.size(), vocabulary_size());
   }
+}
+
+void LoadedModel::adapt(std::span<const Adapter> paths) {
+  for (const auto& [path, scale] : paths) {
+    if (!std::isfinite(scale)) throw UsageError("the scale of the adapter {} is {}", path, scale);
+    adapters.push_back(import_adapter(path, scale, checkpoint));
+  }
+  network = build_graph(checkpoint, adapters);
 }
 
 }  // namespace infer

@@ -7,6 +7,7 @@
 #include "arch/network.h"
 #include "formats/checkpoint.h"
 #include "hub/hub.h"
+#include "infer/model.h"
 #include "text/tokenizer.h"
 
 namespace infer {
@@ -27,15 +28,16 @@ bool same_vocabulary(const Tokenizer& a, const Tokenizer& b);
 struct LoadedModel {
   explicit LoadedModel(Checkpoint opened, hub::Preset settings = {});
 
+  /// They are local paths.
+  void adapt(std::span<const Adapter> paths);
+
   size_t vocabulary_size() const { return network.graph.width(network.logits); }
 
   Checkpoint checkpoint;
   ModelGraph network;
   Tokenizer tokenizer;
   hub::Preset preset;
+  std::vector<LoadedAdapter> adapters;
 };
-
-/// With each matrix in one product, on its inputs in their own order, as measuring those needs.
-std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model);
 
 }  // namespace infer

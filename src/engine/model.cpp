@@ -13,8 +13,17 @@
 
 namespace infer {
 
-Model::Model(const std::string& name)
-    : loaded_(std::make_shared<LoadedModel>(open_checkpoint(hub::resolve(name)), hub::preset_of(name))) {}
+Model::Model(const std::string& name) : Model(name, {}) {}
+
+Model::Model(const std::string& name, std::span<const Adapter> adapters) {
+  Checkpoint checkpoint = open_checkpoint(hub::resolve(name));
+  const auto loaded = std::make_shared<LoadedModel>(std::move(checkpoint), hub::preset_of(name));
+  std::vector<Adapter> local(adapters.begin(), adapters.end());
+  for (Adapter& adapter : local) adapter.name = hub::resolve(adapter.name);
+  for (const std::string& own : loaded->preset.adapters) local.push_back({own});
+  if (!local.empty()) loaded->adapt(local);
+  loaded_ = loaded;
+}
 
 size_t Model::vocabulary_size() const { return loaded_->vocabulary_size(); }
 

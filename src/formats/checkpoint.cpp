@@ -1,8 +1,15 @@
 #include "formats/checkpoint.h"
 
+#include <algorithm>
+#include <filesystem>
 #include <set>
 
 namespace infer {
+
+const Tensor* Checkpoint::find(std::string_view name) const {
+  const auto found = std::ranges::find(tensors, name, &Tensor::name);
+  return found == tensors.end() ? nullptr : &*found;
+}
 
 uint64_t Checkpoint::parameters() const {
   uint64_t count = 0;
@@ -18,6 +25,19 @@ uint64_t Checkpoint::tensor_bytes() const {
 
 Error damaged_file(const std::string& path, std::string_view what) {
   return Error("{} is damaged: {}; download it again", path, what);
+}
+
+void refuse_outside(const std::string& path, std::string_view named, std::string_view what) {
+  namespace fs = std::filesystem;
+  const fs::path folder = fs::absolute(path).parent_path();
+  const auto is_below = [&](const fs::path& top) {
+    std::error_code unreadable;
+    const fs::path within = fs::weakly_canonical(folder / named, unreadable).lexically_relative(top);
+    return !within.empty() && *within.begin() != "..";
+  };
+  if (is_below(fs::canonical(folder))) return;
+  if (named.find('/') == std::string_view::npos && is_below(fs::canonical(path).parent_path())) return;
+  throw Error("{} is refused: its {} {} lies outside its folder", path, what, quote(named));
 }
 
 void refuse_repeated_tensors(const Checkpoint& checkpoint, const std::string& path) {

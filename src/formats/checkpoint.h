@@ -17,11 +17,17 @@ struct Checkpoint {
   std::vector<Tensor> tensors;     ///< under GGUF's names
   std::string packing;             ///< in words, if its matrices came quantized in a way that GGUF does not define
 
+  /// Null if there is none.
+  const Tensor* find(std::string_view name) const;
   uint64_t parameters() const;
   uint64_t tensor_bytes() const;
 };
 
 Error damaged_file(const std::string& path, std::string_view what);
+
+/// Throws if a file that the one at `path` names lies outside its folder. A link may lead only to where that file's own
+/// link leads, as those of the hub's cache do.
+void refuse_outside(const std::string& path, std::string_view named, std::string_view what);
 
 void refuse_repeated_tensors(const Checkpoint& checkpoint, const std::string& path);
 

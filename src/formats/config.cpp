@@ -30,6 +30,14 @@ std::vector<std::string> Config::keys() const {
 
 bool Config::mentions(std::string_view key) const { return object_->contains(std::string(key)); }
 
+Config Config::of_nothing(std::string path) { return {std::move(path), std::make_shared<const Json>(Json::object())}; }
+
+bool Config::is_set(std::string_view key) const {
+  return mentions(key) && !object_->at(key).empty() && object_->at(key) != false;
+}
+
+bool Config::is_text(std::string_view key) const { return mentions(key) && object_->at(key).is_string(); }
+
 bool Config::is_section(std::string_view key) const {
   return mentions(key) && object_->at(std::string(key)).is_object();
 }

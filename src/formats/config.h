@@ -20,12 +20,17 @@ class Config {
   /// Errors name `path`.
   Config(std::string path, std::shared_ptr<const Json> object) : path_(std::move(path)), object_(std::move(object)) {}
 
+  static Config of_nothing(std::string path);
+
   /// With those keys of a JSON object that it does not mention.
   Config assuming(std::string_view defaults) const;
 
   std::vector<std::string> keys() const;
   /// Even if it is null.
   bool mentions(std::string_view key) const;
+  /// To anything but null, false or an empty list or object.
+  bool is_set(std::string_view key) const;
+  bool is_text(std::string_view key) const;
   bool is_section(std::string_view key) const;
   std::optional<Config> section(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;

@@ -36,7 +36,7 @@ constexpr Kind kKinds[] = {
     {"a LoRA adapter, which only changes another model",
      {},
      {"adapter_config.json", "adapter_model.safetensors", "adapter_model.bin"},
-     "merge it into its base model with peft"},
+     "give it to --lora, and its base as the model"},
 };
 
 std::string sentence(const Kind& kind) { return str("{}; {}", kind.what, kind.advice); }

@@ -25,7 +25,7 @@ std::set<std::string> names_in_index(const std::string& path) {
   for (const Json& name : *map) {
     if (!name.is_string() || name.get_ref<const std::string&>().find('/') != std::string::npos)
       throw damaged_file(path, str("{} is not the name of a file in its folder", quote(dump_json(name))));
-    names.insert(name.get<std::string>());
+    refuse_outside(path, *names.insert(name.get<std::string>()).first, "shard");
   }
   return names;
 }
@@ -51,6 +51,11 @@ std::set<std::string> weight_file_names(const std::string& folder) {
   return others.empty() ? listed : others;
 }
 
+void read_weight_file(const std::string& path, Checkpoint& checkpoint) {
+  const auto file = shared_map(checkpoint.files.emplace_back(path));
+  is_zip(file->text()) ? read_pytorch(file, checkpoint) : read_safetensors(file, checkpoint);
+}
+
 Checkpoint read_weight_files(const std::string& folder) {
   Checkpoint checkpoint{.format = "safetensors"};
   const std::set<std::string> names = weight_file_names(folder);
@@ -58,14 +63,7 @@ Checkpoint read_weight_files(const std::string& folder) {
     refuse_foreign_folder(folder);
     throw Error("{} has no model.safetensors or pytorch_model.bin, and no index of either", folder);
   }
-  for (const std::string& name : names) {
-    const auto file = shared_map(checkpoint.files.emplace_back(str("{}/{}", folder, name)));
-    if (is_zip(file->text())) {
-      read_pytorch(file, checkpoint);
-    } else {
-      read_safetensors(file, checkpoint);
-    }
-  }
+  for (const std::string& name : names) read_weight_file(str("{}/{}", folder, name), checkpoint);
   refuse_repeated_tensors(checkpoint, folder);
   return checkpoint;
 }

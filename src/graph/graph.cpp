@@ -13,6 +13,14 @@ void require(bool holds, std::string_view what) {
 
 void require_plain(Activation activation) { require(activation <= Activation::gelu, "a product and its activation"); }
 
+Tensor transposed(const Tensor& factor) {
+  const std::vector<float> rows = factor.decode_all();
+  std::vector<float> columns(rows.size());
+  for (size_t i = 0; i < rows.size(); ++i)
+    columns[i % factor.columns() * factor.rows() + i / factor.columns()] = rows[i];
+  return Tensor::of_floats(factor.name, {factor.columns(), factor.rows()}, std::move(columns));
+}
+
 }  // namespace
 
 Value Graph::new_value(ValueShape shape) {
@@ -46,7 +54,19 @@ void Graph::add_residual(const std::optional<Value>& residual, ValueShape sum, s
   inputs.push_back(*residual);
 }
 
-Value Graph::add(Embed op) {
+Value Graph::scale_by_adapters(Value narrow, const LowRank& term) {
+  Value scales = add(SelectColumns{*adapter_scales_, {}, term.adapters});
+  if (shape(narrow).selected) scales = add(SelectRows{scales});
+  return add(Elementwise{.input = narrow, .scale = term.scale, .factor = scales});
+}
+
+Value Graph::add(Embed op, const std::optional<LowRank>& change) {
+  if (change && adapter_scales_) {
+    const Value narrow = add(Embed{.table = change->b, .by_position = op.by_position, .scale = op.scale});
+    op.residual =
+        add(Matmul{scale_by_adapters(narrow, *change), {{{transposed(change->a)}, Activation::none, op.residual}}})
+            .front();
+  }
   const ValueShape result = {op.table.columns(), false};
   std::vector<Value> inputs;
   add_residual(op.residual, result, inputs);
@@ -60,16 +80,23 @@ Value Graph::add(Norm op) {
   return append(std::move(op), shape(input), {input});
 }
 
-/// Each part takes its columns of the input, and adds to the part before.
+/// The low-rank term comes first. Each part takes its columns of the input, and adds to what came before.
 Value Graph::add_apart(Value input, const Matmul::Projection& projection) {
   const auto& [linear, activation, residual, output] = projection;
-  if (!linear.weight.parts) return add(Matmul{input, {projection}}).front();
+  if (is_plain(linear)) return add(Matmul{input, {projection}}).front();
   shape_after(linear, input);
   std::optional<Value> sum = activation == Activation::none ? residual : std::nullopt;
+  const auto add_share = [&](Value inputs, const Linear& share) {
+    sum = add(Matmul{inputs, {{share, Activation::none, sum}}}).front();
+  };
+  if (const std::optional<LowRank>& term = linear.low_rank; term && adapter_scales_)
+    add_share(scale_by_adapters(add(Matmul{input, {{{term->a}}}}).front(), *term), {term->b});
   std::vector<float> bias = linear.bias;
-  for (const Tensor::Part& part : *linear.weight.parts) {
-    const Linear share = {part.weights, std::exchange(bias, {}), linear.scale};
-    sum = add(Matmul{add(SelectColumns{input, {}, part.columns}), {{share, Activation::none, sum}}}).front();
+  if (linear.weight.parts) {
+    for (const Tensor::Part& part : *linear.weight.parts)
+      add_share(add(SelectColumns{input, {}, part.columns}), {part.weights, std::exchange(bias, {}), linear.scale});
+  } else {
+    add_share(input, {linear.weight, bias, linear.scale});
   }
   return activation == Activation::none ? *sum : add(Elementwise{*sum, activation, 1, {}, residual});
 }
@@ -77,7 +104,7 @@ Value Graph::add_apart(Value input, const Matmul::Projection& projection) {
 std::vector<Value> Graph::add(Matmul op) {
   std::vector<Value> inputs = {op.input};
   std::vector<Value> outputs;
-  if (std::ranges::any_of(op.projections, [](const auto& each) { return each.linear.weight.parts != nullptr; })) {
+  if (!std::ranges::all_of(op.projections, [&](const auto& each) { return is_plain(each.linear); })) {
     for (const Matmul::Projection& projection : op.projections) outputs.push_back(add_apart(op.input, projection));
     return outputs;
   }
@@ -96,7 +123,7 @@ Value Graph::add(GatedMatmul op) {
   const ValueShape result = shape_after(op.gate, input);
   require(shape_after(op.up, input).width == result.width, "the gate and up matrices");
   require_plain(op.activation);
-  if (op.gate.weight.parts || op.up.weight.parts)
+  if (!is_plain(op.gate) || !is_plain(op.up))
     return add(Elementwise{add_apart(input, {op.gate}), op.activation, 1, add_apart(input, {op.up})});
   return append(std::move(op), result, {input});
 }

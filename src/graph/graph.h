@@ -34,8 +34,8 @@ class Graph {
   };
 
   // Each checks the op against its inputs' shapes, fills in its output, appends it, and returns the output.
-  // A product with a matrix in parts becomes several ops.
-  Value add(Embed op);
+  // A product with a matrix in parts, or with a low-rank term, becomes several ops.
+  Value add(Embed op, const std::optional<LowRank>& change = {});
   Value add(Norm op);
   std::vector<Value> add(Matmul op);
   Value add(GatedMatmul op);
@@ -51,6 +51,9 @@ class Graph {
 
   /// A value that is written before each step.
   Value add_given(size_t width);
+  /// The given value with each token's scale for each adapter. Without it, low-rank terms are left out.
+  void add_adapter_scales(size_t adapters) { adapter_scales_ = add_given(adapters); }
+  const std::optional<Value>& adapter_scales() const { return adapter_scales_; }
   void start_layer() { ++layer_; }
 
   /// Makes any value readable after a step.
@@ -77,6 +80,8 @@ class Graph {
   Value new_value(ValueShape shape);
   ValueShape shape_after(const Linear& linear, Value input) const;
   void add_residual(const std::optional<Value>& residual, ValueShape sum, std::vector<Value>& inputs) const;
+  bool is_plain(const Linear& linear) const { return !linear.weight.parts && !(linear.low_rank && adapter_scales_); }
+  Value scale_by_adapters(Value narrow, const LowRank& term);
   Value add_apart(Value input, const Matmul::Projection& projection);
 
   void add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs);
@@ -88,6 +93,7 @@ class Graph {
   std::vector<Leg> legs_{1};
   size_t layer_ = 0;
   std::vector<Value> kept_;
+  std::optional<Value> adapter_scales_;
 };
 
 }  // namespace infer

@@ -20,11 +20,19 @@ enum class Value : size_t {};
 
 constexpr size_t index(Value value) { return static_cast<size_t>(value); }
 
+/// What LoRA adapters add to a matrix: scale b s a, where s is diagonal and has a token's scale for each row's adapter.
+struct LowRank {
+  Tensor a, b;
+  std::vector<uint32_t> adapters;  ///< for each row of a
+  float scale = 1;
+};
+
 /// input · weightᵀ · scale + bias. An empty bias is zero.
 struct Linear {
   Tensor weight;
   std::vector<float> bias;
   float scale = 1;
+  std::optional<LowRank> low_rank;  ///< which the graph turns into ops of its own, so that no backend sees it
 };
 
 enum class Activation {

@@ -31,8 +31,9 @@ bool is_ollama_name(std::string_view model);
 /// What an entry of Ollama's store adds to its GGUF file. Other models have the empty one.
 struct Preset {
   std::string system;
-  std::string messages;           ///< a JSON list that opens each conversation, or nothing
-  std::string parameters = "{}";  ///< a JSON object
+  std::string messages;               ///< a JSON list that opens each conversation, or nothing
+  std::string parameters = "{}";      ///< a JSON object
+  std::vector<std::string> adapters;  ///< the paths of LoRA adapters
 };
 
 Preset preset_of(std::string_view model);

@@ -104,7 +104,6 @@ class Manifest {
   }
 
   std::string model_file() const {
-    if (!files("adapter").empty()) throw Error("ollama:{} has a LoRA adapter, which is not supported", entry_.name);
     const std::vector<std::string> paths = files("model");
     if (paths.size() != 1) throw Error("ollama:{} is not kept here as one GGUF file", entry_.name);
     return paths[0];
@@ -133,6 +132,7 @@ Preset preset_of(std::string_view model) {
   const Manifest manifest(find_entry(model));
   Preset preset{manifest.text("system"), manifest.text("messages")};
   if (std::string parameters = manifest.text("params"); !parameters.empty()) preset.parameters = std::move(parameters);
+  preset.adapters = manifest.files("adapter");
   return preset;
 }
 

@@ -170,6 +170,10 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
   };
   if (!tokenizer_only) {
     selection.weights = weight_files(files);
+    for (const char* adapter : {"adapter_model.safetensors", "adapter_model.bin"}) {
+      if (selection.weights.empty() && files.contains(adapter) && files.contains("adapter_config.json"))
+        return {.settings = {"adapter_config.json"}, .weights = {adapter}};
+    }
     if (selection.weights.empty() || !files.contains("config.json")) {
       throw Error(
           "{} has no GGUF file, and no config.json with safetensors or PyTorch weights; choose a repository that has",

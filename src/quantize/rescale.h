@@ -11,9 +11,6 @@
 
 namespace infer {
 
-/// Set in a file whose channels may have been rescaled, so that adapters made for the original do not fit it.
-constexpr const char* kRescaledKey = "infer.rescaled";
-
 /// The inverse goes into the norm or the gated product that makes the inputs. Of the matrices, only `free` ones change.
 Checkpoint rescaled(const LoadedModel& model, const Importance& importance, const std::set<std::string>& free);
 

@@ -45,6 +45,9 @@ TEST(Safetensors, ShardsComeFromTheFolderAlone) {
   EXPECT_EQ(read_weight_files(folder).files.size(), 2);
   std::filesystem::remove(folder + "/model-00002-of-00002.safetensors");
   EXPECT_REFUSED(read_weight_files(folder), "model-00002-of-00002.safetensors: No such file");
+  std::filesystem::create_symlink(test::fixture("models/llama/model-00002-of-00002.safetensors"),
+                                  folder + "/model-00002-of-00002.safetensors");
+  EXPECT_REFUSED(read_weight_files(folder), "lies outside its folder");
   std::filesystem::remove(folder + "/" + index);
   EXPECT_REFUSED(read_weight_files(folder), "has no model.safetensors");
 }

@@ -80,6 +80,13 @@ TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
   }
 }
 
+TEST_P(OnDevice, AdaptersMatchTheReference) {
+  const Adapter adapters[] = {{fixture("adapters/qwen3"), 0.5}, {fixture("adapters/qwen3.gguf"), 1}};
+  const Model model(fixture("models/qwen3"), adapters);
+  for (const size_t layers : {1, 2})
+    EXPECT_LT(error_of(model, {.device = GetParam(), .gpu_layers = layers}), kTolerance);
+}
+
 TEST_P(OnDevice, ExpertsCanStayOnTheCpu) {
   for (const char* family : {"models/qwen35moe", "models/gemma4moe"})
     EXPECT_LT(error_of(Model(fixture(family)), {.device = GetParam(), .cpu_experts = true}), kTolerance) << family;

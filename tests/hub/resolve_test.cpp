@@ -131,6 +131,13 @@ TEST_F(Choice, ARepositoryWithoutAModelIsRefused) {
   EXPECT_REFUSED(resolve("acme/model"), "has no tokenizer");
 }
 
+TEST_F(Choice, AnAdapterIsFetchedWithItsConfiguration) {
+  server.publish("acme/model", named({"adapter_config.json", "adapter_model.safetensors", "training_args.bin"}));
+  const fs::path folder = resolve("acme/model");
+  EXPECT_TRUE(exists(folder / "adapter_config.json") && exists(folder / "adapter_model.safetensors"));
+  EXPECT_FALSE(exists(folder / "training_args.bin"));
+}
+
 struct Caching : HubTest {
   /// Lays files out as huggingface_hub does, with no listing.
   std::string plant(const std::string& repository, const std::string& commit, const Contents& files) {

@@ -33,6 +33,22 @@ TEST_F(Ollama, RunsInPlaceWithItsSystemPromptAndParameters) {
   EXPECT_EQ(json("infer inspect ollama:tiny:v1")["architecture"], "qwen3");
 }
 
+TEST_F(Ollama, AppliesAnEntrysAdapter) {
+  const std::string run = " -p x --raw --temp 0 -n 20";
+  const Json expected = json("infer -m $M/qwen3.gguf --lora $M/../adapters/qwen3" + run)["text"];
+  EXPECT_NE(json("infer -m $M/qwen3.gguf" + run)["text"], expected);
+  const std::string digits(64, 'a');
+  const std::string layer =
+      str(R"({{"mediaType":"application/vnd.ollama.image.adapter","digest":"sha256:{}","size":{}}},)", digits,
+          read_file(fixture("adapters/qwen3.gguf")).size());
+  shell(str(
+      R"(cd "$OLLAMA_MODELS"; cp $M/../adapters/qwen3.gguf blobs/sha256-{}; sed -i 's|"layers":.|&{}|' manifests/*/library/Tiny/v1)",
+      digits, layer));
+  EXPECT_EQ(json("infer -m ollama:tiny:v1" + run)["text"], expected);
+  shell("infer convert ollama:tiny:v1 all.gguf --type f32");
+  EXPECT_EQ(json("infer -m all.gguf" + run)["text"], expected);
+}
+
 TEST_F(Ollama, IsListed) {
   const Json lists = json("infer list");
   std::vector<std::string> names;

@@ -105,7 +105,8 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
       const auto is_it = [wanted = field_name(name)](const std::string& column) {
         return field_name(column) == wanted;
       };
-      if (known.contains(name) && std::ranges::none_of(columns_, is_it)) settings[name] = value;
+      if ((known.contains(name) || field_name(name) == "lora") && std::ranges::none_of(columns_, is_it))
+        settings[name] = value;
     }
     body = std::move(settings);
     body["prompt"] = prompt;
@@ -115,6 +116,8 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
   Request request = generator.request;
   request.sampling.seed = origin.seed + label.position;
   for (const auto& [name, value] : body.items()) set_by_name(request, field_name(name), value);
+  if (const Json& choice = field(body, "lora"); !choice.is_null())
+    request.adapter_scales = chosen_scales(generator.adapters, choice);
 
   Json messages = field(body, "messages");
   if (messages.is_null() == field(body, "prompt").is_null()) {

@@ -18,7 +18,7 @@ class TableRecords {
       : reader_(reader), header_(std::move(header)) {
     const std::vector<std::string>& names = header_.row.cells;
     const size_t needed = columns.size();
-    columns.insert(columns.end(), {"id", "custom_id"});
+    columns.insert(columns.end(), {"id", "custom_id", "lora"});
     for (size_t i = 0; i < columns.size(); ++i) {
       const std::string name = field_name(columns[i]);
       if (std::ranges::count(names, name) > 1) {

@@ -53,6 +53,11 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
               {"chat_template_kwargs", generator.chat_options.variables},
               {"context_size", wanted_context(generator, generation)},
               {"cache_type", generator.engine.options().cache_type}};
+  job["lora"] = nullptr;  // as in a state that lacks the key
+  for (size_t i = 0; i < model.adapters.size(); ++i) {
+    job["lora"].push_back(
+        {identity_of(model.adapters[i]), i < generator.adapters.size() ? short_name(generator.adapters[i]) : ""});
+  }
   job.update(by_name(generator.request));
   job.erase("seed");
   return job;

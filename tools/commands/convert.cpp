@@ -4,25 +4,27 @@
 #include "base/log.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
+#include "quantize/merge.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 
 void convert_command(Flags& flags) {
-  std::string name;
+  ModelSource source;
   std::string output;
   std::string type;
-  flags.add("IN", name, "A model folder, a GGUF file, org/repo[:QUANT], or a name from `infer list`");
+  flags.add("IN", source.name, "A model folder, a GGUF file, org/repo[:QUANT], or a name from `infer list`");
   flags.add("OUT.gguf", output, "The file to write");
   flags.add_choice("--type,--outtype f16|bf16|f32|q8_0", type, "For the matrices. Default: as they are");
+  source.add_adapter_flag(flags, "Merge this LoRA adapter into the weights. Repeatable");
   if (!flags.parse("infer convert smollm2-360m smollm2.gguf --type q8_0")) return;
 
-  const std::string path = fetch_model(name);
-  const LoadedModel model(open_checkpoint(path));  // so that only a model that runs is written
-  refuse_model_file(path, output);
-  const Checkpoint result = converted(model.checkpoint, type);
+  const Model model = source.fetch().open();  // so that only a model that runs is written
+  source.refuse_as_output(output);
+  const LoadedModel& loaded = *internals(model);
+  const Checkpoint result = converted(type.empty() ? merged_in_own_types(loaded) : merged(loaded), type);
   warn_of_differences(result.metadata);
 
   const DeferredInterrupt deferred;

@@ -7,29 +7,31 @@
 #include "engine/setup.h"
 #include "quantize/corpus.h"
 #include "quantize/importance.h"
+#include "quantize/merge.h"
 #include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/inputs.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 
 void imatrix_command(Flags& flags) {
-  std::string name;
+  ModelSource source;
   std::string output = "imatrix.gguf";
   size_t threads = 0;
-  add_model_flag(flags, name);
+  add_model_flag(flags, source.name);
+  source.add_adapter_flag(flags, "Measure the model with this LoRA adapter. Repeatable");
   ChunkFlags text(flags);
   flags.add("-o,--output,--output-file FILE", output, "The GGUF file to write (imatrix.gguf)");
   flags.add("-t,--threads N", threads, "Default: the physical cores");
   if (!flags.parse("infer imatrix -m model.gguf -f text.txt -o imatrix.gguf")) return;
   text.check();
 
-  const std::string path = fetch_model(name);
-  refuse_model_file(path, output);
+  source.fetch().refuse_as_output(output);
   refuse_same_file(text.file(), output);
   refuse_unwritable(output);
-  const Model model(path);
+  const Model model = source.open();
   const Corpus corpus = text.read(model);
   const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
   const ModelGraph& network = whole->network;

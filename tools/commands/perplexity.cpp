@@ -8,12 +8,13 @@
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/inputs.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 namespace {
 
 Engine reference_engine(const std::string& name, const Model& model, const EngineOptions& options) {
-  const Model reference(fetch_model(name));
+  const Model reference = ModelSource(name).fetch().open();
   if (reference.vocabulary_size() != model.vocabulary_size() ||
       !same_vocabulary(internals(reference)->tokenizer, internals(model)->tokenizer)) {
     throw Error("the reference {} has another vocabulary, so its predictions cannot be compared", name);
@@ -24,11 +25,12 @@ Engine reference_engine(const std::string& name, const Model& model, const Engin
 }  // namespace
 
 void perplexity_command(Flags& flags) {
-  std::string name;
+  ModelSource source;
   std::string reference_name;
   bool json = false;
   EngineOptions options;
-  add_model_flag(flags, name);
+  add_model_flag(flags, source.name);
+  source.add_adapter_flag(flags, "A LoRA adapter for the model, not for the reference. Repeatable");
   ChunkFlags text(flags);
   flags.add("--reference MODEL", reference_name, "Add the KL divergence from this model, and their top-1 agreement");
   flags.add("--json", json, "Print one JSON object");
@@ -36,7 +38,7 @@ void perplexity_command(Flags& flags) {
   if (!flags.parse("infer perplexity -m small.gguf --reference float.gguf -f text.txt")) return;
   text.check();
 
-  const Model model(fetch_model(name));
+  const Model model = source.fetch().open();
   const Corpus corpus = text.read(model);
   options.context_size = corpus.length;
   Engine engine(model, options);

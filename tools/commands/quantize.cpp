@@ -14,7 +14,7 @@
 #include "quantize/corpus.h"
 #include "quantize/encode.h"
 #include "quantize/evaluation.h"
-#include "quantize/rescale.h"
+#include "quantize/merge.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/inputs.h"
@@ -30,8 +30,9 @@ constexpr size_t kChunkTokens = 512;
 constexpr size_t kFewTokens = 4096;
 
 /// As llama-quantize names it, but never inside a cache.
-std::string default_output(const QuantizeFlags& given, const std::string& path) {
-  const fs::path folder = path == given.model ? fs::path(path).parent_path() : fs::path();
+std::string default_output(const QuantizeFlags& given) {
+  const std::string& path = given.model.path;
+  const fs::path folder = path == given.model.name ? fs::path(path).parent_path() : fs::path();
   return folder / str("ggml-model-{}.gguf", given.options.recipe.preset->name);
 }
 
@@ -138,14 +139,14 @@ void quantize_command(Flags& flags) {
     given.options.importance = read_importance(*given.importance_path);
     given.options.importance_name = fs::path(*given.importance_path).filename();
   }
-  const std::string path = fetch_model(given.model);
-  if (given.output.empty()) given.output = default_output(given, path);
-  const Model model(path);
+  given.model.fetch();
+  if (given.output.empty()) given.output = default_output(given);
+  const Model model = given.model.open();
   const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
   const LoadedModel& loaded = *whole;
   if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, loaded);
   if (!given.dry_run) {
-    refuse_model_file(path, given.output);
+    given.model.refuse_as_output(given.output);
     for (const auto& input : {given.importance_path, given.text_path})
       refuse_same_file(input.value_or(""), given.output);
     refuse_unwritable(given.output);

@@ -187,19 +187,10 @@ class Reader {
     if (size > 0) graph_.constants[stored.name] = std::move(tensor);
   }
 
-  /// A link may lead only to where the model's own file lies, as those of the hub's cache do.
   std::shared_ptr<const MappedFile> external_file(std::string_view location) {
     if (external_.contains(location)) return external_[location];
     const fs::path path = fs::absolute(path_).parent_path() / location;
-    const auto is_below = [&](const fs::path& folder) {
-      std::error_code unreadable;
-      const fs::path within = fs::weakly_canonical(path, unreadable).lexically_relative(folder);
-      return !within.empty() && *within.begin() != "..";
-    };
-    if (!is_below(fs::canonical(fs::absolute(path_).parent_path())) &&
-        (location.find('/') != std::string_view::npos || !is_below(fs::canonical(path_).parent_path()))) {
-      throw Error("{} is refused: its external data {} lies outside its folder", path_, quote(location));
-    }
+    refuse_outside(path_, location, "external data");
     return external_[location] = shared_map(graph_.paths.emplace_back(path));
   }
 

@@ -1,0 +1,92 @@
+#include "quantize/merge.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/log.h"
+#include "quantize/convert.h"
+#include "quantize/encode.h"
+#include "quantize/presets.h"
+
+namespace infer {
+namespace {
+
+constexpr const char* kTable = "token_embd.weight";
+constexpr const char* kHead = "output.weight";
+
+bool is_adapted(const LoadedModel& model, const std::string& name) {
+  return std::ranges::any_of(model.adapters,
+                             [&](const LoadedAdapter& each) { return each.scale != 0 && each.factors.contains(name); });
+}
+
+Tensor plus_product(const Tensor& matrix, const LoadedAdapter::Factors& factors, float scale) {
+  return {matrix.name, matrix.shape, Encoding::f32, nullptr, [=](size_t first, size_t count, std::byte* out) {
+            const size_t width = matrix.columns();
+            const size_t rank = factors.a.rows();
+            const auto* a = reinterpret_cast<const float*>(factors.a.view.get());
+            const std::vector<float> b = factors.b.decode_rows(first, count);
+            std::vector<float> weights = matrix.decode_rows(first, count);
+            for (size_t row = 0; row < count; ++row) {
+              for (size_t k = 0; k < rank; ++k) {
+                const float factor = scale * b[row * rank + k];
+                for (size_t i = 0; i < width; ++i) weights[row * width + i] += factor * a[k * width + i];
+              }
+            }
+            std::memcpy(out, weights.data(), weights.size() * sizeof(float));
+          }};
+}
+
+/// `finish` takes each matrix that changes, as it was and as it is.
+Checkpoint merged(const LoadedModel& model, const std::function<Tensor(const Tensor&, Tensor)>& finish) {
+  Checkpoint result = model.checkpoint;
+  if (result.find(kHead) == nullptr && (is_adapted(model, kTable) || is_adapted(model, kHead))) {
+    result.tensors.push_back(*result.find(kTable));
+    result.tensors.back().name = kHead;
+  }
+  for (Tensor& tensor : result.tensors) {
+    if (!is_adapted(model, tensor.name)) continue;
+    // NVFP4 has a scale beside the matrix, which the product must not share.
+    const Tensor* own = result.find(tensor.name.substr(0, tensor.name.rfind('.')) + ".scale");
+    const float divisor = own != nullptr && own->weights() == 1 ? own->decode_all()[0] : 1;
+    Tensor sum = tensor;
+    for (const LoadedAdapter& adapter : model.adapters) {
+      if (const auto found = adapter.factors.find(tensor.name); found != adapter.factors.end())
+        sum = plus_product(sum, found->second, adapter.scale / divisor);
+    }
+    if (!info(tensor.encoding).is_float() && result.packing.empty()) result.packing = info(tensor.encoding).name;
+    tensor = finish(tensor, std::move(sum));
+  }
+  return result;
+}
+
+}  // namespace
+
+Checkpoint merged(const LoadedModel& model) {
+  return merged(model, [](const Tensor& /*before*/, Tensor sum) { return sum; });
+}
+
+Checkpoint merged_in_own_types(const LoadedModel& model) {
+  size_t rounded = 0;
+  Checkpoint result = merged(model, [&](const Tensor& before, Tensor sum) {
+    if (!is_matrix(before)) return sum;
+    const bool is_float = info(before.encoding).is_float() && !before.parts;
+    const Encoding encoding = is_float ? before.encoding : fitted(Encoding::q8_0, before.columns());
+    rounded += encoding == Encoding::f32 ? 0 : 1;
+    return encoded(sum, encoding);
+  });
+  if (rounded > 0) log::info("note: {} merged matrices are rounded again; --type f32 keeps them exactly", rounded);
+  result.packing = model.checkpoint.packing;
+  return result;
+}
+
+std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {
+  const auto has_parts = [](const Tensor& tensor) { return tensor.parts != nullptr; };
+  if (!model->adapters.empty() || std::ranges::any_of(model->checkpoint.tensors, has_parts)) {
+    Checkpoint checkpoint = merged(*model);
+    for (Tensor& tensor : checkpoint.tensors) tensor.parts = nullptr;
+    model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
+  }
+  return model;
+}
+
+}  // namespace infer

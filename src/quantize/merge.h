@@ -1,0 +1,19 @@
+// Adding a model's LoRA adapters to its weights.
+#pragma once
+
+#include "engine/loading.h"
+
+namespace infer {
+
+/// Each adapter counts with its own scale. A matrix that changes becomes F32, and is computed as its rows are read.
+/// A head that is tied to the embedding becomes a tensor of its own if either changes.
+Checkpoint merged(const LoadedModel& model);
+
+/// The same, with those matrices in their earlier float type, or in Q8_0 if they were quantized.
+Checkpoint merged_in_own_types(const LoadedModel& model);
+
+/// With each matrix in one product, on its inputs in their own order, as measuring those needs: with the adapters
+/// merged, and no matrix in parts.
+std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model);
+
+}  // namespace infer
