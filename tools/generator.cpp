@@ -24,10 +24,8 @@ std::vector<Token> Generator::chat_prompt(Json messages, Json variables) {
   return chat().prompt(std::move(variables));
 }
 
-std::string_view name_of(Finish finish) { return finish == Finish::stop ? "stop" : "length"; }
-
 GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
-    : max_tokens_(max_tokens), chat_(add_length_flags(flags)), sampling_(flags) {
+    : max_tokens_(max_tokens), chat_(add_length_flags(flags)), sampling_(flags), constraint_(flags) {
   add_machine_flags(flags, options_);
   flags.group("Speculation (on a CPU it never changes the answer)");
   flags.add_choice("--speculate auto|on|off", speculate_,
@@ -61,6 +59,7 @@ void GenerationFlags::prepare() {
   if (!options_.speculate && !draft_.name.empty()) throw UsageError("a draft model does nothing with --speculate off");
   if (max_tokens_ >= 0) request_.max_tokens = max_tokens_;
   chat_options_ = chat_.options();
+  rules_ = constraint_.rules();
   model_.fetch();
   if (!draft_.name.empty()) draft_.fetch();
 }
@@ -68,6 +67,7 @@ void GenerationFlags::prepare() {
 void GenerationFlags::refuse_as_output(const std::string& output) const {
   model_.refuse_as_output(output);
   if (!draft_.name.empty()) draft_.refuse_as_output(output);
+  refuse_same_file(constraint_.file().value_or(""), output);
   refuse_same_file(chat_.template_file().value_or(""), output);
 }
 
@@ -78,11 +78,13 @@ Generator GenerationFlags::open() const {
   // Ollama's entry always means a chat, although its own template is of no use here.
   const bool from_ollama = hub::is_ollama_name(model_.name);
   const bool uses_template = !raw_ && (model.has_chat_template() || chat_.used() || from_ollama);
-  Generator generator{model_.name,   model,          Engine(model, options), request_,
-                      uses_template, chat_.system(), chat_options_,          model_.adapters};
+  Generator generator{
+      model_.name,    model,         Engine(model, options), request_, uses_template,
+      chat_.system(), chat_options_, model_.adapters,        rules_,   std::make_unique<Constraints>(model)};
 
   Request& request = generator.request;
   request.new_text = uses_template;
+  request.constraint = generator.constraints->of(rules_);
   request.sampling = sampling_.over(model.recommended_sampling());
   checked_settings(request.sampling, internals(model)->tokenizer);
   if (request.stop.empty()) {

@@ -1,4 +1,4 @@
-// What run, chat and batch share: the flags that say how to generate, and the model and engine made from them.
+// What run, chat, batch and serve share: the flags that say how to generate, and the model and engine made from them.
 #pragma once
 
 #include <optional>
@@ -9,7 +9,9 @@
 #include "engine/chat.h"
 #include "infer/engine.h"
 #include "tools/chat_flags.h"
+#include "tools/constraints.h"
 #include "tools/model_source.h"
+#include "tools/openai.h"
 #include "tools/sampling_flags.h"
 
 namespace infer::cli {
@@ -23,6 +25,8 @@ struct Generator {
   std::optional<std::string> system;
   ChatOptions chat_options;
   std::vector<Adapter> adapters;  ///< as they were given
+  AnswerRules rules;              ///< that the request's constraint was made of
+  std::unique_ptr<Constraints> constraints;
   std::optional<ChatRenderer> renderer;
 
   /// Made at first use, since a raw prompt needs none. Throws if there is no template.
@@ -31,8 +35,6 @@ struct Generator {
   std::vector<Token> chat_prompt(Json messages);
   std::vector<Token> chat_prompt(Json messages, Json variables);
 };
-
-std::string_view name_of(Finish finish);
 
 class GenerationFlags {
  public:
@@ -65,6 +67,8 @@ class GenerationFlags {
   ChatOptions chat_options_;
   ChatFlags chat_;
   SamplingFlags sampling_;
+  ConstraintFlags constraint_;
+  AnswerRules rules_;
 };
 
 }  // namespace infer::cli

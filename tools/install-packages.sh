@@ -5,14 +5,14 @@ set -euo pipefail
 
 packages=(g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev libeigen3-dev
-  libminizip-dev libprotozero-dev zlib1g-dev glslc libvulkan-dev)
+  libboost-dev libminizip-dev libprotozero-dev zlib1g-dev glslc libvulkan-dev)
 level=${1:-program}
 if [[ $level != program ]]; then
   packages+=(libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev
-    mesa-vulkan-drivers vulkan-validationlayers spirv-cross)
+    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv)
 fi
 if [[ $level == checks ]]; then
-  packages+=(ccache clang-format clang-tidy git python3-venv shellcheck)
+  packages+=(ccache clang-format clang-tidy git shellcheck)
   [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev)
 fi
 

@@ -21,6 +21,7 @@ constexpr std::array kCommands = {
     Command{"run", run_command, "Answer a prompt; the word `run` may be left out"},
     Command{"chat", chat_command, "Talk with a model; also `infer -m MODEL` on a terminal"},
     Command{"batch", batch_command, "Answer a file of prompts, resuming where it stopped"},
+    Command{"serve", serve_command, "Answer over HTTP, with OpenAI's API"},
     Command{"pull", pull_command, "Download a model"},
     Command{"list", list_command, "Show the models on this machine, and the short names"},
     Command{"inspect", inspect_command, "Describe a model"},

@@ -1,13 +1,12 @@
 #include "tools/model_source.h"
 
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 #include <filesystem>
 
 #include "base/error.h"
 #include "base/output_file.h"
 #include "engine/loading.h"
+#include "formats/adapter.h"
 #include "formats/gguf.h"
 #include "tools/inputs.h"
 
@@ -29,10 +28,7 @@ Adapter parse_adapter(std::string_view flag, const std::string& text) {
 }
 
 void refuse_file_of(const std::string& path, const std::string& output) {
-  refuse_same_file(path, output);
-  const std::optional<std::string> folder = fs::path(path).filename().string().starts_with("adapter_")
-                                                ? fs::absolute(path).parent_path().string()
-                                                : model_folder(path);
+  const std::optional<std::string> folder = peft_folder(path) ? peft_folder(path) : model_folder(path);
   if (!folder) {
     for (const std::string& shard : read_gguf(path).files) refuse_same_file(shard, output);
     return;
@@ -41,21 +37,6 @@ void refuse_file_of(const std::string& path, const std::string& output) {
     const fs::path kind = entry.path().extension();
     if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
   }
-}
-
-size_t number_of(const std::vector<Adapter>& adapters, const Json& name) {
-  if (name.is_number_unsigned() && name < adapters.size()) return name;
-  std::vector<size_t> found;
-  std::vector<std::string> known;
-  for (size_t i = 0; i < adapters.size(); ++i) {
-    if (name == adapters[i].name) return i;
-    if (name == known.emplace_back(short_name(adapters[i]))) found.push_back(i);
-  }
-  if (found.size() == 1) return found[0];
-  const std::string shown = quote(name.is_string() ? name.get<std::string>() : dump_json(name));
-  if (!found.empty()) throw UsageError("several adapters are called {}; give the path as --lora has it", shown);
-  throw UsageError("there is no adapter {}; {}", shown,
-                   known.empty() ? "load it with --lora" : "these are loaded: " + join(known, ", "));
 }
 
 }  // namespace
@@ -79,32 +60,5 @@ void ModelSource::refuse_as_output(const std::string& output) const {
 
 // Ollama's entry adds to its file.
 Model ModelSource::open() const { return {hub::is_ollama_name(name) ? name : path, fetched_}; }
-
-std::string short_name(const Adapter& adapter) {
-  fs::path path = fs::absolute(adapter.name).lexically_normal();
-  const std::string last = path.filename();
-  if (last.empty() || last.starts_with("adapter_model.")) path = path.parent_path();
-  return path.extension() == ".gguf" ? path.stem() : path.filename();
-}
-
-std::vector<float> chosen_scales(const std::vector<Adapter>& adapters, const Json& choice) {
-  std::vector<float> scales(adapters.size());
-  const auto choose = [&](const Json& name, const Json& scale) {
-    const size_t number = number_of(adapters, name);
-    if (!scale.is_null() && !scale.is_number()) throw UsageError("an adapter's scale must be a number");
-    const float usual = adapters[number].scale == 0 ? 1 : adapters[number].scale;
-    scales[number] = scale.is_null() ? usual : scale.get<float>();
-  };
-  if (choice.is_object()) {
-    for (const auto& [name, scale] : choice.items()) choose(name, scale);
-  } else if (choice.is_array()) {
-    for (const Json& each : choice) {
-      each.is_object() ? choose(each.value("id", Json()), each.value("scale", Json())) : choose(each, nullptr);
-    }
-  } else if (choice != "") {
-    choose(choice, nullptr);
-  }
-  return scales;
-}
 
 }  // namespace infer::cli

@@ -13,6 +13,7 @@
 #include <string>
 #include <vector>
 
+#include "infer/constraint.h"
 #include "infer/model.h"
 #include "infer/sampling.h"
 
@@ -57,6 +58,8 @@ struct Request {
 
   /// For the model's adapters in order; 0 switches one off. Those past the end keep their own scale.
   std::vector<float> adapter_scales;
+  /// The answer has this form, after any thinking. It ends when it is complete, even with `ignore_eos`.
+  std::optional<Constraint> constraint;
 };
 
 enum class Finish {
@@ -71,6 +74,7 @@ struct Update {
   std::string text;              ///< valid UTF-8; it may lag behind the tokens
   std::optional<Finish> finish;  ///< set in a request's last update
   size_t reused_tokens = 0;      ///< of the prompt, that were found in the cache
+  std::string error;             ///< if its own constraint or adapter scales made it fail; it then ends for `length`
 };
 
 /// For one thread at a time.
@@ -91,6 +95,10 @@ class Engine {
   /// If it throws, all requests are dropped.
   /// Setting `abandon`, from another thread or a signal handler, ends the step at once as if it had not been taken.
   std::span<const Update> step(const std::atomic<bool>* abandon = nullptr);
+
+  /// From now on, while any request is generating, a step takes at most this many tokens of prompts. Fewer keep its
+  /// tokens coming more evenly, and read prompts more slowly. Zero, as at first, sets no limit.
+  void interleave(size_t prompt_tokens);
 
   /// The options in force, with every default filled in. The context is cut to what the cache can hold.
   const EngineOptions& options() const;

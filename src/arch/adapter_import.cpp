@@ -14,6 +14,28 @@ Error misfit(const std::string& path, std::string_view cause) {
   return Error("the adapter {} does not fit this model: {}; use the base that it was made for", path, cause);
 }
 
+const Tensor& matrix_of(const Checkpoint& base, const std::string& name, const std::string& path) {
+  const Tensor* matrix = base.find(name);
+  if (matrix == nullptr && name == "output.weight") matrix = base.find("token_embd.weight");
+  if (matrix == nullptr) throw misfit(path, str("it changes {}, which the model lacks", quote(name)));
+  return *matrix;
+}
+
+/// By the last rows, where new tokens go, and allowing for the base's rounding.
+bool is_copy(const Tensor& table, const Tensor& base) {
+  if (table.shape != base.shape) return false;
+  const size_t count = std::min<size_t>(512, base.rows());
+  const std::vector<float> own = table.decode_rows(base.rows() - count, count);
+  const std::vector<float> right = base.decode_rows(base.rows() - count, count);
+  double error = 0;
+  double size = 0;
+  for (size_t i = 0; i < own.size(); ++i) {
+    error += (own[i] - right[i]) * (own[i] - right[i]);
+    size += right[i] * right[i];
+  }
+  return error <= size * (info(base.encoding).is_float() && !base.parts ? 1e-3 : 0.7);
+}
+
 std::vector<Tensor> under_gguf_names(Checkpoint peft, const Metadata& base, const std::string& path) {
   const Family& family = family_named(base);
   peft.metadata = base;
@@ -45,24 +67,29 @@ LoadedAdapter import_adapter(const std::string& path, float scale, const Checkpo
   const std::string_view family = family_named(base.metadata).name;
   if (const auto own = source.metadata.text("general.architecture"); own && *own != family)
     throw misfit(path, str("it is for the family {}, not {}", quote(*own), family));
-  const auto rows = static_cast<int64_t>(base.find("token_embd.weight")->rows());
-  if (const int64_t own = source.metadata.integer(kAdapterVocabulary).value_or(rows); own != rows)
-    throw misfit(path, str("it has a vocabulary of {}, and the model {}", own, rows));
+  for (const Family& other : families()) {
+    const std::string type = source.metadata.text(kBaseTypeKey).value_or("");
+    if (other.name != family && std::ranges::count(other.model_types, type) > 0)
+      throw misfit(path, str("it is for the family {}, not {}", other.name, family));
+  }
   const std::vector<Tensor> tensors =
       source.format == "peft" ? under_gguf_names(std::move(source), base.metadata, path) : std::move(source.tensors);
 
   LoadedAdapter adapter{path, scale};
   for (const Tensor& tensor : tensors) {
+    if (tensor.name.ends_with(".weight")) {
+      if (!is_copy(tensor, matrix_of(base, tensor.name, path)))
+        throw misfit(path, str("it brings another {}", tensor.name));
+      continue;
+    }
     LoadedAdapter::Factors& factors = adapter.factors[tensor.name.substr(0, tensor.name.size() - kFactorA.size())];
     (tensor.name.ends_with(kFactorA) ? factors.a : factors.b) = tensor.in_memory();
   }
   if (adapter.factors.empty()) throw misfit(path, "it changes nothing that reads or writes text");
   for (const auto& [name, factors] : adapter.factors) {
-    const Tensor* matrix = base.find(name);
-    if (matrix == nullptr && name == "output.weight") matrix = base.find("token_embd.weight");
-    if (matrix == nullptr) throw misfit(path, str("it changes {}, which the model lacks", quote(name)));
-    if (const Shape shape = {factors.b.rows(), factors.a.columns()}; shape != Shape{matrix->rows(), matrix->columns()})
-      throw misfit(path, str("its {} is {}, and the model's {}", name, join(shape, " x "), join(matrix->shape, " x ")));
+    const Tensor& matrix = matrix_of(base, name, path);
+    if (const Shape shape = {factors.b.rows(), factors.a.columns()}; shape != Shape{matrix.rows(), matrix.columns()})
+      throw misfit(path, str("its {} is {}, and the model's {}", name, join(shape, " x "), join(matrix.shape, " x ")));
   }
   return adapter;
 }

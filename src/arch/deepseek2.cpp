@@ -199,7 +199,11 @@ Value build_deepseek2(Network& net) {
 }  // namespace
 
 Family deepseek2_family() {
-  return {"deepseek2", {"deepseek_v2", "deepseek_v3"}, import_deepseek2, build_deepseek2, take_matrices};
+  return {.name = "deepseek2",
+          .model_types = {"deepseek_v2", "deepseek_v3"},
+          .import = import_deepseek2,
+          .build = build_deepseek2,
+          .take_matrices = take_matrices};
 }
 
 }  // namespace infer

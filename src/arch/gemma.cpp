@@ -94,13 +94,20 @@ uint32_t import_gemma_like(Importer& importer) {
 }
 
 Family gemma2_family() {
-  return {"gemma2", {"gemma2"},         import_gemma2, [](Network& net) { return build_gemma(net, kSecond); },
-          {},       {"attention.scale"}};
+  return {.name = "gemma2",
+          .model_types = {"gemma2"},
+          .import = import_gemma2,
+          .build = [](Network& net) { return build_gemma(net, kSecond); },
+          .ignored_by_llama_cpp = {"attention.scale"}};
 }
 
 Family gemma3_family() {
-  return {"gemma3", {"gemma3_text"}, import_gemma3,      [](Network& net) { return build_gemma(net, kThird); },
-          nullptr,  {"gemma3"},      {"attention.scale"}};
+  return {.name = "gemma3",
+          .model_types = {"gemma3_text"},
+          .import = import_gemma3,
+          .build = [](Network& net) { return build_gemma(net, kThird); },
+          .multimodal_types = {"gemma3"},
+          .ignored_by_llama_cpp = {"attention.scale"}};
 }
 
 }  // namespace infer

@@ -200,9 +200,12 @@ Value build_gemma4(Network& net) {
 }  // namespace
 
 Family gemma4_family() {
-  return {"gemma4",      {"gemma4_text", "gemma4_unified_text"},
-          import_gemma4, build_gemma4,
-          take_matrices, {"gemma4", "gemma4_unified"}};
+  return {.name = "gemma4",
+          .model_types = {"gemma4_text", "gemma4_unified_text"},
+          .import = import_gemma4,
+          .build = build_gemma4,
+          .take_matrices = take_matrices,
+          .multimodal_types = {"gemma4", "gemma4_unified"}};
 }
 
 }  // namespace infer

@@ -62,6 +62,12 @@ Value build_gpt2(Network& net) {
 
 }  // namespace
 
-Family gpt2_family() { return {"gpt2", {"gpt2"}, import_gpt2, build_gpt2, take_matrices}; }
+Family gpt2_family() {
+  return {.name = "gpt2",
+          .model_types = {"gpt2"},
+          .import = import_gpt2,
+          .build = build_gpt2,
+          .take_matrices = take_matrices};
+}
 
 }  // namespace infer

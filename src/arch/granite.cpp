@@ -37,6 +37,12 @@ Value build_granite(Network& net) {
 
 }  // namespace
 
-Family granite_family() { return {"granite", {"granite"}, import_granite, build_granite, take_interleaved_heads}; }
+Family granite_family() {
+  return {.name = "granite",
+          .model_types = {"granite"},
+          .import = import_granite,
+          .build = build_granite,
+          .take_matrices = take_interleaved_heads};
+}
 
 }  // namespace infer

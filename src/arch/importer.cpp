@@ -77,11 +77,14 @@ std::string name_of(const std::string& folder) {
 
 Checkpoint import_folder(const std::string& folder) {
   if (!std::filesystem::exists(folder + "/config.json")) {
-    if (is_peft_folder(folder)) throw adapter_is_no_model(folder);
+    if (peft_folder(folder)) throw adapter_is_no_model(folder);
     refuse_foreign_folder(folder);
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
   const Config config(folder + "/config.json");
+  if (!config.mentions("model_type")) refuse_foreign_folder(folder);
+  if (peft_folder(folder))
+    log::warning("{} also holds a LoRA adapter, which applies only if it is given to --lora", folder);
   family_of(text_config_of(config).value_or(config), folder);  // before the weights are looked for
   return import_model(config, read_unpacked(folder, config), folder);
 }

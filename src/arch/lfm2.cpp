@@ -91,6 +91,12 @@ Value build_lfm2(Network& net) {
 
 }  // namespace
 
-Family lfm2_family() { return {"lfm2", {"lfm2"}, import_lfm2, build_lfm2, take_matrices}; }
+Family lfm2_family() {
+  return {.name = "lfm2",
+          .model_types = {"lfm2"},
+          .import = import_lfm2,
+          .build = build_lfm2,
+          .take_matrices = take_matrices};
+}
 
 }  // namespace infer

@@ -38,8 +38,12 @@ Value build_llama(Network& net) {
 }  // namespace
 
 Family llama_family() {
-  return {"llama", {"llama", "mistral", "mixtral"}, import_llama, build_llama, take_interleaved_heads,
-          {},      {"attention.sliding_window"}};
+  return {.name = "llama",
+          .model_types = {"llama", "mistral", "mixtral"},
+          .import = import_llama,
+          .build = build_llama,
+          .take_matrices = take_interleaved_heads,
+          .ignored_by_llama_cpp = {"attention.sliding_window"}};
 }
 
 }  // namespace infer

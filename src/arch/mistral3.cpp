@@ -40,13 +40,13 @@ Value build_mistral3(Network& net) {
 }  // namespace
 
 Family mistral3_family() {
-  return {"mistral3",
-          {"ministral3"},
-          import_mistral3,
-          build_mistral3,
-          take_interleaved_heads,
-          {"mistral3"},
-          {"attention.sliding_window"}};
+  return {.name = "mistral3",
+          .model_types = {"ministral3"},
+          .import = import_mistral3,
+          .build = build_mistral3,
+          .take_matrices = take_interleaved_heads,
+          .multimodal_types = {"mistral3"},
+          .ignored_by_llama_cpp = {"attention.sliding_window"}};
 }
 
 }  // namespace infer

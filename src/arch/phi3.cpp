@@ -36,7 +36,12 @@ Value build_phi3(Network& net) {
 }  // namespace
 
 Family phi3_family() {
-  return {"phi3", {"phi3"}, import_phi3, build_phi3, take_matrices, {}, {"attention.sliding_window"}};
+  return {.name = "phi3",
+          .model_types = {"phi3"},
+          .import = import_phi3,
+          .build = build_phi3,
+          .take_matrices = take_matrices,
+          .ignored_by_llama_cpp = {"attention.sliding_window"}};
 }
 
 }  // namespace infer

@@ -37,7 +37,11 @@ Value build_qwen3(Network& net) {
 
 Family qwen3_family() { return {"qwen3", {"qwen3"}, import_qwen3, build_qwen3}; }
 Family qwen3moe_family() {
-  return {"qwen3moe", {"qwen3_moe"}, import_qwen3moe, build_qwen3, nullptr, {}, {"expert_weights_norm"}};
+  return {.name = "qwen3moe",
+          .model_types = {"qwen3_moe"},
+          .import = import_qwen3moe,
+          .build = build_qwen3,
+          .ignored_by_llama_cpp = {"expert_weights_norm"}};
 }
 
 }  // namespace infer

@@ -230,10 +230,22 @@ Value build_qwen35(Network& net) {
 
 }  // namespace
 
-Family qwen35_family() { return {"qwen35", {"qwen3_5_text"}, import_qwen35, build_qwen35, take_matrices, {"qwen3_5"}}; }
+Family qwen35_family() {
+  return {.name = "qwen35",
+          .model_types = {"qwen3_5_text"},
+          .import = import_qwen35,
+          .build = build_qwen35,
+          .take_matrices = take_matrices,
+          .multimodal_types = {"qwen3_5"}};
+}
 
 Family qwen35moe_family() {
-  return {"qwen35moe", {"qwen3_5_moe_text"}, import_qwen35moe, build_qwen35, take_matrices, {"qwen3_5_moe"}};
+  return {.name = "qwen35moe",
+          .model_types = {"qwen3_5_moe_text"},
+          .import = import_qwen35moe,
+          .build = build_qwen35,
+          .take_matrices = take_matrices,
+          .multimodal_types = {"qwen3_5_moe"}};
 }
 
 }  // namespace infer

@@ -37,6 +37,12 @@ Value build_smollm3(Network& net) {
 
 }  // namespace
 
-Family smollm3_family() { return {"smollm3", {"smollm3"}, import_smollm3, build_smollm3, take_interleaved_heads}; }
+Family smollm3_family() {
+  return {.name = "smollm3",
+          .model_types = {"smollm3"},
+          .import = import_smollm3,
+          .build = build_smollm3,
+          .take_matrices = take_interleaved_heads};
+}
 
 }  // namespace infer

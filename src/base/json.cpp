@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "base/strings.h"
 
 namespace infer {
 namespace {
@@ -93,7 +94,12 @@ Json parse_json(std::string_view text, std::string_view source) {
   return root;
 }
 
-Json read_json(const std::string& path) { return parse_json(read_text_file(path), path); }
+Json read_json(const std::string& path) {
+  const std::string text = read_text_file(path);
+  if (text.starts_with("version https://git-lfs")) throw Error("{} is a Git LFS pointer; run `git lfs pull`", path);
+  if (trimmed(text).starts_with('<')) throw Error("{} is a web page, not JSON; download the file itself", path);
+  return parse_json(text, path);
+}
 
 std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);

@@ -84,13 +84,19 @@ Json checked_messages(const Json& messages) {
 ChatRenderer::ChatRenderer(const Model& model, const ChatOptions& options)
     : model_(internals(model)),
       variables_(std::make_shared<Json>(starting_variables(model_->checkpoint.metadata, options.variables))),
-      template_(options.chat_template.empty() ? chat_template_of(model_->checkpoint.metadata, *variables_)
-                                              : options.chat_template) {}
+      is_given_(!options.chat_template.empty()),
+      source_(is_given_ ? options.chat_template : chat_template_of(model_->checkpoint.metadata, *variables_)),
+      template_(source_) {}
+
+std::string ChatRenderer::source_for(const Json& variables) const {
+  return is_given_ || !variables.contains("tools") ? source_ : chat_template_of(model_->checkpoint.metadata, variables);
+}
 
 std::vector<Token> ChatRenderer::prompt(Json variables) const {
   for (const auto& [name, value] : variables_->items()) variables.emplace(name, Json(value));
   apply(model_->preset, variables["messages"]);
-  const MarkedText prompt = template_.render(variables, now_);
+  const std::string source = source_for(variables);
+  const MarkedText prompt = (source == source_ ? template_ : ChatTemplate(source)).render(variables, now_);
   const Tokenizer& tokenizer = model_->tokenizer;
   std::vector<Token> tokens = tokenizer.encode(prompt.text, {.add_special = false, .literal = prompt.literal});
   if (tokenizer.adds_bos() && (tokens.empty() || tokens.front() != tokenizer.bos())) {

@@ -35,12 +35,16 @@ class ChatRenderer {
   void stop_clock(int64_t seconds) { now_ = seconds; }
   bool reads(std::string_view variable) const { return template_.reads(variable); }
 
+  /// The template that these variables get.
+  std::string source_for(const Json& variables) const;
   /// The prompt that asks for the assistant's next message. `variables` has `messages`, and may override the options'.
   std::vector<Token> prompt(Json variables) const;
 
  private:
   std::shared_ptr<const LoadedModel> model_;
   std::shared_ptr<const Json> variables_;
+  bool is_given_;
+  std::string source_;
   ChatTemplate template_;
   std::optional<int64_t> now_;
 };

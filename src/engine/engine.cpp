@@ -26,6 +26,7 @@ class Engine::Scheduler {
   }
 
   const EngineOptions& options() const { return setup_.options; }
+  void interleave(size_t prompt_tokens) { interleaved_ = std::min(prompt_tokens, options().batch_size); }
   bool idle() const { return waiting_.empty() && running_.empty(); }
 
   uint64_t submit(Request request) {
@@ -153,21 +154,25 @@ class Engine::Scheduler {
     for (Job& job : running_) job.settled = job.evaluated();
     // With several jobs the step is bound by arithmetic, and a guess costs as much as a real token.
     if (options().speculate && running_.size() == 1 && running_.front().pending() == 1) draft(running_.front());
+    constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
     for (Job& job : running_) {
-      if (job.pending() == 1) add_rows(job);
+      if (job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1)) add_rows(job, options().batch_size);
     }
+    const size_t rows =
+        std::min(options().batch_size,
+                 batch_.tokens.empty() || interleaved_ == 0 ? SIZE_MAX : batch_.tokens.size() + interleaved_);
     for (Job& job : running_) {
-      if (job.evaluated() == job.settled) add_rows(job);
+      if (job.evaluated() == job.settled) add_rows(job, rows);
     }
     setup_.backend->reserve_pages(cache_.pages_made());
   }
 
-  /// The job's pending tokens, as far as they fit, and then the draft.
-  void add_rows(Job& job) {
+  /// The job's pending tokens, as far as they fit in a batch of `rows`, and then the draft.
+  void add_rows(Job& job, size_t rows) {
     const size_t start = job.evaluated();
     const size_t first_output = std::max(start, job.generation.next_output());
-    const size_t count = std::min({job.pending(), options().batch_size - batch_.tokens.size(),
-                                   first_output - start + setup_.most_outputs - outputs_.size()});
+    const size_t count = std::min(
+        {job.pending(), rows - batch_.tokens.size(), first_output - start + setup_.most_outputs - outputs_.size()});
     if (count == 0) return;
     const auto tokens = std::span(job.generation.tokens()).subspan(start, count);
     segment_.assign(tokens.begin(), tokens.end());
@@ -239,9 +244,10 @@ class Engine::Scheduler {
     for (size_t row = 0; row < outputs_.size(); ++row) {
       const auto [job, position] = outputs_[row];
       Generation& generation = job->generation;
+      if (position >= job->evaluated()) continue;
       if (generation.finished() || job->cached->tokens[position] != generation.tokens()[position]) {
-        cache_.truncate(job->cached, position);  // a wrong guess; the remaining rows are the rest of its draft
-        return;
+        cache_.truncate(job->cached, position);  // a wrong guess, or a stop string among forced tokens
+        continue;
       }
       if (!draft_.empty() && row > 0) ++job->guessed_right;
       auto update = accept(generation, row);
@@ -263,6 +269,7 @@ class Engine::Scheduler {
   Setup setup_;
   PageCache cache_;
   std::unique_ptr<Guesser> guesser_;
+  size_t interleaved_ = 0;
   uint64_t next_id_ = 0;
   std::list<Job> waiting_;
   std::list<Job> running_;
@@ -284,6 +291,7 @@ Engine::~Engine() = default;
 
 uint64_t Engine::submit(Request request) { return scheduler_->submit(std::move(request)); }
 void Engine::cancel(uint64_t request) { scheduler_->cancel(request); }
+void Engine::interleave(size_t prompt_tokens) { scheduler_->interleave(prompt_tokens); }
 bool Engine::idle() const { return scheduler_->idle(); }
 std::span<const Update> Engine::step(const std::atomic<bool>* abandon) { return scheduler_->step(abandon); }
 const EngineOptions& Engine::options() const { return scheduler_->options(); }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "engine/constraint.h"
 
 namespace infer {
 namespace {
@@ -13,6 +14,12 @@ namespace {
 void check_token(Token token, const Tokenizer& tokenizer, std::string_view where) {
   if (token >= 0 && token < std::ssize(tokenizer)) return;
   throw UsageError("the {} has the token {}, but ids run from 0 to {}", where, token, tokenizer.size() - 1);
+}
+
+Opening checked_opening(const Request& request, const Tokenizer& tokenizer) {
+  if (request.prompt.empty()) throw UsageError("the prompt is empty");
+  for (const Token token : request.prompt) check_token(token, tokenizer, "prompt");
+  return opening_of(tokenizer, request.prompt, request.new_text);
 }
 
 }  // namespace
@@ -56,15 +63,26 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
       longest_(std::min(context_size, tokens_.size() + std::min(request_.max_tokens, context_size))),
       next_output_(std::min(tokens_.size() - 1, request_.on_logits ? request_.logits_from : SIZE_MAX)),
       sampler_(checked_settings(request_.sampling, tokenizer)),
-      decoder_(tokenizer, {.drop_prefix_space = request_.new_text}),
-      channels_(request_.new_text),
+      opening_(checked_opening(request_, tokenizer)),
+      decoder_(tokenizer, {.drop_prefix_space = request_.new_text && !request_.constraint}),
+      channels_(request_.new_text, request_.new_text ? opening_ : Opening::answer),
       stops_(request_.stop) {
-  if (tokens_.empty()) throw UsageError("the prompt is empty");
-  for (const Token token : tokens_) check_token(token, tokenizer, "prompt");
   if (tokens_.size() + std::min<size_t>(request_.max_tokens, 1) > context_size) {
     throw Error("the prompt has {} tokens{}, but the context holds {}; shorten the prompt or enlarge the context",
                 tokens_.size(), tokens_.size() == context_size ? " and needs room for an answer" : "", context_size);
   }
+  if (!request_.constraint) return;
+  const CompiledConstraint& constraint = CompiledConstraint::in(*request_.constraint);
+  if (&constraint.model->tokenizer != &tokenizer) throw UsageError("the constraint was made for another model");
+  matcher_.emplace(constraint.matcher(opening_));
+  force();
+}
+
+/// They are evaluated in one step, and reported as their logits come.
+void Generation::force() {
+  if (tokens_.size() + 1 >= longest_) return;
+  std::ranges::copy(take_forced_tokens(*matcher_, tokenizer_, longest_ - 1 - tokens_.size()),
+                    std::back_inserter(tokens_));
 }
 
 size_t Generation::most_evaluated() const { return std::max(longest_ - 1, request_.prompt.size()); }
@@ -85,29 +103,49 @@ size_t Generation::lasting_length() const {
 
 std::optional<Update> Generation::accept(std::span<const float> logits, std::span<const Token> ids) {
   const size_t position = next_output_++;
-  if (!all_finite(logits)) {
+  const bool is_finite = all_finite(logits);
+  if (!is_finite && request_.adapter_scales.empty()) {
     throw Error(
         "the logits at position {} are not finite; the model's weights are damaged, or `infer selftest` will show a "
         "fault of the device",
         position);
   }
-  if (request_.on_logits && position >= request_.logits_from) request_.on_logits(position, logits);
-  if (position + 1 < tokens_.size()) return std::nullopt;
-
-  Update update = request_.max_tokens == 0 ? Update{.request = id_, .finish = Finish::length}
-                  : ids.empty()            ? extend(sampler_.choose(logits.first(tokenizer_.size()), tokens_))
-                                           : extend(sampler_.choose_among(logits, ids, tokens_.size()));
-  finished_ = update.finish.has_value();
-  return update;
+  if (is_finite && request_.on_logits && position >= request_.logits_from) request_.on_logits(position, logits);
+  if (is_finite && !is_answering()) return std::nullopt;
+  try {
+    if (!is_finite) throw Error("the logits at position {} are not finite with the request's adapter scales", position);
+    Update update = next_update(logits, ids);
+    finished_ = update.finish.has_value();
+    return update;
+  } catch (const Error& error) {
+    finished_ = true;
+    return Update{.request = id_, .finish = Finish::length, .error = error.what()};
+  }
 }
 
-Update Generation::extend(Token token) {
-  tokens_.push_back(token);
+Update Generation::next_update(std::span<const float> logits, std::span<const Token> ids) {
+  if (request_.max_tokens == 0) return {.request = id_, .finish = Finish::length};
+  if (next_output_ == tokens_.size()) {
+    if (!ids.empty()) {
+      tokens_.push_back(sampler_.choose_among(logits, ids, tokens_.size()));
+    } else if (matcher_) {
+      matcher_->advance(tokens_.emplace_back(sampler_.choose(logits.first(tokenizer_.size()), tokens_, *matcher_)));
+      force();
+    } else {
+      tokens_.push_back(sampler_.choose(logits.first(tokenizer_.size()), tokens_));
+    }
+  }
+  return report(tokens_[next_output_], next_output_ + 1 == tokens_.size());
+}
+
+/// `is_last` says that no later token is known.
+Update Generation::report(Token token, bool is_last) {
   Update update{id_, token};
-  const bool ends = !request_.ignore_eos && tokenizer_.ends_generation(token);
-  if (!ends) update.text = stops_.push(channels_.push(tokenizer_.piece(token), decoder_.push(token)));
-  if (ends || stops_.stopped() || tokens_.size() == longest_) {
-    update.text += stops_.push(decoder_.finish());
+  const bool is_end_token = (matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token);
+  if (!is_end_token) update.text = stops_.push(channels_.push(tokenizer_.piece(token), decoder_.push(token)));
+  const bool ends = is_end_token || (is_last && matcher_ && matcher_->is_finished());
+  if (ends || stops_.stopped() || next_output_ + 1 == longest_) {
+    update.text += stops_.push(decoder_.finish() + (ends ? channels_.finish() : ""));
     update.finish = ends || stops_.stopped() ? Finish::stop : Finish::length;
     update.text += stops_.finish();
   }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "infer/engine.h"
+#include "sample/grammar/matcher.h"
 #include "sample/sampler.h"
 #include "text/channels.h"
 #include "text/stream.h"
@@ -20,7 +21,7 @@ class Generation {
   Generation(uint64_t id, Request request, const Tokenizer& tokenizer, size_t context_size);
 
   uint64_t id() const { return id_; }
-  /// The prompt, and all that was generated.
+  /// The prompt, all that was generated, and what a constraint forces next.
   const std::vector<Token>& tokens() const { return tokens_; }
   /// How many tokens may ever be evaluated.
   size_t most_evaluated() const;
@@ -30,6 +31,8 @@ class Generation {
   size_t lasting_length() const;
   /// Whether tokens that are not known yet may be evaluated.
   bool goes_on() const { return !finished_ && tokens_.size() <= most_evaluated() && request_.max_tokens > 1; }
+  /// Whether it has given a token, so that someone may be waiting for the next.
+  bool is_answering() const { return next_output_ >= request_.prompt.size(); }
   bool finished() const { return finished_; }
   Sampler& sampler() { return sampler_; }
 
@@ -37,10 +40,12 @@ class Generation {
   /// If `ids` are given, the logits are those of a shortlist.
   std::optional<Update> accept(std::span<const float> logits, std::span<const Token> ids = {});
   /// How many of the largest logits are enough; 0 if all are needed.
-  size_t shortlist_length() const { return request_.on_logits ? 0 : sampler_.deciding_logits(); }
+  size_t shortlist_length() const { return request_.on_logits || matcher_ ? 0 : sampler_.deciding_logits(); }
 
  private:
-  Update extend(Token token);
+  Update next_update(std::span<const float> logits, std::span<const Token> ids);
+  void force();
+  Update report(Token token, bool is_last);
 
   uint64_t id_;
   Request request_;
@@ -50,6 +55,8 @@ class Generation {
   size_t next_output_;
   bool finished_ = false;
   Sampler sampler_;
+  Opening opening_;
+  std::optional<grammar::Matcher> matcher_;
   StreamDecoder decoder_;
   ChannelReader channels_;
   StopFilter stops_;

@@ -1,6 +1,7 @@
 // From a local path to a checkpoint, whatever the format, and from a checkpoint to a model that can run.
 #pragma once
 
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -11,6 +12,9 @@
 #include "text/tokenizer.h"
 
 namespace infer {
+namespace grammar {
+class TokenTrie;
+}  // namespace grammar
 
 /// The folder that has the model's files. Nothing for a GGUF file, which holds everything.
 std::optional<std::string> model_folder(const std::string& path);
@@ -38,6 +42,10 @@ struct LoadedModel {
   Tokenizer tokenizer;
   hub::Preset preset;
   std::vector<LoadedAdapter> adapters;
+
+  /// Made for the first constraint.
+  mutable std::shared_ptr<const grammar::TokenTrie> trie;
+  mutable std::once_flag has_trie;
 };
 
 }  // namespace infer

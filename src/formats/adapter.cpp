@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 
+#include "base/strings.h"
 #include "formats/gguf.h"
 #include "formats/peft.h"
 #include "formats/transforms.h"
@@ -74,10 +75,8 @@ void add_pair(const std::string& name, const Pair& pair, double scale, Checkpoin
 }
 
 bool is_vocabulary_table(const Tensor& tensor) {
-  return std::ranges::any_of(std::array{"lm_head", "embed_tokens", "wte"}, [&](const char* module) {
-    return tensor.name.ends_with(str(".{}.weight", module)) ||
-           tensor.name.ends_with(str(".{}.base_layer.weight", module));
-  });
+  const auto is_it = [&](const char* name) { return tensor.name.ends_with(name); };
+  return std::ranges::any_of(std::array{"lm_head.weight", "embed_tokens.weight", "wte.weight"}, is_it);
 }
 
 Checkpoint read_peft(const std::string& folder) {
@@ -93,28 +92,34 @@ Checkpoint read_peft(const std::string& folder) {
   adapter.format = "peft";
   adapter.metadata.set(kBaseKey, config.text("base_model_name_or_path").value_or(""));
 
-  // PEFT may add copies of the base's tables, which training has not changed.
-  for (const Tensor& tensor : adapter.tensors) {
-    if (is_vocabulary_table(tensor)) adapter.metadata.set(kAdapterVocabulary, uint64_t{tensor.rows()});
+  if (const std::optional<Config> mapping = config.section("auto_mapping")) {
+    const std::string module = mapping->text("parent_library").value_or("");
+    const std::vector<std::string_view> names = split(module, '.');  // transformers.models.TYPE.modeling_TYPE
+    if (names.size() == 4) adapter.metadata.set(kBaseTypeKey, std::string(names[2]));
   }
-  std::erase_if(adapter.tensors, [](const Tensor& each) {
-    return is_vocabulary_table(each) || each.name.ends_with(".base_layer.weight");
-  });
+
+  std::vector<Tensor> factors;
+  for (Tensor& tensor : std::exchange(adapter.tensors, {})) {
+    constexpr std::string_view kCopy = ".base_layer.weight";
+    if (tensor.name.starts_with(kPrefix)) tensor.name.erase(0, kPrefix.size());
+    const bool is_copy = tensor.name.ends_with(kCopy);
+    if (is_copy) tensor.name.replace(tensor.name.size() - kCopy.size(), kCopy.size(), ".weight");
+    if (is_vocabulary_table(tensor)) {
+      adapter.tensors.push_back(tensor);
+    } else if (!is_copy) {
+      factors.push_back(tensor);
+    }
+  }
   // An embedding's product is transposed.
   constexpr Spelling kSpellings[] = {{".lora_A.weight", ".lora_B.weight"},
                                      {".lora_embedding_B", ".lora_embedding_A", true, true}};
-  const std::map<std::string, Pair> pairs = pairs_in(std::exchange(adapter.tensors, {}), kSpellings, adapter.files[0]);
+  const std::map<std::string, Pair> pairs = pairs_in(factors, kSpellings, adapter.files[0]);
   require_whole(pairs, adapter.files[0]);
   std::vector<std::pair<std::string, size_t>> modules;
   modules.reserve(pairs.size());
-  for (const auto& [name, pair] : pairs)
-    modules.emplace_back(name.substr(name.starts_with(kPrefix) ? kPrefix.size() : 0), pair.rank());
+  for (const auto& [name, pair] : pairs) modules.emplace_back(name, pair.rank());
   const std::vector<double> scales = peft::scales_of(config, modules);
-  size_t next = 0;
-  for (const auto& [name, pair] : pairs) {
-    add_pair(modules[next].first + ".weight", pair, scales[next], adapter);
-    ++next;
-  }
+  for (size_t next = 0; const auto& [name, pair] : pairs) add_pair(name + ".weight", pair, scales[next++], adapter);
   return adapter;
 }
 
@@ -137,23 +142,24 @@ Checkpoint read_gguf_adapter(const std::string& path) {
 
 }  // namespace
 
-bool is_peft_folder(const std::string& path) {
+std::optional<std::string> peft_folder(const std::string& path) {
+  const fs::path given = path;
+  const bool is_file = given.filename() == "adapter_model.safetensors" || given.filename() == "adapter_model.bin";
+  const fs::path folder = is_file ? fs::absolute(given).parent_path() : given;
   std::error_code absent;
-  return fs::exists(fs::path(path) / kConfigName, absent);
+  return fs::exists(folder / kConfigName, absent) ? std::optional(folder.string()) : std::nullopt;
 }
 
 bool is_adapter(const Metadata& metadata) { return metadata.text("general.type") == "adapter"; }
 
 Checkpoint read_adapter(const std::string& path) {
-  if (is_peft_folder(path)) return read_peft(path);
+  if (const std::optional<std::string> folder = peft_folder(path)) return read_peft(*folder);
   if (fs::is_directory(path)) throw Error("{} has no {}; give a PEFT folder, or a GGUF adapter", path, kConfigName);
-  const fs::path file = fs::absolute(path);
-  const bool is_peft_file = file.filename().string().starts_with("adapter_") && file.extension() != ".gguf";
-  return is_peft_file && is_peft_folder(file.parent_path()) ? read_peft(file.parent_path()) : read_gguf_adapter(path);
+  return read_gguf_adapter(path);
 }
 
 Error adapter_is_no_model(const std::string& path) {
-  const std::string base = is_peft_folder(path)
+  const std::string base = peft_folder(path)
                                ? Config(str("{}/{}", path, kConfigName)).text("base_model_name_or_path").value_or("")
                                : read_gguf(path).metadata.text(kBaseKey).value_or("");
   return Error("{} is a LoRA adapter, which only changes another model; give it to --lora, and its base{} as the model",

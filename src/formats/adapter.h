@@ -11,15 +11,16 @@ namespace infer {
 constexpr std::string_view kFactorA = ".lora_a";
 constexpr std::string_view kFactorB = ".lora_b";
 
-/// The key for the rows of the base's embedding, if the adapter shows them.
-constexpr const char* kAdapterVocabulary = "adapter.vocab_size";
-
-bool is_peft_folder(const std::string& path);
+/// The PEFT folder that a path stands for: itself, or the one that has this adapter_model file.
+std::optional<std::string> peft_folder(const std::string& path);
 /// Whether a GGUF file is one.
 bool is_adapter(const Metadata& metadata);
 
-/// Its tensors are pairs of finite factors in F32, with alpha and the rank's scaling in B. Those of the format "peft"
-/// have Hugging Face's names. `general.base_model.0.name` says what it was made for, if that is known.
+/// The key for the base's `model_type`, if PEFT has noted it.
+constexpr const char* kBaseTypeKey = "adapter.base_model_type";
+
+/// Its tensors are pairs of finite factors in F32, with alpha and the rank's scaling in B. The format "peft" has
+/// Hugging Face's names, and perhaps copies of the base's embedding and head.
 Checkpoint read_adapter(const std::string& path);
 
 /// For one that was given as a model.

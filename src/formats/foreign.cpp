@@ -26,7 +26,7 @@ constexpr Kind kKinds[] = {
     {"a Git LFS pointer", {"version https://git-lfs"}, {}, "run `git lfs pull`"},
     {"a TensorRT engine, which is compiled for one kind of NVIDIA GPU", {"ftrt", "ptrt"}, {".engine", ".plan", ".trt"}},
     {"a Core ML model, which only Apple's runtime runs", {}, {".mlmodel", ".mlpackage", ".mlmodelc", "coremldata.bin"}},
-    {"an OpenVINO model, which only Intel's runtime runs", {"<net "}, {"openvino_model.xml", "openvino_model.bin"}},
+    {"an OpenVINO model, which only Intel's runtime runs", {"<net "}, {"model.xml", "openvino_model.bin"}},
     {"a TensorFlow SavedModel", {}, {"saved_model.pb"}},
     {"an HDF5 file, as Keras and TensorFlow write", {"\x89HDF"}, {".h5", ".keras"}},
     {"in the obsolete GGML format", {"lmgg", "fmgg", "algg"}, {}, "get a GGUF file of the same model"},

@@ -65,7 +65,7 @@ void warn_of_differences(const Metadata& metadata) {
   }
 }
 
-Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
+Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::map<std::string, Encoding>& own) {
   if (!type.empty() && std::ranges::count(kTypes, type) == 0) {
     throw UsageError("the type {} is not one of f32, f16, bf16 and q8_0", quote(type));
   }
@@ -76,10 +76,11 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type) {
     if (!is_matrix(tensor)) {
       tensor = encoded(tensor, Encoding::f32);
     } else if (!is_trained_rounded(tensor)) {
-      const Tensor before =
-          std::exchange(tensor, in_gguf(tensor, target != nullptr ? std::optional(target->usual) : std::nullopt));
+      std::optional<Encoding> wanted = own.contains(tensor.name) ? std::optional(own.at(tensor.name)) : std::nullopt;
+      if (target != nullptr) wanted = target->usual;
+      const Tensor before = std::exchange(tensor, in_gguf(tensor, wanted));
       misfits += target != nullptr && tensor.encoding != target->usual ? 1 : 0;
-      if (!checkpoint.packing.empty())
+      if (!checkpoint.packing.empty() || !own.empty())
         errors.push_back(tensor.encoding == before.encoding ? 0 : relative_error(before, tensor));
     }
     tensor.parts = nullptr;

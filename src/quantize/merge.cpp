@@ -3,11 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "base/log.h"
-#include "quantize/convert.h"
-#include "quantize/encode.h"
-#include "quantize/presets.h"
-
 namespace infer {
 namespace {
 
@@ -36,8 +31,9 @@ Tensor plus_product(const Tensor& matrix, const LoadedAdapter::Factors& factors,
           }};
 }
 
-/// `finish` takes each matrix that changes, as it was and as it is.
-Checkpoint merged(const LoadedModel& model, const std::function<Tensor(const Tensor&, Tensor)>& finish) {
+}  // namespace
+
+Checkpoint merged(const LoadedModel& model) {
   Checkpoint result = model.checkpoint;
   if (result.find(kHead) == nullptr && (is_adapted(model, kTable) || is_adapted(model, kHead))) {
     result.tensors.push_back(*result.find(kTable));
@@ -54,29 +50,22 @@ Checkpoint merged(const LoadedModel& model, const std::function<Tensor(const Ten
         sum = plus_product(sum, found->second, adapter.scale / divisor);
     }
     if (!info(tensor.encoding).is_float() && result.packing.empty()) result.packing = info(tensor.encoding).name;
-    tensor = finish(tensor, std::move(sum));
+    tensor = std::move(sum);
   }
   return result;
 }
 
-}  // namespace
-
-Checkpoint merged(const LoadedModel& model) {
-  return merged(model, [](const Tensor& /*before*/, Tensor sum) { return sum; });
-}
-
-Checkpoint merged_in_own_types(const LoadedModel& model) {
-  size_t rounded = 0;
-  Checkpoint result = merged(model, [&](const Tensor& before, Tensor sum) {
-    if (!is_matrix(before)) return sum;
-    const bool is_float = info(before.encoding).is_float() && !before.parts;
-    const Encoding encoding = is_float ? before.encoding : fitted(Encoding::q8_0, before.columns());
-    rounded += encoding == Encoding::f32 ? 0 : 1;
-    return encoded(sum, encoding);
-  });
-  if (rounded > 0) log::info("note: {} merged matrices are rounded again; --type f32 keeps them exactly", rounded);
-  result.packing = model.checkpoint.packing;
-  return result;
+std::map<std::string, Encoding> merged_encodings(const LoadedModel& model) {
+  std::map<std::string, Encoding> encodings;
+  for (const LoadedAdapter& adapter : model.adapters) {
+    for (const auto& [name, factors] : adapter.factors) {
+      const Tensor* own = model.checkpoint.find(name);
+      const Tensor& before = own != nullptr ? *own : *model.checkpoint.find(kTable);
+      if (adapter.scale != 0)
+        encodings[name] = info(before.encoding).is_float() && !before.parts ? before.encoding : Encoding::q8_0;
+    }
+  }
+  return encodings;
 }
 
 std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {

@@ -9,8 +9,8 @@ namespace infer {
 /// A head that is tied to the embedding becomes a tensor of its own if either changes.
 Checkpoint merged(const LoadedModel& model);
 
-/// The same, with those matrices in their earlier float type, or in Q8_0 if they were quantized.
-Checkpoint merged_in_own_types(const LoadedModel& model);
+/// For each matrix that changes, its earlier float type, or Q8_0 if it was quantized.
+std::map<std::string, Encoding> merged_encodings(const LoadedModel& model);
 
 /// With each matrix in one product, on its inputs in their own order, as measuring those needs: with the adapters
 /// merged, and no matrix in parts.

@@ -1,8 +1,12 @@
 #include "sample/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cfloat>
 #include <cmath>
+
+#include "base/error.h"
+#include "sample/grammar/matcher.h"
 
 namespace infer {
 namespace {
@@ -72,6 +76,30 @@ double log_sum_exp(std::span<const float> logits) {
 
 int32_t Sampler::choose(std::span<const float> logits, std::span<const int32_t> history) {
   return choose_among(adjust(logits, history), {}, history.size());
+}
+
+int32_t Sampler::choose(std::span<const float> logits, std::span<const int32_t> history, grammar::Matcher& matcher) {
+  logits = adjust(logits, history);
+  allowed_.clear();
+  // A mask costs most where nearly everything is allowed, as in a string. There, the likeliest tokens are enough.
+  constexpr size_t kSpare = 16;
+  const size_t deciding = settings_.temperature == 0 ? 1 : settings_.top_k;
+  select_largest(logits, deciding == 0 ? 0 : 2 * deciding + kSpare, candidates_);
+  for (size_t i = 0; i < candidates_.size() && allowed_.size() < deciding; ++i) {
+    if (matcher.allows(candidates_[i].token)) allowed_.push_back(candidates_[i].token);
+  }
+  std::ranges::sort(allowed_);
+  if (deciding == 0 || allowed_.size() < deciding) {
+    allowed_.clear();
+    for (int32_t first = 0; uint64_t bits : matcher.mask()) {
+      for (; bits != 0; bits &= bits - 1) allowed_.push_back(first + std::countr_zero(bits));
+      first += 64;
+    }
+  }
+  if (allowed_.empty()) throw Error("the model has no token that the grammar allows next");
+  allowed_logits_.resize(allowed_.size());
+  std::ranges::transform(allowed_, allowed_logits_.begin(), [&](int32_t token) { return logits[token]; });
+  return choose_among(allowed_logits_, allowed_, history.size());
 }
 
 size_t Sampler::deciding_logits() const {

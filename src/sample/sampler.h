@@ -1,4 +1,4 @@
-// Choosing the next token from logits: bias, penalties, top-k, top-p, min-p, then temperature.
+// Choosing the next token from logits: bias, penalties, a grammar, top-k, top-p, min-p, then temperature.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,9 @@
 #include <vector>
 
 namespace infer {
+namespace grammar {
+class Matcher;
+}  // namespace grammar
 
 /// As built, every stage but the draw is off.
 struct SamplerSettings {
@@ -43,6 +46,8 @@ class Sampler {
 
   /// `history` is the sequence so far, prompt included. The logits are finite, and cover all its ids.
   int32_t choose(std::span<const float> logits, std::span<const int32_t> history);
+  /// The same among the tokens that the matcher allows. Throws an Error if there is none.
+  int32_t choose(std::span<const float> logits, std::span<const int32_t> history, grammar::Matcher& matcher);
 
   /// How many of the largest logits decide a choice; 0 if others may too.
   size_t deciding_logits() const;
@@ -59,6 +64,8 @@ class Sampler {
   std::vector<float> adjusted_;
   std::vector<int32_t> recent_;
   std::vector<Candidate> candidates_;
+  std::vector<float> allowed_logits_;
+  std::vector<int32_t> allowed_;
 };
 
 }  // namespace infer

@@ -1,6 +1,11 @@
 #include "text/channels.h"
 
+#include <nlohmann/json.hpp>
+
 #include <utility>
+
+#include "base/format.h"
+#include "text/tool_calls.h"
 
 namespace infer {
 
@@ -10,19 +15,35 @@ std::string ChannelReader::enter(bool thinking) {
   return std::exchange(is_thinking_, thinking) == thinking ? "" : thinking ? "<think>\n" : "\n</think>\n\n";
 }
 
+std::string ChannelReader::enter_message() {
+  constexpr std::string_view kRecipient = "to=functions.";
+  const size_t found = name_.find(kRecipient);
+  if (found == std::string::npos) return enter(name_.find("analysis") != std::string::npos);
+  const size_t start = found + kRecipient.size();
+  const Json function = name_.substr(start, name_.find(' ', start) - start);
+  is_in_call_ = true;
+  return enter(false) + str(R"({}{{"name": {}, "arguments": )", kCallOpening, dump_json(function));
+}
+
+std::string ChannelReader::finish() { return std::exchange(is_in_call_, false) ? str("}}{}", kCallClosing) : ""; }
+
 std::string ChannelReader::push(std::string_view piece, std::string text) {
   constexpr size_t kLongestHeader = 200;
   if (!is_message_) return text;
   if (piece == "<|channel|>" || piece == "<|channel>" || (has_channels_ && piece == "<|start|>")) {
     header_ = piece == "<|channel>" ? Header::until_newline : Header::until_message;
     has_channels_ = true;
-    return {};
+    if (!name_.empty()) name_ += ' ';
+    return finish();
   }
+  // In some vocabularies these are control tokens.
+  if (text.empty() && (piece == kCallOpening || piece == kCallClosing || piece == "<think>" || piece == "</think>"))
+    return std::string(piece);
   if (piece == "[THINK]") return enter(true);
   if (piece == "<channel|>" || piece == "[/THINK]") return enter(false);
   if (header_ == Header::none) return text;
-  if (piece == "<|message|>") return enter(name_.find("analysis") != std::string::npos);
-  name_ += text;
+  if (piece == "<|message|>") return enter_message();
+  name_ += piece == "<|constrain|>" ? " " : text;
   if (const size_t end = name_.find('\n'); header_ == Header::until_newline && end != std::string::npos) {
     const std::string rest = name_.substr(end + 1);
     return enter(name_.starts_with("thought")) + rest;

@@ -12,8 +12,18 @@ constexpr std::string_view kClosing = "</think>";
 
 }  // namespace
 
-ThinkingSplitter::ThinkingSplitter(std::string_view prompt_end)
-    : place_(trimmed(prompt_end).ends_with(kOpening) ? Place::before_thinking : Place::start) {}
+Opening opening_of(const Tokenizer& tokenizer, std::span<const Token> prompt, bool is_message) {
+  constexpr size_t kEnoughTokens = 24;
+  std::string text;
+  for (const Token token : prompt.last(std::min(kEnoughTokens, prompt.size()))) text += tokenizer.piece(token);
+  const std::string_view end = trimmed(text);
+  if (end.ends_with(kOpening)) return Opening::thinking;
+  if (!is_message || end.ends_with(kClosing) || end.ends_with("<channel|>")) return Opening::answer;
+  return end.ends_with("<|start|>assistant") ? Opening::header : Opening::fresh;
+}
+
+ThinkingSplitter::ThinkingSplitter(Opening opening)
+    : place_(opening == Opening::thinking ? Place::before_thinking : Place::start) {}
 
 ThinkingSplitter::Parts ThinkingSplitter::push(std::string_view text) {
   held_ += text;

@@ -4,7 +4,20 @@
 #include <string>
 #include <string_view>
 
+#include "text/tokenizer.h"
+
 namespace infer {
+
+/// Where a prompt leaves the model.
+enum class Opening {
+  answer,
+  fresh,     ///< at the start of a message, where it may begin to think
+  thinking,  ///< since the template has written the opening tag
+  header,    ///< of a message in Harmony
+};
+
+/// `is_message` says that a chat template made the prompt.
+Opening opening_of(const Tokenizer& tokenizer, std::span<const Token> prompt, bool is_message);
 
 /// Thinking stands between <think> and </think> at the start of a message. The tags, and the blanks after each, are
 /// dropped.
@@ -15,8 +28,7 @@ class ThinkingSplitter {
     std::string answer;
   };
 
-  /// Some templates write the opening tag themselves, so the end of the prompt matters.
-  explicit ThinkingSplitter(std::string_view prompt_end);
+  explicit ThinkingSplitter(Opening opening);
 
   Parts push(std::string_view text);
   /// What was held back as the possible start of a tag.

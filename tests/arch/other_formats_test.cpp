@@ -120,7 +120,9 @@ TEST(ForeignFiles, FoldersAreNamedToo) {
     const Scratch scratch;
     scratch.write(each[0], "{}");
     EXPECT_REFUSED(import_folder(scratch.path()), each[1]);
-    std::filesystem::copy(fixture("models/llama/config.json"), scratch.path());
+    scratch.write("config.json", "{}");
+    EXPECT_REFUSED(import_folder(scratch.path()), each[1]);
+    scratch.write("config.json", read_file(fixture("models/llama/config.json")));
     EXPECT_REFUSED(import_folder(scratch.path()), each[1]);
   }
 }

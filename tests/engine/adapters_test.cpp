@@ -110,6 +110,31 @@ TEST(Adapters, AddToQuantizedWeightsAsToTheirFloats) {
             kTolerance);
 }
 
+TEST(Adapters, AddToPackedAndPermutedWeightsAsWhenMerged) {
+  for (const char* format : {"mlx-4", "gptq-ordered-v1", "exl2-mixed"}) {
+    const Scratch scratch;
+    const std::string base = fixture("packed/") + format;
+    const Checkpoint weights = open_checkpoint(base);
+    Checkpoint file;
+    file.metadata.set("general.type", std::string("adapter"));
+    file.metadata.set("adapter.type", std::string("lora"));
+    for (const std::string name : {"blk.0.attn_q.weight", "blk.0.ffn_gate.weight", "blk.0.ffn_down.weight"}) {
+      const Tensor& matrix = tensor(weights, name);
+      file.tensors.push_back(Tensor::of_floats(name + ".lora_a", {1, matrix.columns()}, matrix.decode_rows(0, 1)));
+      file.tensors.push_back(Tensor::of_floats(name + ".lora_b", {matrix.rows(), 1}, std::vector(matrix.rows(), 0.5F)));
+    }
+    write_gguf(file, scratch / "adapter.gguf");
+    const Model model = adapted(base, {{scratch / "adapter.gguf"}});
+    write_gguf(converted(merged(*internals(model)), "f32"), scratch / "all.gguf");
+    const auto logits = [](const Model& each) {
+      return run_alone(each, {.prompt = {1, 2, 3}, .max_tokens = 0}, {.cache_type = "f32", .device = "reference"})
+          .logits;
+    };
+    EXPECT_LT(largest_difference(logits(model), logits(Model(scratch / "all.gguf"))), kTolerance) << format;
+    EXPECT_GT(largest_difference(logits(model), logits(Model(base))), 0.01) << format;
+  }
+}
+
 TEST(Adapters, AreMixedInOneStepAndShareNoCache) {
   const Model model = with_both();
   std::vector<Request> requests = {prompt({1, 0}), prompt({0, 0}), prompt(), prompt({0, 1}), prompt({1, 0})};
@@ -131,10 +156,11 @@ TEST(Adapters, AreMixedInOneStepAndShareNoCache) {
 }
 
 TEST(Adapters, OfAnotherBaseAreRefused) {
-  EXPECT_REFUSED(adapted("qwen2", {{adapter("llama")}}),
+  EXPECT_REFUSED(adapted("mistral", {{adapter("llama")}}),
                  "adapters/llama does not fit this model: its blk.0.attn_k.weight");
-  EXPECT_REFUSED(adapted("llama", {{adapter("gpt2")}}), "which the model lacks");
-  EXPECT_REFUSED(adapted("qwen35", {{adapter("phi3")}}), "which the model lacks");
+  EXPECT_REFUSED(adapted("mistral", {{adapter("llama_stabilized")}}), "it brings another output.weight");
+  EXPECT_REFUSED(adapted("granite", {{adapter("qwen2")}}), "for the family qwen2, not granite");
+  EXPECT_REFUSED(adapted("llama", {{adapter("qwen35")}}), "which the model lacks");
   EXPECT_REFUSED(adapted("llama", {{adapter("qwen3.gguf")}}), "for the family 'qwen3', not llama");
   EXPECT_REFUSED(adapted("llama", {{fixture("models/qwen3.gguf")}}), "is not a LoRA adapter");
   EXPECT_REFUSED(adapted("llama", {{fixture("models/qwen3")}}), "has no adapter_config.json");
@@ -157,8 +183,8 @@ TEST(Adapters, ThatDoMoreThanLoraAreRefused) {
       {R"({"arrow_config": {"top_k": 1}})", "arrow_config"},
       {R"({"init_lora_weights": "pissa_niter_4"})", "init_lora_weights"},
       {R"({"lora_alpha": 1e300})", "not finite"},
-      {R"({"alpha_pattern": {"(": 1}})", "not a regular expression"},
-      {R"({"alpha_pattern": {"(.*)*(.*)*\\d\\d": 1}})", "too long"}};
+      {R"({"alpha_pattern": {"(": 1}})", "alpha_pattern"},
+      {R"({"alpha_pattern": {"(.*)*(.*)*\\d\\d": 1}})", "alpha_pattern"}};
   for (const auto& each : changes) {
     const Scratch scratch;
     fs::copy(adapter("llama"), scratch.path());

@@ -48,10 +48,10 @@ TEST(Markdown, HoldsLittleBack) {
   EXPECT_EQ(styler.push(std::string(200, 'a')), "*" + std::string(200, 'a'));
 }
 
-std::string split_up(std::string_view prompt_end, std::string_view text) {
+std::string split_up(Opening opening, std::string_view text) {
   std::vector<std::string> results;
   for (const size_t step : {text.size(), size_t{1}}) {
-    ThinkingSplitter splitter(prompt_end);
+    ThinkingSplitter splitter(opening);
     ThinkingSplitter::Parts all;
     for (size_t at = 0; at < text.size() + step; at += step) {
       const auto [thinking, answer] = at < text.size() ? splitter.push(text.substr(at, step)) : splitter.finish();
@@ -65,11 +65,11 @@ std::string split_up(std::string_view prompt_end, std::string_view text) {
 }
 
 TEST(Thinking, IsToldFromTheAnswer) {
-  EXPECT_EQ(split_up("assistant\n", "\n<think>\na < b</think>\n\nyes"), "a < b|yes");
-  EXPECT_EQ(split_up("assistant\n<think>\n", "hm</think>yes"), "hm|yes");
-  EXPECT_EQ(split_up("<think>\n\n</think>\n\n", "yes"), "|yes");
-  EXPECT_EQ(split_up("", "<think>cut </thi"), "cut </thi|");
-  EXPECT_EQ(split_up("", " <thin> <think>a</think>"), "| <thin> <think>a</think>");
+  EXPECT_EQ(split_up(Opening::fresh, "\n<think>\na < b</think>\n\nyes"), "a < b|yes");
+  EXPECT_EQ(split_up(Opening::thinking, "hm</think>yes"), "hm|yes");
+  EXPECT_EQ(split_up(Opening::answer, "yes"), "|yes");
+  EXPECT_EQ(split_up(Opening::fresh, "<think>cut </thi"), "cut </thi|");
+  EXPECT_EQ(split_up(Opening::fresh, " <thin> <think>a</think>"), "| <thin> <think>a</think>");
 }
 
 /// Pieces between angle brackets are control tokens, which decode to nothing.

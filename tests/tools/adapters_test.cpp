@@ -23,6 +23,7 @@ TEST_F(Lora, IsChosenByEachLineOfABatch) {
 {"prompt": "x", "lora": {"a/": 2, "b": -1}}
 {"prompt": "x", "lora": [{"id": 1, "scale": 3}]}
 {"prompt": "x", "lora": "c"}
+{"prompt": "x", "lora": {"b": 1e38}}
 )");
   const std::string batch = "infer batch -m $M/llama --temp 0 -n 20 --ignore-eos -o out.jsonl ";
   EXPECT_EQ(shell(batch + "-i in.jsonl --lora a/:0.5 --lora b:0").status, 1);
@@ -32,9 +33,10 @@ TEST_F(Lora, IsChosenByEachLineOfABatch) {
     EXPECT_EQ(lines[i++]["text"], *texts.insert(answer(str("-m $M/llama {}", flags))).first) << flags;
   EXPECT_EQ(texts.size(), 5);
   EXPECT_THAT(lines[5]["error"].get<std::string>(), ::testing::HasSubstr("these are loaded: a, b"));
+  EXPECT_THAT(lines[6]["error"].get<std::string>(), ::testing::HasSubstr("not finite"));
   for (const char* flags : {"", "--lora a --lora b:0"}) expect_error(batch + "-i in.jsonl " + flags, 1, "lora was");
 
-  scratch_.write("in.csv", "text,LoRA\nx,b\nx,\n");
+  scratch_.write("in.csv", "text,LoRA\nx,b\nx,[]\n");
   shell(batch + "-i in.csv --lora b:0 --overwrite --prompt-template '{{ text }}'");
   EXPECT_EQ(lines_of("out.jsonl")[0]["text"], lines[1]["text"]);
   EXPECT_EQ(lines_of("out.jsonl")[1]["text"], lines[2]["text"]);
@@ -46,7 +48,9 @@ TEST_F(Lora, IsMergedByConvertAndQuantize) {
   EXPECT_EQ(answer("-m 1.gguf"), expected);
   EXPECT_EQ(answer("-m 2.gguf"), expected);
 
-  shell("infer convert $M/llama 3.gguf --lora b; infer convert $M/llama 4.gguf --type q8_0");
+  EXPECT_THAT(shell("infer convert $M/llama 3.gguf --lora b").err,
+              ::testing::HasSubstr("5 of 16 matrices cannot be written exactly"));
+  shell("infer convert $M/llama 4.gguf --type q8_0");
   EXPECT_EQ(tensor(read_gguf(scratch_ / "3.gguf"), "output.weight").encoding, Encoding::bf16);
   expect_error("infer quantize 4.gguf 5.gguf q4_0 --lora a", 1, "--allow-requantize");
   EXPECT_EQ(shell("infer quantize $M/llama 5.gguf q4_0 --lora a --calibrate --chunks 2").status, 0);
@@ -57,6 +61,8 @@ TEST_F(Lora, BadInputGetsOneLine) {
   expect_error("infer -m $M/llama -p x --lora ./absent", 1, "absent");
   expect_error("infer inspect a", 1, "its base 'llama'");
   expect_error("infer convert $M/llama a/adapter_model.safetensors --lora a", 2, "also an input");
+  expect_error("mv a adapter_1; infer convert $M/llama adapter_1/adapter_model.safetensors --lora adapter_1", 2,
+               "also an input");
 }
 
 }  // namespace

@@ -5,6 +5,8 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "engine/settings.h"
+#include "tools/adapter_choice.h"
+#include "tools/openai.h"
 
 namespace infer::cli {
 namespace {
@@ -26,21 +28,11 @@ std::string text_field(const Json& fields, std::string_view name) {
   return field(fields, name);
 }
 
-/// Ignoring one of these would give another kind of answer than was asked for.
-void refuse_unsupported(const Json& body) {
-  const Json harmless = {{"n", 1},
-                         {"best_of", 1},
-                         {"logprobs", false},
-                         {"echo", false},
-                         {"suffix", ""},
-                         {"tools", Json::array()},
-                         {"functions", Json::array()},
-                         {"grammar", ""},
-                         {"json_schema", nullptr},
-                         {"response_format", {{"type", "text"}}}};
-  for (const auto& [name, value] : harmless.items()) {
-    if (!field(body, name).is_null() && field(body, name) != value) throw Error("{} is not supported", name);
-  }
+/// The server has these.
+void refuse_in_batches(const Json& body) {
+  refuse_unsupported(body);
+  if (!field(body, "tools").empty()) throw Error("tools is not supported");
+  if (!field(body, "logprobs").is_null() && field(body, "logprobs") != false) throw Error("logprobs is not supported");
 }
 
 const Json& openai_body(const Json& fields) {
@@ -111,13 +103,15 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
     body = std::move(settings);
     body["prompt"] = prompt;
   }
-  refuse_unsupported(body);
+  refuse_in_batches(body);
 
   Request request = generator.request;
   request.sampling.seed = origin.seed + label.position;
   for (const auto& [name, value] : body.items()) set_by_name(request, field_name(name), value);
   if (const Json& choice = field(body, "lora"); !choice.is_null())
     request.adapter_scales = chosen_scales(generator.adapters, choice);
+
+  if (const std::optional<AnswerRules> rules = rules_in(body)) request.constraint = generator.constraints->of(*rules);
 
   Json messages = field(body, "messages");
   if (messages.is_null() == field(body, "prompt").is_null()) {
@@ -159,9 +153,7 @@ std::string openai_line(const Label& label, Json response, Json error) {
 }  // namespace
 
 std::string result_line(const Label& label, const Result& result, const Origin& origin, const std::string& model) {
-  const Json usage = {{"prompt_tokens", result.prompt_tokens},
-                      {"completion_tokens", result.completion_tokens},
-                      {"total_tokens", result.prompt_tokens + result.completion_tokens}};
+  const Json usage = usage_of(result.prompt_tokens, result.completion_tokens);
   if (label.form == Label::Form::plain) {
     return dump_json({{"id", label.id},
                       {"text", result.text},
@@ -175,12 +167,8 @@ std::string result_line(const Label& label, const Result& result, const Origin& 
       is_chat ? Json{{"role", "assistant"}, {"content", result.text}} : Json(result.text);
   choice["logprobs"] = nullptr;
   choice["finish_reason"] = name_of(result.finish);
-  const Json body = {{"id", str("{}-{}", is_chat ? "chatcmpl" : "cmpl", label.position + 1)},
-                     {"object", is_chat ? "chat.completion" : "text_completion"},
-                     {"created", origin.time},
-                     {"model", model},
-                     {"choices", Json::array({choice})},
-                     {"usage", usage}};
+  Json body = Envelope{is_chat, std::to_string(label.position + 1), origin.time, model}.around(Json::array({choice}));
+  body["usage"] = usage;
   return openai_line(label, {{"status_code", 200}, {"request_id", str("req_{}", label.position + 1)}, {"body", body}},
                      nullptr);
 }

@@ -62,23 +62,24 @@ std::optional<BatchRunner::Unstarted> BatchRunner::take() {
   return next;
 }
 
+void BatchRunner::fail(Item& item, std::string_view error) {
+  item.line = error_line(item.label, error);
+  item.failed = true;
+  if (complaints_++ >= kMostComplaints) return;
+  bar_.erase();
+  log::warning("line {}: {}", item.label.line, error);
+}
+
 void BatchRunner::start(const Unstarted& next) {
   Item& item = items_.emplace_back(Item{Label(next.record, next.mark.records - 1), next.mark});
-  const auto fail = [&](const std::exception& error) {
-    item.line = error_line(item.label, error.what());
-    item.failed = true;
-    if (complaints_++ >= kMostComplaints) return;
-    bar_.erase();
-    log::warning("line {}: {}", item.label.line, error.what());
-  };
   try {
     Request request = prompts_.request_for(next.record, item.label, plan_.origin, generator_);
     item.result = {.seed = request.sampling.seed, .prompt_tokens = request.prompt.size()};
     running_[generator_.engine.submit(std::move(request))] = &item;
   } catch (const Error& error) {
-    fail(error);
+    fail(item, error.what());
   } catch (const UsageError& error) {
-    fail(error);
+    fail(item, error.what());
   }
 }
 
@@ -102,11 +103,12 @@ bool BatchRunner::advance() {
     tally_.completion_tokens += update.token ? 1 : 0;
     if (!update.finish) continue;
     item.result.finish = *update.finish;
-    tally_.cut_off += update.finish == Finish::length ? 1 : 0;
+    tally_.cut_off += update.finish == Finish::length && update.error.empty() ? 1 : 0;
     tally_.longest = std::max(tally_.longest, item.result.prompt_tokens + item.result.completion_tokens);
     tally_.prompt_tokens += item.result.prompt_tokens;
     tally_.reused_tokens += update.reused_tokens;
     item.line = result_line(item.label, std::exchange(item.result, {}), plan_.origin, generator_.name);
+    if (!update.error.empty()) fail(item, update.error);
     running_.erase(update.request);
   }
   write_ready();

@@ -70,6 +70,7 @@ class BatchRunner {
   /// The next of this one.
   std::optional<Unstarted> take();
   void start(const Unstarted& next);
+  void fail(Item& item, std::string_view error);
   void write_ready();
 
   Generator& generator_;

@@ -30,8 +30,8 @@ std::string without_controls(std::string_view text) {
 
 }  // namespace
 
-AnswerView::AnswerView(std::string_view prompt_end)
-    : is_terminal_(isatty(STDOUT_FILENO) != 0), is_styled_(takes_styles(STDOUT_FILENO)), splitter_(prompt_end) {}
+AnswerView::AnswerView(Opening opening)
+    : is_terminal_(isatty(STDOUT_FILENO) != 0), is_styled_(takes_styles(STDOUT_FILENO)), splitter_(opening) {}
 
 void AnswerView::write(std::string_view plain, std::string_view styled) {
   print(is_styled_ ? styled : plain);

@@ -12,7 +12,7 @@ namespace infer::cli {
 
 class AnswerView {
  public:
-  explicit AnswerView(std::string_view prompt_end);
+  explicit AnswerView(Opening opening);
 
   void push(std::string_view text) { show(splitter_.push(text)); }
   /// Ends the line, and gives the assistant's message.

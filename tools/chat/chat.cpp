@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "engine/loading.h"
 #include "tools/chat/answer_view.h"
 #include "tools/chat/terminal.h"
 #include "tools/console.h"
@@ -15,13 +16,6 @@ namespace {
 /// The context counts as full when less than this share of it, or than this many tokens, is left for an answer.
 constexpr size_t kRoomDivisor = 4;
 constexpr size_t kMostRoom = 4096;
-
-std::string end_of(const std::vector<Token>& prompt, const Model& model) {
-  constexpr size_t kTokens = 12;
-  std::string text;
-  for (const Token token : std::span(prompt).last(std::min(kTokens, prompt.size()))) text += model.piece(token);
-  return text;
-}
 
 }  // namespace
 
@@ -114,7 +108,7 @@ bool Chat::answer(Conversation conversation, size_t attempt, size_t least_room) 
 Chat::Answer Chat::generate(const Request& request) {
   Engine& engine = generator_.engine;
   const uint64_t id = engine.submit(request);
-  AnswerView view(end_of(request.prompt, generator_.model));
+  AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true));
   Answer answer;
   Usage& usage = answer.usage;
   while (!engine.idle() && !Terminal::interrupted()) {
@@ -123,6 +117,7 @@ Chat::Answer Chat::generate(const Request& request) {
     (usage.answer_tokens == 0 ? usage.prefill_seconds : usage.decode_seconds) += stopwatch.seconds();
     for (const Update& update : updates) {
       view.push(update.text);
+      if (!update.error.empty()) throw Error("{}", update.error);
       usage.reused_tokens = update.reused_tokens;
       usage.answer_tokens += update.token ? 1 : 0;
       answer.finish = update.finish;

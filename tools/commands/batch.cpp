@@ -12,6 +12,7 @@
 #include "engine/settings.h"
 #include "text/jinja/clock.h"
 #include "text/stream.h"
+#include "tools/adapter_choice.h"
 #include "tools/batch/runner.h"
 #include "tools/commands/commands.h"
 
@@ -53,7 +54,10 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
               {"chat_template_kwargs", generator.chat_options.variables},
               {"context_size", wanted_context(generator, generation)},
               {"cache_type", generator.engine.options().cache_type}};
-  job["lora"] = nullptr;  // as in a state that lacks the key
+  // Unless they are used, these are null, as in a state that lacks them.
+  job["json_schema"] = or_null(generator.rules.schema);
+  job["grammar"] = or_null(generator.rules.grammar);
+  job["lora"] = nullptr;
   for (size_t i = 0; i < model.adapters.size(); ++i) {
     job["lora"].push_back(
         {identity_of(model.adapters[i]), i < generator.adapters.size() ? short_name(generator.adapters[i]) : ""});

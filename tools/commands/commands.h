@@ -18,6 +18,7 @@ void perplexity_command(Flags& flags);
 void pull_command(Flags& flags);
 void quantize_command(Flags& flags);
 void run_command(Flags& flags);
+void serve_command(Flags& flags);
 void template_command(Flags& flags);
 void tokenize_command(Flags& flags);
 

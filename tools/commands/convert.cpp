@@ -24,7 +24,7 @@ void convert_command(Flags& flags) {
   const Model model = source.fetch().open();  // so that only a model that runs is written
   source.refuse_as_output(output);
   const LoadedModel& loaded = *internals(model);
-  const Checkpoint result = converted(type.empty() ? merged_in_own_types(loaded) : merged(loaded), type);
+  const Checkpoint result = converted(merged(loaded), type, merged_encodings(loaded));
   warn_of_differences(result.metadata);
 
   const DeferredInterrupt deferred;

@@ -66,7 +66,11 @@ Json describe(const Checkpoint& checkpoint) {
                 {"vocabulary", metadata.texts("tokenizer.ggml.tokens").size()},
                 {"chat_template", metadata.contains("tokenizer.chat_template")},
                 {"encodings", describe_encodings(checkpoint)}};
-  if (!checkpoint.packing.empty()) facts["packing"] = checkpoint.packing;
+  if (!checkpoint.packing.empty()) {
+    const bool is_permuted =
+        std::ranges::any_of(checkpoint.tensors, [](const Tensor& each) { return each.parts != nullptr; });
+    facts["packing"] = checkpoint.packing + (is_permuted ? ", with permuted columns" : "");
+  }
   try {
     facts["memory"] = describe_memory(LoadedModel(checkpoint));
   } catch (const Error& error) {

@@ -1,15 +1,14 @@
 // infer run: streams the answer to one prompt. On a terminal with no prompt, it chats.
 #include <nlohmann/json.hpp>
-#include <queue>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "sample/sampler.h"
 #include "tools/chat/session.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/generator.h"
 #include "tools/inputs.h"
+#include "tools/logprobs.h"
 #include "tools/npy_file.h"
 
 namespace infer::cli {
@@ -41,26 +40,23 @@ class LogitsWatcher {
       deferred_.emplace();
       file_.emplace(*path_, model.vocabulary_size());
     }
+    if (alternatives_) recorder_.emplace(*alternatives_);
     request.logits_from = path_ ? 0 : request.prompt.size() - 1;
     request.on_logits = [this, last_of_prompt = request.prompt.size() - 1](size_t position,
                                                                            std::span<const float> logits) {
       if (file_) file_->add_row(logits);
-      if (alternatives_ && position >= last_of_prompt) unused_.emplace(logits.begin(), logits.end());
+      if (alternatives_ && position >= last_of_prompt) recorder_->add_logits(logits);
     };
   }
 
   void note_choice(const Model& model, Token token) {
     if (!alternatives_) return;
-    const std::vector<float> logits = std::move(unused_.front());
-    unused_.pop();
-    const double normalizer = log_sum_exp(logits);
-    const auto describe = [&](Token id) -> Json {
-      return {{"id", id}, {"token", model.piece(id)}, {"logprob", logits[id] - normalizer}};
+    const auto describe = [&](const Candidate& each) -> Json {
+      return {{"id", each.token}, {"token", model.piece(each.token)}, {"logprob", each.logit}};
     };
-    std::vector<Candidate> best;
-    select_largest(logits, *alternatives_, best);
-    Json& others = logprobs_.emplace_back(describe(token))["top_logprobs"] = Json::array();
-    for (const Candidate& candidate : best) others.push_back(describe(candidate.token));
+    const auto [chosen, likeliest] = recorder_->take(token);
+    Json& others = logprobs_.emplace_back(describe(chosen))["top_logprobs"] = Json::array();
+    for (const Candidate& other : likeliest) others.push_back(describe(other));
   }
 
   void finish() {
@@ -72,7 +68,7 @@ class LogitsWatcher {
   std::optional<std::string> path_;
   std::optional<DeferredInterrupt> deferred_;
   std::optional<NpyFile> file_;
-  std::queue<std::vector<float>> unused_;  ///< the rows whose choice is still to be noted
+  std::optional<LogprobRecorder> recorder_;
   Json logprobs_ = Json::array();
 };
 
@@ -84,6 +80,7 @@ Answer generate(Engine& engine, const std::function<void(const Update&)>& on_upd
     const std::span<const Update> updates = engine.step();
     (answer.tokens.empty() ? answer.prefill_seconds : answer.decode_seconds) += stopwatch.seconds();
     for (const Update& update : updates) {
+      if (!update.error.empty()) throw Error("{}", update.error);
       answer.text += update.text;
       if (update.token) answer.tokens.push_back(*update.token);
       answer.finish = update.finish.value_or(answer.finish);

@@ -205,8 +205,11 @@ class Reader {
     };
     const uint64_t size = file.text().size();
     const uint64_t offset = number("offset", 0);
-    if (offset > size || number("length", 0) > size - offset)
+    if (offset > size || number("length", 0) > size - offset) {
+      if (const std::optional<std::string> kind = foreign_kind(file))
+        throw Error("{} holds no weights: {}", file.path(), *kind);
       throw damaged_file(file.path(), str("the offset or length of tensor {} is out of its range", quote(stored.name)));
+    }
     return file.text().substr(offset, number("length", size));
   }
 

@@ -1,0 +1,83 @@
+// A context-free grammar over bytes and whole tokens, and the means to build one.
+#pragma once
+
+#include <map>
+#include <string_view>
+#include <vector>
+
+#include "sample/grammar/ranges.h"
+
+namespace infer::grammar {
+
+constexpr uint32_t kUnbounded = UINT32_MAX;
+
+using Rule = uint32_t;
+
+struct Symbol {
+  enum class Kind : uint8_t { end, byte, token, call };
+
+  Kind kind;
+  uint32_t index = 0;  ///< of a token's set, or a call's rule
+  /// The range of a byte, or how often a call is repeated.
+  uint32_t least = 1;
+  uint32_t most = 1;
+};
+
+using Sequence = std::vector<Symbol>;
+
+Sequence operator+(Sequence first, const Sequence& second);
+Sequence text(std::string_view bytes);
+inline Sequence byte_from(uint8_t least, uint8_t most) { return {{Symbol::Kind::byte, 0, least, most}}; }
+inline Sequence call(Rule rule) { return {{Symbol::Kind::call, rule}}; }
+
+class Grammar {
+ public:
+  static constexpr size_t kMostSymbols = 2'000'000;
+
+  struct RuleInfo {
+    std::vector<uint32_t> starts;  ///< of its alternatives, among the symbols. With none, nothing matches it
+    bool may_be_empty = false;
+    uint32_t rank = 0;  ///< less than that of each rule that it can start with
+  };
+
+  Rule new_rule();
+  void add_alternative(Rule rule, const Sequence& alternative);
+  Rule rule_of(const std::vector<Sequence>& alternatives);
+
+  Sequence choice(const std::vector<Sequence>& alternatives) { return call(rule_of(alternatives)); }
+  Sequence repeat(const Sequence& item, uint32_t least, uint32_t most = kUnbounded);
+  Sequence optional(const Sequence& item) { return choice({Sequence(), item}); }
+  /// In UTF-8.
+  Sequence character(const Ranges& characters);
+  /// One of these tokens, or with `is_inverse` any other. The named ones then never match as bytes.
+  Sequence token(const Ranges& named, bool is_inverse = false);
+  /// Any bytes in which `tag` does not occur. Its first byte occurs only once in it.
+  Sequence text_without(std::string_view tag);
+
+  /// Drops the alternatives that cannot be completed, and fills in the rules. Throws an Error for left recursion.
+  void finish();
+
+  /// Each alternative is followed by an `end`, and one stands first.
+  const std::vector<Symbol>& symbols() const { return symbols_; }
+  const RuleInfo& rule(Rule rule) const { return rules_[rule]; }
+  bool matches(const Symbol& symbol, uint32_t token) const;
+  const Ranges& named_tokens() const { return named_; }
+
+ private:
+  struct TokenSet {
+    Ranges named;
+    bool is_inverse;
+  };
+
+  void add_encodings(Rule rule, uint32_t first, uint32_t last);
+  std::vector<bool> rules_that_complete(bool with_terminals) const;
+  void rank_rules();
+
+  std::vector<Symbol> symbols_ = {{Symbol::Kind::end}};
+  std::vector<RuleInfo> rules_;
+  std::vector<TokenSet> token_sets_;
+  Ranges named_;
+  std::map<Ranges, Rule> characters_;
+};
+
+}  // namespace infer::grammar

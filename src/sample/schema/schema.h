@@ -1,0 +1,13 @@
+// From a JSON Schema to a grammar.
+#pragma once
+
+#include "base/json.h"
+#include "sample/grammar/grammar.h"
+
+namespace infer::grammar {
+
+/// Every text that matches is valid: on one line, with a space after each colon and comma, and with properties in the
+/// schema's order. Throws an Error that names any keyword that it cannot enforce.
+Sequence add_schema(const Json& schema, Grammar& grammar);
+
+}  // namespace infer::grammar

@@ -1,0 +1,67 @@
+// The engine on a thread of its own, with a queue before it.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <thread>
+
+#include "base/stopwatch.h"
+#include "infer/engine.h"
+#include "tools/logprobs.h"
+#include "tools/serve/http.h"
+#include "tools/serve/metrics.h"
+
+namespace infer::cli {
+
+class Dispatcher {
+  struct Job;
+
+ public:
+  struct Event {
+    Update update;
+    std::optional<Logprobs> logprobs;
+  };
+
+  /// A request's place. Dropping it cancels the request.
+  class Ticket {
+   public:
+    /// `alternatives` asks for log-probabilities. Throws a Refusal if the queue is full.
+    Ticket(Dispatcher& dispatcher, Request request, std::optional<size_t> alternatives);
+    Ticket(const Ticket&) = delete;
+    Ticket& operator=(const Ticket&) = delete;
+    ~Ticket();
+
+    /// What has happened since the last call, after a short wait if nothing has. Throws a Refusal if it has failed.
+    std::vector<Event> next();
+
+   private:
+    Dispatcher& dispatcher_;
+    std::shared_ptr<Job> job_;
+  };
+
+  /// Up to `parallel` requests run, and `queue` more wait.
+  Dispatcher(Engine& engine, size_t parallel, size_t queue, Metrics& metrics);
+  Dispatcher(const Dispatcher&) = delete;
+  Dispatcher& operator=(const Dispatcher&) = delete;
+  ~Dispatcher();
+
+ private:
+  void run();
+  void start_waiting();
+  void deliver(const Update& update);
+  void count();
+
+  Engine& engine_;
+  size_t parallel_;
+  size_t queue_;
+  Metrics& metrics_;
+
+  std::mutex mutex_;  ///< for the rest, and for what a job shares with its ticket
+  std::condition_variable has_work_;
+  std::list<std::shared_ptr<Job>> waiting_;
+  std::map<uint64_t, std::shared_ptr<Job>> running_;  ///< only the engine's thread changes it
+  bool is_closing_ = false;
+  std::thread thread_;
+};
+
+}  // namespace infer::cli

@@ -1,0 +1,300 @@
+#include "tools/serve/http.h"
+
+#include <poll.h>
+#include <pthread.h>
+
+#include <boost/asio/io_context.hpp>
+#include <boost/asio/ip/tcp.hpp>
+#include <boost/asio/write.hpp>
+#include <boost/beast/core/flat_buffer.hpp>
+#include <boost/beast/http/empty_body.hpp>
+#include <boost/beast/http/parser.hpp>
+#include <boost/beast/http/read.hpp>
+#include <boost/beast/http/string_body.hpp>
+#include <boost/beast/http/write.hpp>
+#include <condition_variable>
+#include <thread>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace infer::cli {
+namespace {
+
+namespace asio = boost::asio;
+namespace http = boost::beast::http;
+using asio::ip::tcp;
+using boost::system::error_code;
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+/// For a short while, so that the caller can look at the clock and at whether to stop.
+bool wait_for(int descriptor, short event) {
+  constexpr int kMilliseconds = 100;
+  pollfd wanted = {descriptor, event, 0};
+  return poll(&wanted, 1, kMilliseconds) > 0;
+}
+
+/// A stream for Beast whose reading and writing give up at a deadline.
+class TimedSocket {
+ public:
+  explicit TimedSocket(tcp::socket connected) : socket(std::move(connected)) {
+    error_code ignored;
+    socket.non_blocking(true, ignored);
+    socket.set_option(tcp::no_delay(true), ignored);
+  }
+
+  size_t read_some(const auto& buffers, error_code& error) {
+    return retry(POLLIN, error, [&] { return socket.read_some(buffers, error); });
+  }
+  size_t write_some(const auto& buffers, error_code& error) {
+    return retry(POLLOUT, error, [&] { return socket.write_some(buffers, error); });
+  }
+  // Beast asks for these, and does not call them.
+  size_t read_some(const auto& buffers);
+  size_t write_some(const auto& buffers);
+
+  tcp::socket socket;
+  Clock::time_point deadline;
+
+ private:
+  size_t retry(short event, error_code& error, const auto& attempt) {
+    while (Clock::now() < deadline) {
+      const size_t bytes = attempt();
+      if (error != asio::error::would_block && error != asio::error::interrupted) return bytes;
+      wait_for(socket.native_handle(), event);
+    }
+    error = asio::error::timed_out;
+    return 0;
+  }
+};
+
+class BeastExchange final : public Exchange {
+ public:
+  /// With a `refusal`, it reads nothing.
+  BeastExchange(TimedSocket& stream, boost::beast::flat_buffer& buffer, Clock::duration timeout,
+                std::optional<Refusal> refusal)
+      : stream_(stream), buffer_(buffer), timeout_(timeout), refusal_(std::move(refusal)) {
+    if (refusal_) return;
+    parser_.header_limit(kLargestHeader);
+    parser_.body_limit(UINT64_MAX);  // until the body is asked for
+    stream_.deadline = Clock::now() + timeout_;
+    error_code error;
+    http::read_header(stream_, buffer_, parser_, error);
+    if (error) refusal_ = refusal_for(error);
+  }
+
+  /// Whether all of the request has been read.
+  bool is_read() const { return !refusal_ && parser_.is_done(); }
+  bool may_go_on() const { return is_read() && response_.keep_alive(); }
+
+  std::string method() const override { return std::string(request().method_string()); }
+  std::string path() const override { return std::string(request().target().substr(0, request().target().find('?'))); }
+
+  std::optional<std::string> header(const char* name) const override {
+    if (request().count(name) > 1) throw Refusal{400, str("the header {} is given twice", name)};
+    return request().count(name) == 0 ? std::nullopt : std::optional(std::string(request()[name]));
+  }
+
+  std::string body() override {
+    if (parser_.content_length().value_or(0) > kLargestBody) throw refusal_for(http::error::body_limit);
+    parser_.body_limit(kLargestBody);
+    error_code error;
+    if (boost::beast::iequals(request()[http::field::expect], "100-continue"))
+      asio::write(stream_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")), error);
+    if (!parser_.is_done()) http::read(stream_, buffer_, parser_, error);
+    if (error) throw refusal_for(error);
+    return std::move(parser_.get().body());
+  }
+
+  void set_header(const char* name, const std::string& value) override { response_.set(name, value); }
+
+  void respond(int status, const char* type, std::string_view body) override {
+    response_.content_length(body.size());
+    start(status, type, true);
+    if (refusal_ || method() != "HEAD") write(asio::buffer(body));
+  }
+
+  void stream(std::string_view piece) override {
+    const bool has_chunks = request().version() >= 11;
+    if (!std::exchange(is_streaming_, true)) {
+      response_.chunked(has_chunks);
+      set_header("Cache-Control", "no-cache");
+      set_header("X-Accel-Buffering", "no");  // for nginx
+      start(200, "text/event-stream", has_chunks);
+    }
+    const std::string framed = has_chunks ? str("{:x}\r\n{}\r\n", piece.size(), piece) : std::string(piece);
+    write(asio::buffer(framed));
+  }
+
+  bool is_streaming() const override { return is_streaming_; }
+
+  void check_client() override {
+    error_code error;
+    char next = 0;
+    stream_.socket.receive(asio::buffer(&next, 1), tcp::socket::message_peek, error);
+    if (error && error != asio::error::would_block) throw ClientGone();
+  }
+
+ private:
+  const http::request<http::string_body>& request() const {
+    if (refusal_) throw Refusal(*refusal_);
+    return parser_.get();
+  }
+
+  static Refusal refusal_for(const error_code& error) {
+    if (error == http::error::body_limit) return {413, str("the body is larger than {} bytes", kLargestBody)};
+    if (error == http::error::header_limit) return {431, str("the header is larger than {} bytes", kLargestHeader)};
+    if (error == asio::error::timed_out) return {408, "the request took too long to arrive"};
+    if (error == http::error::end_of_stream || error == asio::error::connection_reset) throw ClientGone();
+    return {400, "the request is not valid HTTP: " + error.message()};
+  }
+
+  void start(int status, const char* type, bool may_keep) {
+    response_.result(status);
+    response_.set(http::field::content_type, type);
+    response_.keep_alive(may_keep && is_read() && request().keep_alive());
+    http::response_serializer<http::empty_body> serializer(response_);
+    stream_.deadline = Clock::now() + timeout_;
+    error_code error;
+    http::write_header(stream_, serializer, error);
+    if (error) throw ClientGone();
+  }
+
+  void write(asio::const_buffer bytes) {
+    stream_.deadline = Clock::now() + timeout_;
+    error_code error;
+    asio::write(stream_, bytes, error);
+    if (error) throw ClientGone();
+  }
+
+  TimedSocket& stream_;
+  boost::beast::flat_buffer& buffer_;
+  Clock::duration timeout_;
+  std::optional<Refusal> refusal_;
+  http::request_parser<http::string_body> parser_;
+  http::response<http::empty_body> response_;
+  bool is_streaming_ = false;
+};
+
+struct Connection {
+  TimedSocket stream;
+  Clock::duration timeout;
+  std::optional<Refusal> refusal;
+  boost::beast::flat_buffer buffer{2 * kLargestHeader + (64 << 10)};
+
+  bool waits_for_request(const std::atomic<bool>& stop) {
+    for (const auto end = Clock::now() + timeout; !stop && Clock::now() < end;) {
+      if (buffer.size() > 0 || wait_for(stream.socket.native_handle(), POLLIN)) return true;
+    }
+    return false;
+  }
+
+  /// Closing with unread input would reset the connection, and the client might lose the response.
+  void drain() {
+    error_code error;
+    stream.socket.shutdown(tcp::socket::shutdown_send, error);
+    stream.deadline = Clock::now() + 1s;
+    for (buffer.clear(); !error;) stream.read_some(buffer.prepare(kLargestHeader), error);
+  }
+
+  void serve(const std::function<void(Exchange&)>& handle, const std::atomic<bool>& stop) try {
+    while (refusal || waits_for_request(stop)) {
+      BeastExchange exchange(stream, buffer, timeout, refusal);
+      handle(exchange);
+      if (!exchange.is_read()) drain();
+      if (!exchange.may_go_on()) return;
+    }
+  } catch (const ClientGone&) {
+    log::debug("a client has gone");
+  } catch (const std::exception& error) {
+    log::warning("a connection failed: {}", error.what());
+  }
+};
+
+/// With the stack of a main thread, which templates need and macOS does not give by default.
+bool start_thread(std::function<void()> work) {
+  constexpr size_t kStackBytes = 8 << 20;
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  auto owned = std::make_unique<std::function<void()>>(std::move(work));
+  const auto run = [](void* given) -> void* {
+    (*decltype(owned)(static_cast<std::function<void()>*>(given)))();
+    return nullptr;
+  };
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, run, owned.get()) == 0;
+  pthread_attr_destroy(&attributes);
+  return started && owned.release() != nullptr;
+}
+
+}  // namespace
+
+struct HttpServer::Listener {
+  asio::io_context context;
+  tcp::acceptor acceptor{context};
+  tcp::endpoint endpoint;
+
+  std::mutex mutex;
+  std::condition_variable closed;
+  size_t open = 0;
+
+  size_t count(int change) {
+    const std::scoped_lock lock(mutex);
+    closed.notify_all();
+    return open += change;
+  }
+};
+
+HttpServer::HttpServer(const std::string& host, uint16_t port, Limits limits)
+    : listener_(std::make_unique<Listener>()), limits_(limits) {
+  try {
+    const auto found = tcp::resolver(listener_->context).resolve(host, std::to_string(port), tcp::resolver::passive);
+    tcp::endpoint endpoint = *found.begin();
+    for (const auto& each : found) endpoint = each.endpoint().address().is_v4() ? each.endpoint() : endpoint;
+    listener_->acceptor = tcp::acceptor(listener_->context, endpoint);
+    listener_->acceptor.non_blocking(true);
+    listener_->endpoint = listener_->acceptor.local_endpoint();
+  } catch (const boost::system::system_error& error) {
+    throw Error("cannot listen on {} at port {}: {}; choose another --host or --port", quote(host), port,
+                error.code().message());
+  }
+}
+
+HttpServer::~HttpServer() = default;
+
+std::string HttpServer::url() const {
+  const asio::ip::address address = listener_->endpoint.address();
+  return str("http://{}:{}", address.is_v6() ? "[" + address.to_string() + "]" : address.to_string(),
+             listener_->endpoint.port());
+}
+
+bool HttpServer::is_loopback() const { return listener_->endpoint.address().is_loopback(); }
+
+void HttpServer::run(const std::function<void(Exchange&)>& handle, const std::atomic<bool>& stop) {
+  constexpr size_t kMostRefused = 64;  // at once; further ones are closed without a word
+  Listener& listener = *listener_;
+  while (!stop) {
+    if (!wait_for(listener.acceptor.native_handle(), POLLIN)) continue;
+    error_code error;
+    tcp::socket socket = listener.acceptor.accept(error);
+    if (error == asio::error::no_descriptors) std::this_thread::sleep_for(100ms);
+    if (error) continue;
+    auto connection = std::make_shared<Connection>(Connection{TimedSocket(std::move(socket)), limits_.timeout});
+    const size_t open = listener.count(1);
+    if (open > limits_.connections)
+      connection->refusal = {429, str("the server has {} connections already", limits_.connections)};
+    auto serve = [&, connection = std::move(connection)]() mutable {
+      std::exchange(connection, nullptr)->serve(handle, stop);
+      listener.count(-1);
+    };
+    if (open > limits_.connections + kMostRefused || !start_thread(std::move(serve))) listener.count(-1);
+  }
+  listener.acceptor.close();
+  std::unique_lock lock(listener.mutex);
+  listener.closed.wait(lock, [&] { return listener.open == 0; });
+}
+
+}  // namespace infer::cli

@@ -1,0 +1,180 @@
+#include "tools/serve/question.h"
+
+#include <nlohmann/json.hpp>
+
+#include <random>
+
+#include "base/error.h"
+#include "engine/generation.h"
+#include "engine/settings.h"
+#include "tools/adapter_choice.h"
+#include "tools/serve/http.h"
+
+namespace infer::cli {
+namespace {
+
+bool flag_in(const Json& object, std::string_view key, bool otherwise = false) {
+  const Json& value = member(object, key);
+  if (!value.is_null() && !value.is_boolean()) throw UsageError("{} must be true or false", key);
+  return value.is_null() ? otherwise : value.get<bool>();
+}
+
+std::optional<size_t> alternatives_in(const Json& body, bool is_chat) {
+  constexpr size_t kMost = 20;
+  const char* key = is_chat ? "top_logprobs" : "logprobs";
+  const Json& count = member(body, key);
+  if (is_chat ? !flag_in(body, "logprobs") : count.is_null() || count == false) return std::nullopt;
+  if (!count.is_null() && !(count.is_number_unsigned() && count <= kMost))
+    throw UsageError("{} must be from 0 to {}", key, kMost);
+  return count.is_null() ? 0 : count.get<size_t>();
+}
+
+/// Templates want a call's arguments as an object, where the protocol has a text.
+Json messages_in(const Json& body) {
+  Json messages = checked_messages(member(body, "messages"));
+  if (messages.empty()) throw UsageError("the list of messages is empty");
+  for (Json& message : messages) {
+    if (message.contains("tool_calls") && message["tool_calls"].empty()) message.erase("tool_calls");
+    if (!message.contains("tool_calls")) continue;
+    if (message.contains("reasoning_content") && message["content"] == "")
+      message["thinking"] = Json(message["reasoning_content"]);
+    for (Json& call : message["tool_calls"]) {
+      const Json& arguments = member(member(call, "function"), "arguments");
+      if (!arguments.is_string()) continue;
+      call["function"]["arguments"] =
+          arguments == "" ? Json::object() : parse_json(arguments.get<std::string>(), "a tool call's arguments");
+    }
+  }
+  return messages;
+}
+
+const Json& function_of(const Json& tool) {
+  const Json& name = member(member(tool, "function"), "name");
+  if (member(tool, "type") != "function" || !name.is_string() || name == "")
+    throw UsageError(R"(a tool must have the type "function", and a function with a name)");
+  return tool["function"];
+}
+
+/// Calls are held to a grammar only if one is needed, if a function is strict, or if the answer is.
+void add_tool_rules(const Json& body, AnswerRules& rules) {
+  const Json& choice = member(body, "tool_choice");
+  if (!choice.is_null() && !choice.is_object() && choice != "auto" && choice != "required")
+    throw UsageError("tool_choice must be none, auto, required or a function");
+  rules.needs_call = choice.is_object() || choice == "required";
+  rules.allows_several_calls = !choice.is_object() && flag_in(body, "parallel_tool_calls", true);
+  bool is_held = rules.needs_call || rules.schema || rules.grammar;
+  for (const Json& tool : body["tools"]) {
+    const Json& function = function_of(tool);
+    if (choice.is_object() && function_of(choice)["name"] != function["name"]) continue;
+    const bool is_strict = flag_in(function, "strict");
+    is_held = is_held || is_strict;
+    Json schema = is_strict || rules.needs_call ? member(function, "parameters") : Json::object();
+    if (!schema.is_object()) schema = {{"properties", Json::object()}};
+    schema["type"] = "object";
+    rules.tools.emplace_back(function["name"], dump_json(schema));
+  }
+  if (rules.tools.empty()) throw UsageError("tool_choice names a function that is not among the tools");
+  if (!is_held) rules.tools.clear();
+}
+
+}  // namespace
+
+QuestionReader::QuestionReader(Generator& generator, std::string name, bool keeps_seed)
+    : generator_(generator), names_{std::move(name)}, keeps_seed_(keeps_seed) {
+  for (const Adapter& adapter : generator.adapters) {
+    if (std::ranges::count(names_, short_name(adapter)) > 0)
+      throw UsageError("two of the model and its adapters are called {}; rename one", quote(short_name(adapter)));
+    names_.push_back(short_name(adapter));
+  }
+  if (generator.uses_template) generator.chat();  // so that a bad template fails now, and no thread makes it
+}
+
+/// Programs often have a fixed name, which can only mean this model, unless there are adapters to choose from.
+void QuestionReader::choose_model(const Json& name, Question& question) const {
+  if (!name.is_null() && !name.is_string()) throw UsageError("model must be a text");
+  question.model = names_[0];
+  if (names_.size() == 1) return;
+  if (!name.is_null()) question.model = name;
+  const size_t number = std::ranges::find(names_, question.model) - names_.begin();
+  if (number == names_.size())
+    throw Refusal{404, str("there is no model {}; choose from {}", quote(question.model), join(names_, ", ")),
+                  "model_not_found"};
+  question.request.adapter_scales = chosen_scales(generator_.adapters, number == 0 ? Json::array() : Json(number - 1));
+}
+
+void QuestionReader::read_chat(const Json& body, AnswerRules& rules, Question& question) const {
+  if (!generator_.uses_template)
+    throw UsageError(
+        "the model has no chat template; use /v1/completions, or start the server with --chat-template-file");
+  Json variables = member(body, "chat_template_kwargs");
+  if (!variables.is_null() && !variables.is_object()) throw UsageError("chat_template_kwargs must be an object");
+  if (const Json& effort = member(body, "reasoning_effort"); !effort.is_null()) {
+    if (std::ranges::none_of(std::array{"none", "minimal", "low", "medium", "high", "xhigh"},
+                             [&](const char* known) { return effort == known; }))
+      throw UsageError("reasoning_effort must be none, minimal, low, medium, high or xhigh");
+    effort == "none" ? variables[kThinkingSwitch] = false : variables["reasoning_effort"] = effort;
+  }
+
+  const Json& tools = member(body, "tools");
+  const Json& choice = member(body, "tool_choice");
+  if (!tools.is_null() && !tools.is_array()) throw UsageError("tools must be a list");
+  if (tools.empty() && (choice.is_object() || choice == "required")) throw UsageError("tool_choice needs tools");
+  if (!tools.empty() && choice != "none") {
+    variables["tools"] = tools;
+    const std::optional<ToolFormat> format = tool_format_of(generator_.chat().source_for(variables));
+    if (!format)
+      throw UsageError("the model's chat template has no tool calls in the format of Qwen, Llama 3 or gpt-oss");
+    rules.tool_format = *format;
+    add_tool_rules(body, rules);
+    Json parameters = Json::object();
+    for (const Json& tool : tools)
+      parameters[tool["function"]["name"].get<std::string>()] = member(tool["function"], "parameters");
+    question.calls.emplace(*format, std::make_shared<Json>(std::move(parameters)));
+    question.allows_several_calls = rules.allows_several_calls;
+  }
+  question.request.prompt = generator_.chat_prompt(messages_in(body), std::move(variables));
+}
+
+std::vector<Token> QuestionReader::read_prompt(const Json& prompt) const {
+  if (prompt.is_string()) return generator_.model.tokenize(prompt.get_ref<const std::string&>());
+  if (prompt.is_array() && prompt.size() == 1 && !prompt[0].is_number()) return read_prompt(prompt[0]);
+  const auto is_token = [](const Json& id) { return id.is_number_unsigned() && id <= INT32_MAX; };
+  if (!prompt.is_array() || !std::all_of(prompt.begin(), prompt.end(), is_token))
+    throw UsageError("prompt must be one text, or one list of token ids");
+  return prompt;
+}
+
+Question QuestionReader::read(const Json& body, bool is_chat) const {
+  constexpr size_t kMostTools = 1024;
+  constexpr size_t kMostStops = 64;
+  constexpr size_t kLongestStop = 1024;
+  if (!body.is_object()) throw UsageError("the body must be a JSON object");
+  if (member(body, "tools").size() > kMostTools) throw UsageError("there are more than {} tools", kMostTools);
+  refuse_unsupported(body);
+  Question question{.is_chat = is_chat, .request = generator_.request};
+  Request& request = question.request;
+  choose_model(member(body, "model"), question);
+  question.streams = flag_in(body, "stream");
+  question.streams_usage = flag_in(member(body, "stream_options"), "include_usage");
+  question.alternatives = alternatives_in(body, is_chat);
+
+  if (!keeps_seed_) request.sampling.seed = std::random_device()();
+  for (const auto& [name, value] : body.get_ref<const Json::object_t&>()) {
+    if (!value.is_null()) set_by_name(request, name, value);
+  }
+  if (request.stop.size() > kMostStops ||
+      std::ranges::any_of(request.stop, [](const std::string& stop) { return stop.size() > kLongestStop; }))
+    throw UsageError("stop may have {} texts of {} bytes", kMostStops, kLongestStop);
+  checked_settings(request.sampling, internals(generator_.model)->tokenizer);
+
+  AnswerRules rules = rules_in(body).value_or(generator_.rules);
+  request.new_text = is_chat;
+  is_chat ? read_chat(body, rules, question) : void(request.prompt = read_prompt(member(body, "prompt")));
+  if (const size_t context = generator_.engine.options().context_size; request.prompt.size() >= context)
+    throw Refusal{400, str("the prompt has {} tokens, and the context holds {}", request.prompt.size(), context),
+                  "context_length_exceeded"};
+  request.constraint = generator_.constraints->of(rules);
+  return question;
+}
+
+}  // namespace infer::cli

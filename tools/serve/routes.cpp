@@ -1,0 +1,106 @@
+#include "tools/serve/routes.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "tools/serve/reply.h"
+
+namespace infer::cli {
+namespace {
+
+constexpr const char* kJson = "application/json";
+
+void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
+  const Stopwatch stopwatch;
+  Question question = routes.questions.read(parse_json(exchange.body(), "the body"), is_chat);
+  Reply reply(question, routes.model);
+  Dispatcher::Ticket ticket(routes.dispatcher, std::move(question.request), question.alternatives);
+  while (!reply.is_finished()) {
+    exchange.check_client();
+    for (const Dispatcher::Event& event : ticket.next()) {
+      reply.add(event);
+      if (const std::string events = question.streams ? reply.take_events() : ""; !events.empty())
+        exchange.stream(events);
+    }
+  }
+  question.streams ? exchange.stream("") : exchange.respond(200, kJson, dump_json(reply.whole()));
+  log::info("{}; {:.2f} s", reply.summary(), stopwatch.seconds());
+}
+
+Json models(const Routes& routes, std::optional<std::string> wanted) {
+  Json list = Json::array();
+  for (const std::string& name : routes.questions.names()) {
+    list.push_back({{"id", name}, {"object", "model"}, {"created", routes.started}, {"owned_by", "infer"}});
+    if (name == wanted) return list.back();
+  }
+  if (wanted) throw Refusal{404, str("there is no model {}", quote(*wanted)), "model_not_found"};
+  return {{"object", "list"}, {"data", list}};
+}
+
+void route(const Routes& routes, Exchange& exchange) {
+  routes.access.check_sender(exchange);
+  const std::string method = exchange.method() == "HEAD" ? "GET" : exchange.method();
+  if (method == "OPTIONS") return exchange.respond(200, "text/plain", "");
+  std::string path = exchange.path();
+  if (path.starts_with("/v1/")) path.erase(0, 3);
+  if (path != "/health") routes.access.check_key(exchange);
+  const auto is = [&](const std::string& wanted, bool is_here) {
+    if (!is_here || method == wanted) return is_here;
+    exchange.set_header("Allow", wanted);
+    throw Refusal{405, str("this route takes {}", wanted)};
+  };
+  constexpr std::string_view kOneModel = "/models/";
+  if (is("POST", path == "/chat/completions" || path == "/completions"))
+    return complete(routes, exchange, path != "/completions");
+  if (is("GET", path == "/models")) return exchange.respond(200, kJson, dump_json(models(routes, std::nullopt)));
+  if (is("GET", path.starts_with(kOneModel)))
+    return exchange.respond(200, kJson, dump_json(models(routes, path.substr(kOneModel.size()))));
+  if (is("GET", path == "/health")) return exchange.respond(200, kJson, R"({"status":"ok"})");
+  if (is("GET", path == "/metrics")) return exchange.respond(200, "text/plain; version=0.0.4", routes.metrics.text());
+  throw Refusal{404, "there is no such route; try /v1/chat/completions"};
+}
+
+std::optional<Refusal> refusal_from(const Routes& routes, Exchange& exchange) {
+  try {
+    route(routes, exchange);
+    return std::nullopt;
+  } catch (const Refusal& refusal) {
+    return refusal;
+  } catch (const Error& error) {
+    return Refusal{400, error.what()};
+  } catch (const UsageError& error) {
+    return Refusal{400, error.what()};
+  } catch (const std::exception& error) {
+    return Refusal{500, error.what()};
+  }
+}
+
+void refuse(const Refusal& refusal, Exchange& exchange) {
+  log::info("refused a request with status {}", refusal.status);  // the message may quote a prompt
+  const char* type = refusal.status == 429   ? "rate_limit_error"
+                     : refusal.status >= 500 ? "server_error"
+                                             : "invalid_request_error";
+  const Json code = refusal.code.empty() ? Json() : Json(refusal.code);
+  const std::string body =
+      dump_json({{"error", {{"message", refusal.message}, {"type", type}, {"param", nullptr}, {"code", code}}}});
+  if (refusal.status == 429) exchange.set_header("Retry-After", "1");
+  if (!exchange.is_streaming()) return exchange.respond(refusal.status, kJson, body);
+  exchange.stream(str("data: {}\n\n", body));
+  exchange.stream("");
+}
+
+}  // namespace
+
+void Routes::operator()(Exchange& exchange) const {
+  try {
+    const std::optional<Refusal> refusal = refusal_from(*this, exchange);
+    if (refusal) refuse(*refusal, exchange);
+    metrics.count_response(refusal ? refusal->status : 200);
+  } catch (const ClientGone&) {
+    metrics.count_response(499);
+    throw;
+  }
+}
+
+}  // namespace infer::cli
