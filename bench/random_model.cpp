@@ -25,6 +25,7 @@ constexpr std::array kShapes = {
     ModelShape{"llama-3.2-1b", "llama", 16, 2048, 8192, 32, 8, 64, 128256, true},
     ModelShape{"llama-3.2-3b", "llama", 28, 3072, 8192, 24, 8, 128, 128256, true},
     ModelShape{"llama-3.1-8b", "llama", 32, 4096, 14336, 32, 8, 128, 128256, false},
+    ModelShape{"qwen3-0.6b", "qwen3", 28, 1024, 3072, 16, 8, 128, 151936, true},
     ModelShape{"qwen3.5-0.8b", "qwen35", 24, 1024, 3584, 8, 2, 256, 248320, true},
     ModelShape{"qwen3-30b-a3b-quarter", "qwen3moe", 12, 2048, 768, 32, 4, 128, 151936, false, 128},
 };

@@ -58,6 +58,9 @@ pkg_check_modules(VTERM REQUIRED IMPORTED_TARGET vterm)
 add_suite(tools program infer_quantize PkgConfig::VTERM)
 add_dependencies(tools_test infer)
 target_compile_definitions(tools_test PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:infer>")
+add_test(NAME serve COMMAND ${PROJECT_SOURCE_DIR}/build/python/bin/python -B -m pytest -q -rs -p no:cacheprovider
+                            ${CMAKE_CURRENT_SOURCE_DIR}/serve)
+set_tests_properties(serve PROPERTIES LABELS program ENVIRONMENT "INFER=${PROJECT_BINARY_DIR}/infer;INFER_TEST_DATA=${INFER_TEST_DATA}")
 add_suite(real download infer_engine infer_quantize)
 
 # The same programs run on each kind of device, which their suites' names choose.

@@ -4,6 +4,11 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 tools/install-packages.sh tests
+if ! cmp -s tests/serve/requirements.txt build/python/requirements.txt; then
+  python3 -m venv --clear build/python
+  build/python/bin/pip install --quiet -r tests/serve/requirements.txt
+  cp tests/serve/requirements.txt build/python
+fi
 cmake --preset release -DINFER_TESTS=ON -DINFER_BENCHMARKS=ON
 cmake --build --preset release
 ctest --preset release --parallel 2 "$@"

@@ -14,12 +14,15 @@ namespace {
 /// Rows that stand for a matrix when its costs are estimated.
 constexpr size_t kSampledRows = 32;
 
-/// How far the second moments of the inputs, and of the gradients, are drawn towards their diagonal.
-constexpr float kInputDoubt = 0.05F;
-constexpr float kGradientDoubt = 2.5F;
-
 constexpr size_t kSmallBlock = 32;
 constexpr size_t kLargeBlock = 256;
+
+/// A wider model has more moments to estimate from the same text. The ends were tuned on widths of 576 and 2,048.
+Calibration::Trust trust_for(const ModelGraph& network) {
+  const auto width = static_cast<float>(network.graph.width(network.graph.nodes().front().outputs[0]));
+  const float wideness = std::clamp(width / 1024 - 1, 0.0F, 1.0F);
+  return {std::lerp(0.05F, 0.3F, wideness), std::lerp(2.5F, 8.0F, wideness), std::lerp(0.5F, 0.85F, wideness)};
+}
 
 /// Rounding to 8 bits with one scale for each run of peaks.
 void add_noise(const Matrix& peaks, size_t run, std::vector<double>& variances) {
@@ -72,7 +75,12 @@ std::vector<std::string> calibrated_names(const LoadedModel& model) {
 
 Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options,
                          const Progress& progress)
-    : model_(model), text_(text), machine_(machine), progress_(progress), order_(calibrated_names(model)) {
+    : model_(model),
+      text_(text),
+      machine_(machine),
+      progress_(progress),
+      trust_(trust_for(model.network)),
+      order_(calibrated_names(model)) {
   const Graph& graph = model.network.graph;
   if (options.uses_gradients && is_differentiable(graph)) {
     sensitivities_ = measure_sensitivities(model.network, text, machine, progress);
@@ -101,7 +109,7 @@ void Calibration::add_inputs(const std::string& name, const Inputs& given) {
   const size_t first_token = given.first_token;
   Matrix& sums = inputs_[name].moments;
   if (sums.rows == 0) sums = Matrix(inputs.columns, inputs.columns);
-  // Half of the weight is spread evenly, because few tokens would carry it all otherwise.
+  // Some of the weight is spread evenly, because few tokens would carry it all otherwise.
   const std::vector<float> none;
   const std::vector<float>& squares = sensitivities_.contains(name) ? sensitivities_.at(name).tokens : none;
   const double total = std::accumulate(squares.begin(), squares.end(), 0.0);
@@ -109,7 +117,9 @@ void Calibration::add_inputs(const std::string& name, const Inputs& given) {
   Matrix weighted(inputs.rows, inputs.columns);
   Matrix peaks(inputs.rows, inputs.columns / kSmallBlock);
   machine_.pool.for_each(inputs.rows, [&](size_t t, size_t /*thread*/) {
-    const double weight = total > 0 ? (even + squares[first_token + t] / total) / 2 : even;
+    const double weight =
+        total > 0 ? (1.0 - trust_.gradient_share) * even + trust_.gradient_share * (squares[first_token + t] / total)
+                  : even;
     machine_.kernels.scale(&inputs(t, 0), inputs.columns, static_cast<float>(std::sqrt(weight)), weighted[t]);
     for (size_t i = 0; i < peaks.columns * kSmallBlock; ++i)
       peaks[t][i / kSmallBlock] = std::max(peaks[t][i / kSmallBlock], std::abs(weighted[t][i]));
@@ -174,10 +184,10 @@ std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Wri
   const size_t runs[] = {matrix.columns() % kLargeBlock == 0 ? kLargeBlock : kSmallBlock, kSmallBlock, 16, 1};
   const std::vector<size_t> rows = sample_rows(weights, total);
   std::vector<double> estimates =
-      mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, kInputDoubt, machine_), machine_);
+      mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, trust_.input_doubt, machine_), machine_);
   if (const std::vector<BandLoss> bands = band_losses(matrix.name); !bands.empty() && total > 0) {
     double left = 0;  // of the rows' weights, once they make up for each other
-    for (const BandLoss& band : bands) left += band.loss.unit * band.loss.order.size() / (1 + kGradientDoubt);
+    for (const BandLoss& band : bands) left += band.loss.unit * band.loss.order.size() / (1 + trust_.gradient_doubt);
     for (double& estimate : estimates) estimate *= left / total;
   }
   for (size_t r = 0; inputs_.contains(matrix.name) && r < rows.size(); ++r) {
@@ -197,7 +207,7 @@ std::vector<BandLoss> Calibration::band_losses(const std::string& name) {
   if (!sensitivities_.contains(name)) return losses;
   const size_t runs[] = {1};
   for (const Band& band : sensitivities_.at(name).bands)
-    losses.push_back({band.first_row, Loss::of_moments(band.moments, runs, kGradientDoubt, machine_)});
+    losses.push_back({band.first_row, Loss::of_moments(band.moments, runs, trust_.gradient_doubt, machine_)});
   return losses;
 }
 
@@ -205,7 +215,7 @@ Tensor Calibration::rounded(const Tensor& matrix, const Writable& target) {
   const Matrix& known = moments(matrix.name);
   if (const auto found = inputs_.find(matrix.name); found != inputs_.end() && found->second.by_expert)
     return rounded_by_squares(matrix, target, found->second.by_expert->means(matrix.name), machine_);
-  Loss loss = Loss::of_moments(known, runs_of(target.grid), kInputDoubt, machine_);
+  Loss loss = Loss::of_moments(known, runs_of(target.grid), trust_.input_doubt, machine_);
   const std::vector<BandLoss> bands = band_losses(matrix.name);
   if (bands.empty()) return infer::rounded(matrix, target, std::make_shared<Loss>(std::move(loss)), machine_);
   const auto bytes = std::make_shared<std::vector<std::byte>>(round_bands(matrix, target, loss, bands, machine_));

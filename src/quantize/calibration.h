@@ -28,6 +28,12 @@ class Calibration {
     uint64_t kept_bytes = 0;
   };
 
+  struct Trust {
+    /// How far the second moments of the inputs, and of the gradients, are drawn towards their diagonal.
+    float input_doubt, gradient_doubt;
+    float gradient_share;  ///< of the tokens' weights
+  };
+
   /// Measures the gradients. Later work calls `progress` with no total, so that it can be stopped.
   Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options, const Progress& progress);
 
@@ -58,6 +64,7 @@ class Calibration {
   Sequences text_;
   Machine& machine_;
   Progress progress_;
+  Trust trust_;
   Sensitivities sensitivities_;
   std::vector<std::string> order_;
   bool keeps_all_ = false;

@@ -157,7 +157,7 @@ TEST(Adapters, AreMixedInOneStepAndShareNoCache) {
 
 TEST(Adapters, OfAnotherBaseAreRefused) {
   EXPECT_REFUSED(adapted("mistral", {{adapter("llama")}}),
-                 "adapters/llama does not fit this model: its blk.0.attn_k.weight");
+                 "adapters/llama does not fit this model: its blk.0.attn_output.weight");
   EXPECT_REFUSED(adapted("mistral", {{adapter("llama_stabilized")}}), "it brings another output.weight");
   EXPECT_REFUSED(adapted("granite", {{adapter("qwen2")}}), "for the family qwen2, not granite");
   EXPECT_REFUSED(adapted("llama", {{adapter("qwen35")}}), "which the model lacks");

@@ -95,6 +95,21 @@ TEST(Channels, BecomeThinkingAndAnswer) {
   EXPECT_EQ(through_channels({"<|channel|>", endless, "y"}), endless + "y");
 }
 
+TEST(Channels, AFunctionsMessageBecomesACall) {
+  const auto read = [](const std::vector<std::string_view>& pieces) {
+    ChannelReader reader(true, Opening::header);
+    std::string text;
+    for (const std::string_view piece : pieces)
+      text += reader.push(piece, std::string(piece.starts_with('<') ? "" : piece));
+    return text + reader.finish();
+  };
+  const std::string call = R"(<tool_call>{"name": "analysis", "arguments": {}}</tool_call>)";
+  EXPECT_EQ(read({" to=functions.", "analysis", "<|channel|>", "commentary json", "<|message|>", "{}"}), call);
+  EXPECT_EQ(read({"<|channel|>", "analysis", "<|message|>", "hm", "<|end|>", "<|start|>", "assistant", "<|channel|>",
+                  "commentary to=functions.analysis", "<|constrain|>", "json", "<|message|>", "{}"}),
+            "<think>\nhm\n</think>\n\n" + call);
+}
+
 TEST(TemplateInputs, AreTheVariablesThatComeFromTheCaller) {
   const jinja::Template source(
       "{% set a = a|trim %}{% set own = 1 %}{% for x in b %}{{ loop.index }}{{ x }}{{ c.d }}{% endfor %}"

@@ -55,14 +55,14 @@ const Json& function_of(const Json& tool) {
   return tool["function"];
 }
 
-/// Calls are held to a grammar only if one is needed, if a function is strict, or if the answer is.
+/// Calls are held to a grammar only if one is needed, if a function is strict, or if the answer has a schema.
 void add_tool_rules(const Json& body, AnswerRules& rules) {
   const Json& choice = member(body, "tool_choice");
   if (!choice.is_null() && !choice.is_object() && choice != "auto" && choice != "required")
     throw UsageError("tool_choice must be none, auto, required or a function");
   rules.needs_call = choice.is_object() || choice == "required";
   rules.allows_several_calls = !choice.is_object() && flag_in(body, "parallel_tool_calls", true);
-  bool is_held = rules.needs_call || rules.schema || rules.grammar;
+  bool is_held = rules.needs_call || rules.schema;
   for (const Json& tool : body["tools"]) {
     const Json& function = function_of(tool);
     if (choice.is_object() && function_of(choice)["name"] != function["name"]) continue;

@@ -1,0 +1,123 @@
+// That the grammar has the valid texts, and no others. tests/serve checks a model's answers with Python's jsonschema.
+#include "sample/schema/schema.h"
+
+#include <nlohmann/json.hpp>
+
+#include <regex>
+
+#include "base/format.h"
+#include "tests/sample/languages.h"
+#include "tests/support/testing.h"
+
+namespace infer::grammar {
+namespace {
+
+Texts of(std::string_view schema) {
+  return Texts([&](Grammar& grammar) { return add_schema(parse_json(schema, "the schema"), grammar); });
+}
+
+TEST(Schema, ObjectsHaveTheirRequiredKeysInOrder) {
+  of(R"({"properties": {"a": {"type": "null"}, "b": {"const": 1}, "c": {"type": "boolean"}}, "required": ["b"]})")
+      .expect({R"({"b": 1})", R"({"a": null, "b": 1, "c": true})", R"({"b": 1, "c": false})"},
+              {"{}", R"({"a": null})", R"({"b": 2})", R"({"b": 1, "d": 1})", R"({, "b": 1})", R"({"b": 1, })"});
+  of(R"({"properties": {"a": {"const": 1}}, "additionalProperties": {"type": "null"}, "minProperties": 1, "maxProperties": 2})")
+      .expect({R"({"a": 1})", R"({"ab": null, "": null})", R"({"a": 1, "b": null})"},
+              {"{}", R"({"a": null})", R"({"\u0061": null})", R"({"a": 1, "b": null, "c": null})"});
+  of(R"({"patternProperties": {"^x": {"type": "integer"}}, "propertyNames": {"maxLength": 2}})")
+      .expect({"{}", R"({"x": 1, "xy": 2})"}, {R"({"x": null})", R"({"xyz": 1})"});
+}
+
+TEST(Schema, ArraysHaveTheirBounds) {
+  of(R"({"items": {"const": 0}, "minItems": 2, "maxItems": 3})")
+      .expect({"[0, 0]", "[0, 0, 0]"}, {"[]", "[0]", "[0, 0, 0, 0]"});
+  for (const char* tuple :
+       {R"({"prefixItems": [{"const": 1}, {"const": 2}], "items": {"const": 3}, "minItems": 1})",
+        R"({"items": [{"const": 1}, {"const": 2}], "additionalItems": {"const": 3}, "minItems": 1})"})
+    of(tuple).expect({"[1]", "[1, 2, 3, 3]"}, {"[]", "[2]", "[1, 3]"});
+  of(R"({"items": {"enum": [1, 2, 3, 1]}, "uniqueItems": true, "minItems": 2})")
+      .expect({"[1, 3]", "[1, 2, 3]"}, {"[1]", "[1, 1]"});
+  of(R"({"type": "array", "items": false})").expect({"[]"}, {"[1]"});
+}
+
+TEST(Schema, CombinesAndRefersToItself) {
+  of(R"({"$ref": "#/$defs/a%20b", "$defs": {"a b": {"anyOf": [{"type": "null"}, {"items": {"$ref": "#"}}]}}})")
+      .expect({"null", "[[null, []], null]"}, {"[[1]]", "[[]"});
+  of(R"({"allOf": [{"enum": [1, 5, "long", "x", null]}, {"type": ["integer", "string"]}], "minimum": 2, "maxLength": 2})")
+      .expect({"5", R"("x")"}, {"1", R"("long")", "null"});
+  of(R"({"oneOf": [{"type": "null"}, {"type": "object", "properties": {"k": {"const": 1}}, "required": ["k"]},
+                   {"type": "object", "properties": {"k": {"enum": [2, 3]}}, "required": ["k"]}]})")
+      .expect({"null", R"({"k": 1})", R"({"k": 3})"}, {"{}"});
+  of("true").expect({R"({"a": [1.5e-3, "\n", {}], "b": false})"}, {"", "01", "[1,]", "nul"});
+}
+
+TEST(Schema, StringsCountCharacters) {
+  of(R"({"minLength": 2, "maxLength": 3})")
+      .expect({R"("é😀")", R"("\n\ud83d\ude00\/")"},
+              {R"("😀")", R"("\ud83d\ude00")", R"("abcd")", "\"a\n\"", R"("a\ud83d")"});
+  of(R"({"pattern": "^[\"\\\\\\t]+$", "maxLength": 3})").expect({R"("\"\\\t")"}, {R"(""")", R"("\t\t\t\t")"});
+  of(R"({"format": "date"})")
+      .expect({R"("2024-02-29")", R"("2000-02-29")", R"("1999-12-31")"},
+              {R"("1900-02-29")", R"("2023-02-29")", R"("2024-04-31")"});
+}
+
+TEST(Schema, PatternsMatchAsTheStandardLibrarysDo) {
+  for (const char* pattern :
+       {"a1", "^a|1$", R"(^(a+\.?){2,3}$)", R"(^(?!\.)(?!.*\.\.)[\w.]*\d$)", R"((?=.*a)^\D{2}(1|$))",
+        "^[^a-z]*?(?:a|)$", R"(^(?!^[.]*$)1*\.?\d*$)", "a(?!1).", R"((^a)?1\S)"}) {
+    Texts texts = of(dump_json({{"pattern", pattern}}));
+    const std::regex same(pattern);
+    for (const std::string& text : texts_over("a1.", 5))
+      ASSERT_EQ(texts.has('"' + text + '"'), std::regex_search(text, same)) << pattern << " " << text;
+  }
+}
+
+TEST(Schema, NumbersLieWithinTheirBounds) {
+  const std::vector<double> bounds = {-120, -10.25, -1, -0.5, 0, 0.05, 7, 99.5, 100, 109};
+  for (const double least : bounds) {
+    for (const double most : {least, least + 0.5, least + 111}) {
+      for (const bool is_open : {false, true}) {
+        Json schema = {{is_open ? "exclusiveMinimum" : "minimum", least},
+                       {is_open ? "exclusiveMaximum" : "maximum", most}};
+        Texts numbers = of(dump_json(schema));
+        schema.update({{"type", "integer"}, {"multipleOf", is_open ? 3 : 1}});
+        Texts integers = of(dump_json(schema));
+        for (int quarters = -500; quarters < 900; ++quarters) {
+          const double value = quarters / 4.0;
+          const bool is_in = is_open ? least < value && value < most : least <= value && value <= most;
+          ASSERT_EQ(numbers.has(str("{:.2f}", value)), is_in) << schema << value;
+          ASSERT_EQ(numbers.has(str("{}", value)), is_in) << schema << value;
+          ASSERT_EQ(integers.has(str("{}", value)), is_in && quarters % (is_open ? 12 : 4) == 0) << schema << value;
+        }
+      }
+    }
+  }
+  of(R"({"exclusiveMaximum": 100000})").expect({"99999.99"}, {"99999.9999999999999", "1e9"});
+  of(R"({"type": "integer", "maximum": 9007199254740993})")
+      .expect({"9007199254740993"}, {"9007199254740994", "-0", "00"});
+}
+
+TEST(Schema, WhatIsNotEnforcedIsRefusedByName) {
+  const std::vector<std::array<const char*, 2>> cases = {
+      {R"({"items": {"contains": {}}})", "'contains'"},
+      {R"({"if": {}})", "'if'"},
+      {R"({"requierd": []})", "'requierd'"},
+      {R"({"not": {"type": "null"}})", "'not'"},
+      {R"({"uniqueItems": true})", "'uniqueItems'"},
+      {R"({"multipleOf": 0.1})", "'multipleOf'"},
+      {R"({"minProperties": 2})", "'minProperties'"},
+      {R"({"minLength": "2"})", "'minLength'"},
+      {R"({"type": "text"})", "'type'"},
+      {R"({"format": "iri"})", "'format'"},
+      {R"({"type": "integer", "format": "int32"})", "'format'"},
+      {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "'oneOf'"},
+      {R"({"$ref": "other.json"})", "$ref"},
+      {R"({"anyOf": [{"$ref": "#/a"}]})", "$ref"},
+      {R"({"properties": {"a": 1}})", "where a schema should"},
+      {R"({"pattern": "(a)\\1"})", "\\1 is not supported"},
+      {R"({"pattern": "(?<=a)b"})", "looking behind"},
+      {R"({"pattern": "a.{30}$"})", "too large"}};
+  for (const auto& each : cases) EXPECT_REFUSED(of(each[0]), each[1]);
+}
+
+}  // namespace
+}  // namespace infer::grammar

@@ -1,0 +1,84 @@
+"""Starts `infer serve` on a free port of the loopback interface."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import httpx
+import openai
+from prometheus_client.parser import text_string_to_metric_families
+
+ROOT = Path(__file__).resolve().parents[2]
+INFER = os.environ.get("INFER", str(ROOT / "build/release/infer"))
+FIXTURES = ROOT / "tests/fixtures"
+LLAMA = FIXTURES / "models/llama"
+HELLO: list[Any] = [{"role": "user", "content": "Hello"}]
+# It runs for far longer than any test waits.
+ENDLESS = {"prompt": "x", "ignore_eos": True, "max_tokens": -1}
+LONG_CONTEXT = ["-c", "1000000", "--cache-size", "1GB"]
+
+
+class Server:
+    def __init__(self, process: subprocess.Popen[str], log: Path) -> None:
+        assert process.stdout
+        self.process, self.log = process, log
+        self.url = process.stdout.readline().strip()
+        assert self.url, log.read_text()
+        self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=60)
+        self.api = self.client("none")
+
+    def client(self, key: str) -> openai.OpenAI:
+        transport = openai.DefaultHttpxClient(trust_env=False)
+        return openai.OpenAI(base_url=self.url + "/v1", api_key=key, max_retries=0, http_client=transport)
+
+    def chat(self, **options: Any) -> Any:
+        return self.api.chat.completions.create(**{"model": "any", "messages": HELLO} | options)
+
+    def metric(self, name: str) -> float:
+        families = text_string_to_metric_families(self.http.get("/metrics").text)
+        return sum(each.value for family in families for each in family.samples if each.name == "infer_" + name)
+
+    def connect(self, sent: bytes = b"") -> socket.socket:
+        connection = socket.create_connection(("127.0.0.1", int(self.url.rpartition(":")[2])), timeout=60)
+        connection.sendall(sent)
+        return connection
+
+    def begin(self, body: dict[str, Any]) -> socket.socket:
+        text = json.dumps(body)
+        head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(text)}\r\n\r\n"
+        return self.connect((head + text).encode())
+
+
+@contextlib.contextmanager
+def serving(model: Path, *flags: object) -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile() as log:
+        command = [INFER, "serve", "-m", model, "--port", 0, "-t", 1, "--device", "cpu", *flags]
+        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True) as process:
+            try:
+                yield Server(process, Path(log.name))
+                assert process.poll() in (None, 0), Path(log.name).read_text()
+            finally:
+                process.kill()
+
+
+def run(*flags: object) -> Any:
+    return json.loads(subprocess.check_output([INFER, "-q", "--json", "--device", "cpu", *map(str, flags)]))
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 60
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def read_all(connection: socket.socket) -> bytes:
+    with connection, connection.makefile("rb") as stream:
+        return stream.read()

@@ -1,0 +1,118 @@
+"""Tool calls with the publishers' templates. The model is random, so a grammar scripts what it writes."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import openai
+import pytest
+from serving import HELLO, LLAMA, ROOT, run, serving
+
+TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
+QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
+HARMONY_TAGS = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>", "<|call|>", "<|return|>"]
+# The template, its tags, and whether those are control tokens.
+FORMATS = {
+    "qwen3": ("Qwen-Qwen3-0.6B", QWEN_TAGS, False),
+    "qwen3.5": ("Qwen3.5-4B", QWEN_TAGS, False),
+    "llama3": ("meta-llama-Llama-3.1-8B-Instruct", [], True),
+    "gpt-oss": ("openai-gpt-oss-120b", HARMONY_TAGS, True),
+}
+CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
+TOOLS = [
+    {"type": "function", "function": {"name": name, "description": "Looks it up.", "parameters": CITY}}
+    for name in ("weather", "time")
+]
+
+
+def with_tags(folder, tags, are_control):
+    """The tiny model, with these in place of its merged and control tokens."""
+    shutil.copytree(LLAMA, folder, dirs_exist_ok=True)
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["model"] |= {"merges": [], "vocab": {k: v for k, v in tokenizer["model"]["vocab"].items() if v < 256}}
+    names = [*tags, *(f"<|spare{i}|>" for i in range(7 - len(tags))), "<|im_end|>"]
+    tokenizer["added_tokens"] = [
+        tokenizer["added_tokens"][0] | {"id": 256 + i, "content": name, "special": are_control or name not in tags}
+        for i, name in enumerate(names)
+    ]
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>", "bos_token": "<|im_end|>"}')
+    return {name: str(256 + i) for i, name in enumerate(names)}
+
+
+@pytest.fixture(scope="module", params=FORMATS)
+def server(request, tmp_path_factory):
+    name, tags, are_control = FORMATS[request.param]
+    if not TEMPLATES.exists():
+        pytest.skip("the chat templates are absent")
+    folder = tmp_path_factory.mktemp("model")
+    ids = with_tags(folder, tags, are_control)
+    with serving(folder, "--chat-template-file", TEMPLATES / f"{name}.jinja", "-c", 8192) as started:
+        started.format, started.folder, started.template = request.param, folder, TEMPLATES / f"{name}.jinja"
+        started.ids = ids
+        started.brief = {ids[tag]: 3 for tag in ("</think>", "<|end|>") if tag in ids}  # so that thinking ends
+        yield started
+
+
+def calls_of(message):
+    return [(call.function.name, json.loads(call.function.arguments)) for call in message.tool_calls or []]
+
+
+def test_a_required_call_is_valid_and_can_be_answered(server):
+    for seed in range(6):
+        options = {"tools": TOOLS, "seed": seed, "logit_bias": server.brief, "parallel_tool_calls": False}
+        options["tool_choice"] = "required" if seed % 2 else {"type": "function", "function": {"name": "time"}}
+        choice = server.chat(**options).choices[0]
+        [(name, arguments)] = calls_of(choice.message)
+        assert name in ("time", "weather")[: 1 + seed % 2] and arguments["city"] in ("Oslo", "Rome")
+        assert (choice.finish_reason, choice.message.content) == ("tool_calls", None)
+        with server.api.chat.completions.stream(model="any", messages=HELLO, **options) as stream:
+            assert calls_of(stream.get_final_completion().choices[0].message) == [(name, arguments)]
+    result = {"role": "tool", "tool_call_id": choice.message.tool_calls[0].id, "content": "Sunny"}
+    longer = server.chat(messages=[*HELLO, choice.message, result], tools=TOOLS, max_tokens=1)
+    assert longer.usage.prompt_tokens > server.chat(tools=TOOLS, max_tokens=1).usage.prompt_tokens + 30
+
+
+def test_a_call_is_read_as_the_template_writes_it(server):
+    text = {
+        "qwen3": '<tool_call>\n{"name": "time", "arguments": {"city": "Rome"}}\n</tool_call>',
+        "qwen3.5": "<tool_call>\n<function=time>\n<parameter=city>\nRome\n</parameter>\n</function>\n</tool_call>",
+        "llama3": '{"name": "time", "parameters": {"city": "Rome"}}',
+        "gpt-oss": "Look.<|end|><|start|>assistant to=functions.time<|channel|>commentary json"
+        '<|message|>{"city": "Rome"}<|call|>',
+    }[server.format]
+    parts = [part for part in re.split(f"({'|'.join(map(re.escape, server.ids))})", text) if part]
+    script = {"grammar": "root ::= " + " ".join(part if part in server.ids else json.dumps(part) for part in parts)}
+    choice = server.chat(tools=TOOLS, logit_bias=server.brief, extra_body=script).choices[0]
+    assert (calls_of(choice.message), choice.finish_reason) == ([("time", {"city": "Rome"})], "tool_calls")
+    assert choice.message.content == ("Look." if server.format == "gpt-oss" else None)
+
+
+def test_a_strict_function_is_called_rightly_or_not_at_all(server):
+    tools = [tool | {"function": tool["function"] | {"strict": True}} for tool in TOOLS]
+    opening = (
+        server.ids.get("<tool_call>") or run("-m", server.folder, "--raw", "-p", "{", "-n", 0)["prompt_tokens"][-1]
+    )
+    bias = server.brief | {str(opening): 5, server.ids["<|im_end|>"]: 2}
+    choices = [server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2).choices[0] for seed in range(40)]
+    assert {choice.finish_reason for choice in choices} == {"stop", "tool_calls"}
+    assert {arguments["city"] for choice in choices for _, arguments in calls_of(choice.message)} <= {"Oslo", "Rome"}
+
+
+def test_thinking_comes_before_the_schema(server):
+    schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
+    messages = [
+        server.chat(response_format=schema, seed=seed, logit_bias=server.brief, temperature=3).choices[0].message
+        for seed in range(12)
+    ]
+    assert all(json.loads(message.content)["city"] in ("Oslo", "Rome") for message in messages)
+    assert any(hasattr(message, "reasoning_content") for message in messages) == (server.format != "llama3")
+
+
+def test_a_template_without_tools_is_refused():
+    with serving(LLAMA) as server:
+        with pytest.raises(openai.BadRequestError, match="has no tool calls"):
+            server.chat(tools=TOOLS)
+        assert server.chat(tools=TOOLS, tool_choice="none", max_tokens=1).choices[0].message.tool_calls is None
