@@ -21,7 +21,11 @@ constexpr size_t kLargeBlock = 256;
 Calibration::Trust trust_for(const ModelGraph& network) {
   const auto width = static_cast<float>(network.graph.width(network.graph.nodes().front().outputs[0]));
   const float wideness = std::clamp(width / 1024 - 1, 0.0F, 1.0F);
-  return {std::lerp(0.05F, 0.3F, wideness), std::lerp(2.5F, 8.0F, wideness), std::lerp(0.5F, 0.85F, wideness)};
+  const auto between = [&](float narrow, float wide) { return std::lerp(narrow, wide, wideness); };
+  const float damping = between(0.2F, 1);
+  return {.input_doubt = {between(0.05F, 0.5F), damping},
+          .gradient_doubt = {between(2.5F, 8), damping},
+          .gradient_share = between(0.5F, 0.85F)};
 }
 
 /// Rounding to 8 bits with one scale for each run of peaks.
@@ -187,7 +191,8 @@ std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Wri
       mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, trust_.input_doubt, machine_), machine_);
   if (const std::vector<BandLoss> bands = band_losses(matrix.name); !bands.empty() && total > 0) {
     double left = 0;  // of the rows' weights, once they make up for each other
-    for (const BandLoss& band : bands) left += band.loss.unit * band.loss.order.size() / (1 + trust_.gradient_doubt);
+    for (const BandLoss& band : bands)
+      left += band.loss.unit * band.loss.order.size() / (1 + trust_.gradient_doubt.own);
     for (double& estimate : estimates) estimate *= left / total;
   }
   for (size_t r = 0; inputs_.contains(matrix.name) && r < rows.size(); ++r) {

@@ -29,8 +29,7 @@ class Calibration {
   };
 
   struct Trust {
-    /// How far the second moments of the inputs, and of the gradients, are drawn towards their diagonal.
-    float input_doubt, gradient_doubt;
+    Doubt input_doubt, gradient_doubt;
     float gradient_share;  ///< of the tokens' weights
   };
 

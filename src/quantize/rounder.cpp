@@ -14,9 +14,6 @@ namespace {
 
 using cpu::kRoundingRows;
 
-/// Added to the moments' diagonal, as a share of its median, so that feedback does not trust directions that the text
-/// happened to lack.
-constexpr float kDamping = 0.2F;
 /// Least squares alone shrink the large weights. A little emphasis on them lowers the KL divergence.
 constexpr float kEmphasis = 0.2F;
 /// The least importance, as a share of the mean: an input that the text never used may be used by another.
@@ -160,7 +157,7 @@ Loss Loss::of_squares(std::span<const float> squares, size_t columns) {
   return loss;
 }
 
-Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, float doubt, Machine& machine) {
+Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, Doubt doubt, Machine& machine) {
   const size_t size = moments.rows;
   std::vector<float> diagonal(size);
   for (size_t i = 0; i < size; ++i) diagonal[i] = moments[i][i];
@@ -174,13 +171,13 @@ Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, float
   // With the order reversed, the factor's rows say how each column makes up for those before it.
   Matrix& factor = loss.feedback;
   const auto scale = static_cast<float>(mean > 0 ? 1 / mean : 0);
-  for (float damping = std::max(kDamping * diagonal[size / 2], kDamping * kLeastImportance);; damping *= 4) {
+  for (float damping = doubt.median * std::max(diagonal[size / 2], kLeastImportance);; damping *= 4) {
     machine.pool.for_each(size, [&](size_t i, size_t /*thread*/) {
       for (size_t j = 0; j <= i; ++j) {
         const auto [column, row] = std::minmax(loss.order[size - 1 - i], loss.order[size - 1 - j]);
         factor[i][j] = moments[row][column] * scale;
       }
-      factor[i][i] += doubt * factor[i][i] + damping;
+      factor[i][i] += doubt.own * factor[i][i] + damping;
     });
     if (factor_cholesky(factor, machine)) break;  // or else rounding has made it indefinite
   }

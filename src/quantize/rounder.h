@@ -11,6 +11,12 @@
 
 namespace infer {
 
+/// What is added to the diagonal of second moments, so that feedback does not trust what the text happened to hold.
+struct Doubt {
+  float own = 0;        ///< a share of each entry
+  float median = 0.2F;  ///< a share of the median entry
+};
+
 /// How a row's errors count. See cpu::RoundingJob.
 struct Loss {
   std::vector<float> importance;  ///< with a mean of 1
@@ -22,8 +28,8 @@ struct Loss {
   static Loss of_squares(std::span<const float> squares, size_t columns);
   /// e H eᵀ, given the lower triangle of the inputs' second moments H. The columns that matter most are rounded first,
   /// so that the rest can make up for them, but each run of `kept` stays together: a list of sizes such as {256, 32,
-  /// 1}. Nothing moves within a run of the last size. The diagonal grows by `doubt` times itself.
-  static Loss of_moments(const Matrix& moments, std::span<const size_t> kept, float doubt, Machine& machine);
+  /// 1}. Nothing moves within a run of the last size.
+  static Loss of_moments(const Matrix& moments, std::span<const size_t> kept, Doubt doubt, Machine& machine);
 };
 
 /// How the errors count down a column, over some consecutive rows: their order and feedback are those of rows.

@@ -88,7 +88,7 @@ TEST_F(Rounding, FeedbackLowersTheLossThatItPredicts) {
   for (size_t i = 0; i < 512; ++i) damped[i][i] += 0.2F * diagonal[256];
   for (const Writable& target : writables()) {
     SCOPED_TRACE(info(target.encoding).name);
-    const Loss loss = Loss::of_moments(inputs, runs_of(target.grid), 0, machine_);
+    const Loss loss = Loss::of_moments(inputs, runs_of(target.grid), {}, machine_);
     const double found = loss_of(weights, round(tensor_of(weights), target, loss), damped);
     EXPECT_LT(found, 0.4 * loss_of(weights, round(tensor_of(weights), target, Loss::of_squares({}, 512)), damped));
     const Writable* const targets[] = {&target};
@@ -101,7 +101,7 @@ TEST_F(Rounding, LaterRowsMakeUpForEarlierOnes) {
   const Matrix weights = normal(2 * kRows, 64);
   const Matrix outputs = moments(kRows);
   const size_t runs[] = {1};
-  const Loss down = Loss::of_moments(outputs, runs, 0, machine_);
+  const Loss down = Loss::of_moments(outputs, runs, {}, machine_);
   const BandLoss bands[] = {{0, down}, {kRows, down}};
   const Writable& target = *find_writable(Encoding::q5_0);
   const Loss across = Loss::of_squares({}, 64);
@@ -129,7 +129,7 @@ TEST_F(Rounding, TakesZerosConstantsAndUnusedInputs) {
   for (const Writable& target : writables()) {
     SCOPED_TRACE(info(target.encoding).name);
     for (const Loss& loss : {Loss::of_squares(std::vector<float>(256), 256), Loss::of_squares(partly_unused, 256),
-                             Loss::of_moments(Matrix(256, 256), runs_of(target.grid), 0, machine_)}) {
+                             Loss::of_moments(Matrix(256, 256), runs_of(target.grid), {}, machine_)}) {
       const std::vector<float> result = round(tensor_of(weights), target, loss);
       EXPECT_LT(test::largest_difference(result, weights.values), 4);
       if (loss.importance[7] > 2) continue;
