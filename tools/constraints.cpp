@@ -15,7 +15,8 @@ std::optional<std::string> schema_of(const Json& format) {
   if (type != "json_object" && type != "json_schema")
     throw UsageError("the type of response_format must be text, json_object or json_schema");
   const Json& schema = member(format.contains("json_schema") ? format["json_schema"] : format, "schema");
-  if (schema.is_null() && type == "json_schema") throw UsageError("response_format has no json_schema.schema");
+  if (schema.is_null() && (type == "json_schema" || format.contains("json_schema")))
+    throw UsageError("response_format has no json_schema.schema");
   return schema.is_null() ? R"({"type": "object"})" : dump_json(schema);
 }
 
@@ -51,16 +52,25 @@ std::optional<AnswerRules> rules_in(const Json& request) {
   return rules.schema || rules.grammar || !format.is_null() ? std::optional(rules) : std::nullopt;
 }
 
+std::optional<Constraint> Constraints::find(const AnswerRules& rules) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = std::ranges::find(kept_, rules, &decltype(kept_)::value_type::first);
+  if (found == kept_.end()) return std::nullopt;
+  kept_.splice(kept_.begin(), kept_, found);
+  return found->second;
+}
+
 std::optional<Constraint> Constraints::of(const AnswerRules& rules) {
   constexpr size_t kKept = 8;
   if (!rules.schema && !rules.grammar && rules.tools.empty()) return std::nullopt;
+  if (std::optional<Constraint> known = find(rules)) return known;
   // One is compiled at a time, which bounds the memory and the cores that requests can take from the model.
+  const std::scoped_lock turn(compiling_);
+  if (std::optional<Constraint> known = find(rules)) return known;
+  const Constraint made = CompiledConstraint::of(model_, rules);
   const std::scoped_lock lock(mutex_);
-  auto found = std::ranges::find(kept_, rules, &decltype(kept_)::value_type::first);
-  if (found == kept_.end()) found = kept_.emplace(kept_.end(), rules, CompiledConstraint::of(model_, rules));
-  kept_.splice(kept_.begin(), kept_, found);
-  if (kept_.size() > kKept) kept_.pop_back();
-  return found->second;
+  if (kept_.size() == kKept) kept_.pop_back();
+  return kept_.emplace_front(rules, made).second;
 }
 
 }  // namespace infer::cli

@@ -33,7 +33,10 @@ class Constraints {
   std::optional<Constraint> of(const AnswerRules& rules);
 
  private:
+  std::optional<Constraint> find(const AnswerRules& rules);
+
   Model model_;
+  std::mutex compiling_;
   std::mutex mutex_;
   std::list<std::pair<AnswerRules, Constraint>> kept_;  ///< the latest first
 };

@@ -32,7 +32,8 @@ class Builder {
   Builder(const Tokenizer& tokenizer, const AnswerRules& rules) : tokenizer_(tokenizer), rules_(rules) {}
 
   std::array<grammar::Rule, 4> add_roots() {
-    const Sequence answer = rules_.needs_call ? grammar.choice({}) : own_answer();
+    const grammar::Rule own = grammar.rule_of({own_answer()});
+    const Sequence answer = rules_.needs_call ? grammar.choice({}) : grammar::call(own);
     const Sequence calls = this->calls();
     const bool is_free = !rules_.schema && !rules_.grammar && !rules_.needs_call;
     const grammar::Rule body =
@@ -46,7 +47,11 @@ class Builder {
     const std::array roots = {body, grammar.rule_of(fresh), thinking,
                               token_of("<|channel|>") ? harmony(answer, calls) : body};
     grammar.finish();
-    if (grammar.rule(body).starts.empty())
+    for (size_t i = 0; i < arguments_.size(); ++i) {
+      if (grammar.rule(arguments_[i]).starts.empty())
+        throw Error("no arguments can match the schema of the function {}", quote(rules_.tools[i].first));
+    }
+    if (grammar.rule(own).starts.empty())
       throw Error("no text can match the {}", rules_.grammar ? "grammar" : "schema");
     return roots;
   }
@@ -97,10 +102,18 @@ class Builder {
     return grammar.optional(text(" ") + tag("<|constrain|>") + text("json")) + tag("<|message|>");
   }
 
+  grammar::Rule arguments_of(const std::string& name, const std::string& parameters) {
+    try {
+      return grammar.rule_of({schema(parameters)});
+    } catch (const Error& error) {
+      throw Error("in the function {}, {}", quote(name), error.what());
+    }
+  }
+
   Sequence calls() {
     std::vector<Sequence> all;
     for (const auto& [name, parameters] : rules_.tools) {
-      const Sequence arguments = schema(parameters);
+      const Sequence arguments = grammar::call(arguments_.emplace_back(arguments_of(name, parameters)));
       if (rules_.tool_format == ToolFormat::harmony) {
         all.push_back(tag("<|channel|>") + text("commentary to=functions." + name) + message_start() + arguments);
       } else {
@@ -122,6 +135,7 @@ class Builder {
 
   const Tokenizer& tokenizer_;
   const AnswerRules& rules_;
+  std::vector<grammar::Rule> arguments_;  ///< for each tool
 };
 
 }  // namespace

@@ -99,10 +99,11 @@ bool ToolCallReader::take_call(Parts& parts) {
 ToolCallReader::Parts ToolCallReader::push(std::string_view text) {
   held_ += text;
   Parts parts;
-  if (format_ == ToolFormat::bare) {
-    has_answer_ = has_answer_ || !(trimmed(held_).empty() || trimmed(held_).starts_with('{'));
+  if (is_exclusive_) {
+    const std::string_view opening = format_ == ToolFormat::bare ? "{" : kCallOpening;
+    has_answer_ = has_answer_ || !opening.starts_with(trimmed(held_).substr(0, opening.size()));
     if (has_answer_) parts.answer = std::exchange(held_, {});
-    return parts;
+    if (has_answer_ || format_ == ToolFormat::bare) return parts;
   }
   // Blanks before a call belong to it.
   do {

@@ -36,9 +36,11 @@ class ToolCallReader {
     std::vector<ToolCall> calls;
   };
 
-  /// `parameters` has each function's schema under its name.
-  ToolCallReader(ToolFormat format, std::shared_ptr<const Json> parameters)
-      : format_(format), parameters_(std::move(parameters)) {}
+  /// `parameters` has each function's schema under its name. With `is_exclusive`, no call can follow an answer.
+  ToolCallReader(ToolFormat format, std::shared_ptr<const Json> parameters, bool is_exclusive = false)
+      : format_(format),
+        parameters_(std::move(parameters)),
+        is_exclusive_(is_exclusive || format == ToolFormat::bare) {}
 
   Parts push(std::string_view text);
   Parts finish();
@@ -50,6 +52,7 @@ class ToolCallReader {
 
   ToolFormat format_;
   std::shared_ptr<const Json> parameters_;
+  bool is_exclusive_;
   std::string held_;
   size_t searched_ = 0;  ///< for a closing tag, in what is held
   bool has_answer_ = false;

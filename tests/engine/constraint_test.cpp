@@ -93,6 +93,25 @@ TEST(Constrained, SentencePieceAddsNoSpaceToForcedText) {
   EXPECT_EQ(text, "Hello| world|,|") << "' goods' is a token too";
 }
 
+TEST(Constrained, OneThatIsTooAmbiguousFailsAlone) {
+  const Model model(fixture("models/llama"));
+  std::string grammar = "y ::= [ -~]?\nroot ::= ";
+  for (int i = 0; i < 100000; ++i) grammar += "y ";
+  Engine engine(model);
+  const uint64_t bad = engine.submit(constrained(model, grammar + "\"!\""));
+  engine.submit({.prompt = {1}, .max_tokens = 50, .ignore_eos = true});
+  std::string error;
+  size_t tokens = 0;
+  while (!engine.idle()) {
+    for (const Update& update : engine.step()) {
+      error += update.error;
+      tokens += update.request == bad ? 0 : 1;
+    }
+  }
+  EXPECT_THAT(error, ::testing::HasSubstr("too ambiguous"));
+  EXPECT_EQ(tokens, 50);
+}
+
 TEST(Constrained, BadOnesAreRefused) {
   const Model model(fixture("models/llama"));
   EXPECT_REFUSED(Constraint::of_json_schema(model, R"({"type": "integer", "minimum": 2, "maximum": 1})"),

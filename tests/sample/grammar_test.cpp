@@ -82,13 +82,13 @@ TEST(Gbnf, FaultsNameTheirLine) {
 
 class Masks : public ::testing::Test {
  protected:
-  std::shared_ptr<Language> language(std::string_view source, size_t kept_bytes = 1'000'000) {
+  Matcher matcher_of(std::string_view source, size_t kept_bytes = 1'000'000) {
     Grammar grammar;
-    root_ = grammar.rule_of({add_gbnf(source, {pieces_.size()}, grammar)});
+    const Rule root = grammar.rule_of({add_gbnf(source, {pieces_.size()}, grammar)});
     grammar.finish();
     const auto trie =
         std::make_shared<TokenTrie>(std::vector<std::string_view>(pieces_.begin(), pieces_.end()), Ranges(0, 0));
-    return std::make_shared<Language>(std::move(grammar), trie, kept_bytes);
+    return {std::make_shared<Language>(std::move(grammar), trie, kept_bytes), root};
   }
 
   std::vector<uint32_t> allowed(Matcher& matcher) const {
@@ -102,12 +102,11 @@ class Masks : public ::testing::Test {
   }
 
   const std::vector<std::string> pieces_ = texts_over("()x", 4);  ///< the first, which is empty, ends a text
-  Rule root_ = 0;
 };
 
 TEST_F(Masks, AllowWhatKeepsBracketsBalanced) {
   for (const size_t kept_bytes : {1, 1'000'000}) {
-    Matcher matcher(language(R"x(root ::= ("(" root ")" | "x")*)x", kept_bytes), root_);
+    Matcher matcher = matcher_of(R"x(root ::= ("(" root ")" | "x")*)x", kept_bytes);
     std::mt19937 random(1);
     for (int step = 0, depth = 0; step < 200; ++step) {
       std::vector<uint32_t> right(depth == 0 ? 1 : 0);
@@ -125,7 +124,7 @@ TEST_F(Masks, AllowWhatKeepsBracketsBalanced) {
 }
 
 TEST_F(Masks, TakeWholeTokens) {
-  Matcher matcher(language(R"(root ::= <[3,7-8]> !<[2-119]> "x"{1,2})"), root_);
+  Matcher matcher = matcher_of(R"(root ::= <[3,7-8]> !<[2-119]> "x"{1,2})");
   EXPECT_EQ(allowed(matcher), (std::vector<uint32_t>{3, 7, 8}));
   matcher.advance(7);
   EXPECT_EQ(allowed(matcher), (std::vector<uint32_t>{1, 120}));
@@ -134,7 +133,7 @@ TEST_F(Masks, TakeWholeTokens) {
 }
 
 TEST_F(Masks, ShowWhatIsForced) {
-  Matcher matcher(language(R"x(root ::= "(((((" ("x" | ")"))x"), root_);
+  Matcher matcher = matcher_of(R"x(root ::= "(((((" ("x" | ")"))x");
   EXPECT_EQ(matcher.forced_text(), "(((((");
   EXPECT_FALSE(matcher.can_overshoot("((((("));
   matcher.advance(4);
@@ -147,7 +146,7 @@ TEST_F(Masks, ShowWhatIsForced) {
 TEST_F(Masks, ChooseAsBanningTheOthersDoes) {
   std::mt19937 random(1);
   for (const char* source : {"root ::= [(x] .*", "root ::= \"x(\" .*"}) {
-    Matcher matcher(language(source), root_);
+    Matcher matcher = matcher_of(source);
     for (uint64_t seed = 0; seed < 300; ++seed) {
       std::vector<float> logits(pieces_.size());
       for (float& logit : logits) logit = std::normal_distribution<float>()(random);

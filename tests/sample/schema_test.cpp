@@ -50,6 +50,18 @@ TEST(Schema, CombinesAndRefersToItself) {
   of("true").expect({R"({"a": [1.5e-3, "\n", {}], "b": false})"}, {"", "01", "[1,]", "nul"});
 }
 
+TEST(Schema, ConstantsAreComparedByValue) {
+  of(R"({"enum": [10.0, 12, 1e-7], "multipleOf": 5})").expect({"10.0"}, {"12", "1e-07"});
+  of(R"({"items": {"enum": [{"a": 1, "b": 2}, {"b": 2.0, "a": 1}]}, "uniqueItems": true})")
+      .expect({R"([{"a":1,"b":2}])"}, {R"([{"a":1,"b":2}, {"b":2.0,"a":1}])"});
+  of(R"({"type": "integer", "format": "int32"})").expect({"-2147483648"}, {"2147483648"});
+}
+
+TEST(Schema, ClassesHoldInEachDialect) {
+  of(R"({"pattern": "^\\W[^\\d](?!\\w).\\ud83d\\ude00$"})")
+      .expect({R"("-é-😀")"}, {R"("éé-😀")", R"("-٣-😀")", R"("--é😀")"});
+}
+
 TEST(Schema, StringsCountCharacters) {
   of(R"({"minLength": 2, "maxLength": 3})")
       .expect({R"("é😀")", R"("\n\ud83d\ude00\/")"},
@@ -108,14 +120,18 @@ TEST(Schema, WhatIsNotEnforcedIsRefusedByName) {
       {R"({"minLength": "2"})", "'minLength'"},
       {R"({"type": "text"})", "'type'"},
       {R"({"format": "iri"})", "'format'"},
-      {R"({"type": "integer", "format": "int32"})", "'format'"},
+      {R"({"type": "integer", "format": "date"})", "'format'"},
+      {R"({"format": "other", "pattern": "a"})", "'format'"},
+      {R"({"items": {"$id": "other"}})", "'$id'"},
+      {R"({"const": 123456789012345678901234567890})", "too large"},
+      {R"({"pattern": "[[:alpha:]]"})", "POSIX"},
       {R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})", "'oneOf'"},
       {R"({"$ref": "other.json"})", "$ref"},
       {R"({"anyOf": [{"$ref": "#/a"}]})", "$ref"},
       {R"({"properties": {"a": 1}})", "where a schema should"},
       {R"({"pattern": "(a)\\1"})", "\\1 is not supported"},
       {R"({"pattern": "(?<=a)b"})", "looking behind"},
-      {R"({"pattern": "a.{30}$"})", "too large"}};
+      {R"({"pattern": "(a?){1,1500}a?a?a?a?a?a?b.{30}$"})", "too large"}};
   for (const auto& each : cases) EXPECT_REFUSED(of(each[0]), each[1]);
 }
 

@@ -94,10 +94,10 @@ def test_answers_do_not_depend_on_company(server):
 
 def test_adapters_are_chosen_by_model():
     adapters = [FIXTURES / "adapters" / name for name in ("llama", "llama_stabilized")]
-    with serving(LLAMA, "--alias", "base", "--lora", f"{adapters[0]}:0.5", "--lora", adapters[1]) as server:
-        flags = {"base": [], "llama": ["--lora", f"{adapters[0]}:0.5"], "llama_stabilized": ["--lora", adapters[1]]}
+    with serving(LLAMA, "--alias", "a/b c", "--lora", f"{adapters[0]}:0.5", "--lora", adapters[1]) as server:
+        flags = {"a/b c": [], "llama": ["--lora", f"{adapters[0]}:0.5"], "llama_stabilized": ["--lora", adapters[1]]}
         assert [model.id for model in server.api.models.list()] == list(flags)
-        assert server.api.models.retrieve("llama").id == "llama"
+        assert server.api.models.retrieve("a/b c").id == "a/b c"
         texts = [server.chat(model=name, temperature=0, max_tokens=20).choices[0].message.content for name in flags]
         assert texts == [run("-m", LLAMA, "-p", "Hello", "--temp", 0, "-n", 20, *f)["text"] for f in flags.values()]
         assert len(set(texts)) == 3

@@ -110,6 +110,7 @@ def test_the_queue_is_limited_and_a_client_that_leaves_frees_its_place(stream):
         with pytest.raises(openai.RateLimitError):
             server.chat()
         for client in clients:
+            client.sendall(b"\r\n")
             client.close()
         wait_until(lambda: server.metric("requests_running") + server.metric("requests_waiting") == 0)
         assert server.chat(max_tokens=1).usage.completion_tokens == 1

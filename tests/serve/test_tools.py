@@ -101,6 +101,13 @@ def test_a_strict_function_is_called_rightly_or_not_at_all(server):
     assert {arguments["city"] for choice in choices for _, arguments in calls_of(choice.message)} <= {"Oslo", "Rome"}
 
 
+def test_an_answer_with_a_schema_holds_no_call(server):
+    text = "x <tool_call><function=time></function></tool_call> y"
+    options = {"tools": TOOLS, "logit_bias": server.brief, "extra_body": {"json_schema": {"const": text}}}
+    contents = {server.chat(seed=seed, temperature=3, **options).choices[0].message.content for seed in range(12)}
+    assert contents - {None} == {json.dumps(text)}
+
+
 def test_thinking_comes_before_the_schema(server):
     schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
     messages = [

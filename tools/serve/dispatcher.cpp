@@ -36,8 +36,7 @@ Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request, std::optiona
   }
   job_->request = std::move(request);
   const std::scoped_lock lock(dispatcher.mutex_);
-  if (dispatcher.running_.size() + dispatcher.waiting_.size() >= dispatcher.parallel_ + dispatcher.queue_)
-    throw Refusal{429, "the server's queue is full; try again shortly", "rate_limit_exceeded"};
+  dispatcher.refuse_if_full();
   dispatcher.waiting_.push_back(job_);
   dispatcher.count();
   dispatcher.has_work_.notify_one();
@@ -69,7 +68,13 @@ Dispatcher::~Dispatcher() {
   thread_.join();
 }
 
+void Dispatcher::refuse_if_full() const {
+  if (held_ >= parallel_ + queue_)
+    throw Refusal{429, "the server's queue is full; try again shortly", "rate_limit_exceeded"};
+}
+
 void Dispatcher::count() {
+  held_ = running_.size() + waiting_.size();
   metrics_.running = running_.size();
   metrics_.waiting = waiting_.size();
 }

@@ -45,6 +45,8 @@ class Dispatcher {
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
 
+  void refuse_if_full() const;
+
  private:
   void run();
   void start_waiting();
@@ -55,6 +57,7 @@ class Dispatcher {
   size_t parallel_;
   size_t queue_;
   Metrics& metrics_;
+  std::atomic<size_t> held_ = 0;  ///< running or waiting
 
   std::mutex mutex_;  ///< for the rest, and for what a job shares with its ticket
   std::condition_variable has_work_;

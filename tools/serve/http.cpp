@@ -131,8 +131,10 @@ class BeastExchange final : public Exchange {
 
   void check_client() override {
     error_code error;
-    char next = 0;
-    stream_.socket.receive(asio::buffer(&next, 1), tcp::socket::message_peek, error);
+    // The end comes after whatever else the client has sent, which is kept for its next request.
+    const size_t room = buffer_.max_size() - buffer_.size();
+    if (room == 0) throw ClientGone();
+    buffer_.commit(stream_.socket.read_some(buffer_.prepare(std::min(room, kLargestHeader)), error));
     if (error && error != asio::error::would_block) throw ClientGone();
   }
 

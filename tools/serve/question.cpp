@@ -36,13 +36,16 @@ Json messages_in(const Json& body) {
   for (Json& message : messages) {
     if (message.contains("tool_calls") && message["tool_calls"].empty()) message.erase("tool_calls");
     if (!message.contains("tool_calls")) continue;
+    if (!message["tool_calls"].is_array()) throw UsageError("tool_calls must be a list");
     if (message.contains("reasoning_content") && message["content"] == "")
       message["thinking"] = Json(message["reasoning_content"]);
     for (Json& call : message["tool_calls"]) {
       const Json& arguments = member(member(call, "function"), "arguments");
       if (!arguments.is_string()) continue;
-      call["function"]["arguments"] =
-          arguments == "" ? Json::object() : parse_json(arguments.get<std::string>(), "a tool call's arguments");
+      try {
+        call["function"]["arguments"] = arguments == "" ? Json::object() : parse_json(arguments.get<std::string>(), "");
+      } catch (const Error&) {  // the template gets the text, as a model once wrote it
+      }
     }
   }
   return messages;
@@ -129,7 +132,7 @@ void QuestionReader::read_chat(const Json& body, AnswerRules& rules, Question& q
     Json parameters = Json::object();
     for (const Json& tool : tools)
       parameters[tool["function"]["name"].get<std::string>()] = member(tool["function"], "parameters");
-    question.calls.emplace(*format, std::make_shared<Json>(std::move(parameters)));
+    question.calls.emplace(*format, std::make_shared<Json>(std::move(parameters)), rules.schema.has_value());
     question.allows_several_calls = rules.allows_several_calls;
   }
   question.request.prompt = generator_.chat_prompt(messages_in(body), std::move(variables));

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/percent.h"
 #include "tools/serve/reply.h"
 
 namespace infer::cli {
@@ -11,9 +12,15 @@ namespace {
 
 constexpr const char* kJson = "application/json";
 
+Question read_question(const Routes& routes, Exchange& exchange, bool is_chat) {
+  const std::string body = exchange.body();
+  routes.dispatcher.refuse_if_full();  // before the work on it
+  return routes.questions.read(parse_json(body, "the body"), is_chat);
+}
+
 void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
   const Stopwatch stopwatch;
-  Question question = routes.questions.read(parse_json(exchange.body(), "the body"), is_chat);
+  Question question = read_question(routes, exchange, is_chat);
   Reply reply(question, routes.model);
   Dispatcher::Ticket ticket(routes.dispatcher, std::move(question.request), question.alternatives);
   while (!reply.is_finished()) {
@@ -55,7 +62,7 @@ void route(const Routes& routes, Exchange& exchange) {
     return complete(routes, exchange, path != "/completions");
   if (is("GET", path == "/models")) return exchange.respond(200, kJson, dump_json(models(routes, std::nullopt)));
   if (is("GET", path.starts_with(kOneModel)))
-    return exchange.respond(200, kJson, dump_json(models(routes, path.substr(kOneModel.size()))));
+    return exchange.respond(200, kJson, dump_json(models(routes, percent_decoded(path.substr(kOneModel.size())))));
   if (is("GET", path == "/health")) return exchange.respond(200, kJson, R"({"status":"ok"})");
   if (is("GET", path == "/metrics")) return exchange.respond(200, "text/plain; version=0.0.4", routes.metrics.text());
   throw Refusal{404, "there is no such route; try /v1/chat/completions"};

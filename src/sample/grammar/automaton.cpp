@@ -34,7 +34,13 @@ Automaton::Automaton(const Grammar& grammar, size_t most_bytes) : grammar_(gramm
   state_of({});
 }
 
+void Automaton::charge(size_t places) {
+  if (allowance_ != nullptr && (*allowance_ -= static_cast<int64_t>(places)) < 0)
+    throw Error("the grammar is too ambiguous to be followed quickly");
+}
+
 uint32_t Automaton::number_of(Items items, Sets& sets) {
+  charge(items.size());
   std::sort(items.begin(), items.end());
   items.erase(std::unique(items.begin(), items.end()), items.end());
   if (const auto known = sets.numbers.find(items); known != sets.numbers.end()) return known->second;
@@ -76,6 +82,7 @@ Automaton::State Automaton::close(Items pending, std::optional<Rule> root) {
     while (!pending.empty()) {
       const Item item = pending.back();
       pending.pop_back();
+      charge(1);
       if (!seen.insert(item).second) continue;
       const Symbol& symbol = symbol_of(item);
       if (symbol.kind == Kind::call) {
@@ -106,6 +113,7 @@ Automaton::State Automaton::close(Items pending, std::optional<Rule> root) {
 Automaton::State Automaton::start(Rule root) { return close({}, root); }
 
 Automaton::State Automaton::moved(State state, const auto& matches) {
+  charge(states_.list[state]->size() / 16);  // a look at each is quick
   Items next;
   for (const Item& item : *states_.list[state]) {
     if (matches(symbol_of(item))) next.push_back({item.symbol + 1, 0, item.back});
@@ -136,7 +144,8 @@ Automaton::State Automaton::either(State a, State b) {
   return state_of(std::move(both));
 }
 
-bool Automaton::takes_token(State state, uint32_t token) const {
+bool Automaton::takes_token(State state, uint32_t token) {
+  charge(takes_tokens(state) ? 1 + states_.list[state]->size() / 16 : 0);
   return takes_tokens(state) && std::ranges::any_of(*states_.list[state], [&](const Item& item) {
            return grammar_.matches(symbol_of(item), token);
          });

@@ -33,10 +33,12 @@ class Automaton {
   bool is_complete(State state) const { return has(state, Symbol::Kind::end); }
   bool takes_bytes(State state) const { return has(state, Symbol::Kind::byte); }
   bool takes_tokens(State state) const { return has(state, Symbol::Kind::token); }
-  bool takes_token(State state, uint32_t token) const;
+  bool takes_token(State state, uint32_t token);
   /// If the text must go on with one certain byte.
   std::optional<uint8_t> only_byte(State state) const;
 
+  /// Further work is taken from this count, in places visited, and throws an Error once that is used up.
+  void charge_to(int64_t& allowance) { allowance_ = &allowance; }
   size_t bytes() const { return bytes_; }
 
  private:
@@ -68,6 +70,7 @@ class Automaton {
 
   const Symbol& symbol_of(const Item& item) const { return grammar_.symbols()[item.symbol]; }
   bool has(State state, Symbol::Kind kind) const { return (kinds_[state] >> static_cast<int>(kind) & 1) != 0; }
+  void charge(size_t places);
   uint32_t number_of(Items items, Sets& sets);
   State state_of(Items items);
   State add_move(State state, uint8_t byte);
@@ -78,6 +81,7 @@ class Automaton {
   const Grammar& grammar_;
   size_t most_bytes_;
   size_t bytes_ = 0;
+  int64_t* allowance_ = nullptr;
   std::array<uint8_t, 256> class_of_{};  ///< bytes of one class are alike to the grammar
   size_t classes_ = 0;
   Sets states_;  ///< of items at a byte or a token; one at an `end` makes the state complete

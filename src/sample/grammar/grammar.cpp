@@ -23,6 +23,13 @@ Sequence text(std::string_view bytes) {
   return sequence;
 }
 
+void Grammar::spend(size_t steps) {
+  constexpr size_t kMostSteps = 100'000'000;
+  if ((steps_ += steps) > kMostSteps)
+    throw Error(
+        "the schema or grammar is too large to compile; simplify its patterns, lengths, multipleOf or branches");
+}
+
 Rule Grammar::new_rule() {
   rules_.emplace_back();
   return static_cast<Rule>(rules_.size() - 1);
@@ -82,6 +89,7 @@ Sequence Grammar::character(const Ranges& characters) {
 }
 
 Sequence Grammar::token(const Ranges& named, bool is_inverse) {
+  spend(10 * named_.list().size());
   named_ = named_.with(named);
   token_sets_.push_back({named, is_inverse});
   return {{Symbol::Kind::token, static_cast<uint32_t>(token_sets_.size() - 1)}};

@@ -40,6 +40,9 @@ class Grammar {
     uint32_t rank = 0;  ///< less than that of each rule that it can start with
   };
 
+  /// Counts the work of building it, in steps of a few nanoseconds. Throws an Error past a limit.
+  void spend(size_t steps);
+
   Rule new_rule();
   void add_alternative(Rule rule, const Sequence& alternative);
   Rule rule_of(const std::vector<Sequence>& alternatives);
@@ -77,6 +80,7 @@ class Grammar {
   std::vector<RuleInfo> rules_;
   std::vector<TokenSet> token_sets_;
   Ranges named_;
+  size_t steps_ = 0;
   std::map<Ranges, Rule> characters_;
 };
 

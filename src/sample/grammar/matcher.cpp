@@ -7,6 +7,9 @@ namespace {
 
 /// For one automaton, even if a single text needs them all.
 constexpr size_t kMostBytes = 128'000'000;
+/// In places visited: about 0.2 s at first, and 10 ms more for each token.
+constexpr int64_t kFirstAllowance = 4'000'000;
+constexpr int64_t kTokenAllowance = 200'000;
 
 }  // namespace
 
@@ -28,11 +31,18 @@ Matcher::Matcher(std::shared_ptr<Language> language, Rule root)
   replay();
 }
 
+Automaton& Matcher::automaton() {
+  findings_->automaton.charge_to(allowance_);
+  return findings_->automaton;
+}
+
 void Matcher::replay() {
+  allowance_ = kFirstAllowance + kTokenAllowance * std::ssize(tokens_);
   findings_ = language_->findings();
   state_ = automaton().start(root_);
   for (const uint32_t token : tokens_) state_ = after(token);
   replayed_ = tokens_.size();
+  allowance_ = kFirstAllowance;
 }
 
 bool Matcher::is_text(uint32_t token) const {
@@ -63,11 +73,12 @@ const Mask& Matcher::mask() {
     return true;
   };
   trie_->walk(automaton(), "", state_, [&](uint32_t token) { return set(token, true); });
-  for (uint32_t token = 0; automaton().takes_tokens(state_) && token < trie_->size(); ++token) {
-    if (automaton().takes_token(state_, token)) set(token, true);
+  // Tokens that the grammar does not name are all alike to its symbols for tokens.
+  const Ranges special = trie_->ends().with(language_->grammar_.named_tokens());
+  if (automaton().takes_token(state_, trie_->size())) {
+    for (uint32_t token = 0; token < trie_->size(); ++token) set(token, true);
   }
   lock.unlock();
-  const Ranges special = trie_->ends().with(language_->grammar_.named_tokens());
   for (const auto& [first, last] : special.list()) {
     for (uint32_t token = first; token <= last; ++token) set(token, allows(token));
   }
@@ -77,13 +88,14 @@ const Mask& Matcher::mask() {
 
 void Matcher::advance(uint32_t token) {
   const std::scoped_lock lock(language_->mutex_);
+  allowance_ = std::min(allowance_ + kTokenAllowance, kFirstAllowance);
   state_ = after(tokens_.emplace_back(token));
   // If the text alone fills the room, starting anew at each token would take quadratic time.
   const bool is_due = tokens_.size() > replayed_ + replayed_ / 8 || automaton().bytes() > kMostBytes / 2;
   if (language_->is_full(*findings_) && is_due) replay();
 }
 
-bool Matcher::is_finished() const {
+bool Matcher::is_finished() {
   const std::scoped_lock lock(language_->mutex_);
   return !automaton().takes_bytes(state_) && !automaton().takes_tokens(state_);
 }

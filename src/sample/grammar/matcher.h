@@ -47,7 +47,7 @@ class Matcher {
   /// The token is allowed.
   void advance(uint32_t token);
   /// Whether nothing but an end token can follow.
-  bool is_finished() const;
+  bool is_finished();
 
   /// The bytes that must come next, up to a limit.
   std::string forced_text();
@@ -55,7 +55,8 @@ class Matcher {
   bool can_overshoot(std::string_view text);
 
  private:
-  Automaton& automaton() const { return findings_->automaton; }
+  /// With the lock held.
+  Automaton& automaton();
   bool is_text(uint32_t token) const;
   Automaton::State after(uint32_t token);
   void replay();
@@ -65,7 +66,8 @@ class Matcher {
   Rule root_;
   std::shared_ptr<Language::Findings> findings_;
   std::vector<uint32_t> tokens_;
-  size_t replayed_ = 0;  ///< of those, at the last fresh start
+  int64_t allowance_ = 0;  ///< of work, so that one text cannot hold up others for long
+  size_t replayed_ = 0;    ///< of those, at the last fresh start
   Automaton::State state_ = Automaton::kDead;
 };
 

@@ -1,10 +1,18 @@
 // The values of `format`. Each pattern allows the usual forms, not all that its standard does.
+#include <array>
 #include <string>
 
 #include "base/format.h"
 #include "sample/schema/patterns.h"
 
 namespace infer::grammar {
+
+bool is_spelled_out_by_zod(std::string_view format) {
+  constexpr std::array kNames = {"time",   "guid",      "cuid",      "cuid2",       "ulid",      "xid",     "ksuid",
+                                 "nanoid", "base64",    "base64url", "e164",        "hex",       "mac",     "cidrv4",
+                                 "cidrv6", "lowercase", "uppercase", "starts_with", "ends_with", "includes"};
+  return std::ranges::count(kNames, format) > 0;
+}
 
 std::optional<Regular::Term> of_format(std::string_view format, Regular& regular) {
   const std::string fourth = "(0[48]|[2468][048]|[13579][26])";
@@ -21,7 +29,7 @@ std::optional<Regular::Term> of_format(std::string_view format, Regular& regular
   const auto uuid = [](std::string_view version) {
     return str("[0-9a-f]{{8}}-[0-9a-f]{{4}}-{}[0-9a-f]{{3}}-[89ab][0-9a-f]{{3}}-[0-9a-f]{{12}}", version);
   };
-  const std::map<std::string_view, std::string> patterns = {
+  std::map<std::string, std::string, std::less<>> patterns = {
       {"date", date},
       {"time", time},
       {"date-time", date + "T" + time},
@@ -31,10 +39,12 @@ std::optional<Regular::Term> of_format(std::string_view format, Regular& regular
       {"uri", "[a-z]{2,10}://" + host + R"((:\d{1,4})?(/)" + path + ")?"},
       {"ipv4", "(" + octet + R"(\.){3})" + octet},
       {"ipv6", "([0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|([0-9a-f]{1,4}:){1,3}(:[0-9a-f]{1,4}){1,4}"},
-      {"uuid", uuid("[1-8]")},
-      {"uuid4", uuid("4")}};
+      {"uuid", uuid("[1-8]")}};
+  for (const char* version : {"1", "3", "4", "5", "6", "7", "8"}) patterns[str("uuid{}", version)] = uuid(version);
+  patterns["ipvanyaddress"] = patterns["ipv4"] + "|" + patterns["ipv6"];
   // These say how a text is used, not what it is.
-  if (format == "password" || format == "binary" || format == "path") return Regular::kAnything;
+  if (format == "password" || format == "binary" || format == "path" || format.ends_with("-path"))
+    return Regular::kAnything;
   const auto found = patterns.find(format);
   if (found == patterns.end()) return std::nullopt;
   return containing("^(" + found->second + ")$", regular);

@@ -61,7 +61,8 @@ Term below(const Decimal& bound, bool or_equal, Regular& r) {
 Term numbers_within(const std::vector<Bound>& bounds, bool only_integers, Regular& regular) {
   const std::string fraction = only_integers ? "" : R"((\.\d{1,17})?)";
   const std::string exponent = only_integers || !bounds.empty() ? "" : R"(([eE][+-]?\d{1,2})?)";
-  std::vector<Term> all = {containing(R"(^(?!-[0.]*$)-?(0|[1-9]\d{0,19}))" + fraction + exponent + "$", regular)};
+  std::vector<Term> all = {
+      containing(R"(^(?!-[0.]*$)(-?0|[1-9]\d{0,18}|-[1-9]\d{0,17}))" + fraction + exponent + "$", regular)};
   for (Bound bound : bounds) {
     Json number = *bound.number;
     // A decimal just inside an exclusive bound would be read as the bound itself.

@@ -13,6 +13,8 @@ Regular::Term containing(std::string_view pattern, Regular& regular);
 
 /// Nothing if the format is not known.
 std::optional<Regular::Term> of_format(std::string_view format, Regular& regular);
+/// Zod defines these formats by the pattern that it writes beside them.
+bool is_spelled_out_by_zod(std::string_view format);
 
 struct Bound {
   const Json* number;
@@ -20,7 +22,7 @@ struct Bound {
   bool is_exclusive;
 };
 
-/// JSON numbers, with few enough digits that a text cannot go on for ever.
+/// JSON numbers, whose whole part fits in 64 bits.
 Regular::Term numbers_within(const std::vector<Bound>& bounds, bool only_integers, Regular& regular);
 
 }  // namespace infer::grammar

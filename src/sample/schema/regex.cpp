@@ -12,13 +12,19 @@ using Term = Regular::Term;
 /// Gives a part of the pattern followed by `rest`, which runs to the end of the text. So an assertion can look ahead.
 using Piece = std::function<Term(Term rest, bool is_at_start)>;
 
-std::optional<Ranges> class_named(char letter) {
-  if (letter == 'd') return Ranges('0', '9');
-  if (letter == 'w') return Ranges::of_pairs("09AZ__az");
+/// Python's and Rust's classes hold more of Unicode than ECMAScript's. Gives what is in all, or what may be in any.
+std::optional<Ranges> class_named(char letter, bool is_wide) {
+  const auto widened = [&](const Ranges& sure, std::vector<Ranges::Range> more) {
+    return is_wide ? sure.with(Ranges(std::move(more))) : sure;
+  };
+  if (letter == 'd')
+    return widened({'0', '9'},
+                   {{0x660, 0x1fff}, {0xa620, 0xabff}, {0xff10, 0xff19}, {0x10000, 0x1efff}, {0x1fbf0, 0x1fbf9}});
+  if (letter == 'w') return widened(Ranges::of_pairs("09AZ__az"), {{0x80, kLastCharacter}});
   if (letter != 's') return std::nullopt;
   std::vector<Ranges::Range> blanks = {{'\t', '\r'}, {0x2000, 0x200a}, {0x2028, 0x2029}};
-  for (const uint32_t code : {0x20, 0xa0, 0x1680, 0x202f, 0x205f, 0x3000, 0xfeff}) blanks.emplace_back(code, code);
-  return Ranges(std::move(blanks));
+  for (const uint32_t code : {0x20, 0xa0, 0x1680, 0x202f, 0x205f, 0x3000}) blanks.emplace_back(code, code);
+  return widened(Ranges(std::move(blanks)), {{0x1c, 0x1f}, {0x85, 0x85}, {0xfeff, 0xfeff}});
 }
 
 class Parser : Scanner {
@@ -78,10 +84,12 @@ class Parser : Scanner {
     return [this, term](Term end, bool /*is_at_start*/) { return regular_.then(term, end); };
   }
 
-  Ranges single() {
+  /// `is_denied` says that the text must not have what it gives.
+  Ranges single(bool is_denied) {
     constexpr std::string_view kLetters{"tnvfr0"};
     constexpr std::string_view kMeanings{"\t\n\v\f\r\0", 6};
     const auto only = [](uint32_t code) { return Ranges(code, code); };
+    if (rest.starts_with("[:")) throw Fault{"POSIX classes are not supported"};
     if (!take("\\")) return only(character());
     if (take("x")) return only(hexadecimal(2));
     if (take("u{")) {
@@ -89,11 +97,16 @@ class Parser : Scanner {
       expect("}");
       return only(code);
     }
-    if (take("u")) return only(hexadecimal(4));
+    if (take("u")) {
+      const uint32_t unit = hexadecimal(4);
+      return only(unit >> 10 == 0xd800 >> 10 && take("\\u") ? 0x10000 + (unit % 1024 << 10) + hexadecimal(4) % 1024
+                                                            : unit);
+    }
     if (sees_any(kLetters)) return only(kMeanings[kLetters.find(static_cast<char>(character()))]);
     const uint32_t code = character();
     if (code > 0x7f || std::isalnum(static_cast<int>(code)) == 0) return only(code);
-    const std::optional<Ranges> named = class_named(static_cast<char>(std::tolower(static_cast<int>(code))));
+    const std::optional<Ranges> named =
+        class_named(static_cast<char>(std::tolower(static_cast<int>(code))), is_denied != (code < 'a'));
     if (!named) throw Fault{str("\\{} is not supported", static_cast<char>(code))};
     return code < 'a' ? named->inverse() : *named;
   }
@@ -104,7 +117,9 @@ class Parser : Scanner {
     if (rest.starts_with("?<=") || rest.starts_with("?<!")) throw Fault{"looking behind is not supported"};
     if (take("?<") || take("?P<")) rest.remove_prefix(std::min(rest.find('>') + 1, rest.size()));
     if (!take("?:") && sees_any("?")) throw Fault{"flags are not supported"};
+    denials_ += is_denied ? 1 : 0;
     Piece inner = alternatives(depth + 1, is_first);
+    denials_ -= is_denied ? 1 : 0;
     expect(")");
     if (!looks_ahead) return inner;
     ++assertions_;
@@ -117,9 +132,10 @@ class Parser : Scanner {
   Piece item(size_t depth, bool is_first) {
     if (sees_count()) throw Fault{"a repetition follows nothing"};
     if (take("(")) return group(depth, is_first);
-    if (take("[")) return of(regular_.one_of(bracket([&] { return single(); })));
+    const bool is_denied = (denials_ + (rest.starts_with("[^") ? 1 : 0)) % 2 == 1;
+    if (take("[")) return of(regular_.one_of(bracket([&] { return single(is_denied); })));
     if (take(".")) return of(regular_.one_of(Ranges::of_pairs("\n\n\r\r").with({0x2028, 0x2029}).inverse()));
-    if (!sees_any("^$")) return of(regular_.one_of(single()));
+    if (!sees_any("^$")) return of(regular_.one_of(single(is_denied)));
     ++assertions_;
     if (character() == '$')
       return [this](Term end, bool /*is_at_start*/) { return regular_.both({Regular::kEmpty, end}); };
@@ -129,6 +145,7 @@ class Parser : Scanner {
 
   Regular& regular_;
   size_t assertions_ = 0;
+  size_t denials_ = 0;  ///< the negative lookaheads that are open
 };
 
 }  // namespace

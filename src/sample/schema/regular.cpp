@@ -2,21 +2,14 @@
 
 #include <string>
 
-#include "base/error.h"
 #include "base/utf8.h"
 
 namespace infer::grammar {
 
-Regular::Regular() {
+Regular::Regular(Grammar& grammar) : grammar_(grammar) {
   make({Kind::either, {}}, false);
   make({Kind::empty, {}}, true);
   make({Kind::both, {}}, true);
-}
-
-void Regular::spend(size_t work) {
-  constexpr size_t kMostWork = 6'000'000;
-  if ((work_ += work) > kMostWork)
-    throw Error("the schema's pattern, lengths or multipleOf need too large an automaton; simplify them");
 }
 
 Regular::Term Regular::make(Node node, bool may_be_empty) {
@@ -60,7 +53,12 @@ Regular::Term Regular::combine(Kind kind, const std::vector<Term>& terms) {
   for (const Term term : terms) {
     if (term == deciding) return deciding;
     const auto& [own, operands] = *nodes_[term];
-    own == kind ? void(flat.insert(flat.end(), operands.begin(), operands.end())) : flat.push_back(term);
+    if (own == kind) {
+      spend(operands.size());
+      flat.insert(flat.end(), operands.begin(), operands.end());
+    } else {
+      flat.push_back(term);
+    }
   }
   std::ranges::sort(flat);
   flat.erase(std::unique(flat.begin(), flat.end()), flat.end());
@@ -121,6 +119,7 @@ Regular::Term Regular::after(Term term, uint32_t character) {
 }
 
 void Regular::add_cuts(Term term, std::set<Term>& seen, std::set<uint32_t>& cuts) {
+  spend(1);
   if (!seen.insert(term).second) return;
   const auto& [kind, of] = *nodes_[term];
   if (kind == Kind::set) {
@@ -139,11 +138,11 @@ bool Regular::matches(Term term, std::string_view text) {
   return may_be_empty_[term];
 }
 
-Sequence Regular::add_to(Grammar& grammar, Term term, const std::function<Sequence(const Ranges&)>& spell) {
+Sequence Regular::add(Term term, const std::function<Sequence(const Ranges&)>& spell) {
   std::vector<Term> states;
   std::unordered_map<Term, Rule> rules;
   const auto rule_of = [&](Term state) {
-    if (!rules.contains(state)) rules[states.emplace_back(state)] = grammar.new_rule();
+    if (!rules.contains(state)) rules[states.emplace_back(state)] = grammar_.new_rule();
     return rules[state];
   };
   const Rule start = rule_of(term);
@@ -160,10 +159,10 @@ Sequence Regular::add_to(Grammar& grammar, Term term, const std::function<Sequen
     }
     moves.erase(kNothing);
     const Rule rule = rules[state];
-    if (may_be_empty_[state]) grammar.add_alternative(rule, {});
+    if (may_be_empty_[state]) grammar_.add_alternative(rule, {});
     for (auto& [next, characters] : moves) {
       const Sequence spelled = spell(Ranges(std::move(characters)));
-      grammar.add_alternative(rule, spelled + call(rule_of(next)));
+      grammar_.add_alternative(rule, spelled + call(rule_of(next)));
     }
   }
   return call(start);

@@ -2,10 +2,46 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cfloat>
+#include <cmath>
+
 #include "base/error.h"
 #include "sample/schema/patterns.h"
 
 namespace infer::grammar {
+namespace {
+
+std::vector<Bound> bounds_of(const Schemas& schemas) {
+  static const std::map<Json, std::array<Json, 2>> kWidths = {{"int32", {INT32_MIN, INT32_MAX}},
+                                                              {"int64", {INT64_MIN, INT64_MAX}},
+                                                              {"float", {-FLT_MAX, FLT_MAX}},
+                                                              {"double", {-DBL_MAX, DBL_MAX}}};
+  std::vector<Bound> bounds;
+  for (const std::string_view name : {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}) {
+    for (const Json* number : schemas.values(name))
+      bounds.push_back({number, name.ends_with("aximum"), name.starts_with("ex")});
+  }
+  for (const Json* format : schemas.values("format")) {
+    if (const auto width = kWidths.find(*format); width != kWidths.end()) {
+      bounds.insert(bounds.end(), {{&width->second.front(), false, false}, {&width->second.back(), true, false}});
+    } else if ((schemas.types() & kString) == 0) {
+      throw Error("the schema's keyword 'format' is not supported with the value {} for numbers", dump_json(*format));
+    }
+  }
+  return bounds;
+}
+
+bool is_within(const Json& number, const Schemas& schemas) {
+  const auto value = number.get<long double>();
+  const auto holds = [&](const Bound& bound) {
+    const auto limit = bound.number->get<long double>();
+    return value == limit ? !bound.is_exclusive : (value < limit) == bound.is_upper;
+  };
+  const auto divides = [&](const Json* divisor) { return std::fmod(value, divisor->get<long double>()) == 0; };
+  return std::ranges::all_of(bounds_of(schemas), holds) && std::ranges::all_of(schemas.values("multipleOf"), divides);
+}
+
+}  // namespace
 
 Sequence Scalars::escaped(const Ranges& characters) {
   if (const auto known = escapes_.find(characters); known != escapes_.end()) return known->second;
@@ -38,12 +74,11 @@ Scalars::Term Scalars::plain_texts(const Schemas& schemas) {
   for (const Json* pattern : schemas.values("pattern"))
     all.push_back(containing(pattern->get<std::string>(), regular_));
   for (const Json* format : schemas.values("format")) {
-    const std::optional<Term> term = of_format(format->get<std::string>(), regular_);
-    // Zod spells out each of its own formats as a pattern too.
-    if (!term && !schemas.has("pattern"))
-      throw Error("the schema's keyword 'format' is not supported with the value {}",
-                  quote(format->get<std::string>()));
-    all.push_back(term.value_or(Regular::kAnything));
+    const std::string name = *format;
+    const std::optional<Term> term = of_format(name, regular_);
+    if (schemas.has("pattern") && is_spelled_out_by_zod(name)) continue;
+    if (!term) throw Error("the schema's keyword 'format' is not supported with the value {}", quote(name));
+    all.push_back(*term);
   }
   return regular_.both(all);
 }
@@ -68,7 +103,7 @@ Scalars::Term Scalars::texts(const Schemas& schemas) {
 
 Sequence Scalars::string(Term texts) {
   if (!strings_.contains(texts))
-    strings_[texts] = regular_.add_to(grammar_, texts, [this](const Ranges& set) { return escaped(set); });
+    strings_[texts] = regular_.add(texts, [this](const Ranges& set) { return escaped(set); });
   return text("\"") + strings_[texts] + text("\"");
 }
 
@@ -81,11 +116,7 @@ Sequence Scalars::string(const Schemas& schemas) {
 }
 
 Scalars::Term Scalars::numbers(const Schemas& schemas) {
-  std::vector<Bound> bounds;
-  for (const std::string_view name : {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}) {
-    for (const Json* number : schemas.values(name))
-      bounds.push_back({number, name.ends_with("aximum"), name.starts_with("ex")});
-  }
+  const std::vector<Bound> bounds = bounds_of(schemas);
   const bool only_integers = (schemas.types() & kFraction) == 0 || schemas.has("multipleOf");
   std::vector<Term> all = {numbers_within(bounds, only_integers, regular_)};
   for (const Json* divisor : schemas.values("multipleOf"))
@@ -94,11 +125,9 @@ Scalars::Term Scalars::numbers(const Schemas& schemas) {
 }
 
 Sequence Scalars::number(const Schemas& schemas) {
-  if (schemas.has("format") && (schemas.types() & kString) == 0)
-    throw Error("the schema's keyword 'format' is not supported for numbers; use minimum and maximum");
   const Term term = numbers(schemas);
   if (!numbers_.contains(term))
-    numbers_[term] = regular_.add_to(grammar_, term, [this](const Ranges& set) { return grammar_.character(set); });
+    numbers_[term] = regular_.add(term, [this](const Ranges& set) { return grammar_.character(set); });
   return numbers_[term];
 }
 
@@ -108,14 +137,12 @@ std::optional<std::vector<Json>> Scalars::constants(const Schemas& schemas) {
   const uint8_t types = schemas.types();
   const uint8_t described = schemas.described_types();
   const Term strings = (described & kString) != 0 ? plain_texts(schemas) : Regular::kAnything;
-  const Term amounts = (described & kNumber) != 0 ? numbers(schemas) : Regular::kAnything;
   std::erase_if(*values, [&](const Json& value) {
     const uint8_t type = type_of(value);
     if ((type & types) == 0 || (type & described) == 0) return (type & types) == 0;
     if (value.is_structured())
       throw Error("the schema's keywords 'enum' and 'const' are not supported beside those for arrays or objects");
-    return value.is_string() ? !regular_.matches(strings, value.get<std::string>())
-                             : !regular_.matches(amounts, dump_json(value));
+    return value.is_string() ? !regular_.matches(strings, value.get<std::string>()) : !is_within(value, schemas);
   });
   return values;
 }

@@ -10,7 +10,7 @@ class Scalars {
  public:
   using Term = Regular::Term;
 
-  explicit Scalars(Grammar& grammar) : grammar_(grammar) {}
+  explicit Scalars(Grammar& grammar) : grammar_(grammar), regular_(grammar) {}
 
   Regular& regular() { return regular_; }
 

@@ -112,8 +112,7 @@ class Compiler {
     const auto constants = prefix == 0 && item.branches().empty() ? scalars_.constants(item) : std::nullopt;
     if (!constants) throw Error("the schema's keyword 'uniqueItems' is supported only for items of one enum");
     std::vector<Member> members;
-    for (const Json& constant : std::set(constants->begin(), constants->end()))
-      members.push_back({text(dump_json(constant))});
+    for (const Json& constant : *constants) members.push_back({text(dump_json(constant))});
     return listed(members, grammar_.choice({}), least, most);
   }
 
@@ -144,8 +143,9 @@ class Compiler {
   Schemas property(const Schemas& object, const std::string* name, const std::function<bool(Term)>& matches) {
     Schemas result = object.none();
     for (const Json* part : object.parts()) {
-      bool is_covered = name != nullptr && part->contains("properties") && part->at("properties").contains(*name);
-      if (is_covered) result.add(part->at("properties").at(*name));
+      const Json* own = name != nullptr ? object.declared(*part, *name) : nullptr;
+      bool is_covered = own != nullptr;
+      if (is_covered) result.add(*own);
       if (part->contains("patternProperties")) {
         for (const auto& [pattern, schema] : part->at("patternProperties").get_ref<const Json::object_t&>()) {
           if (!matches(containing(pattern, regular_))) continue;
@@ -218,7 +218,7 @@ class Compiler {
 }  // namespace
 
 Sequence add_schema(const Json& schema, Grammar& grammar) {
-  Schemas::Document document{schema};
+  Schemas::Document document{schema, grammar};
   return Compiler(grammar).run(Schemas(document).add(schema));
 }
 

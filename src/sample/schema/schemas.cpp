@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include <charconv>
 #include <cmath>
 #include <set>
+#include <span>
 
 #include "base/error.h"
-#include "sample/grammar/grammar.h"
+#include "base/percent.h"
 
 namespace infer::grammar {
 namespace {
@@ -55,7 +55,7 @@ constexpr Keyword kKeywords[] = {
     {"minProperties", is_count, kObject}, {"maxProperties", is_count, kObject},
     // These ask nothing of a value.
     {"$schema"}, {"$id"}, {"id"}, {"$comment"}, {"$defs"}, {"definitions"}, {"title"}, {"description"}, {"default"},
-    {"examples"}, {"deprecated"}, {"readOnly"}, {"writeOnly"}, {"discriminator"}};
+    {"examples"}, {"example"}, {"nullable"}, {"deprecated"}, {"readOnly"}, {"writeOnly"}, {"discriminator"}};
 // clang-format on
 
 const Keyword* keyword_named(std::string_view name) {
@@ -67,12 +67,27 @@ void check_keywords(const Json& schema) {
   if (schema.is_boolean()) return;
   if (!schema.is_object()) throw Error("{} stands where a schema should", quote(dump_json(schema)));
   for (const auto& [name, value] : schema.get_ref<const Json::object_t&>()) {
-    if (name == "contentEncoding" && schema.contains("pattern")) continue;  // as Zod writes base64
+    if (name == "contentEncoding" && schema.contains("pattern") && schema.value("format", Json()) == value)
+      continue;  // as Zod writes base64
     const Keyword* keyword = keyword_named(name);
     if (keyword == nullptr) throw Error("the schema's keyword {} is not supported", quote(name));
     if (!keyword->is_enforced(value))
       throw Error("the schema's keyword '{}' is not supported with the value {}", name, quote(dump_json(value)));
   }
+}
+
+/// The same for values that JSON Schema takes as equal, whatever the order of their keys or the form of their numbers.
+std::string form_of(const Json& value) {
+  if (value.is_number_float() && type_of(value) == kInteger) {
+    if (std::abs(value.get<double>()) >= 0x1p63)
+      throw Error("the schema's constant {} is too large to be kept exactly", dump_json(value));
+    return std::to_string(value.get<int64_t>());
+  }
+  if (!value.is_structured()) return dump_json(value);
+  std::vector<std::string> members;
+  for (const auto& member : value.items()) members.push_back(dump_json(member.key()) + form_of(member.value()));
+  std::ranges::sort(members);
+  return str("{}({})", value.type_name(), join(members, ","));
 }
 
 uint32_t count_of(const Json* value) {
@@ -90,23 +105,13 @@ uint8_t type_of(const Json& value) {
                               : kObject;
 }
 
-void Schemas::spend(size_t work) const {
-  constexpr size_t kMostWork = 50'000'000;
-  if ((document_->work += work) > kMostWork)
-    throw Error("the schema has too many combinations of anyOf, oneOf and allOf");
-}
-
 const Json& Schemas::target_of(const std::string& reference) const {
-  std::string pointer;
-  for (size_t i = 1; i < reference.size(); ++i) {
-    uint8_t byte = reference[i];
-    if (byte == '%' && i + 2 < reference.size() &&
-        std::from_chars(&reference[i + 1], &reference[i + 3], byte, 16).ptr == &reference[i + 3])
-      i += 2;
-    pointer += static_cast<char>(byte);
-  }
   try {
-    if (reference.starts_with('#')) return document_->root.at(Json::json_pointer(pointer));
+    if (reference.starts_with('#')) {
+      const Json::json_pointer pointer(percent_decoded(reference.substr(1)));
+      spend(document_->root.at(pointer.parent_pointer()).size());
+      return document_->root.at(pointer);
+    }
   } catch (const Json::exception&) {  // said below
   }
   throw Error("the $ref {} leads to no place in this schema", quote(reference));
@@ -120,6 +125,8 @@ Schemas& Schemas::add(const Json& schema) {
     spend(kWorkOfAPart * (1 + parts_.size()));
     if (std::ranges::count(parts_, &part) > 0 || is_everything(part)) continue;
     check_keywords(part);
+    if (part.contains("$id") && &part != &document_->root)
+      throw Error("the schema's keyword '$id' is supported only at its top");
     parts_.push_back(&part);
     if (part.contains("$ref")) pending.push_back(&target_of(part["$ref"]));
     for (size_t i = part.contains("allOf") ? part["allOf"].size() : 0; i-- > 0;) pending.push_back(&part["allOf"][i]);
@@ -166,15 +173,27 @@ uint8_t Schemas::described_types() const {
 
 std::optional<std::vector<Json>> Schemas::constants() const {
   std::optional<std::vector<Json>> left;
-  const auto keep = [&](const std::vector<Json>& allowed) {
-    spend(allowed.size() * (left ? left->size() : 1));
-    if (left)
-      std::erase_if(*left, [&](const Json& value) { return std::count(allowed.begin(), allowed.end(), value) == 0; });
-    if (!left) left = allowed;
+  const auto keep = [&](std::span<const Json> allowed) {
+    std::set<std::string> forms;
+    std::vector<Json> distinct;
+    for (const Json& value : allowed) {
+      if (forms.insert(form_of(value)).second) distinct.push_back(value);
+    }
+    for (const std::string& form : forms) spend(100 + 10 * form.size());
+    if (left) std::erase_if(*left, [&](const Json& value) { return !forms.contains(form_of(value)); });
+    if (!left) left = std::move(distinct);
   };
-  for (const Json* list : values("enum")) keep(list->get<std::vector<Json>>());
-  for (const Json* value : values("const")) keep(std::vector(1, *value));
+  for (const Json* list : values("enum")) keep(list->get_ref<const Json::array_t&>());
+  for (const Json* value : values("const")) keep({value, 1});
   return left;
+}
+
+const Json* Schemas::declared(const Json& part, const std::string& name) const {
+  if (!part.contains("properties")) return nullptr;
+  const Json& all = part["properties"];
+  spend(all.size());
+  const auto found = all.find(name);
+  return found == all.end() ? nullptr : &*found;
 }
 
 std::vector<std::string> Schemas::required() const {
@@ -199,8 +218,8 @@ std::vector<Schemas> Schemas::split(const Json** list) const {
 /// Only what `properties` says of it, which is enough to tell branches apart.
 Schemas Schemas::property(const std::string& name) const {
   Schemas result = none();
-  for (const Json* all : values("properties")) {
-    if (all->contains(name)) result.add(all->at(name));
+  for (const Json* part : parts_) {
+    if (const Json* schema = declared(*part, name)) result.add(*schema);
   }
   return result;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/json.h"
+#include "sample/grammar/grammar.h"
 
 namespace infer::grammar {
 
@@ -29,7 +30,7 @@ class Schemas {
  public:
   struct Document {
     const Json& root;
-    size_t work = 0;
+    Grammar& grammar;  ///< which limits the work
   };
 
   explicit Schemas(Document& document) : document_(&document) {}
@@ -50,9 +51,11 @@ class Schemas {
   uint8_t types() const;
   /// The types that their other keywords are about.
   uint8_t described_types() const;
-  /// Those that `enum` and `const` leave, if either is there.
+  /// Those that `enum` and `const` leave, each once, if either is there.
   std::optional<std::vector<Json>> constants() const;
   std::vector<std::string> required() const;
+  /// What one of the parts has under that name in its `properties`, or null.
+  const Json* declared(const Json& part, const std::string& name) const;
 
   /// One for each branch of an anyOf or oneOf; none if all have been decided. Throws an Error for a oneOf whose
   /// branches might overlap.
@@ -63,7 +66,7 @@ class Schemas {
   }
 
  private:
-  void spend(size_t work) const;
+  void spend(size_t steps) const { document_->grammar.spend(steps); }
   const Json& target_of(const std::string& reference) const;
   std::vector<Schemas> split(const Json** list = nullptr) const;
   Schemas property(const std::string& name) const;
