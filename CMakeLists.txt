@@ -18,6 +18,7 @@ endif()
 
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_CXX_FLAGS_SANITIZE "-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS")
+set(CMAKE_EXE_LINKER_FLAGS_SANITIZE -no-pie) # newer kernels may place a program where older sanitizers keep their maps
 
 # A multiply and an add fuse only where the source says so: results must not depend on how a loop was inlined.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off)
@@ -33,10 +34,14 @@ if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
 endif()
 
+include(packaging/carried.cmake)
 add_subdirectory(kernels)
 add_subdirectory(src)
 if(NOT INFER_ONLY_BACKENDS)
   add_subdirectory(tools)
+  if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(packaging)
+  endif()
 endif()
 if(INFER_TESTS)
   enable_testing()

@@ -24,6 +24,7 @@ ALLOWED = {
     "src/engine": [*BELOW_ENGINE, "kernels/blocks", "kernels/cpu", "include/infer"],
     "src/quantize": [*BELOW_ENGINE, "src/engine", "kernels/blocks", "kernels/cpu", "include/infer"],
     "tools": [*BELOW_ENGINE, "src/engine", "src/quantize", "include/infer"],
+    "packaging": ["tools", "src/base", "src/hub"],
 }
 
 
@@ -47,7 +48,7 @@ def faults_in(source: Path) -> list[str]:
 
 
 def main() -> None:
-    folders = ["src", "kernels", "include", "tools"]
+    folders = ["src", "kernels", "include", "tools", "packaging"]
     sources = sorted(path for top in folders for path in (ROOT / top).rglob("*") if path.suffix in (".h", ".cpp"))
     faults = [fault for source in sources for fault in faults_in(source)]
     print("\n".join(faults) or f"the includes of {len(sources)} files go the right way")

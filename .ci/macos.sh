@@ -1,12 +1,20 @@
 #!/usr/bin/env bash
-# Cross-compiles the GPU backend, with its Metal driver and its embedded kernels, for arm64 macOS.
+# Cross-compiles the program's sources, with the Metal driver and the embedded kernels, for arm64 macOS.
 # Usage: macos.sh PYTHON, where that Python has the package ziglang. The release preset must have been built.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-mkdir -p build/macos/headers
-ln -sfn /usr/include/fmt build/macos/headers # without the host's C library beside it
-printf '%s\0' src/backend/gpu/*.cpp src/base/shared_library.cpp build/release/kernels/gpu/files.cpp |
-  parallel -0 --halt now,fail=1 -q "$1" -m ziglang c++ -target aarch64-macos -std=c++20 -O0 -g0 \
-    -Wall -Wextra -Werror -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -isystem build/macos/headers \
-    -c {} -o 'build/macos/{/.}.o'
+# The libraries' headers, without the host's C library beside them.
+headers=build/macos/headers
+host=/usr/include/$(g++ -print-multiarch)
+mkdir -p $headers/host
+ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,openssl,protozero,spdlog} "$host/curl" $headers
+ln -sfn /usr/include/{histedit,pcre2,utf8proc,zconf,zlib}.h $headers
+ln -sfn "$host/openssl" $headers/host
+
+compile=("$1" -m ziglang c++ -target aarch64-macos -std=c++20 -O0 -g0 -Wall -Wextra -Werror
+  -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -Iinclude -Ibuild/release/src/hub
+  -isystem "$headers" -isystem "$headers/host" -DINFER_VERSION='"0"' -DINFER_EMULATE_AVX512=0 -DINFER_PLAIN_LOOPS
+  -DINFER_ISA_HEADER='"kernels/cpu/isa/neon.h"' -DINFER_ISA_TABLE=neon_kernels -DINFER_ISA_ROUND=neon_round)
+find src tools kernels build/release/kernels/gpu/files.cpp -name '*.cpp' -print0 |
+  parallel -0 -q "${compile[@]}" -c {} -o 'build/macos/{#}.o'

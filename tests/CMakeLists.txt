@@ -53,14 +53,30 @@ add_suite(hub unit infer_hub)
 add_suite(engine unit infer_engine infer_quantize)
 add_suite(quantize unit infer_quantize)
 
+# Other builds only compile the fuzzer's sources.
+add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/text_targets.cpp)
+target_link_libraries(fuzz_targets PUBLIC test_support infer_commands)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
+  foreach(parsing infer_base infer_formats infer_text infer_arch infer_sample infer_commands)
+    target_compile_options(${parsing} PRIVATE -fsanitize=fuzzer-no-link)
+  endforeach()
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/quantize/importance.cpp TARGET_DIRECTORY infer_quantize
+                              PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
+  add_executable(fuzzer)
+  target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)
+endif()
+
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(VTERM REQUIRED IMPORTED_TARGET vterm)
 add_suite(tools program infer_quantize PkgConfig::VTERM)
 add_dependencies(tools_test infer)
 target_compile_definitions(tools_test PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:infer>")
-add_test(NAME serve COMMAND ${PROJECT_SOURCE_DIR}/build/python/bin/python -B -m pytest -q -rs -p no:cacheprovider
-                            ${CMAKE_CURRENT_SOURCE_DIR}/serve)
-set_tests_properties(serve PROPERTIES LABELS program ENVIRONMENT "INFER=${PROJECT_BINARY_DIR}/infer;INFER_TEST_DATA=${INFER_TEST_DATA}")
+foreach(name serve package)
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/build/python/bin/python -B -m pytest -q -rs -p no:cacheprovider
+                                ${CMAKE_CURRENT_SOURCE_DIR}/${name})
+  set_tests_properties(${name} PROPERTIES LABELS program
+                       ENVIRONMENT "INFER=${PROJECT_BINARY_DIR}/infer;INFER_TEST_DATA=${INFER_TEST_DATA}")
+endforeach()
 add_suite(real download infer_engine infer_quantize)
 
 # The same programs run on each kind of device, which their suites' names choose.

@@ -1,9 +1,19 @@
 find_package(CLI11 REQUIRED)
 find_package(Boost REQUIRED) # Beast, which is only headers
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(EDIT REQUIRED IMPORTED_TARGET libedit)
+
+find_carried(edit HEADER histedit.h)
+if(INFER_CARRIED_edit MATCHES "\\.a$") # an archive does not name what it needs
+  find_carried(tinfo)
+  find_carried(md)
+  find_carried(bsd NEEDS md)
+  target_link_libraries(carried::edit INTERFACE carried::tinfo carried::bsd)
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_executable(infer ${sources})
-target_link_libraries(infer PRIVATE infer_engine infer_quantize Boost::boost CLI11::CLI11 PkgConfig::EDIT)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(infer_commands STATIC ${sources})
+target_link_libraries(infer_commands PUBLIC infer_engine infer_quantize PRIVATE Boost::boost CLI11::CLI11 carried::edit)
+
+add_executable(infer main.cpp)
+target_link_libraries(infer PRIVATE infer_commands)
 set_target_properties(infer PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -38,7 +38,23 @@ void on_lost_page(int /*signal*/) {
 
 }  // namespace
 
+std::string without_controls(std::string_view text) {
+  std::string safe;
+  while (!text.empty()) {
+    const utf8::Character next = utf8::first(text);
+    const bool is_control =
+        (next.code < ' ' && next.code != '\n' && next.code != '\t') || (next.code >= 0x7f && next.code < 0xa0);
+    if (next.code != '\r') utf8::append(safe, is_control ? utf8::kReplacement : next.code);
+    text.remove_prefix(next.length);
+  }
+  return safe;
+}
+
 void print(std::string_view text) {
+  isatty(STDOUT_FILENO) != 0 ? print_styled(without_controls(text)) : print_styled(text);
+}
+
+void print_styled(std::string_view text) {
   while (!text.empty()) {
     const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
     if (written >= 0) {

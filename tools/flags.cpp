@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "tools/console.h"
+#include "tools/suggestion.h"
 
 namespace infer::cli {
 namespace {
@@ -50,6 +51,8 @@ void parse_value(std::string_view flag, const std::string& text, float& value) {
 struct Flags::Parser {
   CLI::App app;
   std::vector<std::string> arguments;
+  bool only_describes = false;
+  Usage usage;
   std::string heading = "Options";
   /// CLI11 has no long names with one dash, so these are replaced before it looks.
   std::map<std::string, std::string> aliases;
@@ -57,16 +60,26 @@ struct Flags::Parser {
   bool verbose = false;
   bool quiet = false;
 
-  /// Records the aliases among the spellings, mentions them in the help, and returns the others.
-  std::string take_aliases(std::string_view spellings, std::string& help) {
+  /// Records a flag and the aliases among its spellings, mentions those in the help, and returns the others.
+  std::string declare(std::string_view spellings, std::string_view value, std::string& help) {
+    Usage::Flag& flag = usage.flags.emplace_back(Usage::Flag{.value = std::string(value), .help = help});
     std::vector<std::string_view> own;
     std::vector<std::string_view> others;
     for (const std::string_view name : split(spellings, ',')) {
+      flag.spellings.emplace_back(name);
       (name.size() > 2 && name[0] == '-' && name[1] != '-' ? others : own).push_back(name);
     }
     for (const std::string_view alias : others) aliases[std::string(alias)] = own.back();
     if (!others.empty()) help += str(" (also {})", join(others, ", "));
     return join(own, ",");
+  }
+
+  UsageError unknown(std::string_view typed) const {
+    std::vector<std::string> known;
+    for (const Usage::Flag& flag : usage.flags) {
+      if (!flag.is_positional()) known.insert(known.end(), flag.spellings.begin(), flag.spellings.end());
+    }
+    return UsageError("unknown flag {}; {}", quote(typed), suggestion(typed, known, app.get_name() + " --help"));
   }
 
   /// A flag's value is never touched, whatever it looks like.
@@ -81,18 +94,23 @@ struct Flags::Parser {
         continue;
       }
       if (option != nullptr && option->get_expected_min() > 0) ++i;
-      // Otherwise CLI11 would read an unknown -ngl as -n gl.
-      if (option == nullptr && argument.size() > 2 && argument[1] != '-' && std::isalpha(argument[2]) != 0) {
-        throw UsageError("unknown flag {}; see `{} --help`", quote(argument), app.get_name());
-      }
+      if (option != nullptr) continue;
+      // A value may be joined to its flag, as in --temp=0 and -n5. But CLI11 would read an unknown -ngl as -n gl.
+      const bool is_long = argument[1] == '-';
+      const bool is_word = argument.size() > 2 && std::isalpha(static_cast<unsigned char>(argument[2])) != 0;
+      const std::string name = argument.substr(0, is_long || is_word ? argument.find('=') : 2);
+      const bool is_number = std::isdigit(static_cast<unsigned char>(argument[1])) != 0;
+      if (!is_number && app.get_option_no_throw(name) == nullptr) throw unknown(name);
     }
   }
 };
 
-Flags::Flags(const std::string& command, const std::string& summary, std::vector<std::string> arguments)
+Flags::Flags(std::string_view command, std::string_view summary, std::optional<std::vector<std::string>> arguments)
     : parser_(std::make_unique<Parser>()) {
-  parser_->app.name("infer " + command)->description(summary)->get_formatter()->column_width(38);
-  parser_->arguments = std::move(arguments);
+  parser_->app.name(str("infer {}", command))->description(std::string(summary))->get_formatter()->column_width(38);
+  parser_->only_describes = !arguments;
+  if (arguments) parser_->arguments = std::move(*arguments);
+  parser_->usage.flags.push_back({{"-h", "--help"}, "", "Print the flags and an example"});
   add("-v,--verbose", parser_->verbose, "Say more on stderr");
   add("-q,--quiet", parser_->quiet, "Say nothing on stderr but errors");
 }
@@ -103,7 +121,7 @@ void Flags::group(const std::string& heading) { parser_->heading = heading; }
 
 void Flags::add_switch(const std::string& spec, bool& target, const std::string& help) {
   std::string text = help;
-  const std::string names = parser_->take_aliases(spec, text);
+  const std::string names = parser_->declare(spec, "", text);
   parser_->app
       .add_flag_callback(
           names, [&target] { target = true; }, text)
@@ -113,7 +131,7 @@ void Flags::add_switch(const std::string& spec, bool& target, const std::string&
 void Flags::add_reader(const std::string& spec, const std::string& help, const Reader& read) {
   const std::vector<std::string_view> words = split(spec, ' ');
   std::string text = help;
-  const std::string names = parser_->take_aliases(words.front(), text);
+  const std::string names = parser_->declare(words.front(), words.back(), text);
   const auto read_all = [read, flag = std::string(split(names, ',').front())](const CLI::results_t& values) {
     for (const std::string& value : values) read(flag, value);
     return true;
@@ -137,6 +155,7 @@ void Flags::add_choice(const std::string& spec, std::string& target, const std::
 }
 
 void Flags::add_words(const std::string& usage, std::vector<std::string>& words, const std::string& help) {
+  parser_->usage.flags.push_back({{usage}, usage, help});
   parser_->app.add_option("ARGUMENTS", words, help)->type_name(usage);
 }
 
@@ -147,6 +166,8 @@ void Flags::add_optional(const std::string& spec, std::optional<std::string>& ta
 }
 
 bool Flags::parse(const std::string& example) {
+  parser_->usage.example = example;
+  if (parser_->only_describes) return false;
   CLI::App& app = parser_->app;
   app.footer("Example:\n  " + example);
   parser_->replace_aliases();
@@ -162,5 +183,7 @@ bool Flags::parse(const std::string& example) {
   log::set_level(parser_->quiet ? log::Level::error : parser_->verbose ? log::Level::debug : log::Level::info);
   return true;
 }
+
+const Usage& Flags::usage() const { return parser_->usage; }
 
 }  // namespace infer::cli

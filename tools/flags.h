@@ -29,12 +29,26 @@ void parse_value(std::string_view flag, const std::string& text, std::vector<T>&
   parse_value(flag, text, values.emplace_back());
 }
 
+/// What a command takes.
+struct Usage {
+  struct Flag {
+    std::vector<std::string> spellings;  ///< or the name of a positional argument
+    std::string value;                   ///< a word for it, or "a|b|c"; empty for a switch
+    std::string help;
+
+    bool is_positional() const { return !spellings.front().starts_with('-'); }
+  };
+
+  std::vector<Flag> flags;
+  std::string example;
+};
+
 /// A `spec` is the spellings, then a word for the value: "-t,--threads N". Spellings such as "-sys" are allowed. One
 /// with no dash is a positional argument, and is required. The last of a repeated flag wins, unless it fills a vector.
 class Flags {
  public:
-  /// Adds -h, -v and -q.
-  Flags(const std::string& command, const std::string& summary, std::vector<std::string> arguments);
+  /// Adds -h, -v and -q. Without arguments, parse() only completes usage(), and gives false.
+  Flags(std::string_view command, std::string_view summary, std::optional<std::vector<std::string>> arguments);
   Flags(const Flags&) = delete;
   Flags& operator=(const Flags&) = delete;
   ~Flags();
@@ -64,6 +78,7 @@ class Flags {
 
   /// Fills the targets and sets the log level. Gives false if it printed the help instead, which ends with `example`.
   [[nodiscard]] bool parse(const std::string& example);
+  const Usage& usage() const;
 
  private:
   void add_switch(const std::string& spec, bool& target, const std::string& help);

@@ -1,27 +1,38 @@
 #!/usr/bin/env bash
-# Installs the Debian or Ubuntu packages that are missing, after naming them.
+# Installs the Debian, Ubuntu or Homebrew packages that are missing, after naming them.
 # Usage: install-packages.sh program|tests|checks. Each level includes those before it.
 set -euo pipefail
 
-packages=(g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
-  libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev libeigen3-dev
+packages=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
+  libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev libbsd-dev libmd-dev libncurses-dev libeigen3-dev
   libboost-dev libminizip-dev libprotozero-dev zlib1g-dev glslc libvulkan-dev)
+formulas=(cmake ninja cli11 fmt spdlog nlohmann-json pcre2 utf8proc openssl eigen boost minizip protozero shaderc spirv-cross)
 level=${1:-program}
 if [[ $level != program ]]; then
-  packages+=(libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev
-    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv)
+  packages+=(pkg-config libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev
+    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv dpkg-dev file groff-base zsh fish)
+  formulas+=(pkgconf googletest google-benchmark libvterm parallel python groff fish)
 fi
 if [[ $level == checks ]]; then
-  packages+=(ccache clang-format clang-tidy git shellcheck)
+  packages+=(ccache clang libclang-rt-dev clang-format clang-tidy git shellcheck)
   [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev)
 fi
 
+missing=()
+if [[ $(uname) == Darwin ]] && command -v brew >/dev/null; then
+  for formula in "${formulas[@]}"; do
+    brew list --versions "$formula" >/dev/null || missing+=("$formula")
+  done
+  ((${#missing[@]} > 0)) || exit 0
+  echo "Installing with Homebrew: ${missing[*]}" >&2
+  exec brew install "${missing[@]}" >&2
+fi
+
 if ! command -v apt-get >/dev/null; then
-  echo "note: this is not Debian or Ubuntu, so nothing is installed. The build needs: ${packages[*]}" >&2
+  echo "note: there is no apt-get or Homebrew, so nothing is installed. The build needs Debian's ${packages[*]}" >&2
   exit 0
 fi
 
-missing=()
 for package in "${packages[@]}"; do
   dpkg-query -W -f '${Status}\n' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
 done

@@ -1,40 +1,15 @@
 // Finds the command, and turns any failure into one line and an exit status.
 #include <algorithm>
-#include <array>
 #include <new>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
+#include "tools/suggestion.h"
 
 namespace infer::cli {
 namespace {
-
-struct Command {
-  std::string_view name;
-  void (*run)(Flags& flags);
-  std::string_view summary;
-};
-
-constexpr std::array kCommands = {
-    Command{"run", run_command, "Answer a prompt; the word `run` may be left out"},
-    Command{"chat", chat_command, "Talk with a model; also `infer -m MODEL` on a terminal"},
-    Command{"batch", batch_command, "Answer a file of prompts, resuming where it stopped"},
-    Command{"serve", serve_command, "Answer over HTTP, with OpenAI's API"},
-    Command{"pull", pull_command, "Download a model"},
-    Command{"list", list_command, "Show the models on this machine, and the short names"},
-    Command{"inspect", inspect_command, "Describe a model"},
-    Command{"convert", convert_command, "Write a model as a GGUF file"},
-    Command{"quantize", quantize_command, "Write a model as a smaller GGUF file"},
-    Command{"imatrix", imatrix_command, "Measure an importance matrix for quantizing"},
-    Command{"tokenize", tokenize_command, "Show a text's tokens"},
-    Command{"template", template_command, "Print the prompt that a chat template renders"},
-    Command{"perplexity", perplexity_command, "Measure how well a model predicts a text, or matches another model"},
-    Command{"bench", bench_command, "Measure speed"},
-    Command{"devices", devices_command, "Show what can run a model here"},
-    Command{"selftest", selftest_command, "Check a device's results against plain code"},
-};
 
 void print_overview() {
   std::string text =
@@ -45,6 +20,14 @@ void print_overview() {
       "\nSee `infer COMMAND --help` for its flags.\nExample:\n  infer -m smollm2-360m -p \"Why is the sea salty?\"\n");
 }
 
+UsageError no_such_command(const std::string& word) {
+  std::vector<std::string> names = {"help"};
+  for (const Command& command : kCommands) names.emplace_back(command.name);
+  const bool is_model = word.find_first_of("/:") != std::string::npos || word.ends_with(".gguf");
+  return UsageError("there is no command {}; {}", quote(word),
+                    is_model ? "a model goes after -m" : suggestion(word, names, "infer --help"));
+}
+
 void dispatch(std::vector<std::string> arguments) {
   if (arguments.empty()) throw UsageError("nothing to do; try `infer -m MODEL -p TEXT`, or see `infer --help`");
   if (arguments[0] == "--version") return print("infer " INFER_VERSION "\n");
@@ -53,8 +36,8 @@ void dispatch(std::vector<std::string> arguments) {
   if (arguments[0].starts_with('-')) arguments.insert(arguments.begin(), "run");
 
   const auto* command = std::ranges::find(kCommands, arguments[0], &Command::name);
-  if (command == kCommands.end()) throw UsageError("there is no command {}; see `infer --help`", quote(arguments[0]));
-  Flags flags(arguments[0], std::string(command->summary), {arguments.begin() + 1, arguments.end()});
+  if (command == kCommands.end()) throw no_such_command(arguments[0]);
+  Flags flags(command->name, command->summary, std::vector(arguments.begin() + 1, arguments.end()));
   command->run(flags);
 }
 

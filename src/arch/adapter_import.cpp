@@ -52,13 +52,17 @@ std::vector<Tensor> under_gguf_names(Checkpoint peft, const Metadata& base, cons
   if (const std::optional<std::string> left = importer.first_left()) {
     const std::string module = left->substr(0, left->rfind(".weight"));
     if (module.find(".experts.") != std::string::npos || module.ends_with("kv_b_proj"))
-      throw Error("{} changes {}, which cannot be adapted here; merge it into its base with peft", path, quote(module));
+      throw cannot_be_adapted(path, module);
     throw misfit(path, str("it changes {}, which the model lacks", quote(module)));
   }
   return std::move(importer).finish().tensors;
 }
 
 }  // namespace
+
+Error cannot_be_adapted(std::string_view adapter, std::string_view matrix) {
+  return Error("{} changes {}, which cannot be adapted here; merge it into its base with peft", adapter, quote(matrix));
+}
 
 LoadedAdapter import_adapter(const std::string& path, float scale, const Checkpoint& base) {
   Checkpoint source = read_adapter(path);

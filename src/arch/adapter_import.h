@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include "base/error.h"
 #include "formats/checkpoint.h"
 
 namespace infer {
@@ -22,6 +23,8 @@ struct LoadedAdapter {
   /// By the matrix's name. A head that is tied to the embedding still has its own name here.
   std::map<std::string, Factors> factors;
 };
+
+Error cannot_be_adapted(std::string_view adapter, std::string_view matrix);
 
 /// `base` is a model that runs. Throws unless it has each of the adapter's matrices, in the same size.
 LoadedAdapter import_adapter(const std::string& path, float scale, const Checkpoint& base);

@@ -67,7 +67,7 @@ void import_gemma4(Importer& importer) {
   if (config.text("use_bidirectional_attention") == "all")
     throw config.unsupported("use_bidirectional_attention", "null, vision");
   const uint32_t local_size = import_gemma_like(importer);
-  import_window_pattern(importer, kPeriod);
+  importer.copy_count("sliding_window", "attention.sliding_window");
   std::vector<bool> has_window = layers_of_type(importer, "sliding_attention", kPeriod);
   has_window.back() = false;
   importer.set(kPattern, has_window);

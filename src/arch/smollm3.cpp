@@ -6,7 +6,9 @@
 namespace infer {
 namespace {
 
-bool is_rotated(size_t layer) { return (layer + 1) % 4 != 0; }
+constexpr size_t kPeriod = 4;
+
+bool is_rotated(size_t layer) { return (layer + 1) % kPeriod != 0; }
 
 void import_smollm3(Importer& importer) {
   importer.assume(R"({"rope_theta": 2e6, "tie_word_embeddings": true})");
@@ -17,7 +19,7 @@ void import_smollm3(Importer& importer) {
     if ((rotated[layer] != 0) != is_rotated(layer))
       throw config.unsupported("no_rope_layers", "0 for every fourth layer");
   }
-  if (rotated.empty() && config.optional_count("no_rope_layer_interval").value_or(4) != 4)
+  if (rotated.empty() && config.optional_count("no_rope_layer_interval").value_or(kPeriod) != kPeriod)
     throw config.unsupported("no_rope_layer_interval", "4");
 }
 

@@ -144,7 +144,7 @@ void Weights::refuse_unused() const {
   for (const LoadedAdapter& adapter : adapters_) {
     for (const auto& [name, factors] : adapter.factors) {
       if (adapted_.contains(name) || ignored_.contains(name)) continue;
-      throw Error("{} changes {}, which cannot be adapted here; merge it into its base with peft", adapter.path, name);
+      throw cannot_be_adapted(adapter.path, name);
     }
   }
   for (const auto& [name, entry] : tensors_) {

@@ -4,6 +4,8 @@
 #include <unistd.h>
 #if defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 #include <algorithm>
@@ -45,6 +47,15 @@ std::vector<std::string> control_groups(const std::string& root, const std::stri
   return folders;
 }
 
+#ifdef __APPLE__
+/// 0 if there is none of this name.
+int system_number(const char* name) {
+  int number = 0;
+  size_t size = sizeof number;
+  return sysctlbyname(name, &number, &size, nullptr, 0) == 0 ? number : 0;
+}
+#endif
+
 size_t physical_cores([[maybe_unused]] const std::string& root) {
 #ifdef __linux__
   cpu_set_t allowed;
@@ -58,6 +69,8 @@ size_t physical_cores([[maybe_unused]] const std::string& root) {
     }
     return cores.size();
   }
+#elif defined(__APPLE__)
+  if (const int fast = system_number("hw.perflevel0.physicalcpu"); fast > 0) return fast;
 #endif
   return std::thread::hardware_concurrency();
 }
@@ -74,6 +87,9 @@ CpuFeatures cpu_features() {
 #elif defined(__aarch64__) && defined(__linux__)
   features.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   features.i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  features.dot_product = system_number("hw.optional.arm.FEAT_DotProd") != 0;
+  features.i8mm = system_number("hw.optional.arm.FEAT_I8MM") != 0;
 #endif
   return features;
 }

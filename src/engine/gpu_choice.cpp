@@ -1,11 +1,11 @@
 #include "engine/gpu_choice.h"
 
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/variables.h"
 
 namespace infer {
 namespace {
@@ -13,12 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// A line for each kind of work that a device has passed, with a driver and a build.
-fs::path passes_file() {
-  const char* caches = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  if (caches != nullptr && *caches != '\0') return fs::path(caches) / "infer/tested-devices";
-  return home != nullptr ? fs::path(home) / ".cache/infer/tested-devices" : fs::path();
-}
+fs::path passes_file() { return user_file("XDG_CACHE_HOME", ".cache", "tested-devices"); }
 
 /// Without the subject that ends it.
 std::string line_start(const GpuInfo& info) {

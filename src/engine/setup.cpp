@@ -47,6 +47,15 @@ uint64_t default_cache_size(const Checkpoint& checkpoint) {
   return std::max(minus(available, checkpoint.tensor_bytes()) / 2, available / 8);
 }
 
+/// Before a backend touches the weights.
+void warn_if_memory_is_short(const Checkpoint& checkpoint, uint64_t on_gpu = 0) {
+  const uint64_t needed = minus(checkpoint.tensor_bytes(), on_gpu);
+  const uint64_t available = available_memory();
+  if (needed <= available) return;
+  log::warning("the weights need {} of memory, but only {} is available, so this may be very slow; try a smaller file",
+               human_bytes(needed), human_bytes(available));
+}
+
 std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
   if (options.device == "reference") return make_reference_backend(graph, limits);
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
@@ -85,7 +94,8 @@ ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes
 }
 
 /// Leaves the backend null if nothing goes on the GPU. Lowers a cache size that was not given to what the GPU holds.
-void use_gpu(const Gpu& gpu, const Graph& graph, const EngineOptions& given, uint64_t promised, Setup& setup) {
+void use_gpu(const Gpu& gpu, const Checkpoint& checkpoint, const Graph& graph, const EngineOptions& given,
+             uint64_t promised, Setup& setup) {
   EngineOptions& options = setup.options;
   const BackendOptions limits = setup.limits();
   const uint64_t free = minus(gpu.free_bytes(), promised);
@@ -101,6 +111,7 @@ void use_gpu(const Gpu& gpu, const Graph& graph, const EngineOptions& given, uin
                    gpu.info().name, human_bytes(free)));
   }
   if (!placement.uses_gpu()) return;
+  warn_if_memory_is_short(checkpoint, placement.needs.fixed_bytes);
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
   });
@@ -159,8 +170,11 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
     setup.own_graph = std::make_unique<Graph>(std::move(*changed));
   const Graph& graph = setup.own_graph ? *setup.own_graph : model.network.graph;
   setup.cache_shape = {kPageTokens, longest_window(graph), options.batch_size, cached_numbers(graph)[kStates] > 0};
-  if (gpu) use_gpu(*gpu, graph, given, promised_gpu_bytes, setup);
-  if (!setup.backend) setup.backend = make_host_backend(graph, setup.limits(), setup.options);
+  if (gpu) use_gpu(*gpu, model.checkpoint, graph, given, promised_gpu_bytes, setup);
+  if (!setup.backend) {
+    warn_if_memory_is_short(model.checkpoint);
+    setup.backend = make_host_backend(graph, setup.limits(), setup.options);
+  }
 
   const ByKind<size_t> page_bytes = setup.backend->page_bytes();
   const uint64_t bytes = setup.options.cache_size;

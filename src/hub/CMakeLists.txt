@@ -1,5 +1,4 @@
-set(OPENSSL_USE_STATIC_LIBS ON) # a preference: the shared library serves where there is no other
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+find_carried(crypto HEADER openssl/sha.h)
 find_package(CURL REQUIRED)
 
 set(catalogue_file ${PROJECT_SOURCE_DIR}/models/catalogue.json)
@@ -9,7 +8,7 @@ file(CONFIGURE OUTPUT catalogue.inc CONTENT "R\"json(@catalogue@)json\"\n" @ONLY
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(infer_hub STATIC ${sources})
-target_link_libraries(infer_hub PUBLIC infer_base PRIVATE OpenSSL::Crypto)
+target_link_libraries(infer_hub PUBLIC infer_base PRIVATE carried::crypto)
 
 # libcurl is opened at the first download, so only its headers are used here.
 target_include_directories(infer_hub SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${CMAKE_CURRENT_BINARY_DIR})

@@ -6,48 +6,41 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/strings.h"
+#include "base/variables.h"
 #include "hub/names.h"
 
 namespace infer::hub::environment {
 namespace {
 
-/// The first of these variables that is set and not empty.
-std::string first_of(std::initializer_list<const char*> names) {
-  for (const char* name : names) {
-    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
-  }
-  return "";
-}
-
 std::string expand_home(const std::string& path) {
   if (!path.starts_with("~/")) return path;
-  const std::string home = first_of({"HOME"});
+  const std::string home = variable({"HOME"});
   if (home.empty()) throw Error("HOME is not set, so there is no place for models; set HF_HOME to a folder");
   return home + path.substr(1);
 }
 
 /// Where the cache and the token are unless they are placed one by one. It may start with a tilde.
 std::string hugging_face_home() {
-  if (std::string home = first_of({"HF_HOME"}); !home.empty()) return home;
-  const std::string caches = first_of({"XDG_CACHE_HOME"});
+  if (std::string home = variable({"HF_HOME"}); !home.empty()) return home;
+  const std::string caches = variable({"XDG_CACHE_HOME"});
   return (caches.empty() ? "~/.cache" : caches) + "/huggingface";
 }
 
 }  // namespace
 
 std::string cache_root() {
-  const std::string root = first_of({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
+  const std::string root = variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"});
   return expand_home(root.empty() ? hugging_face_home() + "/hub" : root);
 }
 
 std::vector<std::string> ollama_stores() {
-  if (const std::string store = first_of({"OLLAMA_MODELS"}); !store.empty()) return {expand_home(store)};
+  if (const std::string store = variable({"OLLAMA_MODELS"}); !store.empty()) return {expand_home(store)};
   // The second belongs to the service that Ollama installs on Linux.
-  return {first_of({"HOME"}) + "/.ollama/models", "/usr/share/ollama/.ollama/models"};
+  return {variable({"HOME"}) + "/.ollama/models", "/usr/share/ollama/.ollama/models"};
 }
 
 std::string endpoint() {
-  const std::string url = first_of({"HF_ENDPOINT"});
+  const std::string url = variable({"HF_ENDPOINT"});
   if (url.empty()) return "https://huggingface.co";
   if (!url.starts_with("https://") && !url.starts_with("http://")) {
     throw Error("HF_ENDPOINT is {}; it must start with https:// or http://", quote(url));
@@ -56,11 +49,11 @@ std::string endpoint() {
 }
 
 std::string token() {
-  std::string text = first_of({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+  std::string text = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (text.empty()) {
-    std::string file = first_of({"HF_TOKEN_PATH"});
+    std::string file = variable({"HF_TOKEN_PATH"});
     if (file.empty()) file = hugging_face_home() + "/token";
-    if (!first_of({"HOME"}).empty()) file = expand_home(file);
+    if (!variable({"HOME"}).empty()) file = expand_home(file);
     if (std::error_code absent; std::filesystem::is_regular_file(file, absent)) text = read_text_file(file);
   }
   const std::string_view token = trimmed(text);
@@ -69,13 +62,13 @@ std::string token() {
 }
 
 bool offline() {
-  const std::string value = lower_case(first_of({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  const std::string value = lower_case(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
   return value == "1" || value == "on" || value == "yes" || value == "true";
 }
 
 std::chrono::seconds timeout() {
   constexpr int kDefault = 30;
-  const int seconds = std::atoi(first_of({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str());
+  const int seconds = std::atoi(variable({"HF_HUB_DOWNLOAD_TIMEOUT"}).c_str());
   return std::chrono::seconds(seconds > 0 ? seconds : kDefault);
 }
 

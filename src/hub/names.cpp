@@ -4,9 +4,8 @@
 #include <array>
 #include <cctype>
 #include <filesystem>
-#include <numeric>
-#include <utility>
 
+#include "base/edit_distance.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "hub/hub.h"
@@ -35,19 +34,6 @@ bool is_repository(std::string_view name) {
 ModelName split_at_colon(std::string_view text) {
   const size_t colon = text.find(':');
   return {std::string(text.substr(0, colon)), colon == kNowhere ? "" : std::string(text.substr(colon + 1))};
-}
-
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t i = 1; i < row.size(); ++i) {
-      const size_t replaced = diagonal + (letter != to[i - 1]);
-      diagonal = std::exchange(row[i], std::min({replaced, row[i] + 1, row[i - 1] + 1}));
-    }
-  }
-  return row.back();
 }
 
 /// The catalogue's names that hold `name`, or else the one that it may be a slip for.

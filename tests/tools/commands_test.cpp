@@ -1,6 +1,7 @@
 #include <set>
 
 #include "tests/tools/program.h"
+#include "tests/tools/pseudo_terminal.h"
 
 namespace infer::test {
 namespace {
@@ -8,13 +9,55 @@ namespace {
 using Commands = Program;
 
 TEST_F(Commands, EachHasHelpWithAnExample) {
-  for (const std::string name : {"run", "pull", "list", "inspect", "convert", "tokenize", "template", "perplexity",
-                                 "bench", "devices", "selftest"}) {
+  for (const std::string name : {"run", "chat", "batch", "serve", "pull", "list", "inspect", "convert", "quantize",
+                                 "imatrix", "tokenize", "template", "perplexity", "bench", "devices", "selftest"}) {
     EXPECT_NE(shell("infer --help").out.find("  " + name + " "), std::string::npos);
     const Result help = shell("infer " + name + " --help");
     EXPECT_EQ(help.status, 0);
     EXPECT_NE(help.out.find("Example:\n  infer "), std::string::npos) << name;
   }
+}
+
+TEST_F(Commands, ASlipGetsASuggestion) {
+  for (const auto& [typed, advice] : {std::pair{"caht", "no command 'caht'; did you mean chat?"},
+                                      {"quantise", "did you mean quantize?"},
+                                      {"server", "did you mean serve?"},
+                                      {"Inspect", "did you mean inspect?"},
+                                      {"model.gguf -p x", "a model goes after -m"},
+                                      {"frobnicate", "see `infer --help`"},
+                                      {"--modle x", "unknown flag '--modle'; did you mean --model?"},
+                                      {"-model x", "did you mean --model?"},
+                                      {"--top_k=4", "'--top_k'; did you mean --top-k?"},
+                                      {"--ngl 4", "did you mean -ngl?"},
+                                      {"inspect x --tensor", "did you mean --tensors?"},
+                                      {"inspect x -z", "unknown flag '-z'; see `infer inspect --help`"},
+                                      {"list --frobnicate", "see `infer list --help`"}}) {
+    expect_error(str("infer {}", typed), 2, advice);
+  }
+  EXPECT_EQ(json("infer -m $M/qwen2.gguf --prompt=--x -n2 --ignore-eos --seed=5")["tokens"].size(), 2);
+}
+
+TEST_F(Commands, NoModelDrivesTheTerminal) {
+  const std::string escapes = "infer -m $M/qwen2.gguf -p x -n 3 -l 215+100";  // the token of the byte 0x1b
+  EXPECT_EQ(shell(escapes).out, "\x1b\x1b\x1b\n");
+  scratch_.write("title.jinja", "a\x1b]0;title\a\u009b2Jb");
+  PseudoTerminal terminal(script_for(escapes + R"( -q; echo '{"messages": []}' >in.json
+      infer template --messages in.json --chat-template-file title.jinja; echo end)"));
+  EXPECT_EQ(terminal.wait_for("end"), "\ufffd\ufffd\ufffd\r\na\ufffd]0;title\ufffd\ufffd2Jbend");
+}
+
+TEST_F(Commands, AModelLargerThanMemoryGetsAWarning) {
+  const auto with_available = [&](int kibibytes) {
+    scratch_.write("meminfo", str("MemAvailable: {} kB\n", kibibytes));
+    return shell(R"(unshare -rm sh -c "mount --bind meminfo /proc/meminfo &&
+        infer -m $M/qwen2.gguf -p x -n 1 --cache-size 1MB")");
+  };
+  const Result roomy = with_available(100'000);
+  if (roomy.err.starts_with("unshare:") || roomy.err.starts_with("mount:")) GTEST_SKIP() << roomy.err;
+  EXPECT_EQ(roomy.err.find("available"), std::string::npos);
+  const Result short_of_it = with_available(10);
+  EXPECT_EQ(short_of_it.status, 0);
+  EXPECT_NE(short_of_it.err.find("of memory, but only 10 kB is available"), std::string::npos) << short_of_it.err;
 }
 
 TEST_F(Commands, TokenizeNeedsNoWeights) {

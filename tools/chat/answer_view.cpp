@@ -6,7 +6,6 @@
 
 #include "base/log.h"
 #include "base/strings.h"
-#include "base/utf8.h"
 #include "tools/chat/terminal.h"
 #include "tools/console.h"
 
@@ -15,26 +14,13 @@ namespace {
 
 std::string dimmed(std::string_view text) { return str("\x1b[2m{}\x1b[0m", text); }
 
-/// A model must not drive the terminal.
-std::string without_controls(std::string_view text) {
-  std::string safe;
-  while (!text.empty()) {
-    const utf8::Character next = utf8::first(text);
-    const bool is_control =
-        (next.code < ' ' && next.code != '\n' && next.code != '\t') || (next.code >= 0x7f && next.code < 0xa0);
-    if (next.code != '\r') utf8::append(safe, is_control ? utf8::kReplacement : next.code);
-    text.remove_prefix(next.length);
-  }
-  return safe;
-}
-
 }  // namespace
 
 AnswerView::AnswerView(Opening opening)
     : is_terminal_(isatty(STDOUT_FILENO) != 0), is_styled_(takes_styles(STDOUT_FILENO)), splitter_(opening) {}
 
 void AnswerView::write(std::string_view plain, std::string_view styled) {
-  print(is_styled_ ? styled : plain);
+  is_styled_ ? print_styled(styled) : print(plain);
   if (!plain.empty()) at_line_start_ = plain.ends_with('\n');
 }
 

@@ -110,7 +110,7 @@ Chat::Answer Chat::generate(const Request& request) {
   const uint64_t id = engine.submit(request);
   AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true));
   Answer answer;
-  Usage& usage = answer.usage;
+  ChatUsage& usage = answer.usage;
   while (!engine.idle() && !Terminal::interrupted()) {
     const Stopwatch stopwatch;
     const std::span<const Update> updates = engine.step(&Terminal::interrupted());
@@ -131,7 +131,7 @@ Chat::Answer Chat::generate(const Request& request) {
 }
 
 void Chat::report(const Answer& answer, const Request& request) {
-  const Usage& usage = answer.usage;
+  const ChatUsage& usage = answer.usage;
   if (answer.finish == Finish::length) {
     log::warning("the answer was cut off at {} tokens, because {}", usage.answer_tokens,
                  usage.answer_tokens == request.max_tokens ? "max_tokens says so" : "the context is full");

@@ -10,7 +10,7 @@
 
 namespace infer::cli {
 
-struct Usage {
+struct ChatUsage {
   size_t prompt_tokens = 0;  ///< those that were not in the cache
   size_t reused_tokens = 0;
   size_t answer_tokens = 0;
@@ -41,7 +41,7 @@ class Chat {
   Conversation& conversation() { return conversation_; }
   /// Template variables that override the flags'.
   Json& variables() { return variables_; }
-  const Usage& usage() const { return usage_; }
+  const ChatUsage& usage() const { return usage_; }
   size_t context_size() const { return generator_.engine.options().context_size; }
   /// The tokens of the conversation as the next prompt would hold it.
   size_t context_used();
@@ -50,7 +50,7 @@ class Chat {
   struct Answer {
     Json message = Json::object();
     std::optional<Finish> finish;  ///< nothing if it was interrupted
-    Usage usage;
+    ChatUsage usage;
   };
 
   std::vector<Token> prompt_for(const Conversation& conversation, size_t first_turn);
@@ -67,7 +67,7 @@ class Chat {
   std::optional<std::string> unanswered_;
   size_t attempt_ = 0;  ///< at the last turn's answer, from 0
   size_t last_answer_tokens_ = 0;
-  Usage usage_;
+  ChatUsage usage_;
 };
 
 }  // namespace infer::cli

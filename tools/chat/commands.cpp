@@ -1,12 +1,12 @@
 #include "tools/chat/commands.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <random>
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/variables.h"
 #include "engine/generation.h"
 #include "engine/loading.h"
 #include "engine/settings.h"
@@ -41,8 +41,8 @@ std::string path_from(std::string typed) {
   if (typed.size() > 2 && (typed[0] == '"' || typed[0] == '\'') && typed.back() == typed[0])
     typed = typed.substr(1, typed.size() - 2);
   for (size_t at = 0; (at = typed.find("\\ ", at)) != std::string::npos;) typed.erase(at, 1);
-  const char* home = std::getenv("HOME");
-  if (typed.starts_with("~/") && home != nullptr) typed.replace(0, 1, home);
+  const std::string home = variable({"HOME"});
+  if (typed.starts_with("~/") && !home.empty()) typed.replace(0, 1, home);
   return typed == "-" ? "./-" : typed;
 }
 
@@ -220,7 +220,7 @@ void ChatCommands::load(const std::string& path) {
 
 void ChatCommands::stats(const std::string& /*argument*/) {
   const Conversation& conversation = chat_.conversation();
-  const Usage& usage = chat_.usage();
+  const ChatUsage& usage = chat_.usage();
   print(str("  model    {} on {}\n", printable(chat_.generator().name),
             backend_name(chat_.generator().engine.options())) +
         str("  turns    {}, of which {} dropped\n", conversation.turns.size(), conversation.dropped) +

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/utf8.h"
+#include "base/variables.h"
 #include "tools/chat/line_view.h"
 #include "tools/chat/terminal.h"
 #include "tools/chat/typing.h"
@@ -35,10 +36,7 @@ void use_utf8_locale() {
 /// Empty if history is not to be kept.
 fs::path history_path() {
   if (const char* chosen = std::getenv("INFER_HISTORY")) return chosen;
-  if (const char* state = std::getenv("XDG_STATE_HOME"); state != nullptr && *state != '\0')
-    return fs::path(state) / "infer/history";
-  const char* home = std::getenv("HOME");
-  return home == nullptr ? "" : fs::path(home) / ".local/state/infer/history";
+  return user_file("XDG_STATE_HOME", ".local/state", "history");
 }
 
 using HistoryHandle = std::unique_ptr<History, void (*)(History*)>;

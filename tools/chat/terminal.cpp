@@ -10,6 +10,8 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "base/variables.h"
+
 namespace infer::cli {
 namespace {
 
@@ -25,10 +27,7 @@ std::array<struct sigaction, NSIG> earlier_actions;
 std::atomic<bool> was_interrupted;
 std::atomic<bool> has_continued;
 
-bool is_dumb() {
-  const char* kind = std::getenv("TERM");
-  return kind != nullptr && std::string_view(kind) == "dumb";
-}
+bool is_dumb() { return variable({"TERM"}) == "dumb"; }
 
 void send(std::string_view escapes) {
   if (has_escapes) Terminal::write(escapes);
@@ -75,10 +74,7 @@ bool is_interactive() {
   return isatty(STDIN_FILENO) != 0 && (isatty(STDERR_FILENO) != 0 || isatty(STDOUT_FILENO) != 0);
 }
 
-bool takes_styles(int descriptor) {
-  const char* refusal = std::getenv("NO_COLOR");
-  return isatty(descriptor) != 0 && !is_dumb() && (refusal == nullptr || *refusal == '\0');
-}
+bool takes_styles(int descriptor) { return isatty(descriptor) != 0 && !is_dumb() && variable({"NO_COLOR"}).empty(); }
 
 Terminal::Terminal() {
   tcgetattr(STDIN_FILENO, &original_modes);

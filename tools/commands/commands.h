@@ -1,6 +1,8 @@
 // The commands. Each declares its flags, parses them, and does its work or throws.
 #pragma once
 
+#include <array>
+
 #include "tools/flags.h"
 
 namespace infer::cli {
@@ -21,5 +23,30 @@ void run_command(Flags& flags);
 void serve_command(Flags& flags);
 void template_command(Flags& flags);
 void tokenize_command(Flags& flags);
+
+struct Command {
+  std::string_view name;
+  void (*run)(Flags& flags);
+  std::string_view summary;
+};
+
+inline constexpr std::array kCommands = {
+    Command{"run", run_command, "Answer a prompt; the word `run` may be left out"},
+    Command{"chat", chat_command, "Talk with a model; also `infer -m MODEL` on a terminal"},
+    Command{"batch", batch_command, "Answer a file of prompts, resuming where it stopped"},
+    Command{"serve", serve_command, "Answer over HTTP, with OpenAI's API"},
+    Command{"pull", pull_command, "Download a model"},
+    Command{"list", list_command, "Show the models on this machine, and the short names"},
+    Command{"inspect", inspect_command, "Describe a model"},
+    Command{"convert", convert_command, "Write a model as a GGUF file"},
+    Command{"quantize", quantize_command, "Write a model as a smaller GGUF file"},
+    Command{"imatrix", imatrix_command, "Measure an importance matrix for quantizing"},
+    Command{"tokenize", tokenize_command, "Show a text's tokens"},
+    Command{"template", template_command, "Print the prompt that a chat template renders"},
+    Command{"perplexity", perplexity_command, "Measure how well a model predicts a text, or matches another model"},
+    Command{"bench", bench_command, "Measure speed"},
+    Command{"devices", devices_command, "Show what can run a model here"},
+    Command{"selftest", selftest_command, "Check a device's results against plain code"},
+};
 
 }  // namespace infer::cli

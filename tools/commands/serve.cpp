@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/variables.h"
 #include "tools/adapter_choice.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
@@ -26,7 +27,7 @@ constexpr size_t kInterleavedOnCpu = 32;
 std::atomic<bool> is_terminated = false;  // a signal handler can reach nothing but globals
 
 std::vector<std::string> all_keys(std::vector<std::string> keys, const std::optional<std::string>& file) {
-  if (const char* key = std::getenv("INFER_API_KEY"); key != nullptr && *key != '\0') keys.emplace_back(key);
+  if (const std::string key = variable({"INFER_API_KEY"}); !key.empty()) keys.push_back(key);
   if (std::ranges::count(keys, "") > 0) throw UsageError("the API key is empty");
   if (!file) return keys;
   const size_t earlier = keys.size();

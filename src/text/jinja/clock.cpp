@@ -2,11 +2,11 @@
 
 #include <array>
 #include <charconv>
-#include <cstdlib>
 #include <ctime>
 #include <string>
 
 #include "base/error.h"
+#include "base/variables.h"
 
 namespace infer::jinja {
 namespace {
@@ -14,9 +14,8 @@ namespace {
 constexpr int64_t kLastSecond = 253402300799;  // of the year 9999, where Python's dates end
 
 std::optional<int64_t> source_date_epoch() {
-  const char* variable = std::getenv("SOURCE_DATE_EPOCH");
-  if (variable == nullptr || *variable == '\0') return std::nullopt;
-  const std::string_view text = variable;
+  const std::string text = variable({"SOURCE_DATE_EPOCH"});
+  if (text.empty()) return std::nullopt;
   int64_t seconds = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
   if (error != std::errc{} || end != text.data() + text.size() || seconds < 0 || seconds > kLastSecond) {

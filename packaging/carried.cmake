@@ -1,0 +1,13 @@
+# Finds a library that the program carries within it: its archive if there is one, or else the shared library.
+function(find_carried name)
+  find_library(INFER_CARRIED_${name} NAMES lib${name}.a ${name} REQUIRED)
+  add_library(carried::${name} UNKNOWN IMPORTED GLOBAL)
+  set_target_properties(carried::${name} PROPERTIES IMPORTED_LOCATION ${INFER_CARRIED_${name}})
+  cmake_parse_arguments(PARSE_ARGV 1 its "" HEADER NEEDS)
+  if(its_HEADER)
+    find_path(INFER_HEADERS_${name} ${its_HEADER} REQUIRED)
+    target_include_directories(carried::${name} INTERFACE ${INFER_HEADERS_${name}})
+  endif()
+  list(TRANSFORM its_NEEDS PREPEND carried::)
+  target_link_libraries(carried::${name} INTERFACE ${its_NEEDS})
+endfunction()

@@ -1,0 +1,32 @@
+// Writes the man page and the completions into the current folder.
+#include <fstream>
+
+#include "packaging/descriptions.h"
+
+namespace infer::cli {
+
+std::string escaped(std::string_view text, std::string_view characters, fmt::format_string<const char&> put) {
+  std::string result;
+  for (const char letter : text) {
+    result += characters.find(letter) == std::string_view::npos ? std::string(1, letter) : str(put, letter);
+  }
+  return result;
+}
+
+}  // namespace infer::cli
+
+int main() {
+  using namespace infer::cli;
+  std::vector<Described> commands;
+  for (const Command& command : kCommands) {
+    Flags flags(command.name, command.summary, std::nullopt);
+    command.run(flags);
+    commands.push_back({command, flags.usage()});
+  }
+  const auto write = [&](const char* name, std::string (*text_of)(Commands)) {
+    return (std::ofstream(name) << text_of(commands) << std::flush).good();
+  };
+  const bool is_done = write("infer.1", man_page) && write("infer.bash", bash_completions) &&
+                       write("_infer", zsh_completions) && write("infer.fish", fish_completions);
+  return is_done ? 0 : 1;
+}

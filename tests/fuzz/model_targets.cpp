@@ -1,0 +1,128 @@
+// An input is a fixture's name on a line, then what replaces the part of that file that is not weights.
+#include <algorithm>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+#include <regex>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "engine/loading.h"
+#include "formats/gguf.h"
+#include "infer/engine.h"
+#include "quantize/importance.h"
+#include "tests/fuzz/targets.h"
+#include "tests/support/testing.h"
+
+namespace infer::test {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// A fixture with one part that can be replaced, in a copy of its folder.
+class Specimen {
+ public:
+  explicit Specimen(const fs::path& path) : name_(path.filename()), whole_(read_file(path)), end_(whole_.size()) {
+    if (name_.ends_with(".gguf")) {
+      end_ -= read_gguf(path).tensor_bytes();
+      end_ -= end_ % kGgufAlignment;
+    } else if (name_.ends_with(".safetensors")) {
+      start_ = sizeof end_;
+      std::memcpy(&end_, whole_.data(), sizeof end_);
+      end_ += start_;
+    } else if (name_.ends_with(".bin")) {  // the zip's first entry is the pickle
+      start_ = whole_.find("\x80\x02");
+      end_ = whole_.find("PK\x07\x08", start_);
+    }
+    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path());
+  }
+
+  std::string part() const { return whole_.substr(start_, end_ - start_); }
+
+  /// Gives the path to open.
+  std::string with(std::string part) const {
+    std::string before = whole_.substr(0, start_);
+    const size_t length = part.size();
+    if (name_.ends_with(".gguf")) part.append(-length % kGgufAlignment, '\0');
+    if (name_.ends_with(".safetensors")) std::memcpy(before.data(), &length, sizeof length);
+    if (name_.ends_with(".bin")) part.resize(end_ - start_);
+    const std::string path = scratch_.write(name_, before + part + whole_.substr(end_));
+    return stands_alone() ? path : scratch_.path();
+  }
+
+ private:
+  static constexpr size_t kGgufAlignment = 32;
+
+  bool stands_alone() const { return name_.ends_with(".gguf") || name_.ends_with(".dat"); }
+
+  Scratch scratch_;
+  std::string name_;
+  std::string whole_;
+  size_t start_ = 0;
+  size_t end_;
+};
+
+FuzzTarget of_fixtures(const char* pattern, void (*open)(const std::string& path)) {
+  const std::regex wanted(pattern);
+  const auto specimens = std::make_shared<std::map<std::string, Specimen>>();
+  for (const fs::directory_entry& file : fs::recursive_directory_iterator(fixture(""))) {
+    const std::string name = file.path().lexically_relative(fixture(""));
+    if (std::regex_match(name, wanted)) specimens->emplace(name, file.path());
+  }
+  FuzzTarget target;
+  for (const auto& [name, specimen] : *specimens) target.seeds.push_back(name + "\n" + specimen.part());
+  target.run = [specimens, open](const std::string& input) {
+    const size_t end = input.find('\n');
+    const auto found = specimens->find(input.substr(0, end));
+    if (found != specimens->end()) open(found->second.with(input.substr(end + 1)));
+  };
+  return target;
+}
+
+void take_a_step(const Model& model) {
+  Engine engine(model, {.context_size = 16, .batch_size = 2, .threads = 1, .cache_size = 10'000'000});
+  engine.submit({.prompt = {1, 2}, .sampling = model.recommended_sampling(), .max_tokens = 1});
+  while (!engine.idle()) engine.step();
+}
+
+void run_model(const std::string& path) {
+  const Model model(path);
+  model.tokenize("in the sea");
+  take_a_step(model);
+}
+
+void run_adapter(const std::string& path) {
+  const Adapter adapters[] = {{path}};
+  take_a_step(Model(fixture("models/qwen3.gguf"), adapters));
+}
+
+void tokenize(const std::string& path) {
+  const Tokenizer tokenizer(open_vocabulary(path));
+  for (const Token token : tokenizer.encode("<s> It's 1234 in  the\n\u6d77 e\u0301\U0001f41f\xff<|im_end|>")) {
+    tokenizer.piece(token);
+  }
+}
+
+void check_importance(const std::string& path) {
+  static const LoadedModel model(open_checkpoint(fixture("models/qwen2.gguf")));
+  refuse_foreign(read_importance(path), path, model);
+}
+
+}  // namespace
+
+FuzzTargets model_targets() {
+  const auto of = [](const char* pattern, void (*open)(const std::string&)) {
+    return [=] { return of_fixtures(pattern, open); };
+  };
+  return {
+      {"gguf", of("models/(gpt2|qwen2|qwen3).gguf", run_model)},
+      {"safetensors", of("(models|mlx|packed)/.*safetensors", run_model)},
+      {"configs", of("(models|mlx|packed)/[^/]*/(|genai_|generation_|quantize_)config.json|.*index.json", run_model)},
+      {"adapters", of("adapters/qwen3(.gguf|/.*)", run_adapter)},
+      {"tokenizers", of("tiny_tokenizers/.*/(tokenizer|config).*", tokenize)},
+      {"pickle", of("packed/.*/pytorch.*bin", run_model)},
+      {"onnx", of("packed/(genai.*|optimum-qwen3)/model.onnx", run_model)},
+      {"imatrix", of("imatrix.*", check_importance)}};
+}
+
+}  // namespace infer::test
