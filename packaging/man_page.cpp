@@ -35,6 +35,12 @@ Place the model cache and reach the hub, as for huggingface_hub.
 .B OLLAMA_MODELS
 The folder of Ollama's store.
 .TP
+.B INFER_API_KEY
+The key that the server asks for, in place of \-\-api\-key.
+.TP
+.B INFER_HISTORY
+The file that keeps the lines typed in chats.
+.TP
 .B NO_COLOR
 Turns styles off.
 .TP

@@ -58,7 +58,6 @@ POINTER(Quads, uvec4, 16);
 void await_input() {}
 /// Lets the next kernel start, as await_input() does too.
 void admit_next() {}
-/// A hint.
 
 /// sum + the products of four signed bytes.
 #ifdef INTEGER_DOT

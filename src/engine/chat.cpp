@@ -70,9 +70,10 @@ Json checked_messages(const Json& messages) {
     if (role != "system" && role != "user" && role != "assistant" && role != "tool") {
       throw Error("message {} has the role {}; choose system, user, assistant or tool", number, quote(role));
     }
-    Json& copy = checked.emplace_back();
+    Json& copy = checked.emplace_back(Json::object());
+    auto& members = copy.get_ref<Json::object_t&>();  // which can grow without a search
     for (const auto& [key, value] : message.items()) {
-      if (!value.is_null()) copy[key] = key == "content" ? Json(text_of(value, number)) : value;
+      if (!value.is_null()) members.emplace_back(key, key == "content" ? Json(text_of(value, number)) : value);
     }
     copy["role"] = role;
     if (!copy.contains("content") && role != "assistant") throw Error("message {} has no content", number);

@@ -97,18 +97,20 @@ bool set_by_name(Sampling& sampling, std::string_view name, const Json& value) {
 }
 
 bool set_by_name(Request& request, std::string_view name, const Json& value) {
-  if (value.is_null()) return by_name(request).contains(name);
   if (name == "max_tokens" || name == "max_completion_tokens" || name == "n_predict") {
+    if (value.is_null()) return true;
     int count = 0;
     read(name, value, count);
     require(count >= -1, name, value, "a whole number from 0, or -1 for no limit");
     request.max_tokens = count < 0 ? SIZE_MAX : count;
   } else if (name == "stop") {
+    if (value.is_null()) return true;
     const Json list = value.is_array() ? value : Json::array({value});
     const auto is_text = [](const Json& stop) { return stop.is_string() && !stop.get<std::string>().empty(); };
     require(std::ranges::all_of(list, is_text), name, value, "a text, or a list of texts");
     request.stop = list;
   } else if (name == "ignore_eos") {
+    if (value.is_null()) return true;
     require(value.is_boolean(), name, value, "true or false");
     request.ignore_eos = value;
   } else {

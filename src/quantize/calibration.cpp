@@ -86,10 +86,10 @@ Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& mach
       trust_(trust_for(model.network)),
       order_(calibrated_names(model)) {
   const Graph& graph = model.network.graph;
-  if (options.uses_gradients && is_differentiable(graph)) {
-    sensitivities_ = measure_sensitivities(model.network, text, machine, progress);
-  } else {
+  if (!is_differentiable(graph)) {
     log::warning("this model has an op with no backward rule, so it is calibrated from its inputs alone");
+  } else if (options.uses_gradients) {
+    sensitivities_ = measure_sensitivities(model.network, text, machine, progress);
   }
   uint64_t bytes = 0;
   std::set<std::string> multiplied;

@@ -4,9 +4,17 @@
 #include <cmath>
 #include <random>
 
+#include "base/error.h"
 #include "engine/loading.h"
 
 namespace infer {
+namespace {
+
+void refuse_short_chunks(size_t length) {
+  if (length < 3) throw Error("the model's context has {} tokens, but a chunk of text needs at least 3", length);
+}
+
+}  // namespace
 
 Corpus Corpus::hold_out() {
   constexpr size_t kOneIn = 9;
@@ -30,6 +38,7 @@ Corpus Corpus::sample(size_t most) const {
 }
 
 Corpus cut_up(const Model& model, std::string_view text, size_t length, size_t most, bool spread) {
+  refuse_short_chunks(length);
   const std::vector<Token> all = model.tokenize(text);
   const Tokenizer& tokenizer = internals(model)->tokenizer;
   const size_t whole = all.size() / length;
@@ -45,6 +54,7 @@ Corpus cut_up(const Model& model, std::string_view text, size_t length, size_t m
 
 Corpus generate_corpus(const Model& model, size_t length, size_t count, const EngineOptions& options,
                        const Progress& progress) {
+  refuse_short_chunks(length);
   // Low ids are the common words. End tokens are banned, since a model tends to repeat itself after one.
   constexpr size_t kCommonTokens = 20000;
   const Tokenizer& tokenizer = internals(model)->tokenizer;

@@ -67,6 +67,11 @@ void throw_unstorable(const Tensor& tensor, Encoding encoding) {
   throw Error("tensor {} has a weight that is NaN or too large for {}", tensor.name, info(encoding).name);
 }
 
+void refuse_unreadable(const Tensor& tensor) {
+  if (info(tensor.encoding).decode == nullptr)
+    throw Error("tensor {} is {}, which cannot be read", quote(tensor.name), info(tensor.encoding).name);
+}
+
 Tensor checked(const Tensor& tensor) {
   return {tensor.name, tensor.shape, tensor.encoding, nullptr, [tensor](size_t first, size_t count, std::byte* out) {
             tensor.read_rows(first, count, out);
@@ -78,6 +83,7 @@ void refuse_not_finite(const Tensor& tensor) { check_rows(tensor, tensor.in_memo
 
 Tensor encoded(const Tensor& tensor, Encoding encoding) {
   if (tensor.encoding == encoding) return tensor;
+  refuse_unreadable(tensor);
   return {tensor.name, tensor.shape, encoding, nullptr, [tensor, encoding](size_t first, size_t count, std::byte* out) {
             if (!encode(encoding, tensor.decode_rows(first, count), out)) throw_unstorable(tensor, encoding);
           }};

@@ -9,6 +9,9 @@ namespace infer {
 /// not finite, or would not stay so.
 Tensor encoded(const Tensor& tensor, Encoding encoding);
 
+/// Throws an Error if the encoding has no decoder.
+void refuse_unreadable(const Tensor& tensor);
+
 /// The same tensor, but reading throws an Error for a weight that is not finite.
 Tensor checked(const Tensor& tensor);
 

@@ -21,14 +21,19 @@ Importance from_gguf(const std::string& path) {
   const Checkpoint file = read_gguf(path);
   if (file.metadata.text("general.type") != "imatrix") throw Error("{} is not an importance matrix", path);
   const std::span<const std::string> datasets = file.metadata.texts("imatrix.datasets");
+  const auto count = [&](const char* key) -> size_t {
+    return std::max<int64_t>(file.metadata.integer(key).value_or(0), 0);
+  };
   Importance importance{.dataset = datasets.empty() ? "" : datasets[0],
-                        .chunks = static_cast<size_t>(file.metadata.integer("imatrix.chunk_count").value_or(0)),
-                        .chunk_tokens = static_cast<size_t>(file.metadata.integer("imatrix.chunk_size").value_or(0))};
+                        .chunks = count("imatrix.chunk_count"),
+                        .chunk_tokens = count("imatrix.chunk_size")};
+  std::map<std::string, const Tensor*> by_name;
+  for (const Tensor& tensor : file.tensors) by_name[tensor.name] = &tensor;
   for (const Tensor& sums : file.tensors) {
     if (!sums.name.ends_with(kSums)) continue;
     const std::string name = sums.name.substr(0, sums.name.size() - kSums.size());
-    const auto counts = std::ranges::find(file.tensors, name + std::string(kCounts), &Tensor::name);
-    if (counts == file.tensors.end() || counts->weights() != sums.rows() || sums.encoding != Encoding::f32 ||
+    const Tensor* counts = by_name[name + std::string(kCounts)];
+    if (counts == nullptr || counts->weights() != sums.rows() || sums.encoding != Encoding::f32 ||
         counts->encoding != Encoding::f32) {
       throw Error("{} is damaged at {}", path, quote(name));
     }

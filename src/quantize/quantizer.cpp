@@ -54,6 +54,7 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
       options_(std::move(options)),
       machine_(machine),
       assignments_(assign(source_, options_.recipe, options_.importance || options_.will_calibrate)) {
+  std::ranges::for_each(source_.tensors, refuse_unreadable);
   if (options_.budget) fix_unmeasured();
   rescales_ = options_.budget && options_.may_rescale;  // its key counts towards the smallest file
   if (options_.budget) take_smallest();

@@ -1,10 +1,10 @@
 #include "quantize/recipe.h"
 
 #include <algorithm>
-#include <regex>
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "formats/pattern.h"
 #include "quantize/convert.h"
 
 namespace infer {
@@ -45,14 +45,14 @@ std::vector<std::optional<Encoding>> overridden(const Checkpoint& checkpoint, co
   for (const auto& [pattern, encoding] : recipe.overrides) {
     bool matches = false;
     try {
-      const std::regex expression(pattern, std::regex::icase);
+      const Pattern expression("(?i)" + pattern);
       for (size_t i = 0; i < encodings.size(); ++i) {
-        if (!is_matrix(checkpoint.tensors[i]) || !std::regex_search(checkpoint.tensors[i].name, expression)) continue;
+        if (!is_matrix(checkpoint.tensors[i]) || !expression.is_in(checkpoint.tensors[i].name)) continue;
         matches = true;
         if (!encodings[i]) encodings[i] = encoding;
       }
-    } catch (const std::regex_error&) {
-      throw UsageError("{} is not a regular expression", quote(pattern));
+    } catch (const Error&) {
+      throw UsageError("{} is not a regular expression, or takes too long to match", quote(pattern));
     }
     if (!matches) throw UsageError("{} matches no matrix; `infer inspect --tensors` lists them", quote(pattern));
   }

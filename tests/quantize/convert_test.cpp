@@ -29,6 +29,13 @@ TEST(Encoders, RefuseWhatTheyCannotHold) {
   EXPECT_REFUSED(encode(NAN, Encoding::bf16), "NaN");
 }
 
+TEST(Convert, RefusesWholeNumbers) {
+  Checkpoint checkpoint = read_gguf(test::fixture("models/gpt2.gguf"));
+  checkpoint.tensors.push_back(Tensor::of_floats("v.positions", {2}, {0, 0}));
+  checkpoint.tensors.back().encoding = static_cast<Encoding>(26);
+  EXPECT_REFUSED(converted(checkpoint, "f16"), "is I32, which cannot be read");
+}
+
 TEST(Convert, KeepsVectorsAndPositionsInSinglePrecision) {
   const Checkpoint result = converted(read_gguf(test::fixture("models/gpt2.gguf")), "q8_0");
   EXPECT_EQ(test::tensor(result, "blk.0.ffn_up.weight").encoding, Encoding::q8_0);

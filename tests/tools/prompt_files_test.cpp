@@ -65,6 +65,19 @@ TEST_F(PromptFiles, Json) {
               AllOf(HasSubstr("line 2: "), HasSubstr(R"({"id":2,"text")")));
 }
 
+// Each of these would take hours if its lines were read again for every record.
+TEST_F(PromptFiles, TangledFilesAreReadOnce) {
+  const auto repeated = [](std::string_view text) {
+    std::string all;
+    for (int i = 0; i < 500'000; ++i) all += text;
+    return all;
+  };
+  EXPECT_EQ(batch("in.json", "{\"prompt\": \"a\"" + repeated("\n") + "}").out, answers({"a"}));
+  EXPECT_EQ(batch("in.csv", "prompt,note\n" + repeated("x\",\"y\n")).out.rfind(R"("error")"),
+            std::string_view(R"({"id":1,)").size());
+  EXPECT_THAT(batch("in.csv", "prompt,note\n" + repeated("a,")).out, HasSubstr("the row has 65536 cells"));
+}
+
 TEST_F(PromptFiles, Tables) {
   const std::string expected = answers({"Classify: a, \"b\"; c (5)", "Classify: é\nd (6)"});
   for (const char* content :

@@ -27,6 +27,14 @@ std::string state_head(const InputMark& input) {
              kVersion, input.records, input.sha256);
 }
 
+Json json_or_null(std::string_view text) {
+  try {
+    return parse_json(text, "");
+  } catch (const Error&) {
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 Journal::Journal(std::string path, Json job, bool overwrite)
@@ -63,11 +71,10 @@ void Journal::refuse(std::string_view why) const {
 void Journal::read_state() {
   const std::string path = state_path(path_);
   if (!fs::exists(path)) refuse(str("exists, and has no {} to resume from", path));
-  const std::string text = read_text_file(path);
+  const Json state = json_or_null(read_text_file(path));
   Json job;
   bool is_same_model = false;
   try {
-    const Json state = Json::parse(text);
     if (state.at("version") != kVersion) refuse("was written by a newer version of infer");
     earlier_ = {{state.at("seed"), state.at("time"), state.at("clock"), state.at("isa")},
                 {state.at("input").at("records"), state.at("input").at("sha256")}};
@@ -94,7 +101,7 @@ std::optional<Json> Journal::earlier_line() {
   }
   const size_t start = std::exchange(unread_start_, end + 1);
   whole_bytes_ += end + 1 - start;
-  return Json::parse(std::string_view(unread_).substr(start, end - start), nullptr, false);
+  return json_or_null(std::string_view(unread_).substr(start, end - start));
 }
 
 void Journal::begin(const Origin& origin, const InputMark& input) {

@@ -40,7 +40,7 @@ class Journal {
 
   /// The run that is being resumed.
   const std::optional<Earlier>& earlier() const { return earlier_; }
-  /// Its next whole line.
+  /// Its next whole line, as null if that is not JSON.
   std::optional<Json> earlier_line();
   /// Throws the error for an output that must not be added to.
   [[noreturn]] void refuse(std::string_view why) const;

@@ -12,7 +12,7 @@ constexpr int kEnd = TextReader::kEnd;
 bool is_blank(int byte) { return byte == ' ' || byte == '\t' || byte == '\n'; }
 
 size_t after_blanks(TextReader& reader, size_t ahead) {
-  while (is_blank(reader.peek(ahead))) ++ahead;
+  while (ahead < kLongestRecord && is_blank(reader.peek(ahead))) ++ahead;
   return ahead;
 }
 
@@ -61,10 +61,12 @@ class JsonRecords {
     bool in_string = false;
     int last = 0;
     size_t at = 0;
+    size_t next_word = 0;
     for (int next = 0; at < kLongestRecord && (next = reader_.peek(at)) != kEnd; ++at) {
       if (next == '\n') {
         const bool takes_value = (arrays > 0 || last == ':') && (in_array_ || reader_.peek(at + 1) != '{');
-        if (objects + arrays == 0 || (!takes_value && reader_.peek(after_blanks(reader_, at)) == '{')) break;
+        if (objects + arrays == 0) break;
+        if (!takes_value && reader_.peek(next_word = after_blanks(reader_, std::max(at, next_word))) == '{') break;
         in_string = false;
       } else if (in_string) {
         in_string = next != '"';
@@ -112,6 +114,7 @@ bool starts_like_json(TextReader& reader) {
   if (opening == '{' || second == '{') return second == '"' || opening == '[';
   // A prompt may start with a list: ["a", "b"] is what?
   const size_t end = line_end(reader, first);
+  if (end == kLongestRecord) return second == '"';
   const char last = trimmed(reader.ready().substr(0, end)).back();
   return (second == '"' || second == ']') && std::string_view("[],\"").find(last) != std::string_view::npos;
 }

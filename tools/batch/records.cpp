@@ -25,8 +25,9 @@ std::optional<Record> next_line(TextReader& reader, const std::string& field) {
   if (reader.peek() == TextReader::kEnd) return std::nullopt;
   const size_t end = line_end(reader);
   if (end == kLongestRecord) return too_long(reader);
-  Record record{reader.line(), {{field, reader.ready().substr(0, end)}}};
-  if (!utf8::is_valid(reader.ready().substr(0, end))) return bad_line(reader, std::string(kNotUtf8));
+  const std::string_view text = reader.ready().substr(0, end);
+  Record record{reader.line(), {{field, text}}};
+  if (!utf8::is_valid(text)) record = {reader.line(), text, std::string(kNotUtf8)};
   reader.skip(end + 1);
   return record;
 }
@@ -61,15 +62,13 @@ void skip_line(TextReader& reader) {
   }
 }
 
-Record bad_line(TextReader& reader, std::string error) {
+Record too_long(TextReader& reader) {
   const size_t end = line_end(reader);
-  Record record{reader.line(), reader.ready().substr(0, end), std::move(error)};
+  Record record{reader.line(), reader.ready().substr(0, end),
+                str("the record is longer than {}", human_bytes(kLongestRecord))};
+  reader.skip(kLongestRecord);
   skip_line(reader);
   return record;
-}
-
-Record too_long(TextReader& reader) {
-  return bad_line(reader, str("the record is longer than {}", human_bytes(kLongestRecord)));
 }
 
 Records read_records(TextReader& reader, std::string format, const std::vector<std::string>& columns,

@@ -43,8 +43,7 @@ size_t line_end(TextReader& reader, size_t ahead = 0);
 void skip_byte_order_mark(TextReader& reader);
 /// Consumes the rest of a line.
 void skip_line(TextReader& reader);
-/// Consumes the rest of a line, as a bad record.
-Record bad_line(TextReader& reader, std::string error);
+/// Consumes kLongestRecord bytes and the rest of their last line, as one bad record.
 Record too_long(TextReader& reader);
 
 }  // namespace infer::cli

@@ -98,7 +98,7 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
         return field_name(column) == wanted;
       };
       if ((known.contains(name) || field_name(name) == "lora") && std::ranges::none_of(columns_, is_it))
-        settings[name] = value;
+        settings[field_name(name)] = value;
     }
     body = std::move(settings);
     body["prompt"] = prompt;

@@ -13,6 +13,8 @@ namespace infer::cli {
 
 /// In a table of one column, nothing separates.
 constexpr char kNoSeparator = '\n';
+/// The last of so many cells takes the rest of its line.
+constexpr size_t kMostCells = 1 << 16;
 
 struct Row {
   std::vector<std::string> cells;
@@ -29,6 +31,7 @@ class RowScanner {
 
   Row scan() {
     for (;; ++row_.end) {
+      if (row_.cells.size() + 1 == kMostCells) separator_ = kNoSeparator;
       skip_spaces(row_.end);
       if (peek_(row_.end) != '"' || !read_quoted()) read_plain();
       if (peek_(row_.end) != separator_ || separator_ == kNoSeparator || row_.end >= kLongestRecord)
@@ -38,7 +41,7 @@ class RowScanner {
 
  private:
   void skip_spaces(size_t& at) const {
-    while (peek_(at) == ' ') ++at;
+    while (at < kLongestRecord && peek_(at) == ' ') ++at;
   }
 
   bool ends_cell(size_t at) const {

@@ -33,7 +33,7 @@ void BatchRunner::resume() {
   // After a power cut, the output may also run ahead of the state. Those lines are known by their ids alone.
   std::optional<Json> line = journal_.earlier_line();
   while (line || records_read_ < covered.records) {
-    if (line && line->is_discarded()) journal_.refuse(str("is damaged in line {}", tally_.lines + 1));
+    if (line && line->is_null()) journal_.refuse(str("is damaged in line {}", tally_.lines + 1));
     std::optional<Unstarted> next = read();
     if (!next || (records_read_ == covered.records && next->mark.sha256 != covered.sha256))
       journal_.refuse(kOtherInput);

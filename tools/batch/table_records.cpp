@@ -35,10 +35,10 @@ class TableRecords {
       skip_byte_order_mark(reader_);
       Row row = scan();
       if (row.end >= kLongestRecord) return too_long(reader_);
-      if (row.has_open_quote) return bad_line(reader_, "a quote is opened and not closed");
       const std::string_view text = reader_.ready().substr(0, row.end);
       Record record{reader_.line(), text, fault_of(row, text)};
       reader_.skip(row.end + 1);
+      if (row.has_open_quote) return record;
       if (row.filled() == 0 || repeats_header(row)) continue;
       if (!record.error.empty()) return record;
       record.fields = Json::object();
@@ -60,12 +60,19 @@ class TableRecords {
 
   /// Most files with tabs use no quoting. If every line of a quoted cell is a whole row, the quotes are just text.
   Row scan() {
+    if (reader_.line() < unquoted_until_) return unquoted_line();
     Row row = RowScanner([this](size_t at) { return reader_.peek(at); }, header_.separator).scan();
     if (header_.separator != '\t' || row.end >= kLongestRecord) return row;
     const std::vector<std::string_view> lines = split(reader_.ready().substr(0, row.end), '\n');
     const auto is_whole = [&](std::string_view line) { return split(line, '\t').size() == header_.row.cells.size(); };
     if (!std::ranges::all_of(lines, is_whole)) return row;
-    row = split_line(lines[0], '\t');
+    unquoted_until_ = reader_.line() + lines.size() - 1;
+    return unquoted_line();
+  }
+
+  Row unquoted_line() {
+    const size_t end = line_end(reader_);
+    Row row = split_line(reader_.ready().substr(0, end), '\t');
     row.has_open_quote = false;
     return row;
   }
@@ -76,6 +83,7 @@ class TableRecords {
   }
 
   std::string fault_of(Row& row, std::string_view text) const {
+    if (row.has_open_quote) return "a quote is opened and not closed";
     if (!utf8::is_valid(text)) return std::string(kNotUtf8);
     const size_t width = header_.row.cells.size();
     while (row.cells.size() > width && row.cells.back().empty()) row.cells.pop_back();
@@ -89,6 +97,7 @@ class TableRecords {
   TextReader& reader_;
   Header header_;
   std::vector<Field> fields_;
+  size_t unquoted_until_ = 0;  ///< the lines before this one are known to be a row each
 };
 
 }  // namespace

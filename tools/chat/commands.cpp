@@ -158,8 +158,9 @@ void ChatCommands::set(const std::string& argument) {
   name = lower_case(name.erase(0, name.find_first_not_of('-')));
   std::ranges::replace(name, '-', '_');
   if (text.empty()) throw UsageError("/set takes a name and a value; alone, it lists them");
-  Json value = Json::parse(text.starts_with('.') ? "0" + text : text, nullptr, false);
-  if (value.is_discarded() || value.is_null() || (name == "stop" && value.is_number())) value = text;
+  const std::string spelled = text.starts_with('.') ? "0" + text : text;
+  Json value = Json::accept(spelled) ? parse_json(spelled, "the value") : Json();
+  if (value.is_null() || (name == "stop" && value.is_number())) value = text;
   if (name == "seed" && value == -1) value = std::random_device()();
   if (!set_by_name(request, name == "n" ? "max_tokens" : name, value)) {
     throw UsageError("there is no setting {}; /set alone lists them", quote(name));

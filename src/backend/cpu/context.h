@@ -24,8 +24,8 @@ class Workspace {
   template <class T>
   T* get(size_t count) {
     if (count * sizeof(T) > bytes_) {
+      buffer_ = Buffer(2 * count * sizeof(T));
       bytes_ = 2 * count * sizeof(T);
-      buffer_ = Buffer(bytes_);
     }
     return buffer_.data<T>();
   }
