@@ -15,6 +15,7 @@
 #include "text/stream.h"
 #include "text/tokenizer/pre_tokenizers.h"
 #include "text/tokenizer/splitter.h"
+#include "text/tokenizer/unicode.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
@@ -172,6 +173,19 @@ TEST(Tokenizer, NormalizesOnlyWhereTheModelSays) {
   const Tokenizer verbatim(imported("llama3"));
   EXPECT_EQ(composing.encode("cafe\u0301"), composing.encode("caf\u00e9"));
   EXPECT_NE(verbatim.encode("cafe\u0301"), verbatim.encode("caf\u00e9"));
+}
+
+TEST(Tokenizer, OrdersALongRunOfCombiningMarks) {
+  // Unicode puts a mark below (class 220) before those above (230), which keep their order.
+  std::string above;
+  std::string below;
+  for (int i = 0; i < 100'000; ++i) {
+    above += "\u0301\u0300";
+    below += "\u0316";
+  }
+  const tokenizing::NormalForm composed = {.composed = true, .compatible = false};
+  EXPECT_TRUE(tokenizing::normalized("q" + above + below, composed) == "q" + below + above);
+  EXPECT_EQ(tokenizing::normalized("\u1e0b\u0323", composed), "\u1e0d\u0307");  // from Unicode's annex 15
 }
 
 TEST(Tokenizer, AnyBytesComeBack) {

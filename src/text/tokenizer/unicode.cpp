@@ -3,8 +3,8 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cstdlib>
-#include <memory>
+#include <array>
+#include <vector>
 
 #include "base/error.h"
 #include "base/utf8.h"
@@ -20,15 +20,32 @@ bool is_white_space(char32_t code) {
          category == UTF8PROC_CATEGORY_ZL || category == UTF8PROC_CATEGORY_ZP;
 }
 
+int combining_class(utf8proc_int32_t code) { return utf8proc_get_property(code)->combining_class; }
+
+/// The steps of utf8proc_map, whose own sort takes quadratic time on a long run of combining marks.
 void append_normalized(std::string_view valid, NormalForm form, std::string& result) {
-  const int options = (form.composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) | (form.compatible ? UTF8PROC_COMPAT : 0);
-  utf8proc_uint8_t* bytes = nullptr;
-  const utf8proc_ssize_t length =
-      utf8proc_map(reinterpret_cast<const utf8proc_uint8_t*>(valid.data()), std::ssize(valid), &bytes,
-                   static_cast<utf8proc_option_t>(options | UTF8PROC_STABLE));
-  const std::unique_ptr<void, void (*)(void*)> owner(bytes, std::free);
+  const int steps = (form.composed ? UTF8PROC_COMPOSE : UTF8PROC_DECOMPOSE) | (form.compatible ? UTF8PROC_COMPAT : 0);
+  const auto options = static_cast<utf8proc_option_t>(steps | UTF8PROC_STABLE);
+  std::vector<utf8proc_int32_t> codes;
+  codes.reserve(valid.size());
+  std::array<utf8proc_int32_t, 32> parts{};  // U+FDFA has the most, 18
+  while (!valid.empty()) {
+    const utf8::Character next = utf8::first(valid);
+    const utf8proc_ssize_t count = utf8proc_decompose_char(static_cast<utf8proc_int32_t>(next.code), parts.data(),
+                                                           std::ssize(parts), options, nullptr);
+    if (count < 0 || count > std::ssize(parts))
+      throw Error("cannot normalize U+{:04X}", static_cast<uint32_t>(next.code));
+    for (utf8proc_ssize_t i = 0; i < count; ++i) codes.push_back(parts[i]);
+    valid.remove_prefix(next.length);
+  }
+  for (auto first = codes.begin(); first != codes.end();) {
+    const auto end = std::ranges::find(first, codes.end(), 0, combining_class);
+    if (end - first > 1) std::ranges::stable_sort(first, end, {}, combining_class);
+    first = end == first ? end + 1 : end;
+  }
+  const utf8proc_ssize_t length = utf8proc_normalize_utf32(codes.data(), std::ssize(codes), options);
   if (length < 0) throw Error("cannot normalize the text: {}", utf8proc_errmsg(length));
-  result.append(reinterpret_cast<const char*>(bytes), length);
+  for (utf8proc_ssize_t i = 0; i < length; ++i) utf8::append(result, static_cast<char32_t>(codes[i]));
 }
 
 }  // namespace
