@@ -198,6 +198,15 @@ TEST(Tokenizer, AnyBytesComeBack) {
   }
 }
 
+TEST(Tokenizer, ARepeatedMergeCountsOnceInItsLastPlace) {
+  Strings merges = {"a b", "b a", "a ba"};
+  merges.resize(100'000, "ab a");
+  merges.emplace_back("a b");
+  const Tokenizer tokenizer(with(tiny({"ba", "aba"}, 1), "ggml.merges", merges));
+  EXPECT_THAT(tokenizer.encode("bab"), ElementsAre(3, 1));
+  for (int i = 0; i < 20'000; ++i) ASSERT_THAT(tokenizer.encode("aba"), ElementsAre(4));
+}
+
 TEST(Tokenizer, TakesAMegabyteOfOneCharacter) {
   for (const auto& [name, character] : {std::pair{"llama3", 'l'}, {"llama3", ' '}, {"llama3", '.'}, {"gemma", ' '}}) {
     const Tokenizer tokenizer(imported(name));

@@ -47,6 +47,10 @@ void MergeOrder::read_merges(std::span<const std::string> merges, const Vocabula
     if (result == kNoToken) {
       throw Error("the tokenizer is damaged: the merge {} makes a token that the vocabulary lacks", quote(merge));
     }
+    // A repeat takes the earlier one's place, so a token's chain is no longer than its spelling.
+    uint32_t* link = &ranks_[result];
+    while (*link != kNever && merges_[*link].cut != cut) link = &merges_[*link].other;
+    if (*link != kNever) *link = merges_[*link].other;
     merges_.push_back({static_cast<uint32_t>(cut), ranks_[result]});
     ranks_[result] = merges_.size() - 1;
   }
