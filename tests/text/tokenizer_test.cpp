@@ -207,6 +207,11 @@ TEST(Tokenizer, ARepeatedMergeCountsOnceInItsLastPlace) {
   for (int i = 0; i < 20'000; ++i) ASSERT_THAT(tokenizer.encode("aba"), ElementsAre(4));
 }
 
+TEST(Tokenizer, AVeryLongTokenIsComparedWithLlamaCppQuickly) {
+  const Metadata metadata = with(tiny({std::string(2'000'000, 'a')}, 1), "ggml.model", std::string("llama"));
+  EXPECT_THAT(llama_cpp_tokenizer_differences(metadata), IsEmpty());  // "a b" is the only pair, and is listed
+}
+
 TEST(Tokenizer, TakesAMegabyteOfOneCharacter) {
   for (const auto& [name, character] : {std::pair{"llama3", 'l'}, {"llama3", ' '}, {"llama3", '.'}, {"gemma", ' '}}) {
     const Tokenizer tokenizer(imported(name));

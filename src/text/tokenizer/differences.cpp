@@ -1,4 +1,6 @@
 // What llama.cpp makes of a tokenizer's keys, where that is not what Tokenizer makes of them.
+#include <set>
+
 #include "base/format.h"
 #include "formats/metadata.h"
 #include "text/tokenizer/merge_order.h"
@@ -14,10 +16,14 @@ namespace {
 bool lists_every_pair(const Metadata& metadata) {
   const Vocabulary vocabulary(metadata, Alphabet::sentencepiece);
   const MergeOrder order(metadata, vocabulary);
+  std::set<size_t> lengths;  // to try every cut of a long token would take quadratic time
+  for (Token token = 0; static_cast<size_t>(token) < vocabulary.size(); ++token)
+    lengths.insert(vocabulary.spelling(token).size());
   for (Token token = 0; static_cast<size_t>(token) < vocabulary.size(); ++token) {
     if (vocabulary.type(token) != TokenType::normal) continue;
     const std::string_view spelling = vocabulary.spelling(token);
     for (size_t cut = 1; cut < spelling.size(); ++cut) {
+      if (!lengths.contains(cut) || !lengths.contains(spelling.size() - cut)) continue;
       const Token left = vocabulary.find_text(spelling.substr(0, cut));
       const Token right = vocabulary.find_text(spelling.substr(cut));
       if (left != kNoToken && right != kNoToken && order.rank(token, cut) == MergeOrder::kNever) return false;
