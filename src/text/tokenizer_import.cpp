@@ -7,6 +7,7 @@
 #include <charconv>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -109,22 +110,24 @@ void apply_legacy_setting(const Settings& settings, Description& description) {
   description.prepend_scheme = description.adds_space ? scheme : "";
 }
 
-/// The token that a setting spells, as a string or as an object with "content".
-Entry* find_spelled(const Json& setting, std::vector<Entry>& tokens) {
+/// A setting spells a token as a string, or as an object with "content".
+std::optional<std::string> spelling_in(const Json& setting) {
   const Json& spelling = setting.is_object() ? member(setting, "content") : setting;
-  if (!spelling.is_string()) return nullptr;
-  const auto found = std::ranges::find(tokens, spelling.get<std::string>(), &Entry::spelling);
-  return found == tokens.end() ? nullptr : &*found;
+  if (!spelling.is_string()) return std::nullopt;
+  return spelling.get<std::string>();
 }
 
 void mark_special_tokens(const Settings& settings, std::vector<Entry>& tokens) {
+  std::set<std::string> spellings;
   const auto mark = [&](const Json& setting) {
-    Entry* token = find_spelled(setting, tokens);
-    if (token != nullptr && token->type != TokenType::unknown) token->type = TokenType::control;
+    if (const std::optional<std::string> spelling = spelling_in(setting)) spellings.insert(*spelling);
   };
   for (const char* name : {"bos_token", "eos_token", "unk_token"}) mark(settings.special(name));
   for (const char* name : {"additional_special_tokens", "extra_special_tokens"}) {
     for (const Json& setting : settings.special(name)) mark(setting);
+  }
+  for (Entry& token : tokens) {
+    if (spellings.erase(token.spelling) > 0 && token.type != TokenType::unknown) token.type = TokenType::control;
   }
 }
 
@@ -132,16 +135,20 @@ void mark_special_tokens(const Settings& settings, std::vector<Entry>& tokens) {
 std::vector<int32_t> tokens_for(const std::string& role, std::optional<int64_t> framing, const Settings& settings,
                                 std::vector<Entry>& tokens) {
   std::vector<int64_t> ids = settings.ids(role + "_token_id");
-  if (const Entry* token = find_spelled(settings.special(role + "_token"), tokens)) ids.insert(ids.begin(), token->id);
+  if (const std::optional<std::string> spelling = spelling_in(settings.special(role + "_token"))) {
+    const auto token = std::ranges::find(tokens, *spelling, &Entry::spelling);
+    if (token != tokens.end()) ids.insert(ids.begin(), token->id);
+  }
   if (framing) {
     if (static_cast<size_t>(*framing) >= tokens.size()) throw Error("there is no token {} to add to a text", *framing);
     ids.insert(ids.begin(), *framing);
   }
   std::vector<int32_t> valid;
+  std::set<int64_t> seen;
   for (const int64_t id : ids) {
     if (id >= std::ssize(tokens)) {
       log::debug("{}_token_id {} is outside the vocabulary, and is ignored", role, id);
-    } else if (id >= 0 && std::ranges::count(valid, id) == 0) {
+    } else if (id >= 0 && seen.insert(id).second) {
       valid.push_back(static_cast<int32_t>(id));
     }
   }

@@ -181,6 +181,22 @@ TEST(TokenizerImport, TakesTokensAndBosFromTheConfiguration) {
   EXPECT_EQ(tokenizer.spelling(306), "[PAD306]");
 }
 
+TEST(TokenizerImport, TakesLongListsOfSpecialTokens) {
+  constexpr int kRows = 200'000;
+  Strings spellings;
+  Tokens ends;
+  for (int id = 1000; id < kRows; ++id) {
+    spellings.push_back("[PAD" + std::to_string(id) + "]");
+    ends.push_back(id);
+  }
+  const Folder folder;
+  folder.write("tokenizer_config.json", R"({"additional_special_tokens":)" + dump_json(Json(spellings)) + "}");
+  folder.write("generation_config.json", R"({"eos_token_id":)" + dump_json(Json(ends)) + "}");
+  const Tokenizer tokenizer(imported(folder.path(), kRows));
+  EXPECT_TRUE(tokenizer.is_control(kRows - 1) && tokenizer.ends_generation(kRows - 1));
+  EXPECT_FALSE(tokenizer.is_control(999) || tokenizer.ends_generation(999));
+}
+
 TEST(TokenizerImport, FindsChatTemplatesInEachPlace) {
   const Folder folder;
   const auto found = [&](const std::string& suffix) {
