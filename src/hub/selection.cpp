@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <cstdlib>
+#include <optional>
 #include <set>
 #include <tuple>
 
@@ -54,8 +55,8 @@ size_t nearness(const GgufModel& model) {
   return kQuantsByNearness.size();
 }
 
-/// The model that `path` is the whole of, or a shard of.
-GgufModel model_of(const std::string& path) {
+/// The model that `path` is the whole of, or a shard of. Nothing if its first shard is in `seen`, where it is then put.
+std::optional<GgufModel> model_of(const std::string& path, const Files& files, std::set<std::string>& seen) {
   constexpr std::string_view kNumbers = "-00000-of-00000";
   const size_t dot = path.rfind('.');
   const size_t start = dot - std::min(dot, kNumbers.size());
@@ -64,10 +65,12 @@ GgufModel model_of(const std::string& path) {
   };
   const bool numbered = std::ranges::equal(kNumbers, path.substr(start, dot - start), fits);
   const int count = numbered ? std::atoi(&path[dot - 5]) : 0;
-  if (count == 0) return {path.substr(0, dot), {path}};
+  if (count == 0) return GgufModel{path.substr(0, dot), {path}};
   GgufModel model{path.substr(0, start)};
   for (int shard = 1; shard <= count; ++shard) {
     model.shards.push_back(str("{}-{:05}-of-{:05}{}", model.stem, shard, count, path.substr(dot)));
+    if (shard == 1 && !seen.insert(model.shards[0]).second) return std::nullopt;
+    if (!files.contains(model.shards.back())) break;  // a name alone may claim 99,999
   }
   return model;
 }
@@ -81,7 +84,7 @@ bool is_draft(const GgufModel& model) {
 
 Selection select_gguf(const Files& files, const std::vector<GgufModel>& models, const ModelName& name) {
   const auto rank = [&](const GgufModel& model) {
-    const bool whole = std::ranges::all_of(model.shards, [&](const auto& shard) { return files.contains(shard); });
+    const bool whole = files.contains(model.shards.back());
     return std::tuple(!has_word(file_name(model.shards[0]), name.quant), nearness(model), !whole,
                       model.shards[0].size());
   };
@@ -141,13 +144,11 @@ std::string GgufModel::label() const {
 
 std::vector<GgufModel> gguf_models(const Files& files) {
   std::vector<GgufModel> models;
-  std::set<std::string> claimed;
+  std::set<std::string> seen;
   for (const auto& [path, size] : files) {
     const std::string name = lower_case(file_name(path));
     if (!name.ends_with(".gguf") || name.find("mmproj") != kNowhere || name.find("imatrix") != kNowhere) continue;
-    if (claimed.contains(path)) continue;
-    const GgufModel& model = models.emplace_back(model_of(path));
-    claimed.insert(model.shards.begin(), model.shards.end());
+    if (std::optional<GgufModel> model = model_of(path, files, seen)) models.push_back(std::move(*model));
   }
   return models;
 }

@@ -15,7 +15,7 @@ struct Selection {
   std::string entry;                  ///< the GGUF file to open; empty for a folder
   std::vector<std::string> settings;  ///< configuration, tokenizer and template
   std::vector<std::string> extras;    ///< worth fetching, though the model runs the same without
-  std::vector<std::string> weights;   ///< every shard, whether or not the repository has it
+  std::vector<std::string> weights;   ///< the shards; if the repository lacks some, one of those too
 };
 
 /// Throws an Error that says what the repository lacks. The shards of a folder are read from the index in
@@ -27,7 +27,7 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
 
 struct GgufModel {
   std::string stem;                 ///< the path without shard numbers or extension
-  std::vector<std::string> shards;  ///< one if it is not split
+  std::vector<std::string> shards;  ///< one if it is not split; they end at the first that is missing
 
   /// The standard quantization in its name, or else the stem: either selects it as QUANT.
   std::string label() const;

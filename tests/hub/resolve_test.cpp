@@ -1,4 +1,5 @@
 // Names, the choice of files, and the cache.
+#include "hub/selection.h"
 #include "tests/hub/fixture.h"
 
 namespace infer::hub {
@@ -94,6 +95,14 @@ TEST_F(Choice, AllShardsOfASplitFileCome) {
   EXPECT_EQ(read_file(first), shards[0]);
   EXPECT_EQ(files_in(first.parent_path().parent_path()), shards);
   EXPECT_REFUSED(resolve("acme/model:Q2_K"), "lacks m-Q2_K-00002-of-00002.gguf");
+}
+
+TEST_F(Choice, ShardsEndAtTheFirstThatIsMissing) {
+  Files files;
+  files["m-00001-of-99999.gguf"] = files["m-00007-of-99999.gguf"] = 1;
+  const std::vector<GgufModel> models = gguf_models(files);
+  ASSERT_EQ(models.size(), 1U);
+  EXPECT_THAT(models[0].shards, ElementsAre("m-00001-of-99999.gguf", "m-00002-of-99999.gguf"));
 }
 
 TEST_F(Choice, AFolderBringsOnlyWhatIsNeeded) {
