@@ -108,6 +108,24 @@ TEST(Schema, NumbersLieWithinTheirBounds) {
       .expect({"9007199254740993"}, {"9007199254740994", "-0", "00"});
 }
 
+TEST(Schema, APartCountsEachTimeThatItIsReferredTo) {
+  const auto often = [](const std::string& item, size_t count) {
+    return join(std::vector<std::string>(count, item), ", ");
+  };
+  const auto referred_to = [&](const std::string& part) {
+    return R"({"anyOf": [)" + often(R"({"$ref": "#/$defs/a"})", 400) + R"(], "$defs": {"a": )" + part + "}}";
+  };
+  const std::string name(100'000, 'x');
+  const std::string long_reference = R"({"$ref": "#/$defs/a/$defs/)" + name + R"(", "$defs": {")" + name + R"(": {}}})";
+  const std::string long_required = R"({"type": "null", "required": [)" + often(R"("x")", 30'000) + "]}";
+  const std::string long_type = R"({"type": [)" + often(R"("null")", 1000) + "]}";
+  const std::string repeats = "{" + often(R"("title": "")", 1000) + "}";
+  EXPECT_REFUSED(of(referred_to(long_reference)), "too large");
+  EXPECT_REFUSED(of(referred_to(long_required)), "too large");
+  EXPECT_REFUSED(of(referred_to(long_type)), "'type'");
+  EXPECT_REFUSED(of(referred_to(repeats)), "twice");
+}
+
 TEST(Schema, WhatIsNotEnforcedIsRefusedByName) {
   const std::vector<std::array<const char*, 2>> cases = {
       {R"({"items": {"contains": {}}})", "'contains'"},

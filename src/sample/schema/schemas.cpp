@@ -25,14 +25,17 @@ bool is_texts(const Json& value) { return value.is_array() && std::all_of(value.
 bool is_everything(const Json& value) { return value == true || value == Json::object(); }
 
 uint8_t type_named(const Json& name) {
-  const std::map<Json, uint8_t> types = {{"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger},
-                                         {"number", kNumber}, {"string", kString},   {"array", kArray},
-                                         {"object", kObject}};
-  return types.contains(name) ? types.at(name) : 0;
+  static const std::map<Json, uint8_t> kTypes = {{"null", kNull},     {"boolean", kBoolean}, {"integer", kInteger},
+                                                 {"number", kNumber}, {"string", kString},   {"array", kArray},
+                                                 {"object", kObject}};
+  return kTypes.contains(name) ? kTypes.at(name) : 0;
 }
 
 // A JSON value that is no list runs over itself.
-bool is_types(const Json& value) { return !value.is_object() && std::all_of(value.begin(), value.end(), type_named); }
+bool is_types(const Json& value) {
+  constexpr size_t kMostTypes = 7;  // a list names none twice
+  return !value.is_object() && value.size() <= kMostTypes && std::all_of(value.begin(), value.end(), type_named);
+}
 
 struct Keyword {
   std::string_view name;
@@ -74,6 +77,8 @@ void check_keywords(const Json& schema) {
     if (!keyword->is_enforced(value))
       throw Error("the schema's keyword '{}' is not supported with the value {}", name, quote(dump_json(value)));
   }
+  // A large object keeps its repeated keys, and each search would pass them all. The one more is contentEncoding.
+  if (schema.size() > std::size(kKeywords) + 1) throw Error("the schema has a keyword twice in one object");
 }
 
 /// The same for values that JSON Schema takes as equal, whatever the order of their keys or the form of their numbers.
@@ -106,6 +111,7 @@ uint8_t type_of(const Json& value) {
 }
 
 const Json& Schemas::target_of(const std::string& reference) const {
+  spend(4 * reference.size());
   try {
     if (reference.starts_with('#')) {
       const Json::json_pointer pointer(percent_decoded(reference.substr(1)));
@@ -125,6 +131,7 @@ Schemas& Schemas::add(const Json& schema) {
     spend(kWorkOfAPart * (1 + parts_.size()));
     if (std::ranges::count(parts_, &part) > 0 || is_everything(part)) continue;
     check_keywords(part);
+    if (part.contains("required")) spend(10 * part["required"].size());
     if (part.contains("$id") && &part != &document_->root)
       throw Error("the schema's keyword '$id' is supported only at its top");
     parts_.push_back(&part);
