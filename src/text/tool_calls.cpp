@@ -38,6 +38,17 @@ bool may_be_text(const Json& schema) {
          std::any_of(branches.begin(), branches.end(), may_be_text);
 }
 
+/// Null if the function declares none. The schemas are a user's, and may have any shape.
+Json schema_of(const Json& parameters, std::string_view function, std::string_view parameter) {
+  const Json* place = &parameters;
+  for (const std::string_view step : {function, std::string_view("properties"), parameter}) {
+    const auto found = place->find(std::string(step));
+    if (found == place->end()) return Json();
+    place = &*found;
+  }
+  return *place;
+}
+
 /// A string has no quotes, so only the schema tells "12" from 12. The templates write Python's constants.
 Json argument(std::string_view text, const Json& schema) {
   if (text.starts_with('\n')) text.remove_prefix(1);
@@ -63,8 +74,7 @@ std::optional<ToolCall> ToolCallReader::read_elements(std::string_view body) con
   while (const auto key = take_between(body, "<parameter=", ">")) {
     const size_t end = body.find("</parameter>");
     if (end == kNowhere) return std::nullopt;
-    const Json::json_pointer place = Json::json_pointer() / std::string(*name) / "properties" / std::string(*key);
-    arguments[*key] = argument(body.substr(0, end), parameters_->contains(place) ? parameters_->at(place) : Json());
+    arguments[*key] = argument(body.substr(0, end), schema_of(*parameters_, *name, *key));
     body.remove_prefix(body.find('>', end) + 1);
   }
   if (trimmed(body) != "</function>") return std::nullopt;

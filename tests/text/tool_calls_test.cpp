@@ -44,6 +44,15 @@ TEST(ToolCalls, BetweenTags) {
     EXPECT_EQ(tagged(plain), plain);
 }
 
+TEST(ToolCalls, PropertiesThatAreAListDeclareNothing) {
+  const auto tools = std::make_shared<Json>(Json::parse(R"({"f": {"properties": []}})"));
+  ToolCallReader reader(ToolFormat::tagged, tools);
+  const ToolCallReader::Parts parts =
+      reader.push("<tool_call><function=f><parameter=99999999999999999999>1</parameter></function></tool_call>");
+  ASSERT_EQ(parts.calls.size(), 1U);
+  EXPECT_EQ(parts.calls[0].arguments, R"({"99999999999999999999":1})");
+}
+
 TEST(ToolCalls, AsAWholeMessage) {
   EXPECT_EQ(read(ToolFormat::bare, R"( {"name": "f", "parameters": {"s": 1}})"), R"(|f{"s":1})");
   for (const char* plain : {R"({"name": "Tom"})", R"(Use {"name": "f"})", "{", " "})
