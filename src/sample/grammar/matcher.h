@@ -67,7 +67,7 @@ class Matcher {
   std::shared_ptr<Language::Findings> findings_;
   std::vector<uint32_t> tokens_;
   int64_t allowance_ = 0;  ///< of work, so that one text cannot hold up others for long
-  size_t replayed_ = 0;    ///< of those, at the last fresh start
+  size_t replayed_ = 0;    ///< how many tokens there were at the last fresh start
   Automaton::State state_ = Automaton::kDead;
 };
 
