@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "arch/family.h"
+#include "arch/limits.h"
 #include "arch/weights.h"
 #include "base/log.h"
 #include "formats/adapter.h"
@@ -132,6 +133,7 @@ void Importer::copy_number(std::string_view theirs, std::string_view key) {
 }
 
 void Importer::set_layers(uint32_t count) {
+  if (count > kMostLayers) throw Error("config.json has {} layers, and the limit is {}", count, kMostLayers);
   if (count > waiting_.size())
     throw Error("config.json has {} layers, but there are {} tensors", count, waiting_.size());
   set("block_count", layers_ = count);

@@ -2,10 +2,20 @@
 
 #include <algorithm>
 
+#include "arch/limits.h"
 #include "base/error.h"
 #include "formats/transforms.h"
 
 namespace infer {
+namespace {
+
+void require_entry(const std::string& key, size_t entries, size_t layer) {
+  if (entries <= layer) throw Error("the model's {} has too few entries", key);
+  if (entries > kMostLayers)
+    throw Error("the model's {} has {} entries, and the limit is {}", key, entries, kMostLayers);
+}
+
+}  // namespace
 
 Weights::Weights(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters)
     : checkpoint_(checkpoint), architecture_(architecture), adapters_(adapters) {
@@ -19,7 +29,7 @@ size_t count_in(const Metadata& metadata, const std::string& key, std::optional<
   std::optional<int64_t> value;
   if (metadata.is_array(key)) {
     const std::vector<int64_t> by_layer = metadata.integers(key);
-    if (by_layer.size() <= layer.value_or(0)) throw Error("the model's {} has too few entries", key);
+    require_entry(key, by_layer.size(), layer.value_or(0));
     if (!layer && std::ranges::min(by_layer) != std::ranges::max(by_layer)) {
       throw Error("the model's {} differs from layer to layer, which is not supported", key);
     }
@@ -46,14 +56,16 @@ double Weights::number(std::string_view name, std::optional<double> otherwise) c
 
 size_t Weights::layers() const {
   const size_t drafting = count("nextn_predict_layers", 0);
-  if (drafting >= count("block_count")) throw Error("the model has only draft layers; give the whole model's file");
-  return count("block_count") - drafting;
+  const size_t all = count("block_count");
+  if (all > kMostLayers) throw Error("the model has {} layers, and the limit is {}", all, kMostLayers);
+  if (drafting >= all) throw Error("the model has only draft layers; give the whole model's file");
+  return all - drafting;
 }
 
 bool Weights::is_set_for_layer(std::string_view name, size_t usual_period) const {
   if (!metadata().is_array(key(name))) return (layer() + 1) % count(name, usual_period) != 0;
   const std::vector<bool> flags = metadata().flags(key(name));
-  if (flags.size() <= layer()) throw Error("the model's {} has too few entries", key(name));
+  require_entry(key(name), flags.size(), layer());
   return flags[layer()];
 }
 

@@ -84,13 +84,24 @@ TEST(Refusals, SizesMustMatchTheTensors) {
   EXPECT_REFUSED(build_folder("qwen2", R"({"hidden_size": "wide"})"), "hidden_size should be a number");
   EXPECT_REFUSED(build_folder("qwen2", R"({"num_attention_heads": 0})"), "positive whole number");
   EXPECT_REFUSED(build_folder("qwen2", R"({"num_hidden_layers": null})"), "lacks num_hidden_layers");
-  EXPECT_REFUSED(build_folder("qwen2", R"({"num_hidden_layers": 2000000000})"), "2000000000 layers");
+  EXPECT_REFUSED(build_folder("qwen2", R"({"num_hidden_layers": 4096})"), "4096 layers, but there are");
   EXPECT_REFUSED(build_folder("qwen2", R"({"tie_word_embeddings": false})"), "no lm_head.weight");
-  EXPECT_REFUSED(build_with("qwen2.block_count", 2000000000U), "lacks the tensor blk.2.attn_norm.weight");
+  EXPECT_REFUSED(build_with("qwen2.block_count", 4096U), "lacks the tensor blk.2.attn_norm.weight");
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 0U), "head_count is 0");
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 64U), "more heads than features");
   EXPECT_REFUSED(build_with("qwen2.attention.key_length", 1U << 30), "rotary positions cannot turn");
   EXPECT_REFUSED(build_with("qwen2.rope.freq_base", -1.0F), "freq_base is -1");
+}
+
+TEST(Refusals, LayersAreBounded) {
+  EXPECT_REFUSED(build_folder("qwen2", R"({"num_hidden_layers": 4097})"), "4097 layers, and the limit is 4096");
+  EXPECT_REFUSED(build_with("qwen2.block_count", 4097U), "4097 layers, and the limit is 4096");
+  EXPECT_REFUSED(build_with("qwen2.feed_forward_length", std::vector<int32_t>(4097, 64)), "has 4097 entries");
+  const auto add_drafts = [](Checkpoint& checkpoint) {
+    checkpoint.metadata.set("qwen2.block_count", 2000000002U);
+    checkpoint.metadata.set("qwen2.nextn_predict_layers", 2000000000U);
+  };
+  EXPECT_REFUSED(build_gguf(add_drafts), "2000000002 layers");
 }
 
 TEST(Refusals, ATensorThatNobodyAskedForIsAnError) {
