@@ -39,8 +39,14 @@ class HeadOrder {
     return result;
   }
 
+  /// The order is made only for a tensor that has so many rows, since the sizes alone may claim any number.
   Importer::Transform of_rows(size_t unmoved, size_t size) const {
-    return [rows = order(unmoved, size)](const Tensor& tensor) { return reordered(tensor, rows); };
+    return [sizes = *this, unmoved, size](const Tensor& tensor) {
+      const size_t rows = unmoved + sizes.values_ * size;
+      if (tensor.shape.empty() || tensor.shape[0] != rows)
+        throw Error("tensor {} should have {} rows", quote(tensor.name), rows);
+      return reordered(tensor, sizes.order(unmoved, size));
+    };
   }
 
   size_t keys_, values_, size_, unmoved_;

@@ -87,6 +87,9 @@ TEST(Refusals, SizesMustMatchTheTensors) {
   EXPECT_REFUSED(build_folder("qwen2", R"({"num_hidden_layers": 4096})"), "4096 layers, but there are");
   EXPECT_REFUSED(build_folder("qwen2", R"({"tie_word_embeddings": false})"), "no lm_head.weight");
   EXPECT_REFUSED(build_with("qwen2.block_count", 4096U), "lacks the tensor blk.2.attn_norm.weight");
+  const char* largest = R"({"linear_num_key_heads": 4096, "linear_num_value_heads": 4096,
+                            "linear_key_head_dim": 4096, "linear_value_head_dim": 4096})";
+  EXPECT_REFUSED(build_folder("qwen35moe", largest), "should have 50331648 rows");  // 3 x 4096 x 4096
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 0U), "head_count is 0");
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 64U), "more heads than features");
   EXPECT_REFUSED(build_with("qwen2.attention.key_length", 1U << 30), "rotary positions cannot turn");
