@@ -11,6 +11,10 @@
 namespace infer {
 namespace {
 
+/// Tensors may share a storage, as a tied head does. Each may be copied, so all together have at most this many times
+/// the file's bytes.
+constexpr size_t kMostSharing = 8;
+
 /// By their names within the archive's one folder.
 using Members = std::map<std::string, std::string_view, std::less<>>;
 
@@ -90,12 +94,17 @@ void read_pytorch(const std::shared_ptr<const MappedFile>& file, Checkpoint& che
   if (members.contains("byteorder") && member("byteorder") != "little")
     throw Error("{} is big-endian; get the little-endian file", path);
   checkpoint.format = "pytorch";
+  size_t bytes = 0;
   for (const TensorRecord& record : read_pickle(member("data.pkl"), path)) {
     Tensor tensor{record.name, record.shape, stored_encoding(record.type, path, record.name)};
     const size_t size = info(tensor.encoding).block_bytes;
     const std::string_view storage = member("data/" + record.storage);
     if (!is_within(record, storage.size() / size))
       throw damaged_file(path, str("tensor {} reaches out of its storage", quote(record.name)));
+    bytes += tensor.bytes();
+    if (bytes > kMostSharing * file->bytes().size())
+      throw Error("{} is refused: its tensors have over {} times its bytes; get the model as safetensors", path,
+                  kMostSharing);
     const std::shared_ptr<const std::byte> start(
         file, reinterpret_cast<const std::byte*>(storage.data()) + record.offset * size);
     if (is_contiguous(record) || tensor.weights() == 0) {

@@ -1,4 +1,5 @@
 #include <filesystem>
+#include <map>
 
 #include "base/files.h"
 #include "formats/pickle.h"
@@ -20,6 +21,23 @@ Checkpoint read(const std::string& bytes) {
 
 std::string replaced(std::string bytes, const std::string& from, const std::string& to) {
   return bytes.replace(bytes.find(from), from.size(), to);
+}
+
+std::string little_endian(uint64_t number, size_t bytes) { return {reinterpret_cast<const char*>(&number), bytes}; }
+
+/// Of names and contents, not compressed, and with zeros for checksums.
+std::string zip_of(const std::map<std::string, std::string>& members) {
+  std::string body;
+  std::string directory;
+  for (const auto& member : members) {
+    const std::string size = little_endian(member.second.size(), 4);
+    const std::string fields = std::string(14, '\0') + size + size + little_endian(member.first.size(), 4);
+    directory += "PK\1\2\0\0"s + fields + std::string(10, '\0') + little_endian(body.size(), 4) + member.first;
+    body += "PK\3\4" + fields + member.first + member.second;
+  }
+  const std::string count = little_endian(members.size(), 2);
+  return body + directory + "PK\5\6\0\0\0\0"s + count + count + little_endian(directory.size(), 4) +
+         little_endian(body.size(), 6);
 }
 
 TEST(Pickle, MayNameNothingButTensors) {
@@ -54,6 +72,18 @@ TEST(PyTorch, ATensorMustLieInItsStorage) {
   const std::string embedding = "K\0M\x08\x01K@\x86"s;  // at 0, 264 x 64
   EXPECT_REFUSED(read(replaced(checkpoint_bytes(), embedding, "K\1M\x08\x01K@\x86")), "reaches out of its storage");
   EXPECT_REFUSED(read(replaced(checkpoint_bytes(), embedding, "K\0M\x09\x01K@\x86"s)), "reaches out of its storage");
+}
+
+TEST(PyTorch, TensorsShareAStorageOnlySoOften) {
+  const auto read_views = [](char count) {
+    // "a" is 16,384 floats of the storage "0", and the later letters recall it.
+    std::string pickle =
+        "}U\1actorch._utils\n_rebuild_tensor_v2\n((Nctorch\nFloatStorage\nU\0010tQK\0M\0@\x85K\1\x85tRq\1s"s;
+    for (char i = 1; i < count; ++i) pickle += "U\1"s + static_cast<char>('a' + i) + "h\1s";
+    return read(zip_of({{"m/data.pkl"s, pickle + "."}, {"m/data/0"s, std::string(65536, '\0')}}));
+  };
+  EXPECT_EQ(read_views(8).parameters(), 8U * 16384);
+  EXPECT_REFUSED(read_views(9), "over 8 times its bytes");
 }
 
 TEST(PyTorch, ACutOffFileIsRefused) {
