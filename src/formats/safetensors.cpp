@@ -13,6 +13,7 @@ namespace infer {
 namespace {
 
 constexpr uint64_t kLongestHeader = 100'000'000;
+constexpr size_t kMostAxes = 8;
 
 struct Entry {
   Tensor tensor;
@@ -32,6 +33,8 @@ Entry read_entry(const std::string& path, const std::string& name, const Json& d
   const auto dtype = description.find("dtype");
   if (dtype == description.end() || !dtype->is_string()) throw damaged_file(path, str("{} has no dtype", quote(name)));
   Tensor tensor{name, sizes("shape"), stored_encoding(dtype->get<std::string>(), path, name)};
+  if (tensor.shape.size() > kMostAxes)
+    throw damaged_file(path, str("tensor {} has {} axes", quote(name), tensor.shape.size()));
 
   uint64_t bytes = info(tensor.encoding).block_bytes;
   bool overflow = false;

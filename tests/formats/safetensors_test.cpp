@@ -31,6 +31,7 @@ TEST(Safetensors, RefusesDamage) {
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[-1],"data_offsets":[0,4]}})"), "no valid shape");
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[1],"data_offsets":[4,8]}})"), "gap or overlap");
   EXPECT_REFUSED(read(R"({"t":{"dtype":"F8_E5M2","shape":[1],"data_offsets":[0,1]}})"), "'F8_E5M2'");
+  EXPECT_REFUSED(read(R"({"t":{"dtype":"F32","shape":[1,1,1,1,1,1,1,1,1],"data_offsets":[0,4]}})"), "has 9 axes");
   EXPECT_REFUSED(read(R"({"t":3})"), "damaged");
   EXPECT_REFUSED(read(R"({"t":)"), "not valid JSON");
   EXPECT_REFUSED(read("[]"), "not a safetensors file");
