@@ -1,11 +1,25 @@
 #include "formats/config.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
 namespace infer {
+namespace {
 
-Config::Config(const std::string& path) : Config(path, std::make_shared<Json>(read_json(path))) {
+/// Of an object whose keys are listed. Each is then looked up by a linear search.
+constexpr size_t kMostKeys = 4096;
+
+/// A folder's file may be a link to a pipe or a device, which need never end.
+Json read_regular(const std::string& path) {
+  std::error_code absent;
+  if (std::filesystem::is_other(path, absent)) throw Error("{} is not a regular file", path);
+  return read_json(path);
+}
+
+}  // namespace
+
+Config::Config(const std::string& path) : Config(path, std::make_shared<Json>(read_regular(path))) {
   if (!object_->is_object()) throw Error("{} should hold a JSON object", path);
 }
 
@@ -23,6 +37,8 @@ Config Config::assuming(std::string_view defaults) const {
 }
 
 std::vector<std::string> Config::keys() const {
+  if (object_->size() > kMostKeys)
+    throw Error("{} has an object of {} keys, and the limit is {}", path_, object_->size(), kMostKeys);
   std::vector<std::string> all;
   for (const auto& entry : object_->items()) all.push_back(entry.key());
   return all;

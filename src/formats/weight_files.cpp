@@ -38,7 +38,8 @@ std::set<std::string> weight_file_names(const std::string& folder) {
   std::set<std::string> listed;
   for (const std::string name : {"model.safetensors", "pytorch_model.bin"}) {
     if (exists(name)) return {name};
-    if (exists(name + ".index.json")) listed = names_in_index(str("{}/{}.index.json", folder, name));
+    const std::string index = str("{}/{}.index.json", folder, name);
+    if (fs::is_regular_file(index, unreadable)) listed = names_in_index(index);
     if (std::ranges::any_of(listed, exists)) return listed;
   }
   std::set<std::string> others;

@@ -1,4 +1,6 @@
 // MLX's layouts, packed models that are damaged or of an unknown kind, and files that are no model.
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -86,6 +88,13 @@ TEST(PackedRefusals, SettingsMustFitTheTensors) {
   EXPECT_REFUSED(with_config("ct-fp8-tensor", R"({"quantization_config": null})"), "does not say how it is packed");
 }
 
+TEST(PackedRefusals, GroupsOfSettingsAreBounded) {
+  std::string changes = R"({"quantization_config": {"config_groups": {"last": 0)";
+  for (int i = 0; i < 4096; ++i) changes += str(R"(, "{}": 0)", i);
+  changes += "}}}";
+  EXPECT_REFUSED(with_config("ct-4", changes), "keys, and the limit is 4096");
+}
+
 TEST(PackedRefusals, IndicesMustBeInRange) {
   EXPECT_REFUSED(with_bytes("gptq-ordered-v2", "mlp.down_proj.g_idx", "\x04"), "names a group that has no scale");
   EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_invperm", "\x80"), "is not a permutation");
@@ -108,6 +117,14 @@ TEST(ForeignFiles, AreNamedWithWhatToDo) {
       {"h", "\xef\xbb\xbf\n<html>", "web page"},
       {"i", "<\0\0\0\0\0\0\0{"s, "safetensors weights; give the folder"}};
   for (const auto& each : cases) EXPECT_REFUSED(read_gguf(scratch.write(each[0], each[1])), each[2]);
+}
+
+TEST(ForeignFiles, APipeInAFolderIsNotWaitedFor) {
+  const Scratch scratch;
+  for (const char* name : {"config.json", "model.safetensors.index.json"})
+    ASSERT_EQ(mkfifo((scratch / name).c_str(), 0600), 0);
+  EXPECT_REFUSED(import_folder(scratch.path()), "config.json is not a regular file");
+  EXPECT_REFUSED(read_weight_files(scratch.path()), "has no model.safetensors");
 }
 
 TEST(ForeignFiles, FoldersAreNamedToo) {
