@@ -25,8 +25,9 @@ std::set<std::string> names_in_index(const std::string& path) {
   for (const Json& name : *map) {
     if (!name.is_string() || name.get_ref<const std::string&>().find('/') != std::string::npos)
       throw damaged_file(path, str("{} is not the name of a file in its folder", quote(dump_json(name))));
-    refuse_outside(path, *names.insert(name.get<std::string>()).first, "shard");
+    names.insert(name.get<std::string>());
   }
+  for (const std::string& name : names) refuse_outside(path, name, "shard");
   return names;
 }
 

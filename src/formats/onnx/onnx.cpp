@@ -7,22 +7,32 @@
 #include "formats/weight_files.h"
 
 namespace infer::onnx {
+namespace {
 
 namespace fs = std::filesystem;
+
+/// The one with a usual name, or else all.
+std::vector<std::string> files_in(const std::string& folder) {
+  std::error_code unreadable;
+  for (const char* usual : {"/model.onnx", "/onnx/model.onnx"}) {
+    if (fs::exists(folder + usual, unreadable)) return {folder + usual};
+  }
+  std::vector<std::string> found;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder, unreadable)) {
+    if (entry.path().extension() == ".onnx") found.push_back(entry.path().string());
+  }
+  return found;
+}
+
+}  // namespace
 
 std::optional<std::string> find_file(const std::string& path) {
   if (!fs::is_directory(path))
     return path.ends_with(".onnx") || is_onnx(MappedFile(path).text()) ? std::optional(path) : std::nullopt;
-  if (!weight_file_names(path).empty()) return std::nullopt;
-  for (const char* usual : {"/model.onnx", "/onnx/model.onnx"}) {
-    if (fs::exists(path + usual)) return path + usual;
-  }
-  std::optional<std::string> found;
-  for (const fs::directory_entry& entry : fs::directory_iterator(path)) {
-    if (entry.path().extension() == ".onnx" && std::exchange(found, entry.path()))
-      throw Error("{} has several ONNX files; give the one to run", path);
-  }
-  return found;
+  const std::vector<std::string> found = files_in(path);
+  if (found.empty() || !weight_file_names(path).empty()) return std::nullopt;
+  if (found.size() > 1) throw Error("{} has several ONNX files; give the one to run", path);
+  return found[0];
 }
 
 Decoder read_decoder(const std::string& path) {
