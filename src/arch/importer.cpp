@@ -59,10 +59,6 @@ void import_sampling(const std::string& folder, Metadata& metadata) {
     metadata.set("general.sampling.top_k", static_cast<int32_t>(std::clamp<double>(*top_k, 0, INT32_MAX)));
   }
   if (config.flag("do_sample") == false) metadata.set("general.sampling.temp", 0.0F);
-  std::vector<int32_t> suppressed;
-  for (const float id : config.numbers("suppress_tokens"))
-    suppressed.push_back(static_cast<int32_t>(std::clamp(id, -1.0F, 1e9F)));
-  if (!suppressed.empty()) metadata.set("tokenizer.ggml.suppress_tokens", suppressed);
 }
 
 /// The repository's name for a folder in the hub's cache, else the folder's own.

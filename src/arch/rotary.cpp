@@ -106,7 +106,11 @@ std::vector<float> frequencies(double base, size_t features, size_t head_size) {
 }
 
 void divide(Rotation& rotation, const std::vector<float>& divisors) {
-  for (size_t pair = 0; pair < divisors.size(); ++pair) rotation.frequencies[pair] /= divisors[pair];
+  for (size_t pair = 0; pair < divisors.size(); ++pair) {
+    if (std::isnan(divisors[pair]) || divisors[pair] <= 0)
+      throw Error("the model has a rotary factor of {}", divisors[pair]);
+    rotation.frequencies[pair] /= divisors[pair];
+  }
 }
 
 double scaling_factor(const Network& network) {

@@ -52,7 +52,10 @@ struct Snapshot {
 bool generates_text(const Json& config) {
   if (!config.contains("architectures")) return true;
   const std::string classes = dump_json(config.at("architectures"));
-  return classes.find("ForCausalLM") != std::string::npos || classes.find("LMHeadModel") != std::string::npos;
+  const auto has = [&](const char* word) { return classes.find(word) != std::string::npos; };
+  // A model that also sees images has the same class as a translator, which has no text_config.
+  return has("ForCausalLM") || has("LMHeadModel") ||
+         (has("ForConditionalGeneration") && config.contains("text_config"));
 }
 
 struct Candidate {

@@ -193,6 +193,10 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
     throw Error("{} has no tokenizer files; choose a repository that has", name.repository);
   }
   take(selection.settings, {"config.json", "tokenizer_config.json", "chat_template.jinja", "tokenizer.json"});
+  for (const auto& [path, size] : files) {
+    if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja") && is_safe_path(path))
+      selection.settings.push_back(path);
+  }
   take(tokenizer_only ? selection.extras : selection.settings, {"generation_config.json"});
   take(has_json ? selection.extras : selection.settings, {"tokenizer.model", "vocab.json", "merges.txt"});
   take(selection.extras, {"special_tokens_map.json", "added_tokens.json", "chat_template.json"});

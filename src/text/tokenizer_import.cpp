@@ -178,6 +178,13 @@ void write_roles(const Settings& settings, const std::optional<Description::Fram
   }
 }
 
+void write_suppressed(const Settings& settings, Metadata& metadata) {
+  std::vector<int32_t> ids;
+  for (const Json& id : member(settings.generation, "suppress_tokens"))
+    ids.push_back(static_cast<int32_t>(std::clamp(id.get<double>(), -1.0, 1e9)));
+  if (!ids.empty()) metadata.set(key::kSuppressed, ids);
+}
+
 /// By name. Template files replace whatever the JSON files hold.
 std::map<std::string, std::string> read_chat_templates(const fs::path& folder, const Settings& settings) {
   std::map<std::string, std::string> templates;
@@ -221,6 +228,7 @@ void import_tokenizer(const std::string& folder, size_t vocabulary_size, Metadat
     std::vector<Entry> tokens = take_tokens(description, vocabulary_size);
     mark_special_tokens(settings, tokens);
     write_roles(settings, description.frame, tokens, metadata);
+    write_suppressed(settings, metadata);
     write_tokens_and_rules(std::move(tokens), std::move(description), metadata);
     write_chat_templates(read_chat_templates(folder, settings), metadata);
   });

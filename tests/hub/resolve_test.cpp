@@ -120,6 +120,13 @@ TEST_F(Choice, AFolderBringsOnlyWhatIsNeeded) {
                           "model.safetensors.index.json", "tokenizer.json"));
 }
 
+TEST_F(Choice, NamedChatTemplatesCome) {
+  Contents files = model_folder();
+  files["additional_chat_templates/tool_use.jinja"] = "tools";
+  server.publish("acme/model", files);
+  EXPECT_EQ(read_file(resolve("acme/model") + "/additional_chat_templates/tool_use.jinja"), "tools");
+}
+
 TEST_F(Choice, OtherWeightFilesComeIfThereAreNoOthers) {
   Contents files = named({"config.json", "tokenizer.json", "a.bin", "training_args.bin"});
   files["pytorch_model.bin.index.json"] = R"({"weight_map": {"x": "a.bin"}})";
@@ -253,6 +260,16 @@ TEST_F(Caching, OnlyRefreshAsksForANewRevision) {
   EXPECT_EQ(read_file(folder + "/tokenizer.json"), "newer");
   for (const Request& request : server.take_requests()) EXPECT_FALSE(request.to_storage) << "the weights came twice";
   EXPECT_EQ(resolve("acme/model"), folder);
+  EXPECT_EQ(list_local().size(), 1);
+}
+
+TEST_F(Caching, TheListHoldsModelsThatAlsoSeeImages) {
+  Contents files = model_folder();
+  files["config.json"] = R"({"architectures": ["T5ForConditionalGeneration"]})";
+  plant("translator", some_commit, files);
+  EXPECT_THAT(list_local(), IsEmpty());
+  files["config.json"] = R"({"architectures": ["Gemma3ForConditionalGeneration"], "text_config": {}})";
+  plant("seeing", some_commit, files);
   EXPECT_EQ(list_local().size(), 1);
 }
 
