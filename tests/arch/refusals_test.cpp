@@ -64,6 +64,7 @@ TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
            {"qwen35moe", R"({"linear_num_value_heads": 6})", "should have"},
            {"smollm3", R"({"no_rope_layers": [0, 1, 1, 1]})", "every fourth layer"},
            {"phi3", R"({"rope_parameters": {"long_factor": [1]}})", "rope_factors_long"},
+           {"phi3", R"({"rope_parameters": {"long_factor": [1, 0, 1]}})", "a rotary factor of 0"},
            {"deepseek2", R"({"topk_method": "noaux_tc"})", "supported: greedy, group_limited_greedy"},
            {"deepseek3", R"({"rope_interleave": false})", "rope_interleave"},
            {"deepseek3", R"({"n_group": 4})", "the experts and their groups"},
