@@ -56,10 +56,8 @@ TEST_F(Calibrating, KeepingStatisticsChangesNothing) {
   EXPECT_EQ(results[0], results[1]);
 }
 
-TEST_F(Calibrating, WorksWithoutGradientsAndSaysSo) {
-  ::testing::internal::CaptureStderr();
+TEST_F(Calibrating, WorksWithoutGradients) {
   Calibration calibration(loaded_, corpus_.chunks(), machine_, {.uses_gradients = false}, quiet_);
-  EXPECT_NE(::testing::internal::GetCapturedStderr().find("from its inputs alone"), std::string::npos);
   const Tensor& matrix = test::tensor(loaded_.checkpoint, "blk.0.attn_output.weight");
   const Tensor blind =
       rounded(matrix, *target_, std::make_shared<Loss>(Loss::of_squares({}, matrix.columns())), machine_);

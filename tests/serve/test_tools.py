@@ -25,6 +25,7 @@ TOOLS = [
     {"type": "function", "function": {"name": name, "description": "Looks it up.", "parameters": CITY}}
     for name in ("weather", "time")
 ]
+STRICT = [tool | {"function": tool["function"] | {"strict": True}} for tool in TOOLS]
 
 
 def with_tags(folder, tags, are_control):
@@ -91,19 +92,21 @@ def test_a_call_is_read_as_the_template_writes_it(server):
 
 
 def test_a_strict_function_is_called_rightly_or_not_at_all(server):
-    tools = [tool | {"function": tool["function"] | {"strict": True}} for tool in TOOLS]
     opening = (
         server.ids.get("<tool_call>") or run("-m", server.folder, "--raw", "-p", "{", "-n", 0)["prompt_tokens"][-1]
     )
-    bias = server.brief | {str(opening): 5, server.ids["<|im_end|>"]: 2}
-    choices = [server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2).choices[0] for seed in range(40)]
+    biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(2, 22)]
+    choices = [
+        server.chat(tools=STRICT, seed=seed, logit_bias=bias, temperature=2).choices[0]
+        for seed, bias in enumerate(biases)
+    ]
     assert {choice.finish_reason for choice in choices} == {"stop", "tool_calls"}
     assert {arguments["city"] for choice in choices for _, arguments in calls_of(choice.message)} <= {"Oslo", "Rome"}
 
 
 def test_an_answer_with_a_schema_holds_no_call(server):
     text = "x <tool_call><function=time></function></tool_call> y"
-    options = {"tools": TOOLS, "logit_bias": server.brief, "extra_body": {"json_schema": {"const": text}}}
+    options = {"tools": STRICT, "logit_bias": server.brief, "extra_body": {"json_schema": {"const": text}}}
     contents = {server.chat(seed=seed, temperature=3, **options).choices[0].message.content for seed in range(12)}
     assert contents - {None} == {json.dumps(text)}
 

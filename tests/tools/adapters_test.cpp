@@ -23,7 +23,7 @@ TEST_F(Lora, IsChosenByEachLineOfABatch) {
 {"prompt": "x", "lora": {"a/": 2, "b": -1}}
 {"prompt": "x", "lora": [{"id": 1, "scale": 3}]}
 {"prompt": "x", "lora": "c"}
-{"prompt": "x", "lora": {"b": 1e38}}
+{"prompt": "x", "lora": {"a/": 3e38, "b": 3e38}}
 )");
   const std::string batch = "infer batch -m $M/llama --temp 0 -n 20 --ignore-eos -o out.jsonl ";
   EXPECT_EQ(shell(batch + "-i in.jsonl --lora a/:0.5 --lora b:0").status, 1);
@@ -32,8 +32,8 @@ TEST_F(Lora, IsChosenByEachLineOfABatch) {
   for (size_t i = 0; const char* flags : {"--lora a:0.5", "--lora b", "", "--lora a:2 --lora b:-1", "--lora b:3"})
     EXPECT_EQ(lines[i++]["text"], *texts.insert(answer(str("-m $M/llama {}", flags))).first) << flags;
   EXPECT_EQ(texts.size(), 5);
-  EXPECT_THAT(lines[5]["error"].get<std::string>(), ::testing::HasSubstr("these are loaded: a, b"));
-  EXPECT_THAT(lines[6]["error"].get<std::string>(), ::testing::HasSubstr("not finite"));
+  EXPECT_THAT(lines[5].at("error").get<std::string>(), ::testing::HasSubstr("these are loaded: a, b"));
+  EXPECT_THAT(lines[6].at("error").get<std::string>(), ::testing::HasSubstr("not finite"));
   for (const char* flags : {"", "--lora a --lora b:0"}) expect_error(batch + "-i in.jsonl " + flags, 1, "lora was");
 
   scratch_.write("in.csv", "text,LoRA\nx,b\nx,[]\n");

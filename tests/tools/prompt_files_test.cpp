@@ -73,8 +73,9 @@ TEST_F(PromptFiles, TangledFilesAreReadOnce) {
     return all;
   };
   EXPECT_EQ(batch("in.json", "{\"prompt\": \"a\"" + repeated("\n") + "}").out, answers({"a"}));
-  EXPECT_EQ(batch("in.csv", "prompt,note\n" + repeated("x\",\"y\n")).out.rfind(R"("error")"),
-            std::string_view(R"({"id":1,)").size());
+  const std::string errors = batch("in.csv", "prompt,note\n" + repeated("x\",\"y\n")).out;
+  EXPECT_THAT(errors, HasSubstr("line 2: a quote is opened"));
+  EXPECT_LT(std::ranges::count(errors, '\n'), 10);
   EXPECT_THAT(batch("in.csv", "prompt,note\n" + repeated("a,")).out, HasSubstr("the row has 65536 cells"));
 }
 
