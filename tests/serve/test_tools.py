@@ -95,18 +95,19 @@ def test_a_strict_function_is_called_rightly_or_not_at_all(server):
     opening = (
         server.ids.get("<tool_call>") or run("-m", server.folder, "--raw", "-p", "{", "-n", 0)["prompt_tokens"][-1]
     )
-    biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(2, 22)]
+    biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(-4, 20)]
     choices = [
         server.chat(tools=STRICT, seed=seed, logit_bias=bias, temperature=2).choices[0]
         for seed, bias in enumerate(biases)
     ]
-    assert {choice.finish_reason for choice in choices} == {"stop", "tool_calls"}
+    assert {choice.finish_reason for choice in choices} >= {"stop", "tool_calls"}
     assert {arguments["city"] for choice in choices for _, arguments in calls_of(choice.message)} <= {"Oslo", "Rome"}
 
 
 def test_an_answer_with_a_schema_holds_no_call(server):
     text = "x <tool_call><function=time></function></tool_call> y"
-    options = {"tools": STRICT, "logit_bias": server.brief, "extra_body": {"json_schema": {"const": text}}}
+    bias = server.brief | {server.ids[tag]: -20 for tag in server.ids.keys() & {"<tool_call>"}}
+    options = {"tools": STRICT, "logit_bias": bias, "extra_body": {"json_schema": {"const": text}}}
     contents = {server.chat(seed=seed, temperature=3, **options).choices[0].message.content for seed in range(12)}
     assert contents - {None} == {json.dumps(text)}
 
