@@ -15,6 +15,7 @@ from typing import Any
 
 HERE = Path(__file__).resolve().parent
 BUILD = HERE.parent / "build/release"
+INFER_BENCH = [BUILD / "infer", "bench", "--device", "cpu", "--json"]
 TYPES = "Q4_K_M Q4_0 Q5_K_M Q6_K Q8_0 IQ4_XS F16 BF16".split()
 IK, MAINLINE = "ik_llama.cpp", "llama.cpp"
 
@@ -40,7 +41,7 @@ def output_of(*command: object) -> str:
 
 def run_infer(row: Row, threads: int) -> Any:
     test = ["-p", row.prompt, "-n", row.generated, "-d", row.depth]
-    return json.loads(output_of(BUILD / "infer", "bench", "-m", row.model, "-t", threads, *test, "-r", 1, "--json"))[0]
+    return json.loads(output_of(*INFER_BENCH, "-m", row.model, "-t", threads, *test, "-r", 1))[0]
 
 
 def run_ik(program: Path, row: Row, threads: int) -> float:
@@ -68,8 +69,8 @@ def measure(row: Row, peers: dict[str, Callable[[Row], float]], threads: int) ->
 
 def step_ratio(model: Path, threads: int, rounds: int) -> float:
     """The time of a step of four tokens, each with its logits, over that of a step of one."""
-    command = [BUILD / "infer", "bench", "-m", model, "-t", threads, "-p", "1,4", "-n", 0, "-r", 10]
-    results = [json.loads(output_of(*command, "--all-logits", "--json")) for _ in range(3 * rounds)]
+    command = [*INFER_BENCH, "-m", model, "-t", threads, "-p", "1,4", "-n", 0, "-r", 10]
+    results = [json.loads(output_of(*command, "--all-logits")) for _ in range(3 * rounds)]
     return median(4 * one["avg_ts"] / four["avg_ts"] for one, four in results)
 
 

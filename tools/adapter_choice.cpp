@@ -51,7 +51,7 @@ std::vector<float> chosen_scales(const std::vector<Adapter>& adapters, const Jso
     }
   } else if (choice.is_string() && choice.get<std::string>().find_first_of("[{") == 0) {  // a table's cell
     return chosen_scales(adapters, parse_json(choice.get<std::string>(), "lora"));
-  } else if (choice != "") {
+  } else if (choice != Json("")) {
     choose(choice, nullptr);
   }
   return scales;

@@ -45,7 +45,7 @@ std::optional<AnswerRules> rules_in(const Json& request) {
   AnswerRules rules;
   if (!format.is_null()) rules.schema = schema_of(format);
   if (!grammar.is_null() && !grammar.is_string()) throw UsageError("grammar must be a text");
-  if (grammar.is_string() && grammar != "") rules.grammar = grammar;
+  if (grammar.is_string() && grammar != Json("")) rules.grammar = grammar;
   if ((rules.schema ? 1 : 0) + (rules.grammar ? 1 : 0) + (schema.is_null() ? 0 : 1) > 1)
     throw UsageError("give only one of response_format, json_schema and grammar");
   if (!schema.is_null()) rules.schema = schema.is_string() ? schema.get<std::string>() : dump_json(schema);

@@ -17,6 +17,8 @@ ChatRenderer& Generator::chat() { return renderer ? *renderer : renderer.emplace
 std::vector<Token> Generator::chat_prompt(Json messages) { return chat_prompt(std::move(messages), Json::object()); }
 
 std::vector<Token> Generator::chat_prompt(Json messages, Json variables) {
+  constexpr size_t kMostVariables = 256;
+  if (variables.size() > kMostVariables) throw UsageError("chat_template_kwargs has over {} keys", kMostVariables);
   if (system && (messages.empty() || messages[0]["role"] != "system")) {
     messages.insert(messages.begin(), Json{{"role", "system"}, {"content", *system}});
   }

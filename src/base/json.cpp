@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
 #include <vector>
 
 #include "base/error.h"
@@ -95,6 +96,10 @@ Json parse_json(std::string_view text, std::string_view source) {
 }
 
 Json read_json(const std::string& path) {
+  constexpr uint64_t kLargest = 256 << 20;  // the largest tokenizers take 40 MB
+  std::error_code absent;
+  if (std::filesystem::is_regular_file(path, absent) && std::filesystem::file_size(path) > kLargest)
+    throw Error("{} is too large for a JSON file; the limit is {}", path, human_bytes(kLargest));
   const std::string text = read_text_file(path);
   if (text.starts_with("version https://git-lfs")) throw Error("{} is a Git LFS pointer; run `git lfs pull`", path);
   if (trimmed(text).starts_with('<')) throw Error("{} is a web page, not JSON; download the file itself", path);

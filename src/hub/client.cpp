@@ -21,6 +21,7 @@ constexpr int kMostRedirects = 10;
 constexpr int kMostRetries = 4;
 constexpr int kMostPages = 200;
 constexpr size_t kLargestPage = 32 << 20;
+constexpr size_t kLargestList = 128 << 20;
 constexpr uint64_t kLargestFile = uint64_t{1} << 44;  // keeps sums of sizes from overflowing
 
 std::string endpoint_unless_offline() {
@@ -84,6 +85,7 @@ Files Client::list_files() {
   const std::string source = str("the hub's file list of {}", repository_);
   Files files;
   std::string url = str("{}/api/models/{}/tree/main?recursive=true", endpoint_, repository_);
+  size_t bytes = 0;
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == kMostPages) throw Error("{} has more than {} pages", source, kMostPages);
     std::string page;
@@ -94,6 +96,7 @@ Files Client::list_files() {
       page.clear();
       url = next_page(request(url, collect).header("link"));
     });
+    if ((bytes += page.size()) > kLargestList) throw Error("{} is too long", source);
     add_page(files, page, source);
     if (url.starts_with('/')) url.insert(0, origin_of(endpoint_));
   }

@@ -1,4 +1,6 @@
-// ONNX files that are damaged, or whose graph has been edited. Each edit keeps the file's length.
+// ONNX files that are damaged, or whose graph has been edited.
+#include <protozero/pbf_writer.hpp>
+
 #include <algorithm>
 #include <filesystem>
 
@@ -21,12 +23,31 @@ class Onnx : public ::testing::Test {
 
   Checkpoint open() const { return import_onnx(folder_ + "/model.onnx", folder_); }
 
-  /// With each `from` replaced.
+  /// With each `from` replaced by a text of its length.
   Checkpoint edited(const std::string& model, const std::string& from, const std::string& to) const {
     copy(model);
     std::string bytes = read_file(folder_ + "/model.onnx");
     for (size_t at = 0; (at = bytes.find(from, at)) != std::string::npos; at += to.size())
       bytes.replace(at, from.size(), to);
+    scratch_.write("model/model.onnx", bytes);
+    return open();
+  }
+
+  /// With further tensors of bytes, which all lie at the start of the external data.
+  Checkpoint with_tensors(int count, const std::vector<int64_t>& shape) const {
+    copy("genai-int4");
+    std::string bytes = read_file(folder_ + "/model.onnx");
+    protozero::pbf_writer model(bytes);
+    for (int i = 0; i < count; ++i) {
+      protozero::pbf_writer graph(model, 7);
+      protozero::pbf_writer tensor(graph, 5);
+      tensor.add_packed_int64(1, shape.begin(), shape.end());
+      tensor.add_int32(2, 2);
+      tensor.add_string(8, str("more{}", i));
+      protozero::pbf_writer external(tensor, 13);
+      external.add_string(1, "location");
+      external.add_string(2, "model.onnx.data");
+    }
     scratch_.write("model/model.onnx", bytes);
     return open();
   }
@@ -77,6 +98,13 @@ TEST_F(Onnx, ExternalDataStaysInTheFolder) {
   fs::rename(folder_ + "/model.onnx", scratch_ / "graph");
   fs::create_symlink("../graph", folder_ + "/model.onnx");
   EXPECT_EQ(open().format, "onnx");
+}
+
+TEST_F(Onnx, AxesAndSharedDataAreBounded) {
+  const auto all = static_cast<int64_t>(fs::file_size(fixture("packed/genai-int4/model.onnx.data")));
+  EXPECT_EQ(with_tensors(2, {all}).format, "onnx");
+  EXPECT_REFUSED(with_tensors(100, {all}), "over 8 times the bytes");
+  EXPECT_REFUSED(with_tensors(1, std::vector<int64_t>(9, 1)), "more than 8 axes");
 }
 
 TEST_F(Onnx, CutOffFilesAreNamed) {

@@ -77,6 +77,13 @@ TEST(Json, KeepsOrderAndBoundsDepth) {
   EXPECT_REFUSED(parse_json("{\"a\":\n}", "x.json"), "x.json is not valid JSON: parse error at line 2");
 }
 
+TEST(Json, AHugeFileIsRefusedUnread) {
+  const test::Scratch scratch;
+  const std::string path = scratch.write("config.json", "{}");
+  fs::resize_file(path, uint64_t{1} << 32);
+  EXPECT_REFUSED(read_json(path), "config.json is too large");
+}
+
 TEST(Utf8, RepairsAsPythonDoes) {
   EXPECT_EQ(utf8::repaired("a\xe6\xad"
                            "b\xf0\x9f\x90\x9f\xed\xa0\x80\xc0\xaf"),

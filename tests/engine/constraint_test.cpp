@@ -79,8 +79,8 @@ TEST(Constrained, SentencePieceAddsNoSpaceToForcedText) {
   const std::optional<std::string> path = test_data("vocab/ggml-vocab-llama-spm.gguf");
   if (!path) GTEST_SKIP() << "the vocabularies are absent";
   const Tokenizer tokenizer(read_gguf(*path).metadata);
-  std::vector<std::string_view> pieces;
-  for (Token token = 0; token < std::ssize(tokenizer); ++token) pieces.push_back(tokenizer.piece(token));
+  std::vector<std::string_view> pieces(tokenizer.size());
+  for (Token token = 0; token < std::ssize(tokenizer); ++token) pieces[token] = tokenizer.piece(token);
   grammar::Grammar rules;
   const grammar::Rule root =
       rules.rule_of({grammar::text("Hello world, good") + rules.repeat(grammar::byte_from('a', 'z'), 1)});

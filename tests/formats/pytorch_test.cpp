@@ -31,7 +31,7 @@ std::string zip_of(const std::map<std::string, std::string>& members) {
   std::string directory;
   for (const auto& member : members) {
     const std::string size = little_endian(member.second.size(), 4);
-    const std::string fields = std::string(14, '\0') + size + size + little_endian(member.first.size(), 4);
+    const std::string fields = str("{0}{1}{1}{2}", std::string(14, '\0'), size, little_endian(member.first.size(), 4));
     directory += "PK\1\2\0\0"s + fields + std::string(10, '\0') + little_endian(body.size(), 4) + member.first;
     body += "PK\3\4" + fields + member.first + member.second;
   }

@@ -235,6 +235,8 @@ TEST_F(Downloads, RefuseWhatIsNotAHub) {
   EXPECT_REFUSED(resolve("acme/model"), "malformed entry");
   answer_with({.headers = {{"link", "</again>; rel=\"next\""}}, .body = "[]"});
   EXPECT_REFUSED(resolve("acme/model"), "pages");
+  answer_with({.headers = {{"link", "</again>; rel=\"next\""}}, .body = "[]" + std::string(1 << 20, ' ')});
+  EXPECT_REFUSED(resolve("acme/model"), "is too long");
   answer_with({.status = 302, .headers = {{"location", "/again"}}});
   EXPECT_REFUSED(resolve("acme/model"), "in a circle");
   answer_with({.status = 302, .headers = {{"location", "file://" + home.write("secret", "[]")}}});

@@ -28,9 +28,7 @@ ws ::= | " "
 item ::=
   [^,\]\x00-\x20n] . "\u00e9\"\\"? [a-c-]{1, 2}
 )")
-      .expect({"none", "xya", "€😀é\"\\-b, xyc,xyc"}, {"", "xyabc", "]ya", "xya,",
-                                                      "x\xff"
-                                                      "a"});
+      .expect({"none", "xya", "€😀é\"\\-b, xyc,xyc"}, {"", "xyabc", "]ya", "xya,", "x\377a"});
 }
 
 TEST(Gbnf, MatchesWhatTheSameRegularExpressionDoes) {

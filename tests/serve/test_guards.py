@@ -32,6 +32,7 @@ BAD_BODIES = [
             {"stop": [""]},
             {"logprobs": True, "top_logprobs": 21},
             {"logit_bias": {"999": 1}},
+            {"chat_template_kwargs": {f"key{i}": 0 for i in range(257)}},
             {"tools": 1},
             {"tool_choice": "required"},
             {"response_format": {"type": "yaml"}},

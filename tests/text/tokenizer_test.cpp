@@ -284,6 +284,7 @@ TEST(Tokenizer, RefusesAVocabularyThatContradictsItself) {
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.token_type", std::vector<int32_t>{1})}, "3 tokens but 1 token types");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.scores", std::vector<float>(2))}, "3 tokens but 2 scores");
   EXPECT_REFUSED(Tokenizer{tiny({"x"}, 9)}, "unknown type 9");
+  EXPECT_REFUSED(Tokenizer{tiny({std::string(1025, 'a')})}, "longer than 1024 bytes");
   EXPECT_REFUSED(Tokenizer{tiny({"<0xZZ>"}, 6)}, "names no byte");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.merges", Strings{""})}, "is no pair");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.merges", Strings{"b a"})}, "'b a' makes a token");

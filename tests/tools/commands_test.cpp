@@ -46,6 +46,12 @@ TEST_F(Commands, NoModelDrivesTheTerminal) {
   EXPECT_EQ(terminal.wait_for("end"), "\ufffd\ufffd\ufffd\r\na\ufffd]0;title\ufffd\ufffd2Jbend");
 }
 
+TEST_F(Commands, ABatchCannotDriveATerminalThatIsItsOutputFile) {
+  PseudoTerminal terminal(  // the token is the byte DEL, which JSON leaves as it is
+      script_for("echo x | infer batch -m $M/qwen3.gguf -n 2 -l 221+1000 -q -o /dev/stdout --input-format text"));
+  EXPECT_EQ(terminal.wait_for("finish_reason"), "{\"id\":1,\"text\":\"\ufffd\ufffd\",\"finish_reason");
+}
+
 TEST_F(Commands, AModelLargerThanMemoryGetsAWarning) {
   const auto with_available = [&](int kibibytes) {
     scratch_.write("meminfo", str("MemAvailable: {} kB\n", kibibytes));

@@ -123,6 +123,8 @@ void Journal::begin(const Origin& origin, const InputMark& input) {
 
 void Journal::append(std::string_view lines, const InputMark& input) {
   if (!output_) return print(lines);
+  std::string harmless;
+  if (!keeps_state_ && isatty(output_->get()) != 0) lines = harmless = without_controls(lines);
   if (keeps_state_ && input.records > covered_) {
     const std::string head = state_head(input);
     check(pwrite(state_->get(), head.data(), head.size(), 0) == std::ssize(head), state_path(path_));

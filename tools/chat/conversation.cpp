@@ -10,21 +10,12 @@ namespace infer::cli {
 namespace {
 
 constexpr int kVersion = 1;
-constexpr uint64_t kLargestFile = 256 << 20;
-
-Json read_chat_file(const std::string& path) {
-  std::error_code absent;
-  if (std::filesystem::is_regular_file(path, absent) && std::filesystem::file_size(path) > kLargestFile) {
-    throw Error("{} is too large to be a saved chat", path);
-  }
-  return read_json(path);
-}
 
 bool may_replace(const std::string& path) {
   std::error_code absent;
   if (!std::filesystem::is_regular_file(path, absent) || std::filesystem::is_empty(path)) return true;
   try {
-    const Json file = read_chat_file(path);
+    const Json file = read_json(path);
     return file.contains("messages") && file.contains("version") && file["version"] == kVersion;
   } catch (const Error&) {
     return false;
@@ -61,7 +52,7 @@ void Conversation::save(const std::string& path, const std::string& model) const
 }
 
 Conversation Conversation::load(const std::string& path) {
-  Json file = read_chat_file(path);
+  Json file = read_json(path);
   if (file.is_array()) file = {{"messages", file}};
   if (!file.contains("messages")) throw Error("{} is not a saved chat: it has no messages", path);
   if (file.contains("version") && file["version"] != kVersion) {

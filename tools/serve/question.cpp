@@ -37,13 +37,14 @@ Json messages_in(const Json& body) {
     if (message.contains("tool_calls") && message["tool_calls"].empty()) message.erase("tool_calls");
     if (!message.contains("tool_calls")) continue;
     if (!message["tool_calls"].is_array()) throw UsageError("tool_calls must be a list");
-    if (message.contains("reasoning_content") && message["content"] == "")
+    if (message.contains("reasoning_content") && message["content"] == Json(""))
       message["thinking"] = Json(message["reasoning_content"]);
     for (Json& call : message["tool_calls"]) {
       const Json& arguments = member(member(call, "function"), "arguments");
       if (!arguments.is_string()) continue;
       try {
-        call["function"]["arguments"] = arguments == "" ? Json::object() : parse_json(arguments.get<std::string>(), "");
+        call["function"]["arguments"] =
+            arguments == Json("") ? Json::object() : parse_json(arguments.get<std::string>(), "");
       } catch (const Error&) {  // the template gets the text, as a model once wrote it
       }
     }
@@ -53,7 +54,7 @@ Json messages_in(const Json& body) {
 
 const Json& function_of(const Json& tool) {
   const Json& name = member(member(tool, "function"), "name");
-  if (member(tool, "type") != "function" || !name.is_string() || name == "")
+  if (member(tool, "type") != "function" || !name.is_string() || name == Json(""))
     throw UsageError(R"(a tool must have the type "function", and a function with a name)");
   return tool["function"];
 }

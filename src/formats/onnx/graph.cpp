@@ -20,6 +20,9 @@ using enum protozero::pbf_wire_type;
 
 /// Of nodes, tensors, names and numbers together, which bounds the memory. A traced layer has about 1,000.
 constexpr size_t kMostItems = 2 << 20;
+/// The tensors' bytes over the files', where tensors share external data.
+constexpr size_t kMostSharing = 8;
+constexpr size_t kMostAxes = 8;
 
 constexpr uint32_t bytes_field(uint32_t number) { return protozero::tag_and_type(number, length_delimited); }
 constexpr uint32_t integer_field(uint32_t number) { return protozero::tag_and_type(number, varint); }
@@ -49,6 +52,10 @@ class Reader {
     } catch (const protozero::exception& /*error*/) {
       throw damaged_file(path_, "it is cut off, or has lengths out of range");
     }
+    uint64_t stored = graph_.file->text().size();
+    for (const auto& [path, file] : external_) stored += file->text().size();
+    if (tensor_bytes_ > kMostSharing * stored)
+      throw Error("the tensors of {} take over {} times the bytes of its files", path_, kMostSharing);
     return std::move(graph_);
   }
 
@@ -166,6 +173,8 @@ class Reader {
   void add_constant(StoredTensor stored) {
     if (type_name(stored.type).empty()) return;
     Tensor tensor{std::string(stored.name), stored.shape};
+    if (tensor.shape.size() > kMostAxes)
+      throw damaged_file(path_, str("tensor {} has more than {} axes", quote(tensor.name), kMostAxes));
     tensor.encoding = stored_encoding(type_name(stored.type), path_, tensor.name);
     std::shared_ptr<const void> owner = graph_.file;
     if (stored.external.contains("location")) {
@@ -183,15 +192,18 @@ class Reader {
     const auto overflows = [&](size_t length) { return __builtin_mul_overflow(size, length, &size); };
     if (std::ranges::any_of(tensor.shape, overflows) || size > stored.bytes.size())
       throw damaged_file(path_, str("tensor {} has fewer bytes than its shape needs", quote(tensor.name)));
+    if (stored.external.contains("location")) tensor_bytes_ += size;
     tensor.view = {owner, reinterpret_cast<const std::byte*>(stored.bytes.data())};
     if (size > 0) graph_.constants[stored.name] = std::move(tensor);
   }
 
   std::shared_ptr<const MappedFile> external_file(std::string_view location) {
-    if (external_.contains(location)) return external_[location];
     const fs::path path = fs::absolute(path_).parent_path() / location;
     refuse_outside(path_, location, "external data");
-    return external_[location] = shared_map(graph_.paths.emplace_back(path));
+    std::error_code absent;
+    std::shared_ptr<const MappedFile>& file = external_[fs::canonical(path, absent)];
+    if (!file) file = shared_map(graph_.paths.emplace_back(path));
+    return file;
   }
 
   static std::string_view external_bytes(const MappedFile& file, const StoredTensor& stored) {
@@ -215,8 +227,9 @@ class Reader {
 
   const std::string& path_;
   Graph graph_;
-  std::map<std::string_view, std::shared_ptr<const MappedFile>> external_;
+  std::map<fs::path, std::shared_ptr<const MappedFile>> external_;
   size_t items_ = 0;
+  uint64_t tensor_bytes_ = 0;  ///< of external tensors
 };
 
 }  // namespace

@@ -2,11 +2,15 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "formats/metadata.h"
 #include "text/tokenizer/unicode.h"
 
 namespace infer::tokenizing {
 namespace {
+
+/// A search may read this far from each byte of the text.
+constexpr size_t kLongestToken = 1024;
 
 bool overlaps(std::span<const TextRange> ranges, size_t begin, size_t end) {
   auto range = std::partition_point(ranges.begin(), ranges.end(), [&](TextRange other) { return other.end <= begin; });
@@ -33,6 +37,8 @@ AddedTokens::AddedTokens(const Metadata& metadata, const Vocabulary& vocabulary)
     const std::string_view spelling = vocabulary.spelling(token);
     const bool is_control = vocabulary.is_control(token);
     if (spelling.empty() || (!is_control && vocabulary.type(token) != TokenType::user_defined)) continue;
+    if (spelling.size() > kLongestToken)
+      throw Error("the tokenizer's added token {} is longer than {} bytes", quote(spelling), kLongestToken);
     const bool is_phi3_marker = is_phi3 && spelling != "<unk>" && spelling != "<s>" && spelling != "<|endoftext|>";
     entries_.push_back({spelling, token, is_control, strips_before[token], strips_after[token] || is_phi3_marker});
     first_bytes_.set(static_cast<uint8_t>(spelling[0]));
