@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "formats/checkpoint.h"
+#include "formats/limits.h"
 
 namespace infer {
 namespace {
@@ -15,7 +16,6 @@ namespace {
 /// It bounds the memory. A tensor takes about thirty.
 constexpr size_t kMostInstructions = 4 << 20;
 constexpr size_t kMostTensors = 1 << 17;
-constexpr size_t kMostAxes = 8;
 constexpr size_t kLongestName = 1024;
 
 constexpr std::string_view kDictionary = "collections.OrderedDict";

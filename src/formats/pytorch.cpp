@@ -5,15 +5,12 @@
 #include <algorithm>
 #include <map>
 
+#include "formats/limits.h"
 #include "formats/pickle.h"
 #include "formats/safetensors.h"
 
 namespace infer {
 namespace {
-
-/// Tensors may share a storage, as a tied head does. Each may be copied, so all together have at most this many times
-/// the file's bytes.
-constexpr size_t kMostSharing = 8;
 
 /// By their names within the archive's one folder.
 using Members = std::map<std::string, std::string_view, std::less<>>;

@@ -8,12 +8,12 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "formats/foreign.h"
+#include "formats/limits.h"
 
 namespace infer {
 namespace {
 
 constexpr uint64_t kLongestHeader = 100'000'000;
-constexpr size_t kMostAxes = 8;
 
 struct Entry {
   Tensor tensor;

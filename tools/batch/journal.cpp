@@ -95,8 +95,9 @@ void Journal::read_state() {
 std::optional<Json> Journal::earlier_line() {
   if (!earlier_) return std::nullopt;
   size_t end = 0;
-  while ((end = unread_.find('\n', unread_start_)) == std::string::npos) {
+  for (size_t from = unread_start_; (end = unread_.find('\n', from)) == std::string::npos;) {
     unread_.erase(0, std::exchange(unread_start_, 0));
+    from = unread_.size();
     if (!read_some(*output_, path_, unread_)) return std::nullopt;
   }
   const size_t start = std::exchange(unread_start_, end + 1);

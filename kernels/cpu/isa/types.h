@@ -46,10 +46,10 @@ INFER_INLINE void store(void* to, T value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
-/// The address may be any. On x86 the compiler is kept from gathering these at the start of a loop.
+/// The address may be any. On x86, GCC is kept from gathering these at the start of a loop.
 INFER_INLINE void prefetch(uintptr_t address) {
   const auto* line = reinterpret_cast<const char*>(address);  // NOLINT(performance-no-int-to-ptr)
-#ifdef __x86_64__
+#if defined(__x86_64__) && !defined(__clang__)
   asm volatile("prefetcht0 %a0" : : "p"(line));
 #else
   __builtin_prefetch(line);

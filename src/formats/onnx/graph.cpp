@@ -9,6 +9,7 @@
 
 #include "formats/checkpoint.h"
 #include "formats/foreign.h"
+#include "formats/limits.h"
 #include "formats/safetensors.h"
 
 namespace infer::onnx {
@@ -20,9 +21,6 @@ using enum protozero::pbf_wire_type;
 
 /// Of nodes, tensors, names and numbers together, which bounds the memory. A traced layer has about 1,000.
 constexpr size_t kMostItems = 2 << 20;
-/// The tensors' bytes over the files', where tensors share external data.
-constexpr size_t kMostSharing = 8;
-constexpr size_t kMostAxes = 8;
 
 constexpr uint32_t bytes_field(uint32_t number) { return protozero::tag_and_type(number, length_delimited); }
 constexpr uint32_t integer_field(uint32_t number) { return protozero::tag_and_type(number, varint); }
