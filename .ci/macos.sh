@@ -15,6 +15,7 @@ ln -sfn "$host/openssl" $headers/host
 compile=("$1" -m ziglang c++ -target aarch64-macos -std=c++20 -O0 -g0 -Wall -Wextra -Werror
   -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -Iinclude -Ibuild/release/src/hub
   -isystem "$headers" -isystem "$headers/host" -DINFER_VERSION='"0"' -DINFER_EMULATE_AVX512=0 -DINFER_PLAIN_LOOPS
-  -DINFER_ISA_HEADER='"kernels/cpu/isa/neon.h"' -DINFER_ISA_TABLE=neon_kernels -DINFER_ISA_ROUND=neon_round)
+  -DINFER_ISA_HEADER='"kernels/cpu/isa/neon.h"' -DINFER_ISA_TABLE=neon_kernels -DINFER_ISA_ROUND=neon_round
+  -DBOOST_ASIO_HAS_STD_INVOKE_RESULT) # Debian's Boost does not detect this in a newer libc++
 find src tools kernels build/release/kernels/gpu/files.cpp -name '*.cpp' -print0 |
   parallel -0 -q "${compile[@]}" -c {} -o 'build/macos/{#}.o'

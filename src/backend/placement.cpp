@@ -38,8 +38,9 @@ class SplitBackend final : public Backend {
  public:
   SplitBackend(const Graph& graph, const Placement& placement, const BackendMaker& make)
       : given_(graph.legs().front().given) {
-    for (const bool is_gpu : {placement.is_on_gpu.front(), !placement.is_on_gpu.front()}) {
-      Side& side = sides_[is_gpu == placement.is_on_gpu.front() ? 0 : 1];
+    const bool starts_on_gpu = placement.is_on_gpu.front();
+    for (const bool is_gpu : {starts_on_gpu, !starts_on_gpu}) {
+      Side& side = sides_[is_gpu == starts_on_gpu ? 0 : 1];
       side.graph = side_of(graph, placement, is_gpu);
       side.backend = make(side.graph, is_gpu);
       for (size_t n = 0; n < graph.nodes().size(); ++n) {
