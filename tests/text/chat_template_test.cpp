@@ -276,6 +276,13 @@ TEST(TemplateLimits, StepsAndMemory) {
   EXPECT_EQ(render_within(memory, iterated("0", "namespace(x=range(100))", 2000)), "");  // what is freed is given back
 }
 
+TEST(TemplateLimits, TheWorkAllowedGrowsWithTheVariables) {
+  const std::string busy = "{% set s = 'a' * 80000 %}{% for a in range(600) if 'b' in s %}{% endfor %}done";
+  EXPECT_REFUSED(render(busy), "more than 4000008 steps");
+  EXPECT_EQ(render(busy, conversation("", 300)), "done");
+  EXPECT_EQ(render(busy, conversation(std::string(200'000, 'a'))), "done");
+}
+
 TEST(TemplateLimits, ALongPromptTakesLinearWork) {
   const std::string content(4000, 'a');
   const std::string prompt =

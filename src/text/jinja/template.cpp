@@ -44,6 +44,25 @@ void import_variables(Budget& budget, const Json& variables, const RenderOptions
   }
 }
 
+/// `most`, lowered for small variables so that a runaway template is stopped soon. Some published templates visit every
+/// pair of messages, hence the square.
+Limits limits_for(const Json& variables, Limits most) {
+  constexpr size_t kBaseSteps = 4'000'000;
+  constexpr size_t kStepsPerByte = 16;
+  constexpr size_t kStepsPerPair = 8;
+  size_t values = 0;
+  size_t bytes = 0;
+  for (std::vector<const Json*> waiting{&variables}; !waiting.empty(); ++values) {
+    const Json& json = *waiting.back();
+    waiting.pop_back();
+    if (json.is_string()) bytes += json.get_ref<const std::string&>().size();
+    if (!json.is_structured()) continue;
+    for (const Json& inner : json) waiting.push_back(&inner);
+  }
+  most.steps = std::min(most.steps, kBaseSteps + kStepsPerByte * bytes + kStepsPerPair * values * values);
+  return most;
+}
+
 }  // namespace
 
 Template::Template(std::string_view source, std::string name) : name_(std::move(name)) {
@@ -61,7 +80,7 @@ Template::Template(std::string_view source, std::string name) : name_(std::move(
 
 MarkedText Template::render(const Json& variables, const RenderOptions& options) const {
   if (!variables.is_object()) throw Error("the variables of a {} must be a JSON object", name_);
-  Context context(options.limits, Clock(options.now));
+  Context context(limits_for(variables, options.limits), Clock(options.now));
   int line = 0;
   try {
     Dict values(context.budget);
