@@ -1,0 +1,187 @@
+"""Time and peak memory for inputs of the usual size, of ten times that, and past a stated limit, under a cap of 1 GB.
+
+Usage: limits.py [PART OF A CASE'S NAME]. It needs GNU time. Run nothing else meanwhile.
+"""
+
+import json
+import resource
+import shutil
+import struct
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+INFER = ROOT / "build/release/infer"
+MODEL = ROOT / "tests/fixtures/models/llama"
+CAP = 10**9
+
+Arguments = list[str | Path]
+
+
+def folder(work: Path, name: str, content: bytes, *without: str) -> Path:
+    """The tiny model, with one file replaced."""
+    shutil.copytree(MODEL, work / "model", ignore=shutil.ignore_patterns(*without))
+    (work / "model" / name).write_bytes(content)
+    return work / "model"
+
+
+def file(work: Path, name: str, content: bytes) -> Path:
+    (work / name).write_bytes(content)
+    return work / name
+
+
+def answer(*flags: str | Path) -> Arguments:
+    return ["-m", MODEL, "-p", "x", "-n", "1", "--device", "cpu", *flags]
+
+
+def sized(text: str) -> bytes:
+    return struct.pack("<Q", len(text)) + text.encode()
+
+
+def gguf(work: Path, tensors: int, keys: int, body: bytes) -> Arguments:
+    return ["inspect", file(work, "x.gguf", b"GGUF" + struct.pack("<IQQ", 3, tensors, keys) + body)]
+
+
+def gguf_array(work: Path, count: int) -> Arguments:
+    return gguf(work, 0, 1, sized("words") + struct.pack("<IIQ", 9, 8, count) + sized("word") * count + bytes(32))
+
+
+def gguf_tensors(work: Path, count: int) -> Arguments:
+    records = b"".join(sized(f"t{i}") + struct.pack("<IQIQ", 1, 8, 0, 32 * i) for i in range(count))
+    return gguf(work, count, 0, records + bytes(32 * count + 32))
+
+
+def safetensors(work: Path, count: int) -> Arguments:
+    entries = {f"t{i}": {"dtype": "F32", "shape": [1], "data_offsets": [4 * i, 4 * i + 4]} for i in range(count)}
+    header = json.dumps(entries).encode()
+    return [
+        "inspect",
+        folder(work, "model.safetensors", struct.pack("<Q", len(header)) + header + bytes(4 * count), "model*"),
+    ]
+
+
+def pickle(work: Path, count: int) -> Arguments:
+    model = folder(work, "pytorch_model.bin", b"", "model*")
+    with zipfile.ZipFile(model / "pytorch_model.bin", "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02" + b"}" * count + b".")
+    return ["inspect", model]
+
+
+def onnx(work: Path, count: int) -> Arguments:
+    nodes = b"\x0a\x05\x22\x03Add" * count
+    size = bytes(len(nodes) >> shift & 127 | 128 for shift in (0, 7, 14, 21)) + b"\x00"
+    return ["inspect", folder(work, "model.onnx", b"\x08\x08\x12\x00\x3a" + size + nodes, "model*")]
+
+
+def config(work: Path, extra: str) -> Arguments:
+    text = (MODEL / "config.json").read_text().replace("{", '{"extra": ' + extra + ",", 1)
+    return ["inspect", folder(work, "config.json", text.encode())]
+
+
+def vocabulary(work: Path, count: int) -> Arguments:
+    tokenizer = json.loads((MODEL / "tokenizer.json").read_text())
+    tokens = tokenizer["model"]["vocab"]
+    first = len(tokens) + len(tokenizer["added_tokens"])
+    tokens |= {f"word{i}": first + i for i in range(count)}
+    return ["tokenize", "-p", "x", "-m", folder(work, "tokenizer.json", json.dumps(tokenizer).encode())]
+
+
+def word(work: Path, size: int) -> Arguments:
+    return ["tokenize", "--ids", "-m", MODEL, "-f", file(work, "text", b"the" * (size // 3))]
+
+
+def template(work: Path, text: str) -> Arguments:
+    return answer("--chat-template-file", file(work, "x.jinja", (text + "x").encode()))
+
+
+def loops(work: Path, count: int, body: str = "") -> Arguments:
+    start = "{% set n = namespace(all=[]) %}{% for i in range(COUNT) %}".replace("COUNT", str(count))
+    return template(work, start + (body or "{% for j in range(10000) %}{% set k = j %}{% endfor %}") + "{% endfor %}")
+
+
+def grammar(work: Path, text: str) -> Arguments:
+    return answer("--grammar-file", file(work, "x.gbnf", f"root ::= {text}\n".encode()))
+
+
+def schema(work: Path, count: int) -> Arguments:
+    text = json.dumps({"type": "object", "properties": {f"key{i}": {"type": "integer"} for i in range(count)}})
+    return answer("--json-schema-file", file(work, "x.json", text.encode()))
+
+
+def batch(work: Path, name: str, text: str) -> Arguments:
+    return ["batch", "-m", MODEL, "-n", "1", "--device", "cpu", "-i", file(work, name, text.encode())]
+
+
+@dataclass
+class Case:
+    name: str
+    write: Callable[[Path, int], Arguments]
+    usual: int
+    past: int | None
+
+
+CASES = [
+    Case("GGUF: items of an array", gguf_array, 260_000, 2**24 + 1),
+    Case("GGUF: tensors", gguf_tensors, 1000, 2**20 + 1),
+    Case("Safetensors: tensors", safetensors, 10_000, 1_400_000),
+    Case("Pickle: instructions", pickle, 50_000, 2**22 + 1),
+    Case("ONNX: nodes", onnx, 10_000, 2**21),
+    Case("JSON: numbers", lambda work, n: config(work, "[" + "0," * n + "0]"), 100_000, 2**27),
+    Case("JSON: levels", lambda work, n: config(work, "[" * n + "]" * n), 10, 10**7),
+    Case("Tokenizer: tokens", vocabulary, 150_000, None),
+    Case("Tokenizer: bytes of a word", word, 100_000, 2**28 + 3),
+    Case("Template: statements", lambda work, n: template(work, "{% set a = 1 %}" * n), 1000, 100_000),
+    Case("Template: brackets", lambda work, n: template(work, "{{" + "(" * n + "1" + ")" * n + "}}"), 5, 100_000),
+    Case("Template: loops of 10,000", loops, 1, 100_000),
+    Case(
+        "Template: strings of 100 kB",
+        lambda work, n: loops(work, n, "{% set n.all = n.all + ['x' * 10**5] %}"),
+        2,
+        20_000,
+    ),
+    Case("Grammar: alternatives", lambda work, n: grammar(work, "|".join(f'"w{i}"' for i in range(n))), 1000, 200_000),
+    Case("Grammar: groups", lambda work, n: grammar(work, "(" * n + '"x"' + ")" * n), 5, 100_000),
+    Case("Schema: properties", schema, 100, 40_000),
+    Case(
+        "Batch: bytes of a record",
+        lambda work, n: batch(work, "x.jsonl", json.dumps({"prompt": "x", "unused": "y" * n})),
+        10**6,
+        2**25,
+    ),
+    Case(
+        "Batch: cells of a row",
+        lambda work, n: batch(work, "x.csv", "prompt" + ",a" * n + "\nx" + ",b" * n),
+        100,
+        None,
+    ),
+]
+
+
+def measure(case: Case, size: int) -> str:
+    with tempfile.TemporaryDirectory() as name:
+        work = Path(name)
+        command = ["/usr/bin/time", "-q", "-f", "%e %M", "-o", work / "usage", INFER, *case.write(work, size), "-q"]
+        done = subprocess.run(
+            command, capture_output=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
+        )
+        seconds, kilobytes = (work / "usage").read_text().split()
+    complaint = done.stderr.decode().strip().replace(name, "")
+    return f"{size:>12,} {seconds:>6} s {int(kilobytes) // 1000:>4} MB  exit {done.returncode}  {complaint[:150]}"
+
+
+def main() -> None:
+    for case in CASES:
+        if all(part in case.name for part in sys.argv[1:]):
+            print(case.name)
+            for size in (case.usual, 10 * case.usual, case.past):
+                if size:
+                    print(measure(case, size), flush=True)
+
+
+if __name__ == "__main__":
+    main()
