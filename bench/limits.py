@@ -23,16 +23,15 @@ CAP = 10**9
 Arguments = list[str | Path]
 
 
-def folder(work: Path, name: str, content: bytes, *without: str) -> Path:
-    """The tiny model, with one file replaced."""
-    shutil.copytree(MODEL, work / "model", ignore=shutil.ignore_patterns(*without))
-    (work / "model" / name).write_bytes(content)
-    return work / "model"
-
-
 def file(work: Path, name: str, content: bytes) -> Path:
     (work / name).write_bytes(content)
     return work / name
+
+
+def folder(work: Path, name: str, content: bytes, *without: str) -> Path:
+    """The tiny model, with one file replaced."""
+    shutil.copytree(MODEL, work / "model", ignore=shutil.ignore_patterns(*without))
+    return file(work / "model", name, content).parent
 
 
 def answer(*flags: str | Path) -> Arguments:
@@ -99,9 +98,17 @@ def template(work: Path, text: str) -> Arguments:
     return answer("--chat-template-file", file(work, "x.jinja", (text + "x").encode()))
 
 
-def loops(work: Path, count: int, body: str = "") -> Arguments:
-    start = "{% set n = namespace(all=[]) %}{% for i in range(COUNT) %}".replace("COUNT", str(count))
-    return template(work, start + (body or "{% for j in range(10000) %}{% set k = j %}{% endfor %}") + "{% endfor %}")
+def repeated(work: Path, count: int, body: str) -> Arguments:
+    start = "{% set n = namespace(all=[]) %}{% for i in range(" + str(count) + ") %}"
+    return template(work, start + body + "{% endfor %}")
+
+
+def loops(work: Path, count: int) -> Arguments:
+    return repeated(work, count, "{% for j in range(10000) %}{% set k = j %}{% endfor %}")
+
+
+def strings(work: Path, count: int) -> Arguments:
+    return repeated(work, count, "{% set n.all = n.all + ['x' * 10**5] %}")
 
 
 def grammar(work: Path, text: str) -> Arguments:
@@ -138,12 +145,7 @@ CASES = [
     Case("Template: statements", lambda work, n: template(work, "{% set a = 1 %}" * n), 1000, 100_000),
     Case("Template: brackets", lambda work, n: template(work, "{{" + "(" * n + "1" + ")" * n + "}}"), 5, 100_000),
     Case("Template: loops of 10,000", loops, 1, 100_000),
-    Case(
-        "Template: strings of 100 kB",
-        lambda work, n: loops(work, n, "{% set n.all = n.all + ['x' * 10**5] %}"),
-        2,
-        20_000,
-    ),
+    Case("Template: strings of 100 kB", strings, 2, 20_000),
     Case("Grammar: alternatives", lambda work, n: grammar(work, "|".join(f'"w{i}"' for i in range(n))), 1000, 200_000),
     Case("Grammar: groups", lambda work, n: grammar(work, "(" * n + '"x"' + ")" * n), 5, 100_000),
     Case("Schema: properties", schema, 100, 40_000),
