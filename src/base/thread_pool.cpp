@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 
@@ -71,6 +72,7 @@ void ThreadPool::run(size_t count, const void* work, Call call) {
   take_part(0);
   state_ -= kOpen;
   while (!spin_until([&] { return state_ % kOpen == 0; })) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void ThreadPool::take_part(size_t thread) {
@@ -78,9 +80,20 @@ void ThreadPool::take_part(size_t thread) {
     Share& share = shares_[(thread + turn) % size()];
     while (share.next.load(std::memory_order_relaxed) < share.end) {
       const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-      if (index < share.end) call_(work_, index, thread);
+      try {
+        if (index < share.end) call_(work_, index, thread);
+      } catch (...) {
+        keep_failure(index);
+      }
     }
   }
+}
+
+void ThreadPool::keep_failure(size_t index) {
+  const std::lock_guard lock(failure_mutex_);
+  if (failure_ && failed_index_ < index) return;
+  failure_ = std::current_exception();
+  failed_index_ = index;
 }
 
 void ThreadPool::serve(size_t thread) {

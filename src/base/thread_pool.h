@@ -5,6 +5,7 @@
 #include <condition_variable>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -22,7 +23,8 @@ class ThreadPool {
   size_t size() const { return shares_.size(); }
 
   /// Calls work(index, thread) for each index below `count`. A thread walks its own run of indices in order, then
-  /// helps with the others', so one that is slow or not scheduled holds nobody up. `work` must not throw.
+  /// helps with the others', so one that is slow or not scheduled holds nobody up.
+  /// If calls throw, the exception of the lowest index is thrown here, whatever the number of threads.
   template <class Work>
   void for_each(size_t count, const Work& work) {
     run(count, &work,
@@ -39,6 +41,7 @@ class ThreadPool {
 
   void run(size_t count, const void* work, Call call);
   void take_part(size_t thread);
+  void keep_failure(size_t index);
   void serve(size_t thread);
   void stop();
 
@@ -53,6 +56,10 @@ class ThreadPool {
   std::mutex sleep_mutex_;
   std::condition_variable wake_;
   std::vector<std::thread> workers_;
+
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+  size_t failed_index_ = 0;
 };
 
 }  // namespace infer
