@@ -48,7 +48,9 @@ std::map<std::string, Pair> pairs_in(const std::vector<Tensor>& tensors, std::sp
     const bool is_a = tensor.name.ends_with(spelling->a);
     Pair& pair = pairs[tensor.name.substr(0, tensor.name.size() - (is_a ? spelling->a : spelling->b).size())];
     const bool is_transposed = is_a ? spelling->is_a_transposed : spelling->is_b_transposed;
-    (is_a ? pair.a : pair.b) = is_transposed ? transposed(tensor) : tensor;
+    Tensor& factor = is_a ? pair.a : pair.b;
+    if (!factor.shape.empty()) throw damaged_file(path, str("it has two of {}", quote(tensor.name)));
+    factor = is_transposed ? transposed(tensor) : tensor;
   }
   if (pairs.empty()) throw damaged_file(path, "it has no factors");
   return pairs;

@@ -216,5 +216,17 @@ TEST(Adapters, ThatAreDamagedAreRefused) {
   EXPECT_REFUSED(load(add("blk.2.attn_q.weight", 96)), "which the model lacks");
 }
 
+TEST(Adapters, ThatNameAFactorTwiceAreRefused) {
+  const Scratch scratch;
+  fs::copy(adapter("llama"), scratch.path());
+  const auto entry = [](int start) {
+    return Json{{"dtype", "F32"}, {"shape", {1, 1}}, {"data_offsets", {start, start + 4}}};
+  };
+  std::string header = dump_json({{"base_model.model.x.lora_A.weight", entry(0)}, {"x.lora_A.weight", entry(4)}});
+  header.resize(200, ' ');
+  scratch.write("adapter_model.safetensors", "\xc8" + std::string(7, '\0') + header + std::string(8, '\0'));
+  EXPECT_REFUSED(adapted("llama", {{scratch.path()}}), "two of 'x.lora_A.weight'");
+}
+
 }  // namespace
 }  // namespace infer::test
