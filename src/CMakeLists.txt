@@ -35,6 +35,7 @@ add_room(sample infer_base)
 
 find_carried(utf8proc HEADER utf8proc.h)
 add_room(text infer_formats carried::utf8proc)
+target_include_directories(infer_text SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 
 add_subdirectory(hub)
 

@@ -41,10 +41,18 @@ bool read_some(const Descriptor& file, std::string_view name, std::string& bytes
   return count > 0;
 }
 
+void refuse_too_large(const Descriptor& file, std::string_view name, size_t bytes_read) {
+  constexpr uint64_t kLargest = 256'000'000;  // the largest tokenizers take 40 MB
+  struct stat status {};
+  const bool has_size = fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode);
+  if (std::max<uint64_t>(bytes_read, has_size ? status.st_size : 0) > kLargest)
+    throw Error("{} is too large to be read whole; the limit is {}", name, human_bytes(kLargest));
+}
+
 std::string read_file(const std::string& path) {
   const Descriptor file = open_input(path);
   std::string content;
-  while (read_some(file, path, content)) continue;
+  while (read_some(file, path, content)) refuse_too_large(file, path, content.size());
   return content;
 }
 

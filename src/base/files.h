@@ -29,6 +29,9 @@ Descriptor open_input(const std::string& path);
 /// Appends what one read gives; false at the end. A signal makes it throw Interrupted.
 bool read_some(const Descriptor& file, std::string_view name, std::string& bytes);
 
+/// Throws if a file that is read whole is too large, by its size or by what has come so far.
+void refuse_too_large(const Descriptor& file, std::string_view name, size_t bytes_read);
+
 /// The bytes of a file or a pipe. "-" is standard input.
 std::string read_file(const std::string& path);
 

@@ -2,7 +2,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include <filesystem>
 #include <vector>
 
 #include "base/error.h"
@@ -11,6 +10,8 @@
 
 namespace infer {
 namespace {
+
+constexpr size_t kMostJsonItems = 1 << 23;  // the largest tokenizers have two million
 
 /// Builds the value from parser events. The library's own builder searches an ordered object at each key, which
 /// takes minutes on a vocabulary.
@@ -29,6 +30,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool start_array(size_t /*size*/) override { return open(false); }
 
   bool key(std::string& name) override {
+    count_item();
     open_.back().keys.push_back(std::move(name));
     return true;
   }
@@ -62,7 +64,12 @@ class Builder final : public nlohmann::json_sax<Json> {
     Json::array_t values;
   };
 
+  void count_item() {
+    if (++items_ > kMostJsonItems) throw Error("{} has more than {} keys and values", source_, kMostJsonItems);
+  }
+
   bool add(Json value) {
+    count_item();
     (open_.empty() ? root_ : open_.back().values.emplace_back()) = std::move(value);
     return true;
   }
@@ -84,6 +91,7 @@ class Builder final : public nlohmann::json_sax<Json> {
   Json& root_;
   std::string_view source_;
   std::vector<Container> open_;
+  size_t items_ = 0;
 };
 
 }  // namespace
@@ -96,10 +104,6 @@ Json parse_json(std::string_view text, std::string_view source) {
 }
 
 Json read_json(const std::string& path) {
-  constexpr uint64_t kLargest = 256 << 20;  // the largest tokenizers take 40 MB
-  std::error_code absent;
-  if (std::filesystem::is_regular_file(path, absent) && std::filesystem::file_size(path) > kLargest)
-    throw Error("{} is too large for a JSON file; the limit is {}", path, human_bytes(kLargest));
   const std::string text = read_text_file(path);
   if (text.starts_with("version https://git-lfs")) throw Error("{} is a Git LFS pointer; run `git lfs pull`", path);
   if (trimmed(text).starts_with('<')) throw Error("{} is a web page, not JSON; download the file itself", path);

@@ -1,4 +1,4 @@
-// JSON with its keys in their written order. Include <nlohmann/json.hpp> where values are used, never in a header.
+// JSON with its keys in their written order. Include <nlohmann/json.hpp> only where values are used.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -12,7 +12,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kDeepestJson = 128;
 
-/// Throws an Error that names `source` if the text is not JSON or nests deeper than kDeepestJson. Takes time in
+/// Throws an Error that names `source` if the text is not JSON, or is too deep or large. Takes time in
 /// proportion to the text, but finding a key in the result is a linear search: iterate over large objects.
 /// A key that is written twice is kept twice in objects of more than 64 keys; in smaller ones the last wins.
 Json parse_json(std::string_view text, std::string_view source);

@@ -44,8 +44,9 @@ void TextReader::skip(size_t count) {
 }
 
 std::string TextReader::read_rest() {
-  while (fill()) continue;
-  return std::exchange(text_, {}).substr(std::exchange(start_, 0));
+  while (fill()) refuse_too_large(file_, name_, text_.size());
+  text_.erase(0, std::exchange(start_, 0));
+  return std::exchange(text_, {});
 }
 
 bool TextReader::fill() {

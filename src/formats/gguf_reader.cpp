@@ -11,8 +11,8 @@
 namespace infer {
 namespace {
 
-constexpr uint64_t kMostEntries = 1 << 20;   // keys, or tensors
-constexpr uint64_t kLongestArray = 1 << 24;  // the largest merge lists have half a million strings
+constexpr uint64_t kMostEntries = 1 << 20;  // keys, or tensors
+constexpr uint64_t kMostItems = 1 << 23;    // of all arrays; the largest vocabularies have 1.3 million
 constexpr uint32_t kHighestRank = 4;
 
 /// Reads values in order. No count is believed before the bytes that it needs are known to be there.
@@ -62,7 +62,9 @@ class Cursor {
       using T = std::variant_alternative_t<Kind, MetadataValue>;
       if (type != gguf::type_number(Kind)) return read_typed<Kind + 1>(type, is_array);
       if (!is_array) return read<T>();
-      std::vector<T> items(read_count("items in an array", kLongestArray, std::min<size_t>(sizeof(T), 8)));
+      const uint64_t count = read_count("items in an array", kMostItems, std::min<size_t>(sizeof(T), 8));
+      if ((items_ += count) > kMostItems) throw damaged("its arrays have more than {} items", kMostItems);
+      std::vector<T> items(count);
       for (auto&& item : items) item = read<T>();
       return items;
     }
@@ -82,6 +84,7 @@ class Cursor {
 
   const MappedFile& file_;
   uint64_t position_ = 0;
+  uint64_t items_ = 0;
 };
 
 void read_preamble(const MappedFile& file, Cursor& cursor) {

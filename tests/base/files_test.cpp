@@ -77,11 +77,19 @@ TEST(Json, KeepsOrderAndBoundsDepth) {
   EXPECT_REFUSED(parse_json("{\"a\":\n}", "x.json"), "x.json is not valid JSON: parse error at line 2");
 }
 
-TEST(Json, AHugeFileIsRefusedUnread) {
+TEST(Json, BoundsItsItems) {
+  std::string text = "[";
+  for (int i = 0; i < 1 << 23; ++i) text += "0,";
+  EXPECT_REFUSED(parse_json(text + "0]", "x.json"), "more than 8388608 keys and values");
+}
+
+TEST(WholeFiles, AreRefusedIfHuge) {
   const test::Scratch scratch;
   const std::string path = scratch.write("config.json", "{}");
   fs::resize_file(path, uint64_t{1} << 32);
   EXPECT_REFUSED(read_json(path), "config.json is too large");
+  EXPECT_REFUSED(read_file(path), "the limit is 256 MB");
+  EXPECT_REFUSED(read_text_file("/dev/zero"), "the limit is 256 MB");
 }
 
 TEST(Utf8, RepairsAsPythonDoes) {

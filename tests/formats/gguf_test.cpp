@@ -99,6 +99,8 @@ TEST_F(Gguf, RefusesImpossibleCountsBeforeAllocating) {
   EXPECT_REFUSED(read_padded(start(0, 1) + u64(UINT64_MAX)), "damaged");
   EXPECT_REFUSED(read_padded(start(0, 1) + text("k") + u32(9) + u32(10) + u64(kHuge)), "items in an array");
   EXPECT_REFUSED(read_padded(start(0, 1) + text("k") + u32(9) + u32(8) + u64(1 << 23)), "damaged");
+  const std::string bytes = u32(9) + u32(0) + u64(5 << 20) + std::string(5 << 20, '\0');
+  EXPECT_REFUSED(read_padded(start(0, 2) + text("a") + bytes + text("b") + bytes), "its arrays have more than");
   EXPECT_REFUSED(read_padded(start(0, 1) + text("k") + u32(9) + u32(9) + u64(1)), "nested");
   EXPECT_REFUSED(read_padded(start(1, 0) + matrix("t", kHuge, 4, 0, 0)), "impossible size");
   EXPECT_REFUSED(read_padded(start(1, 0) + matrix("t", 32, 0, 0, 0)), "impossible size");

@@ -243,6 +243,10 @@ TEST(TokenizerImport, RefusesMissingAndDamagedFiles) {
   EXPECT_REFUSED(imported(folder.path()), "not a SentencePiece model");
   folder.write("tokenizer.model", "\x0a\x03\x0a\x01x");  // one piece, and the default kind of model: Unigram
   EXPECT_REFUSED(imported(folder.path()), "other than BPE");
+  std::string pieces((2 << 21) + 2, '\0');
+  for (size_t i = 0; i < pieces.size(); i += 2) pieces[i] = '\x0a';
+  folder.write("tokenizer.model", pieces);
+  EXPECT_REFUSED(imported(folder.path()), "more than 2097152 pieces");
   folder.write("tokenizer.json", R"({"model":)");
   EXPECT_REFUSED(imported(folder.path()), "tokenizer.json is not valid JSON");
   const Folder other;

@@ -1,6 +1,5 @@
 // Reads tokenizer.model, the protocol buffer of the SentencePiece library.
-#include <algorithm>
-#include <cstring>
+#include <protozero/pbf_reader.hpp>
 
 #include "base/error.h"
 #include "base/files.h"
@@ -16,65 +15,26 @@ enum TrainerField { kModelType = 3, kSpaceAsSuffix = 24 };
 enum NormalizerField { kCharacterMap = 2, kDummyPrefix = 3, kRemoveSpaces = 4, kEscapeSpaces = 5 };
 constexpr uint64_t kBpe = 2;
 
+constexpr size_t kMostPieces = 1 << 21;
+
+using Message = protozero::pbf_reader;
+using enum protozero::pbf_wire_type;
+
 Error malformed() { return Error("it is not a SentencePiece model; get the model's tokenizer.json"); }
 
-class Message {
- public:
-  struct Field {
-    uint64_t number = 0;
-    uint64_t integer = 0;
-    std::string_view bytes;
-  };
+uint64_t integer(Message message, uint32_t number, uint64_t usual = 0) {
+  return message.next(number, varint) ? message.get_uint64() : usual;
+}
 
-  explicit Message(std::string_view bytes) : rest_(bytes) {
-    while (!rest_.empty()) {
-      const uint64_t tag = take_integer();
-      Field& field = fields_.emplace_back(Field{tag >> 3});
-      switch (tag & 7) {  // the wire type
-        case 0: field.integer = take_integer(); break;
-        case 1: field.bytes = take(8); break;
-        case 2: field.bytes = take(take_integer()); break;
-        case 5: field.bytes = take(4); break;
-        default: throw malformed();
-      }
-    }
-  }
+protozero::data_view bytes(Message message, uint32_t number) {
+  return message.next(number, length_delimited) ? message.get_view() : protozero::data_view("");
+}
 
-  const std::vector<Field>& fields() const { return fields_; }
-
-  Field field(uint64_t number, uint64_t usual = 0) const {
-    const auto found = std::ranges::find(fields_, number, &Field::number);
-    return found == fields_.end() ? Field{number, usual} : *found;
-  }
-
- private:
-  std::string_view take(uint64_t count) {
-    if (count > rest_.size()) throw malformed();
-    const std::string_view bytes = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return bytes;
-  }
-
-  uint64_t take_integer() {
-    uint64_t value = 0;
-    for (int shift = 0; shift < 64; shift += 7) {
-      const auto byte = static_cast<uint8_t>(take(1)[0]);
-      value |= uint64_t{byte & 0x7fU} << shift;
-      if (byte < 0x80) return value;
-    }
-    throw malformed();
-  }
-
-  std::string_view rest_;
-  std::vector<Field> fields_;
-};
-
-Description::Entry describe_piece(int64_t id, const Message& piece) {
-  const uint64_t type = piece.field(kType, 1).integer;
+Description::Entry describe_piece(int64_t id, Message piece) {
+  const uint64_t type = integer(piece, kType, 1);
   if (type < 1 || type > static_cast<uint64_t>(TokenType::byte)) throw malformed();
-  Description::Entry entry{id, std::string(piece.field(kSpelling).bytes), static_cast<TokenType>(type)};
-  const std::string_view score = piece.field(kScore).bytes;
-  if (score.size() == sizeof entry.score) std::memcpy(&entry.score, score.data(), score.size());
+  Description::Entry entry{id, bytes(piece, kSpelling).to_string(), static_cast<TokenType>(type)};
+  if (piece.next(kScore, fixed32)) entry.score = piece.get_float();
   // Added tokens are sought before spaces are marked, so these must be left to merging.
   if (entry.type == TokenType::user_defined && entry.spelling.find(kSpaceMark) != std::string::npos) {
     entry.type = TokenType::normal;
@@ -86,27 +46,34 @@ void require(bool condition, std::string_view feature) {
   if (!condition) throw Error("{} is not supported", feature);
 }
 
-}  // namespace
-
-Description describe_sentencepiece_model(const std::string& path) {
-  const std::string bytes = read_file(path);
-  const Message model(bytes);
+Description describe(const Message& model) {
   Description result{.alphabet = Alphabet::sentencepiece};
-  for (const Message::Field& field : model.fields()) {
-    if (field.number == kPiece)
-      result.entries.push_back(describe_piece(std::ssize(result.entries), Message(field.bytes)));
+  for (Message rest = model; rest.next(kPiece, length_delimited);) {
+    if (result.entries.size() == kMostPieces) throw Error("it has more than {} pieces", kMostPieces);
+    result.entries.push_back(describe_piece(std::ssize(result.entries), rest.get_message()));
   }
   if (result.entries.empty()) throw malformed();
 
-  const Message trainer(model.field(kTrainer).bytes);
-  const Message normalizer(model.field(kNormalizer).bytes);
-  require(trainer.field(kModelType).integer == kBpe, "a model other than BPE");
-  require(trainer.field(kSpaceAsSuffix).integer == 0, "treat_whitespace_as_suffix");
-  require(normalizer.field(kCharacterMap).bytes.empty(), "a precompiled normalizer");
-  require(normalizer.field(kRemoveSpaces, 1).integer == 0, "remove_extra_whitespaces");
-  require(normalizer.field(kEscapeSpaces, 1).integer != 0, "turning off escape_whitespaces");
-  result.adds_space = normalizer.field(kDummyPrefix, 1).integer != 0;
+  const Message trainer(bytes(model, kTrainer));
+  const Message normalizer(bytes(model, kNormalizer));
+  require(integer(trainer, kModelType) == kBpe, "a model other than BPE");
+  require(integer(trainer, kSpaceAsSuffix) == 0, "treat_whitespace_as_suffix");
+  require(bytes(normalizer, kCharacterMap).empty(), "a precompiled normalizer");
+  require(integer(normalizer, kRemoveSpaces, 1) == 0, "remove_extra_whitespaces");
+  require(integer(normalizer, kEscapeSpaces, 1) != 0, "turning off escape_whitespaces");
+  result.adds_space = integer(normalizer, kDummyPrefix, 1) != 0;
   return result;
+}
+
+}  // namespace
+
+Description describe_sentencepiece_model(const std::string& path) {
+  const std::string content = read_file(path);
+  try {
+    return describe(Message(content));
+  } catch (const protozero::exception& /*error*/) {
+    throw malformed();
+  }
 }
 
 }  // namespace infer::tokenizing
