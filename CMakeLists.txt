@@ -6,6 +6,7 @@ option(INFER_BENCHMARKS "Build the programs in bench/" OFF)
 option(INFER_ONLY_BACKENDS "Build just the backends, and their tests" OFF)
 option(INFER_EMULATE_AVX512 "Run the AVX-512 kernels on AVX2 through SIMDe, for testing" OFF)
 option(INFER_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
+set(INFER_SANITIZERS address,undefined CACHE STRING "For the build type Sanitize")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -17,7 +18,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-set(CMAKE_CXX_FLAGS_SANITIZE "-Og -g1 -fsanitize=address,undefined -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS")
+set(CMAKE_CXX_FLAGS_SANITIZE "-Og -g1 -fsanitize=${INFER_SANITIZERS} -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS")
 set(CMAKE_EXE_LINKER_FLAGS_SANITIZE -no-pie) # newer kernels may place a program where older sanitizers keep their maps
 
 # A multiply and an add fuse only where the source says so: results must not depend on how a loop was inlined.

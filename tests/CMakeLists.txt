@@ -54,13 +54,13 @@ add_suite(engine unit infer_engine infer_quantize)
 add_suite(quantize unit infer_quantize)
 
 # Other builds only compile the fuzzer's sources.
-add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/text_targets.cpp)
+add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/output_targets.cpp fuzz/text_targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC test_support infer_commands)
-if(CMAKE_BUILD_TYPE STREQUAL "Sanitize")
-  foreach(parsing infer_base infer_formats infer_text infer_arch infer_sample infer_commands)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" AND INFER_SANITIZERS MATCHES address)
+  foreach(parsing infer_base infer_formats infer_text infer_graph infer_arch infer_sample infer_hub infer_engine infer_commands)
     target_compile_options(${parsing} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
-  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/quantize/importance.cpp TARGET_DIRECTORY infer_quantize
+  set_source_files_properties(${PROJECT_SOURCE_DIR}/src/quantize/importance_file.cpp TARGET_DIRECTORY infer_quantize
                               PROPERTIES COMPILE_OPTIONS -fsanitize=fuzzer-no-link)
   add_executable(fuzzer)
   target_link_libraries(fuzzer PRIVATE fuzz_targets -fsanitize=fuzzer)

@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "quantize/corpus.h"
 #include "tools/flags.h"
-#include "tools/inputs.h"
+#include "tools/prompt_flags.h"
 
 namespace infer::cli {
 

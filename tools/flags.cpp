@@ -74,7 +74,18 @@ struct Flags::Parser {
     return join(own, ",");
   }
 
+  bool has(const std::string& flag) const { return app.get_option_no_throw(flag) != nullptr; }
+
+  UsageError unexpected(std::string_view word) const {
+    const std::string advice = has("--model")
+                                   ? str("a model goes after -m{}", has("--prompt") ? ", and a text after -p" : "")
+                                   : str("see `{} --help`", app.get_name());
+    return UsageError("{} was not expected; {}", quote(word), advice);
+  }
+
   UsageError unknown(std::string_view typed) const {
+    if ((typed == "-m" || typed == "--model") && std::ranges::any_of(usage.flags, &Usage::Flag::is_positional))
+      return UsageError("`{}` takes its model without {}", app.get_name(), typed);
     std::vector<std::string> known;
     for (const Usage::Flag& flag : usage.flags) {
       if (!flag.is_positional()) known.insert(known.end(), flag.spellings.begin(), flag.spellings.end());
@@ -100,7 +111,7 @@ struct Flags::Parser {
       const bool is_word = argument.size() > 2 && std::isalpha(static_cast<unsigned char>(argument[2])) != 0;
       const std::string name = argument.substr(0, is_long || is_word ? argument.find('=') : 2);
       const bool is_number = std::isdigit(static_cast<unsigned char>(argument[1])) != 0;
-      if (!is_number && app.get_option_no_throw(name) == nullptr) throw unknown(name);
+      if (!is_number && !has(name)) throw unknown(name);
     }
   }
 };
@@ -177,6 +188,8 @@ bool Flags::parse(const std::string& example) {
   } catch (const CLI::CallForHelp&) {
     print(app.help());
     return false;
+  } catch (const CLI::ExtrasError&) {
+    throw parser_->unexpected(app.remaining().at(0));
   } catch (const CLI::ParseError& error) {
     throw UsageError("{}; see `{} --help`", error.what(), app.get_name());
   }
@@ -185,5 +198,19 @@ bool Flags::parse(const std::string& example) {
 }
 
 const Usage& Flags::usage() const { return parser_->usage; }
+
+uint64_t parse_size(std::string_view flag, const std::string& text) {
+  char* end = nullptr;
+  double bytes = std::strtod(text.c_str(), &end);
+  std::string unit = lower_case(end);
+  std::erase(unit, ' ');
+  if (unit.ends_with('b')) unit.pop_back();
+  const size_t power = unit.empty() ? 0 : std::string_view(" kmgt").find(unit[0]);
+  const bool known = power != std::string_view::npos && (unit.size() < 2 || unit.substr(1) == "i");
+  for (size_t i = 0; known && i < power; ++i) bytes *= unit.size() == 2 ? 1024 : 1000;
+  if (!known || !(bytes >= 1 && bytes < 1e19))
+    throw UsageError("{} takes a size such as 4GB, not {}", flag, quote(text));
+  return static_cast<uint64_t>(bytes);
+}
 
 }  // namespace infer::cli

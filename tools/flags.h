@@ -87,4 +87,7 @@ class Flags {
   std::unique_ptr<Parser> parser_;
 };
 
+/// "4GB", "512 MiB" or a number of bytes.
+uint64_t parse_size(std::string_view flag, const std::string& text);
+
 }  // namespace infer::cli

@@ -8,7 +8,7 @@
 #include "engine/generation.h"
 #include "engine/loading.h"
 #include "engine/settings.h"
-#include "tools/inputs.h"
+#include "tools/machine_flags.h"
 
 namespace infer::cli {
 

@@ -4,8 +4,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "hub/hub.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
+#include "tools/signals.h"
 #include "tools/suggestion.h"
 
 namespace infer::cli {
@@ -13,7 +15,8 @@ namespace {
 
 void print_overview() {
   std::string text =
-      "Runs language models on this machine.\nUsage: infer -m MODEL -p TEXT\n       infer COMMAND ...\n\n";
+      "Runs language models on this machine.\nUsage: infer -m MODEL -p TEXT\n       infer COMMAND ...\n       infer "
+      "--version\n\n";
   for (const Command& command : kCommands) text += str("  {:12}{}\n", command.name, command.summary);
   print(
       text +
@@ -21,9 +24,10 @@ void print_overview() {
 }
 
 UsageError no_such_command(const std::string& word) {
-  std::vector<std::string> names = {"help"};
+  std::vector<std::string> names = {"help", "--version"};
   for (const Command& command : kCommands) names.emplace_back(command.name);
-  const bool is_model = word.find_first_of("/:") != std::string::npos || word.ends_with(".gguf");
+  const bool is_model = word.find_first_of("/:") != std::string::npos || word.ends_with(".gguf") ||
+                        std::ranges::count(hub::catalogue(), word, &hub::CatalogueEntry::name) > 0;
   return UsageError("there is no command {}; {}", quote(word),
                     is_model ? "a model goes after -m" : suggestion(word, names, "infer --help"));
 }

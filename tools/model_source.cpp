@@ -1,19 +1,38 @@
 #include "tools/model_source.h"
 
+#include <unistd.h>
+
+#include <cctype>
 #include <cmath>
+#include <cstdio>
 #include <filesystem>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/output_file.h"
 #include "engine/loading.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
-#include "tools/inputs.h"
+#include "tools/progress_bar.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+bool confirm_download(std::string_view name, uint64_t bytes) {
+  constexpr uint64_t kWorthAsking = 5'000'000'000;
+  if (bytes <= kWorthAsking || isatty(STDIN_FILENO) == 0 || isatty(STDERR_FILENO) == 0) {
+    log::info("downloading {} ({})", name, human_bytes(bytes));
+    return true;
+  }
+  std::fputs(str("Download {} ({})? [y/N] ", printable(name), human_bytes(bytes)).c_str(), stderr);
+  char answer[64] = {};
+  const bool answered = std::fgets(answer, sizeof answer, stdin) != nullptr;
+  check_interrupt();
+  return answered && std::tolower(answer[0]) == 'y';
+}
 
 Adapter parse_adapter(std::string_view flag, const std::string& text) {
   const size_t colon = text.rfind(':');
@@ -40,6 +59,16 @@ void refuse_file_of(const std::string& path, const std::string& output) {
 }
 
 }  // namespace
+
+void add_model_flag(Flags& flags, std::string& model) { flags.add("-m,--model,-hf MODEL", model, kModelHelp); }
+
+std::string fetch_model(const std::string& model, hub::Options options) {
+  if (model.empty()) throw UsageError("no model was given; name one with -m, or see `infer list`");
+  ProgressBar bar(ProgressBar::Unit::bytes);
+  options.progress = bar.callback();
+  options.confirm = confirm_download;
+  return hub::resolve(model, options);
+}
 
 void ModelSource::add_adapter_flag(Flags& flags, const std::string& help) {
   flags.add_reader("--lora,--lora-scaled PATH[:SCALE]", help,

@@ -4,10 +4,19 @@
 #include <string>
 #include <vector>
 
+#include "hub/hub.h"
 #include "infer/model.h"
 #include "tools/flags.h"
 
 namespace infer::cli {
+
+constexpr const char* kModelHelp =
+    "A GGUF file, a model folder, org/repo[:QUANT], ollama:NAME, or a name from `infer list`";
+
+void add_model_flag(Flags& flags, std::string& model);
+
+/// The local path of a model, after any download, which says its size and shows its progress.
+std::string fetch_model(const std::string& model, hub::Options options = {});
 
 class ModelSource {
  public:

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "tools/inputs.h"
 
 namespace infer::cli {
 namespace {

@@ -16,6 +16,7 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/log.h"
 #include "base/memory.h"
 
 namespace infer {
@@ -27,6 +28,15 @@ std::optional<uint64_t> read_number(const std::string& path, int skipped = 0) {
   int64_t number = -1;
   for (int i = 0; i <= skipped; ++i) file >> number;
   return file && number > 0 ? std::optional<uint64_t>(number) : std::nullopt;
+}
+
+/// From a file of names and numbers.
+std::optional<uint64_t> read_named(const std::string& path, std::string_view name) {
+  std::ifstream file(path);
+  for (std::string word; file >> word;) {
+    if (uint64_t number = 0; word == name && file >> number) return number;
+  }
+  return std::nullopt;
 }
 
 /// The folders of the process's control group and of all above it, in version 2 and in version 1's `controller`.
@@ -108,16 +118,22 @@ int usable_cores(const std::string& root) {
 
 uint64_t available_memory(const std::string& root) {
   uint64_t bytes = sysconf(_SC_PHYS_PAGES) * memory_page_bytes();
-  std::ifstream figures(root + "/proc/meminfo");
-  for (std::string word; figures >> word;) {
-    if (uint64_t kibibytes = 0; word == "MemAvailable:" && figures >> kibibytes) bytes = kibibytes * 1024;
-  }
-  for (const std::string& group : control_groups(root, "memory")) {
-    for (const char* name : {"/memory.max", "/memory.limit_in_bytes"}) {
-      bytes = std::min(bytes, read_number(group + name).value_or(bytes));
-    }
+  if (const auto kibibytes = read_named(root + "/proc/meminfo", "MemAvailable:")) bytes = *kibibytes * 1024;
+  const auto limit = [&](std::optional<uint64_t> most, std::optional<uint64_t> held) {
+    if (most) bytes = std::min(bytes, *most - std::min(*most, held.value_or(0)));
+  };
+  for (const std::string& group : control_groups(root, "memory")) {  // cached files can be dropped, so do not count
+    limit(read_number(group + "/memory.max"), read_named(group + "/memory.stat", "anon"));
+    limit(read_number(group + "/memory.limit_in_bytes"), read_named(group + "/memory.stat", "total_rss"));
   }
   return bytes;
+}
+
+void warn_if_memory_is_short(std::string_view what, uint64_t needed) {
+  const uint64_t available = available_memory();
+  if (needed <= available) return;
+  log::warning("{} needs {} of memory, but only {} is available, so this may be very slow; try a smaller model", what,
+               human_bytes(needed), human_bytes(available));
 }
 
 }  // namespace infer

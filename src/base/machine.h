@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace infer {
 
@@ -18,7 +19,10 @@ CpuFeatures cpu_features();
 /// The physical cores that the process may run on, and no more than its container's CPU quota.
 int usable_cores(const std::string& root = "");
 
-/// Bytes that can be had without swapping, within the container's limit.
+/// Bytes that can be had without swapping, within the container's limit. On macOS, all that there are.
 uint64_t available_memory(const std::string& root = "");
+
+/// `what` is the work, such as "calibrating".
+void warn_if_memory_is_short(std::string_view what, uint64_t needed);
 
 }  // namespace infer

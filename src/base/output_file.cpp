@@ -36,6 +36,10 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)), buffer_(kHuge
   is_nameless_ = file_ != nullptr;
   if (!is_nameless_) file_ = std::fopen((temporary_.empty() ? path_ : temporary_).c_str(), "wb");
   check(file_ != nullptr);
+  if (isatty(fileno(file_)) != 0) {  // the bytes could drive it
+    std::fclose(file_);
+    throw UsageError("{} is a terminal; write to a file or a pipe", path_);
+  }
   // Whole huge pages are cached as such, so a model runs at full speed straight after it is written.
   std::setvbuf(file_, buffer_.data<char>(), _IOFBF, kHugePageBytes);
 }

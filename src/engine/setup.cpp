@@ -47,15 +47,6 @@ uint64_t default_cache_size(const Checkpoint& checkpoint) {
   return std::max(minus(available, checkpoint.tensor_bytes()) / 2, available / 8);
 }
 
-/// Before a backend touches the weights.
-void warn_if_memory_is_short(const Checkpoint& checkpoint, uint64_t on_gpu = 0) {
-  const uint64_t needed = minus(checkpoint.tensor_bytes(), on_gpu);
-  const uint64_t available = available_memory();
-  if (needed <= available) return;
-  log::warning("the weights need {} of memory, but only {} is available, so this may be very slow; try a smaller file",
-               human_bytes(needed), human_bytes(available));
-}
-
 std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
   if (options.device == "reference") return make_reference_backend(graph, limits);
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
@@ -111,7 +102,7 @@ void use_gpu(const Gpu& gpu, const Checkpoint& checkpoint, const Graph& graph, c
                    gpu.info().name, human_bytes(free)));
   }
   if (!placement.uses_gpu()) return;
-  warn_if_memory_is_short(checkpoint, placement.needs.fixed_bytes);
+  warn_if_memory_is_short("the CPU's part of the model", minus(checkpoint.tensor_bytes(), placement.needs.fixed_bytes));
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
   });
@@ -172,7 +163,10 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
   setup.cache_shape = {kPageTokens, longest_window(graph), options.batch_size, cached_numbers(graph)[kStates] > 0};
   if (gpu) use_gpu(*gpu, model.checkpoint, graph, given, promised_gpu_bytes, setup);
   if (!setup.backend) {
-    warn_if_memory_is_short(model.checkpoint);
+    const LoadedModel& draft = options.draft_model ? *internals(*options.draft_model) : model;
+    const uint64_t beside = &draft != &model ? draft.checkpoint.tensor_bytes() : 0;
+    warn_if_memory_is_short(beside > 0 ? "the model with its draft" : "the model",
+                            model.checkpoint.tensor_bytes() + beside);
     setup.backend = make_host_backend(graph, setup.limits(), setup.options);
   }
 

@@ -1,4 +1,4 @@
-// Importance matrices: the mean square of each input of each matrix, in llama.cpp's files.
+// Importance matrices: the mean square of each input of each matrix.
 #pragma once
 
 #include <map>
@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "engine/loading.h"
 #include "quantize/stages.h"
 
 namespace infer {
@@ -37,13 +36,5 @@ Importance measure_importance(const Graph& graph, const Sequences& text, const M
 
 /// With no text, the mean squares of a matrix's inputs as far as the norm before it shows them; or else nothing.
 std::vector<float> guessed_squares(const Graph& graph, const std::string& matrix);
-
-void write_importance(const Importance& importance, const std::string& path);
-
-/// GGUF, or the older form that is usually named .dat.
-Importance read_importance(const std::string& path);
-
-/// Throws if the file at `path` was made with a model of other sizes.
-void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model);
 
 }  // namespace infer

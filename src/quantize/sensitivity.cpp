@@ -109,6 +109,19 @@ class Tally {
 
 }  // namespace
 
+uint64_t sensitivity_bytes(const ModelGraph& model) {
+  const std::vector<Stage> stages = stages_of(model.graph);
+  const size_t band_rows = band_rows_for(model.graph, stages);
+  uint64_t floats = kBatchTokens * model.graph.width(model.logits);  // their gradient
+  for (const Stage& stage : stages) {
+    floats += kBatchTokens * model.graph.width(stage.output);
+    if (stage.output == model.logits) continue;
+    for (const Use& use : uses_in(model.graph, stage))
+      floats += use.matrix->rows() * std::min(use.matrix->rows(), band_rows);
+  }
+  return floats * sizeof(float);
+}
+
 Sensitivities measure_sensitivities(const ModelGraph& model, const Sequences& text, Machine& machine,
                                     const Progress& progress) {
   const std::vector<Stage> stages = stages_of(model.graph);

@@ -31,6 +31,9 @@ struct Sensitivity {
 /// By tensor name.
 using Sensitivities = std::map<std::string, Sensitivity>;
 
+/// About the most memory that measuring them takes at once, besides the weights.
+uint64_t sensitivity_bytes(const ModelGraph& model);
+
 Sensitivities measure_sensitivities(const ModelGraph& model, const Sequences& text, Machine& machine,
                                     const Progress& progress);
 

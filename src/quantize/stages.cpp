@@ -9,7 +9,6 @@
 namespace infer {
 
 std::vector<Sequences> Sequences::batches() const {
-  constexpr size_t kBatchTokens = 2048;
   const size_t step = std::max<size_t>(1, kBatchTokens / length) * length;
   std::vector<Sequences> all;
   for (size_t first = 0; first < tokens.size(); first += step) {

@@ -12,13 +12,16 @@
 
 namespace infer {
 
+/// Enough to be worth a pass over the weights.
+constexpr size_t kBatchTokens = 2048;
+
 /// Texts of equal length, one after the other.
 struct Sequences {
   std::span<const int32_t> tokens;
   size_t length;
 
   size_t count() const { return tokens.size() / length; }
-  /// In runs that are worth a pass over the weights.
+  /// In runs of about kBatchTokens.
   std::vector<Sequences> batches() const;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/machine.h"
 #include "base/thread_pool.h"
 #include "tests/support/testing.h"
@@ -35,6 +36,19 @@ TEST(ThreadPool, WakesItsSleepers) {
     for (++arrived; arrived < 3;) std::this_thread::yield();
   });
   EXPECT_EQ(arrived, 3);
+}
+
+TEST(ThreadPool, PassesOnTheFirstFailureAndGoesOn) {
+  for (const size_t threads : {1, 2, 7}) {
+    ThreadPool pool(threads);
+    const auto fail = [](size_t index, size_t /*thread*/) {
+      if (index >= 40) throw Error("item {} failed", index);
+    };
+    EXPECT_REFUSED(pool.for_each(100, fail), "item 40 failed");
+    std::atomic<int> calls = 0;
+    pool.for_each(100, [&](size_t /*index*/, size_t /*thread*/) { ++calls; });
+    EXPECT_EQ(calls, 100);
+  }
 }
 
 TEST(Machine, ThreadsRespectTheQuotaOfAnyEnclosingGroup) {
@@ -81,6 +95,8 @@ TEST(Machine, MemoryRespectsTheContainer) {
   root.write("proc/self/cgroup", "0::/\n");
   root.write("sys/fs/cgroup/memory.max", "1000000\n");
   EXPECT_EQ(available_memory(root.path()), 1'000'000);
+  root.write("sys/fs/cgroup/memory.stat", "anon 300000\nfile 600000\n");
+  EXPECT_EQ(available_memory(root.path()), 700'000);
 }
 
 }  // namespace

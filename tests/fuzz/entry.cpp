@@ -13,6 +13,7 @@ namespace {
 FuzzTarget chosen_target() {
   log::set_level(log::Level::error);
   FuzzTargets targets = model_targets();
+  targets.merge(output_targets());
   targets.merge(text_targets());
   const char* name = std::getenv("INFER_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) {

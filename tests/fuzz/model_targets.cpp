@@ -10,7 +10,8 @@
 #include "engine/loading.h"
 #include "formats/gguf.h"
 #include "infer/engine.h"
-#include "quantize/importance.h"
+#include "quantize/convert.h"
+#include "quantize/importance_file.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/testing.h"
 
@@ -22,10 +23,16 @@ namespace fs = std::filesystem;
 /// A fixture with one part that can be replaced, in a copy of its folder.
 class Specimen {
  public:
-  explicit Specimen(const fs::path& path) : name_(path.filename()), whole_(read_file(path)), end_(whole_.size()) {
+  /// With `is_whole`, that part is all of the file.
+  Specimen(const fs::path& path, bool is_whole)
+      : is_whole_(is_whole), name_(path.filename()), whole_(read_file(path)), end_(whole_.size()) {
+    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path());
+    if (is_whole) return;
     if (name_.ends_with(".gguf")) {
-      end_ -= read_gguf(path).tensor_bytes();
+      const Checkpoint file = read_gguf(path);
+      end_ -= std::min(end_, file.tensor_bytes() / file.files.size());
       end_ -= end_ % kGgufAlignment;
+      for (const fs::path shard : file.files) fs::copy(shard, scratch_.path());
     } else if (name_.ends_with(".safetensors")) {
       start_ = sizeof end_;
       std::memcpy(&end_, whole_.data(), sizeof end_);
@@ -34,7 +41,6 @@ class Specimen {
       start_ = whole_.find("\x80\x02");
       end_ = whole_.find("PK\x07\x08", start_);
     }
-    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path());
   }
 
   std::string part() const { return whole_.substr(start_, end_ - start_); }
@@ -44,8 +50,8 @@ class Specimen {
     std::string before = whole_.substr(0, start_);
     const size_t length = part.size();
     if (name_.ends_with(".gguf")) part.append(-length % kGgufAlignment, '\0');
-    if (name_.ends_with(".safetensors")) std::memcpy(before.data(), &length, sizeof length);
-    if (name_.ends_with(".bin")) part.resize(end_ - start_);
+    if (start_ == sizeof length) std::memcpy(before.data(), &length, sizeof length);
+    if (name_.ends_with(".bin") && !is_whole_) part.resize(end_ - start_);
     const std::string path = scratch_.write(name_, before + part + whole_.substr(end_));
     return stands_alone() ? path : scratch_.path();
   }
@@ -56,19 +62,38 @@ class Specimen {
   bool stands_alone() const { return name_.ends_with(".gguf") || name_.ends_with(".dat"); }
 
   Scratch scratch_;
+  bool is_whole_;
   std::string name_;
   std::string whole_;
   size_t start_ = 0;
   size_t end_;
 };
 
-FuzzTarget of_fixtures(const char* pattern, void (*open)(const std::string& path)) {
+using Specimens = std::map<std::string, Specimen>;
+
+std::shared_ptr<Specimens> fixtures(const char* pattern, bool is_whole = false) {
   const std::regex wanted(pattern);
-  const auto specimens = std::make_shared<std::map<std::string, Specimen>>();
+  auto specimens = std::make_shared<Specimens>();
   for (const fs::directory_entry& file : fs::recursive_directory_iterator(fixture(""))) {
     const std::string name = file.path().lexically_relative(fixture(""));
-    if (std::regex_match(name, wanted)) specimens->emplace(name, file.path());
+    if (std::regex_match(name, wanted)) specimens->try_emplace(name, file.path(), is_whole);
   }
+  return specimens;
+}
+
+/// With each family's folder, converted.
+std::shared_ptr<Specimens> gguf_files() {
+  auto specimens = fixtures("models/(gpt2|qwen.|llama-.*).gguf");
+  const Scratch scratch;
+  for (const fs::directory_entry& folder : fs::directory_iterator(fixture("models"))) {
+    if (!folder.is_directory()) continue;
+    write_gguf(converted(open_checkpoint(folder.path()), ""), scratch / "model.gguf");
+    specimens->try_emplace(folder.path().filename(), scratch / "model.gguf", false);
+  }
+  return specimens;
+}
+
+FuzzTarget target_of(const std::shared_ptr<Specimens>& specimens, void (*open)(const std::string& path)) {
   FuzzTarget target;
   for (const auto& [name, specimen] : *specimens) target.seeds.push_back(name + "\n" + specimen.part());
   target.run = [specimens, open](const std::string& input) {
@@ -111,11 +136,14 @@ void check_importance(const std::string& path) {
 }  // namespace
 
 FuzzTargets model_targets() {
+  // Their orders of columns, lists of groups and zip directory lie among the weights.
+  constexpr const char* kWithParsedData = "packed/(exl2-mixed|gptq-ordered-v1|torch-whole)/.*(safetensors|model.bin)";
   const auto of = [](const char* pattern, void (*open)(const std::string&)) {
-    return [=] { return of_fixtures(pattern, open); };
+    return [=] { return target_of(fixtures(pattern), open); };
   };
   return {
-      {"gguf", of("models/(gpt2|qwen2|qwen3).gguf", run_model)},
+      {"gguf", [] { return target_of(gguf_files(), run_model); }},
+      {"whole_files", [] { return target_of(fixtures(kWithParsedData, true), run_model); }},
       {"safetensors", of("(models|mlx|packed)/.*safetensors", run_model)},
       {"configs", of("(models|mlx|packed)/[^/]*/(|genai_|generation_|quantize_)config.json|.*index.json", run_model)},
       {"adapters", of("adapters/qwen3(.gguf|/.*)", run_adapter)},

@@ -17,6 +17,7 @@ struct FuzzTarget {
 using FuzzTargets = std::map<std::string, std::function<FuzzTarget()>>;
 
 FuzzTargets model_targets();
+FuzzTargets output_targets();
 FuzzTargets text_targets();
 
 }  // namespace infer::test

@@ -1,4 +1,4 @@
-// An input is the whole of a template, a grammar, a schema or a file of prompts.
+// An input is the whole of a template, a grammar, a schema, a file of prompts or a request's body.
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -10,6 +10,8 @@
 #include "tests/support/testing.h"
 #include "text/jinja/template.h"
 #include "tools/batch/requests.h"
+#include "tools/serve/http.h"
+#include "tools/serve/question.h"
 
 namespace infer::test {
 namespace {
@@ -19,7 +21,11 @@ FuzzTarget templates() {
   FuzzTarget target;
   for (const Json& each : file["cases"]) target.seeds.push_back(each["template"]);
   target.run = [variables = file["variables"]](const std::string& input) {
-    jinja::Template(input, "the template").render(variables, {.now = 0, .limits = {100'000, 10'000'000}});
+    jinja::Template(input, "the template")
+        .render(variables, {.literal = {"word", "people", "schema"},
+                            .trusted = {"people", "name"},
+                            .now = 0,
+                            .limits = {100'000, 10'000'000}});
   };
   return target;
 }
@@ -77,21 +83,30 @@ FuzzTarget schemas() {
       }};
 }
 
-void read_batch(const std::string& input) {
-  static const Scratch scratch;
-  static cli::Generator generator = [] {
-    cli::Flags flags("batch", "", std::vector<std::string>{"-q", "-t", "1", "-m", fixture("models/qwen3.gguf")});
+cli::Generator& generator() {
+  static cli::Generator shared = [] {
+    const Scratch scratch;
+    const std::string with_tools =
+        scratch.write("chat.jinja", "<tool_call>{{ tools | tojson }}{{ messages | tojson }}");
+    cli::Flags flags("batch", "",
+                     std::vector<std::string>{"--chat-template-file", with_tools, "-q", "-t", "1", "-m",
+                                              fixture("models/qwen3.gguf")});
     cli::GenerationFlags generation(flags);
     if (flags.parse("")) generation.prepare();
     return generation.open();
   }();
-  const cli::PromptMaker prompts(std::nullopt);
+  return shared;
+}
+
+void read_batch(const std::string& input) {
+  static const Scratch scratch;
+  const cli::PromptMaker prompts(input.ends_with("!") ? std::optional("{{ a }} and {{ b_c }}") : std::nullopt);
   TextReader reader(scratch.write("in", input), TextReader::Form::prose);
   const cli::Records records = cli::read_records(reader, "auto", prompts.columns(), [](std::string_view /*note*/) {});
   while (const std::optional<cli::Record> record = records()) {
     const cli::Label label(*record, 0);
     try {
-      prompts.request_for(*record, label, {}, generator);
+      prompts.request_for(*record, label, {}, generator());
       cli::result_line(label, {}, {}, "model");
     } catch (const Error& error) {
       cli::error_line(label, error.what());
@@ -102,7 +117,8 @@ void read_batch(const std::string& input) {
 }
 
 FuzzTarget batches() {
-  return {{"one\r\n\ntwo\n", "id,prompt,seed\n1,\"a,\"\"b\nc\",5\n", "sep=;\nPrompt;x\na;b\n", "prompt\tid\na\t1\n",
+  return {{"a,B c\n1,two!", "one\r\n\ntwo\n", "id,prompt,seed\n1,\"a,\"\"b\nc\",5\n", "sep=;\nPrompt;x\na;b\n",
+           "prompt\tid\na\t1\n",
            std::string("\xff\xfe"
                        "a\0\n\0",
                        6),
@@ -114,10 +130,30 @@ FuzzTarget batches() {
           read_batch};
 }
 
+void read_request(const std::string& input) {
+  static const cli::QuestionReader reader(generator(), "model", true);
+  const Json body = parse_json(input, "the body");
+  try {
+    reader.read(body, body.contains("messages"));
+  } catch (const cli::Refusal&) {
+  }
+}
+
+FuzzTarget requests() {
+  return {
+      {R"({"model":"model","prompt":[1,2],"logprobs":2,"stream":true,"stream_options":{"include_usage":true},"n":1})",
+       R"({"prompt":"a","stop":["x"],"max_tokens":3,"logit_bias":{"5":1},"grammar":"root ::= [a]","lora":[]})",
+       R"({"messages":[{"role":"user","content":"a"}],"response_format":{"type":"json_object"},"logprobs":true})",
+       R"({"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},)"
+       R"({"role":"tool","tool_call_id":"1","content":"a"}],"tool_choice":{"type":"function","function":{"name":"f"}},)"
+       R"("tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object"}}}]})"},
+      read_request};
+}
+
 }  // namespace
 
 FuzzTargets text_targets() {
-  return {{"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}};
+  return {{"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}, {"requests", requests}};
 }
 
 }  // namespace infer::test

@@ -280,6 +280,8 @@ TEST_F(Chat, AWrongCommandIsOneLineAndLosesNothing) {
   for (const auto& [command, cause] : {std::pair{"/nope", "no command /nope"},
                                        {"/set top_p 7", "top-p"},
                                        {"/set x 1", "no setting"},
+                                       {"/sav x", "did you mean /save?"},
+                                       {"/set topk 1", "did you mean top_k?"},
                                        {"/set top_k many", "whole number"},
                                        {"/think hard", "on, off"},
                                        {"/undo 2", "takes nothing"},

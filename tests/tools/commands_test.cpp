@@ -19,19 +19,26 @@ TEST_F(Commands, EachHasHelpWithAnExample) {
 }
 
 TEST_F(Commands, ASlipGetsASuggestion) {
-  for (const auto& [typed, advice] : {std::pair{"caht", "no command 'caht'; did you mean chat?"},
-                                      {"quantise", "did you mean quantize?"},
-                                      {"server", "did you mean serve?"},
-                                      {"Inspect", "did you mean inspect?"},
-                                      {"model.gguf -p x", "a model goes after -m"},
-                                      {"frobnicate", "see `infer --help`"},
-                                      {"--modle x", "unknown flag '--modle'; did you mean --model?"},
-                                      {"-model x", "did you mean --model?"},
-                                      {"--top_k=4", "'--top_k'; did you mean --top-k?"},
-                                      {"--ngl 4", "did you mean -ngl?"},
-                                      {"inspect x --tensor", "did you mean --tensors?"},
-                                      {"inspect x -z", "unknown flag '-z'; see `infer inspect --help`"},
-                                      {"list --frobnicate", "see `infer list --help`"}}) {
+  for (const auto& [typed, advice] :
+       {std::pair{"caht", "no command 'caht'; did you mean chat?"},
+        {"quantise", "did you mean quantize?"},
+        {"server", "did you mean serve?"},
+        {"Inspect", "did you mean inspect?"},
+        {"model.gguf -p x", "a model goes after -m"},
+        {"smollm2-360m", "a model goes after -m"},
+        {"-m x hello there", "'hello' was not expected; a model goes after -m, and a text after -p"},
+        {"serve x", "'x' was not expected; a model goes after -m"},
+        {"inspect -m x", "`infer inspect` takes its model without -m"},
+        {"convert x Q8_0", "Q8_0 is a type"},
+        {"version", "did you mean --version?"},
+        {"frobnicate", "see `infer --help`"},
+        {"--modle x", "unknown flag '--modle'; did you mean --model?"},
+        {"-model x", "did you mean --model?"},
+        {"--top_k=4", "'--top_k'; did you mean --top-k?"},
+        {"--ngl 4", "did you mean -ngl?"},
+        {"inspect x --tensor", "did you mean --tensors?"},
+        {"inspect x -z", "unknown flag '-z'; see `infer inspect --help`"},
+        {"list --frobnicate", "see `infer list --help`"}}) {
     expect_error(str("infer {}", typed), 2, advice);
   }
   EXPECT_EQ(json("infer -m $M/qwen2.gguf --prompt=--x -n2 --ignore-eos --seed=5")["tokens"].size(), 2);
@@ -52,18 +59,36 @@ TEST_F(Commands, ABatchCannotDriveATerminalThatIsItsOutputFile) {
   EXPECT_EQ(terminal.wait_for("finish_reason"), "{\"id\":1,\"text\":\"\ufffd\ufffd\",\"finish_reason");
 }
 
+TEST_F(Commands, NoFileIsWrittenToATerminal) {
+  for (const char* command : {"convert $M/qwen2.gguf /dev/stdout", "quantize $M/qwen2.gguf - q8_0",
+                              "-m $M/qwen2.gguf -p x -n 1 --save-logits /dev/tty"}) {
+    PseudoTerminal terminal(script_for(str("infer {}", command)));
+    terminal.wait_for("is a terminal");
+    EXPECT_EQ(terminal.wait_for_exit(), 2);
+  }
+}
+
 TEST_F(Commands, AModelLargerThanMemoryGetsAWarning) {
-  const auto with_available = [&](int kibibytes) {
+  const auto with_available = [&](int kibibytes, const char* command) {
     scratch_.write("meminfo", str("MemAvailable: {} kB\n", kibibytes));
-    return shell(R"(unshare -rm sh -c "mount --bind meminfo /proc/meminfo &&
-        infer -m $M/qwen2.gguf -p x -n 1 --cache-size 1MB")");
+    return shell(str(R"(unshare -rm sh -c "mount --bind meminfo /proc/meminfo && infer {}")", command));
   };
-  const Result roomy = with_available(100'000);
+  const char* run = "-m $M/qwen3.gguf -p x -n 1 --cache-size 1MB";  // 95 kB of weights
+  const Result roomy = with_available(130, run);
   if (roomy.err.starts_with("unshare:") || roomy.err.starts_with("mount:")) GTEST_SKIP() << roomy.err;
   EXPECT_EQ(roomy.err.find("available"), std::string::npos);
-  const Result short_of_it = with_available(10);
-  EXPECT_EQ(short_of_it.status, 0);
-  EXPECT_NE(short_of_it.err.find("of memory, but only 10 kB is available"), std::string::npos) << short_of_it.err;
+
+  const auto expect_warning = [&](int kibibytes, const char* command, const char* text) {
+    const Result result = with_available(kibibytes, command);
+    EXPECT_EQ(result.status, 0);
+    EXPECT_NE(result.err.find(text), std::string::npos) << result.err;
+  };
+  shell("seq 1000 >text");
+  expect_warning(10, run, "the model needs 95 kB of memory, but only 10 kB is available");
+  expect_warning(130, "-m $M/qwen3.gguf -md $M/qwen3.gguf -p x -n 1 --cache-size 1MB", "with its draft needs");
+  expect_warning(130, "perplexity -m $M/qwen3.gguf --reference $M/qwen3.gguf -f text -c 16 --cache-size 1MB",
+                 "with its reference needs");
+  expect_warning(130, "quantize $M/qwen3.gguf --bpw 12 --calibrate text --chunks 2 --dry-run", "calibrating needs");
 }
 
 TEST_F(Commands, TokenizeNeedsNoWeights) {
@@ -84,7 +109,9 @@ TEST_F(Commands, TemplatePrintsExactly) {
       R"(<|endoftext|>[{"role": "user", "content": "é"}]$1970-01-02)");
   expect_error("echo '{{ raise_exception(\"no\") }}' >t; infer template --chat-template-file t --messages chat.json", 1,
                "no");
-  expect_error("echo '[]' | infer template -m $M/qwen2 --messages -", 1, "JSON object");
+  EXPECT_EQ(shell(R"(echo '[{"role": "user", "content": "a"}]' | infer template -m $M/qwen2 --messages -)").out,
+            "<|im_start|>user\na<|im_end|>\n");
+  expect_error("echo 5 | infer template -m $M/qwen2 --messages -", 1, "JSON object");
   expect_error("infer template --messages chat.json", 2, "--chat-template-file");
 }
 

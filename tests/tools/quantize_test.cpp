@@ -7,6 +7,7 @@
 #include "backend/random_weights.h"
 #include "formats/gguf.h"
 #include "quantize/importance.h"
+#include "quantize/importance_file.h"
 #include "tests/support/models.h"
 #include "tests/tools/program.h"
 

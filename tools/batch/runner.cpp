@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -5,10 +5,11 @@
 #include <map>
 #include <optional>
 
+#include "base/stopwatch.h"
 #include "hub/checksum.h"
 #include "tools/batch/journal.h"
 #include "tools/batch/requests.h"
-#include "tools/console.h"
+#include "tools/progress_bar.h"
 
 namespace infer::cli {
 

@@ -5,10 +5,10 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "engine/loading.h"
 #include "tools/chat/answer_view.h"
 #include "tools/chat/terminal.h"
-#include "tools/console.h"
 
 namespace infer::cli {
 namespace {

@@ -13,7 +13,9 @@
 #include "tools/chat/answer_view.h"
 #include "tools/chat/typing.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/machine_flags.h"
+#include "tools/prompt_flags.h"
+#include "tools/suggestion.h"
 
 namespace infer::cli {
 namespace {
@@ -92,8 +94,12 @@ bool ChatCommands::obey(std::string_view typed) {
   if (name == "/quit" || name == "/bye") name = "/exit";
   if (name == "/?" || name == "/") name = "/help";
   const auto command = std::ranges::find(commands(), name, &Command::name);
-  if (command == commands().end())
-    throw UsageError("there is no command {}; see /help, or start with a space to send it", name);
+  if (command == commands().end()) {
+    std::vector<std::string> names;
+    for (const Command& each : commands()) names.emplace_back(each.name);
+    throw UsageError("there is no command {} (a space before it sends it as text); {}", name,
+                     suggestion(name, names, "/help"));
+  }
   if (command->argument.empty() && !argument.empty()) throw UsageError("{} takes nothing after it", name);
   if (command->argument == "PATH" && argument.empty()) throw UsageError("{} needs a path", name);
   if (command->run == nullptr) return false;
@@ -163,7 +169,10 @@ void ChatCommands::set(const std::string& argument) {
   if (value.is_null() || (name == "stop" && value.is_number())) value = text;
   if (name == "seed" && value == -1) value = std::random_device()();
   if (!set_by_name(request, name == "n" ? "max_tokens" : name, value)) {
-    throw UsageError("there is no setting {}; /set alone lists them", quote(name));
+    const Json settings = by_name(request);
+    std::vector<std::string> names;
+    for (const auto& setting : settings.items()) names.push_back(setting.key());
+    throw UsageError("there is no setting {}; {}", quote(name), suggestion(name, names, "/set"));
   }
   checked_settings(request.sampling, internals(chat_.generator().model)->tokenizer);
   chat_.generator().request = request;

@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "base/variables.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/stopwatch.h"
 #include "base/strings.h"
 #include "engine/identity.h"
 #include "engine/loading.h"
@@ -15,6 +16,8 @@
 #include "tools/adapter_choice.h"
 #include "tools/batch/runner.h"
 #include "tools/commands/commands.h"
+#include "tools/progress_bar.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {

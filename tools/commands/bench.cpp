@@ -10,12 +10,14 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/stopwatch.h"
 #include "base/strings.h"
 #include "engine/profile.h"
 #include "graph/costs.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/machine_flags.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 namespace {

@@ -7,12 +7,13 @@
 #include "engine/setup.h"
 #include "quantize/corpus.h"
 #include "quantize/importance.h"
+#include "quantize/importance_file.h"
 #include "quantize/merge.h"
 #include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/inputs.h"
 #include "tools/model_source.h"
+#include "tools/progress_bar.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 

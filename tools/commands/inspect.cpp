@@ -11,7 +11,7 @@
 #include "graph/memory_plan.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 namespace {
@@ -114,7 +114,7 @@ void inspect_command(Flags& flags) {
   std::string name;
   bool tensors = false;
   bool json = false;
-  flags.add("MODEL", name, "A GGUF file, a model folder, org/repo[:QUANT], or a name from `infer list`");
+  flags.add("MODEL", name, kModelHelp);
   flags.add("--tensors", tensors, "List each tensor too");
   flags.add("--json", json, "Print one JSON object");
   if (!flags.parse("infer inspect model.gguf --tensors")) return;

@@ -2,22 +2,28 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "engine/loading.h"
 #include "quantize/evaluation.h"
 #include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/machine_flags.h"
 #include "tools/model_source.h"
+#include "tools/progress_bar.h"
 
 namespace infer::cli {
 namespace {
 
-Engine reference_engine(const std::string& name, const Model& model, const EngineOptions& options) {
+Engine reference_engine(const std::string& name, const Model& model, const EngineOptions& options, bool on_cpu) {
   const Model reference = ModelSource(name).fetch().open();
   if (reference.vocabulary_size() != model.vocabulary_size() ||
       !same_vocabulary(internals(reference)->tokenizer, internals(model)->tokenizer)) {
     throw Error("the reference {} has another vocabulary, so its predictions cannot be compared", name);
+  }
+  if (on_cpu) {
+    warn_if_memory_is_short("the model with its reference", internals(model)->checkpoint.tensor_bytes() +
+                                                                internals(reference)->checkpoint.tensor_bytes());
   }
   return Engine(reference, options);
 }
@@ -43,7 +49,8 @@ void perplexity_command(Flags& flags) {
   options.context_size = corpus.length;
   Engine engine(model, options);
   std::optional<Engine> reference;
-  if (!reference_name.empty()) reference = reference_engine(reference_name, model, options);
+  if (!reference_name.empty())
+    reference = reference_engine(reference_name, model, options, engine.options().device == "cpu");
 
   ProgressBar bar(ProgressBar::Unit::items);
   const Evaluation evaluation = evaluate(engine, reference ? &*reference : nullptr, corpus.chunks(), bar.callback());

@@ -3,7 +3,7 @@
 
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/model_source.h"
 
 namespace infer::cli {
 

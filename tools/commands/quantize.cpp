@@ -7,18 +7,23 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/output_file.h"
 #include "engine/setup.h"
 #include "formats/gguf.h"
+#include "quantize/backward.h"
 #include "quantize/convert.h"
 #include "quantize/corpus.h"
 #include "quantize/encode.h"
 #include "quantize/evaluation.h"
+#include "quantize/importance_file.h"
 #include "quantize/merge.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/progress_bar.h"
+#include "tools/prompt_flags.h"
 #include "tools/quantize_flags.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -103,6 +108,8 @@ Progress in_phases(ProgressBar& bar, int count) {
 /// Gives nothing if the file was not measured.
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
                                            size_t threads) {
+  if (const ModelGraph& network = internals(model)->network; is_differentiable(network.graph))
+    warn_if_memory_is_short("calibrating", sensitivity_bytes(network));
   for (const Tensor& tensor : internals(model)->checkpoint.tensors) refuse_not_finite(tensor);
   const EngineOptions options{
       .context_size = std::min(kChunkTokens, model.context_length()), .threads = threads, .device = "cpu"};

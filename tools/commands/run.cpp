@@ -3,13 +3,15 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "tools/chat/session.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/generator.h"
-#include "tools/inputs.h"
 #include "tools/logprobs.h"
 #include "tools/npy_file.h"
+#include "tools/prompt_flags.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -14,6 +14,7 @@
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/serve/routes.h"
+#include "tools/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -4,10 +4,12 @@
 #include "base/files.h"
 #include "base/format.h"
 #include "base/log.h"
+#include "base/stopwatch.h"
 #include "engine/loading.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
-#include "tools/inputs.h"
+#include "tools/model_source.h"
+#include "tools/prompt_flags.h"
 
 namespace infer::cli {
 

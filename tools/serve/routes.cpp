@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/percent.h"
+#include "base/stopwatch.h"
 #include "tools/serve/reply.h"
 
 namespace infer::cli {

@@ -1,27 +1,12 @@
-// What several commands take: a model, a text, and the machine's flags.
+// The text that a command is given: in a flag, a file or a pipe.
 #pragma once
 
 #include <optional>
 #include <string>
 
-#include "hub/hub.h"
-#include "infer/engine.h"
 #include "tools/flags.h"
 
 namespace infer::cli {
-
-/// "4GB", "512 MiB" or a number of bytes.
-uint64_t parse_size(std::string_view flag, const std::string& text);
-
-void add_model_flag(Flags& flags, std::string& model);
-
-/// The local path of a model, after any download, which says its size and shows its progress.
-std::string fetch_model(const std::string& model, hub::Options options = {});
-
-void add_machine_flags(Flags& flags, EngineOptions& options);
-
-/// "cpu (avx2)" or "reference".
-std::string backend_name(const EngineOptions& resolved);
 
 /// A text that people wrote: its line ends become LF.
 std::string read_prose(const std::string& path);
