@@ -11,7 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
+from program import INFER
+
 PROMPT, GENERATED = 512, 128
 
 

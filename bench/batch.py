@@ -11,8 +11,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-ROOT = Path(__file__).resolve().parent.parent
-INFER = ROOT / "build/release/infer"
+from program import INFER, ROOT, measured
+
 ROUNDS = 3
 TEMPLATE = "{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}assistant:"
 RULE = "Answer briefly, and say so when you do not know. "
@@ -64,11 +64,7 @@ def peak_megabytes(folder: Path, records: int) -> float:
     with (folder / "in.txt").open("w") as prompts:
         prompts.writelines(f"prompt {number}\n" for number in range(records))
     flags = ["-m", ROOT / "tests/fixtures/models/qwen3.gguf", "-n", "2", "-i", folder / "in.txt", "-o", folder / "out"]
-    report = folder / "peak"
-    subprocess.run(
-        ["time", "-f", "%M", "-o", report, INFER, "batch", "-q", "--overwrite", *map(str, flags)], check=True
-    )
-    return int(report.read_text()) / 1000
+    return measured("batch", "-q", "--overwrite", *flags, check=True).megabytes
 
 
 def main() -> None:

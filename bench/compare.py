@@ -13,8 +13,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from program import BUILD
+
 HERE = Path(__file__).resolve().parent
-BUILD = HERE.parent / "build/release"
 INFER_BENCH = [BUILD / "infer", "bench", "--device", "cpu", "--json"]
 TYPES = "Q4_K_M Q4_0 Q5_K_M Q6_K Q8_0 IQ4_XS F16 BF16".split()
 IK, MAINLINE = "ik_llama.cpp", "llama.cpp"

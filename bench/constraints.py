@@ -6,10 +6,10 @@ Usage: constraints.py MODEL [FLAGS]. Run nothing else meanwhile.
 import json
 import subprocess
 import sys
-from pathlib import Path
 from statistics import median
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
+from program import INFER
+
 ROUNDS = 7
 TOKENS = 64
 SCHEMAS = {

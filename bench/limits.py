@@ -7,7 +7,6 @@ import json
 import resource
 import shutil
 import struct
-import subprocess
 import sys
 import tempfile
 import zipfile
@@ -15,8 +14,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-INFER = ROOT / "build/release/infer"
+from program import ROOT, measured
+
 MODEL = ROOT / "tests/fixtures/models/llama"
 CAP = 10**9
 
@@ -90,6 +89,17 @@ def vocabulary(work: Path, count: int) -> Arguments:
     return ["tokenize", "-p", "x", "-m", folder(work, "tokenizer.json", json.dumps(tokenizer).encode())]
 
 
+def pieces(work: Path, count: int) -> Arguments:
+    model = (ROOT / "tests/fixtures/tiny_tokenizers/native/tokenizer.model").read_bytes()
+    model += b"".join(b"\x0a\x0a\x0a\x08w%07d" % i for i in range(count))
+    return ["tokenize", "-p", "x", "-m", file(work, "tokenizer.model", model).parent]
+
+
+def importance(work: Path, count: int) -> Arguments:
+    entries = b"".join(struct.pack("<I8sIIf", 8, b"t%07d" % i, 1, 1, 1) for i in range(count))
+    return ["quantize", MODEL, "--dry-run", "--imatrix", file(work, "x.dat", struct.pack("<I", count) + entries)]
+
+
 def word(work: Path, size: int) -> Arguments:
     return ["tokenize", "--ids", "-m", MODEL, "-f", file(work, "text", b"the" * (size // 3))]
 
@@ -133,15 +143,19 @@ class Case:
 
 
 CASES = [
-    Case("GGUF: items of an array", gguf_array, 260_000, 2**24 + 1),
+    Case("GGUF: items of an array", gguf_array, 260_000, 2**23 + 1),
     Case("GGUF: tensors", gguf_tensors, 1000, 2**20 + 1),
     Case("Safetensors: tensors", safetensors, 10_000, 1_400_000),
     Case("Pickle: instructions", pickle, 50_000, 2**22 + 1),
     Case("ONNX: nodes", onnx, 10_000, 2**21),
     Case("JSON: numbers", lambda work, n: config(work, "[" + "0," * n + "0]"), 100_000, 2**27),
+    Case("JSON: objects", lambda work, n: config(work, "[" + "{}," * n + "0]"), 100_000, 2**23),
+    Case("JSON: strings", lambda work, n: config(work, "[" + '"",' * n + "0]"), 100_000, 2**23),
     Case("JSON: levels", lambda work, n: config(work, "[" * n + "]" * n), 10, 10**7),
     Case("Tokenizer: tokens", vocabulary, 150_000, None),
+    Case("Tokenizer: pieces", pieces, 150_000, 2**21 + 1),
     Case("Tokenizer: bytes of a word", word, 100_000, 2**28 + 3),
+    Case("Importance: entries", importance, 1000, 2**20 + 1),
     Case("Template: statements", lambda work, n: template(work, "{% set a = 1 %}" * n), 1000, 100_000),
     Case("Template: brackets", lambda work, n: template(work, "{{" + "(" * n + "1" + ")" * n + "}}"), 5, 100_000),
     Case("Template: loops of 10,000", loops, 1, 100_000),
@@ -166,14 +180,11 @@ CASES = [
 
 def measure(case: Case, size: int) -> str:
     with tempfile.TemporaryDirectory() as name:
-        work = Path(name)
-        command = ["/usr/bin/time", "-q", "-f", "%e %M", "-o", work / "usage", INFER, *case.write(work, size), "-q"]
-        done = subprocess.run(
-            command, capture_output=True, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
+        done, seconds, megabytes = measured(
+            *case.write(Path(name), size), "-q", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
         )
-        seconds, kilobytes = (work / "usage").read_text().split()
     complaint = done.stderr.decode().strip().replace(name, "")
-    return f"{size:>12,} {seconds:>6} s {int(kilobytes) // 1000:>4} MB  exit {done.returncode}  {complaint[:150]}"
+    return f"{size:>12,} {seconds:6.2f} s {megabytes:4.0f} MB  exit {done.returncode}  {complaint[:150]}"
 
 
 def main() -> None:

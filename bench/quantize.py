@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import llama_cpp
 import numpy as np
+from program import INFER
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
 CHUNK = 512
 CHUNKS = 8
 UNSCORED = 16  # positions at a chunk's start

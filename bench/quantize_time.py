@@ -11,8 +11,8 @@ from pathlib import Path
 from statistics import median
 
 import llama_cpp
+from program import INFER
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
 THREADS = 2
 
 

@@ -11,10 +11,10 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
+from program import INFER
+
 ROUNDS = 3
 CLIENTS = 8
 PROMPT_TOKENS = 16

@@ -6,11 +6,11 @@ Usage: speculation.py MODEL [DRAFT_MODEL]
 import json
 import subprocess
 import sys
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-INFER = Path(__file__).resolve().parent.parent / "build/release/infer"
+from program import INFER
+
 ROUNDS = 3
 LETTER = (
     "Dear Anna, thank you for your letter of last week. The repairs to the harbour wall began on Monday, and the "
