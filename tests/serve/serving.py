@@ -73,7 +73,7 @@ def run(*flags: object) -> Any:
 
 
 def wait_until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 300  # under ThreadSanitizer, filling a socket takes a minute
     while not holds():
         assert time.monotonic() < deadline
         time.sleep(0.01)
