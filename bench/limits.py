@@ -151,7 +151,7 @@ CASES = [
     Case("JSON: numbers", lambda work, n: config(work, "[" + "0," * n + "0]"), 100_000, 2**27),
     Case("JSON: objects", lambda work, n: config(work, "[" + "{}," * n + "0]"), 100_000, 2**23),
     Case("JSON: strings", lambda work, n: config(work, "[" + '"",' * n + "0]"), 100_000, 2**23),
-    Case("JSON: levels", lambda work, n: config(work, "[" * n + "]" * n), 10, 10**7),
+    Case("JSON: levels", lambda work, n: config(work, "[" * n + "]" * n), 10, 10**6),
     Case("Tokenizer: tokens", vocabulary, 150_000, None),
     Case("Tokenizer: pieces", pieces, 150_000, 2**21 + 1),
     Case("Tokenizer: bytes of a word", word, 100_000, 2**28 + 3),

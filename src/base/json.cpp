@@ -11,7 +11,22 @@
 namespace infer {
 namespace {
 
-constexpr size_t kMostJsonItems = 1 << 23;  // the largest tokenizers have two million
+/// Counts ahead of the parser, which would take a second and half a gigabyte to reach the limit.
+void refuse_too_many_items(std::string_view text, std::string_view source) {
+  constexpr size_t kMostItems = 1 << 23;  // the largest tokenizers have two million
+  if (text.size() < 2 * kMostItems) return;
+  size_t items = 0;
+  bool expects_item = true;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char next = text[i];
+    if (static_cast<uint8_t>(next) <= ' ') continue;
+    if (expects_item && next != ']' && next != '}' && ++items > kMostItems)
+      throw Error("{} has more than {} keys and values", source, kMostItems);
+    expects_item = next == '[' || next == '{' || next == ',' || next == ':';
+    if (next != '"') continue;
+    while (++i < text.size() && text[i] != '"') i += text[i] == '\\' ? 1 : 0;
+  }
+}
 
 /// Builds the value from parser events. The library's own builder searches an ordered object at each key, which
 /// takes minutes on a vocabulary.
@@ -30,7 +45,6 @@ class Builder final : public nlohmann::json_sax<Json> {
   bool start_array(size_t /*size*/) override { return open(false); }
 
   bool key(std::string& name) override {
-    count_item();
     open_.back().keys.push_back(std::move(name));
     return true;
   }
@@ -64,12 +78,7 @@ class Builder final : public nlohmann::json_sax<Json> {
     Json::array_t values;
   };
 
-  void count_item() {
-    if (++items_ > kMostJsonItems) throw Error("{} has more than {} keys and values", source_, kMostJsonItems);
-  }
-
   bool add(Json value) {
-    count_item();
     (open_.empty() ? root_ : open_.back().values.emplace_back()) = std::move(value);
     return true;
   }
@@ -91,12 +100,12 @@ class Builder final : public nlohmann::json_sax<Json> {
   Json& root_;
   std::string_view source_;
   std::vector<Container> open_;
-  size_t items_ = 0;
 };
 
 }  // namespace
 
 Json parse_json(std::string_view text, std::string_view source) {
+  refuse_too_many_items(text, source);
   Json root;
   Builder builder(root, source);
   Json::sax_parse(text, &builder);

@@ -78,9 +78,10 @@ TEST(Json, KeepsOrderAndBoundsDepth) {
 }
 
 TEST(Json, BoundsItsItems) {
-  std::string text = "[";
-  for (int i = 0; i < 1 << 23; ++i) text += "0,";
-  EXPECT_REFUSED(parse_json(text + "0]", "x.json"), "more than 8388608 keys and values");
+  std::string text = R"([ {"a\",[:" : [ ], "b\\": {}}, [[null]])";  // nine items
+  for (int i = 9; i < 1 << 23; ++i) text += ",0";
+  EXPECT_EQ(parse_json(text + "]", "x.json").size(), (1 << 23) - 7);
+  EXPECT_REFUSED(parse_json(text + ",0]", "x.json"), "more than 8388608 keys and values");
 }
 
 TEST(WholeFiles, AreRefusedIfHuge) {
