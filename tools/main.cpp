@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <new>
 
+#include "base/edit_distance.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "hub/hub.h"
@@ -37,7 +38,8 @@ void dispatch(std::vector<std::string> arguments) {
   if (arguments[0] == "--version") return print("infer " INFER_VERSION "\n");
   if (arguments[0] == "help" && arguments.size() > 1) arguments = {arguments[1], "--help"};
   if (arguments[0] == "--help" || arguments[0] == "-h" || arguments[0] == "help") return print_overview();
-  if (arguments[0].starts_with('-')) arguments.insert(arguments.begin(), "run");
+  const bool means_version = edit_distance(arguments[0], "--version") <= 2;
+  if (arguments[0].starts_with('-') && !means_version) arguments.insert(arguments.begin(), "run");
 
   const auto* command = std::ranges::find(kCommands, arguments[0], &Command::name);
   if (command == kCommands.end()) throw no_such_command(arguments[0]);

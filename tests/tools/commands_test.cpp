@@ -31,6 +31,8 @@ TEST_F(Commands, ASlipGetsASuggestion) {
         {"inspect -m x", "`infer inspect` takes its model without -m"},
         {"convert x Q8_0", "Q8_0 is a type"},
         {"version", "did you mean --version?"},
+        {"--versoin", "did you mean --version?"},
+        {"-version", "did you mean --version?"},
         {"frobnicate", "see `infer --help`"},
         {"--modle x", "unknown flag '--modle'; did you mean --model?"},
         {"-model x", "did you mean --model?"},
