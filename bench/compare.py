@@ -6,6 +6,7 @@ Run nothing else meanwhile.
 
 import argparse
 import json
+import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -13,10 +14,10 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from program import BUILD
+from program import BUILD, INFER
 
 HERE = Path(__file__).resolve().parent
-INFER_BENCH = [BUILD / "infer", "bench", "--device", "cpu", "--json"]
+INFER_BENCH = [INFER, "bench", "--device", "cpu", "--json"]
 TYPES = "Q4_K_M Q4_0 Q5_K_M Q6_K Q8_0 IQ4_XS F16 BF16".split()
 IK, MAINLINE = "ik_llama.cpp", "llama.cpp"
 
@@ -38,6 +39,13 @@ class Row:
 
 def output_of(*command: object) -> str:
     return subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True).stdout
+
+
+def drop_from_page_cache(path: Path) -> None:
+    """Whatever wrote the file may have left it in small pages, which every engine reads more slowly."""
+    with path.open("rb") as file:
+        os.fsync(file)
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def run_infer(row: Row, threads: int) -> Any:
@@ -124,6 +132,8 @@ def main() -> None:
             options.folder.mkdir(parents=True, exist_ok=True)
             output_of(BUILD / "bench/random_model", options.shape, kind, path)
     models |= {path.stem: path for path in options.models}
+    for path in models.values():
+        drop_from_page_cache(path)
 
     rows = [Row(label, path, options.prompt, 0, 0) for label, path in models.items() if options.prompt]
     rows += [Row(label, path, 0, options.generated, 0) for label, path in models.items() if options.generated]
