@@ -28,8 +28,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   };
   std::vector<std::string_view> names;
   for (const Preset& preset : presets()) names.push_back(preset.name);
-  flags.add_words("IN OUT.gguf [TYPE]", words_,
-                  str("Any model; the file to write; one of {} (Q4_K_M)", join(names, " ")));
+  flags.add_words("IN OUT.gguf [TYPE]", words_, str("IN: {}. TYPE: {} (Q4_K_M)", kModelHelp, join(names, " ")));
   flags.add("-t,--threads N", threads, "Default: the physical cores");
   flags.add("--dry-run", dry_run, "Show the types and the size, and write nothing");
   flags.add("--json", json, "Print one JSON object");

@@ -120,7 +120,7 @@ uint64_t available_memory(const std::string& root) {
   uint64_t bytes = sysconf(_SC_PHYS_PAGES) * memory_page_bytes();
   if (const auto kibibytes = read_named(root + "/proc/meminfo", "MemAvailable:")) bytes = *kibibytes * 1024;
   const auto limit = [&](std::optional<uint64_t> most, std::optional<uint64_t> held) {
-    if (most) bytes = std::min(bytes, *most - std::min(*most, held.value_or(0)));
+    if (most) bytes = std::min(bytes, left_after(*most, held.value_or(0)));
   };
   for (const std::string& group : control_groups(root, "memory")) {  // cached files can be dropped, so do not count
     limit(read_number(group + "/memory.max"), read_named(group + "/memory.stat", "anon"));

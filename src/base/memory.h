@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace infer {
@@ -32,5 +33,6 @@ constexpr size_t kHugePageBytes = 2 << 20;
 
 constexpr size_t divide_up(size_t count, size_t step) { return (count + step - 1) / step; }
 constexpr size_t round_up(size_t count, size_t step) { return divide_up(count, step) * step; }
+constexpr uint64_t left_after(uint64_t whole, uint64_t taken) { return whole > taken ? whole - taken : 0; }
 
 }  // namespace infer

@@ -24,7 +24,7 @@ size_t PageCache::pages_for(size_t tokens) const { return divide_up(tokens, shap
 
 /// The first page that the token at `length` sees, or one up to `back` before it.
 size_t PageCache::first_in_window(size_t length, size_t back) const {
-  return (length - std::min(length, shape_.window - 1 + back)) / shape_.page_tokens;
+  return left_after(length, shape_.window - 1 + back) / shape_.page_tokens;
 }
 
 /// The greatest length from which the sequence could go on.

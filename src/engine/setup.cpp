@@ -27,8 +27,6 @@ constexpr size_t kFittedContext = 8192;
 /// For the driver's own needs, and the cache's growing in steps.
 constexpr uint64_t kGpuReserve = 600'000'000;
 
-uint64_t minus(uint64_t a, uint64_t b) { return a - std::min(a, b); }
-
 size_t or_default(size_t given, size_t otherwise, size_t most, std::string_view what) {
   if (given > most) throw UsageError("{} is {}; the most is {}", what, given, most);
   return given != 0 ? given : std::min(otherwise, most);
@@ -44,7 +42,7 @@ CacheEncoding cache_encoding(const std::string& name) {
 /// A model that is larger than memory still runs from its file, and still needs some cache.
 uint64_t default_cache_size(const Checkpoint& checkpoint) {
   const uint64_t available = available_memory();
-  return std::max(minus(available, checkpoint.tensor_bytes()) / 2, available / 8);
+  return std::max(left_after(available, checkpoint.tensor_bytes()) / 2, available / 8);
 }
 
 std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
@@ -89,7 +87,7 @@ void use_gpu(const Gpu& gpu, const Checkpoint& checkpoint, const Graph& graph, c
              uint64_t promised, Setup& setup) {
   EngineOptions& options = setup.options;
   const BackendOptions limits = setup.limits();
-  const uint64_t free = minus(gpu.free_bytes(), promised);
+  const uint64_t free = left_after(gpu.free_bytes(), promised);
   const uint64_t room = free - std::min(free / 4, kGpuReserve);
   const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kFittedContext);
   const ByKind<size_t> pages = least_pages(setup.cache_shape, tokens);
@@ -102,7 +100,8 @@ void use_gpu(const Gpu& gpu, const Checkpoint& checkpoint, const Graph& graph, c
                    gpu.info().name, human_bytes(free)));
   }
   if (!placement.uses_gpu()) return;
-  warn_if_memory_is_short("the CPU's part of the model", minus(checkpoint.tensor_bytes(), placement.needs.fixed_bytes));
+  warn_if_memory_is_short("the CPU's part of the model",
+                          left_after(checkpoint.tensor_bytes(), placement.needs.fixed_bytes));
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
   });
@@ -121,8 +120,8 @@ void use_gpu(const Gpu& gpu, const Checkpoint& checkpoint, const Graph& graph, c
   }
   if (gpu.info().kind != GpuInfo::Kind::discrete) host_share = 1;
   if (given.cache_size == 0 && share > 0) {
-    uint64_t left = minus(room, placement.needs.fixed_bytes);
-    if (given.draft_model) left = minus(left, internals(*given.draft_model)->checkpoint.tensor_bytes()) / 2;
+    uint64_t left = left_after(room, placement.needs.fixed_bytes);
+    if (given.draft_model) left = left_after(left, internals(*given.draft_model)->checkpoint.tensor_bytes()) / 2;
     const double most = host_share > 0 ? std::min(left / share, options.cache_size / host_share) : left / share;
     options.cache_size = std::max<uint64_t>(most, bytes_of(least_pages(setup.cache_shape, 1), all));
   }

@@ -9,6 +9,9 @@ namespace infer {
 /// not finite, or would not stay so.
 Tensor encoded(const Tensor& tensor, Encoding encoding);
 
+/// The root mean square of the difference, as a share of the original's.
+double relative_error(const Tensor& original, const Tensor& changed);
+
 /// Throws an Error if the encoding has no decoder.
 void refuse_unreadable(const Tensor& tensor);
 

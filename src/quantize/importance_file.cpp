@@ -96,7 +96,7 @@ void write_importance(const Importance& importance, const std::string& path) {
 
 Importance read_importance(const std::string& path) {
   const MappedFile file(path);
-  const std::string_view content(reinterpret_cast<const char*>(file.bytes().data()), file.bytes().size());
+  const std::string_view content = file.text();
   Importance importance = content.starts_with("GGUF") ? from_gguf(path) : from_dat(content, path);
   if (importance.mean_squares.empty()) throw Error("{} is not an importance matrix, or is empty", path);
   for (const auto& [name, squares] : importance.mean_squares) {

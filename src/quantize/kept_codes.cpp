@@ -1,7 +1,6 @@
 #include "quantize/kept_codes.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "formats/packed/code_blocks.h"
 
@@ -35,22 +34,6 @@ std::optional<Tensor> with_same_codes(const Tensor& matrix, std::span<const Enco
                     out += layout.block_bytes;
                   });
                 }};
-}
-
-double relative_error(const Tensor& original, const Tensor& changed) {
-  double errors = 0;
-  double squares = 0;
-  for (size_t row = 0; row < original.rows(); row += kRowsAtOnce) {
-    const size_t count = std::min(kRowsAtOnce, original.rows() - row);
-    const std::vector<float> before = original.decode_rows(row, count);
-    const std::vector<float> after = changed.decode_rows(row, count);
-    for (size_t i = 0; i < before.size(); ++i) {
-      const double difference = after[i] - before[i];
-      errors += difference * difference;
-      squares += static_cast<double>(before[i]) * before[i];
-    }
-  }
-  return errors == 0 ? 0 : std::sqrt(errors / squares);
 }
 
 }  // namespace infer

@@ -12,7 +12,4 @@ namespace infer {
 /// group encoding and there is one. Scales become halves, which may round them.
 std::optional<Tensor> with_same_codes(const Tensor& matrix, std::span<const Encoding> encodings);
 
-/// The root mean square of the difference, as a share of the original's.
-double relative_error(const Tensor& original, const Tensor& changed);
-
 }  // namespace infer

@@ -179,7 +179,7 @@ void Quantizer::calibrate(const Corpus& text, const Progress& progress) {
         rescaled(original_, measure_importance(original_.network.graph, sample.chunks(), machine_, progress), free));
   }
   const uint64_t available = available_memory();
-  const uint64_t spare = available - std::min(available, sensitivity_bytes(model().network));
+  const uint64_t spare = left_after(available, sensitivity_bytes(model().network));
   const Calibration::Options keeping = {.kept_bytes = options_.budget ? spare / 2 : 0};
   calibration_.emplace(model(), text.chunks(), machine_, keeping, progress);
   if (options_.budget) spend_budget(progress);

@@ -1,7 +1,6 @@
 #include "quantize/rounder.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cmath>
 #include <numeric>
 
@@ -111,8 +110,8 @@ std::vector<Strip> strips_for(const Tensor& matrix, const Machine& machine) {
   return strips;
 }
 
-/// Writes the band's rows of `out`, the whole matrix. False if a weight cannot be stored.
-bool round_band(const Tensor& matrix, const Writable& target, const Loss& loss, const BandLoss& band,
+/// Writes the band's rows of `out`, the whole matrix.
+void round_band(const Tensor& matrix, const Writable& target, const Loss& loss, const BandLoss& band,
                 const cpu::Kernels& kernels, std::byte* out) {
   const size_t columns = matrix.columns();
   const size_t row_bytes = info(target.encoding).bytes(columns);
@@ -135,16 +134,16 @@ bool round_band(const Tensor& matrix, const Writable& target, const Loss& loss, 
       }
       decode(matrix.encoding, matrix.view.get() + row_of(i) * matrix.row_bytes(), {weights[i], columns});
       for (size_t j = 0; j < columns; ++j) values[j] = weights[i][j] - wanted[i][j];
-      if (!strip.load(i, Encoding::f32, std::as_bytes(std::span(values)).data(), loss)) return false;
+      if (!strip.load(i, Encoding::f32, std::as_bytes(std::span(values)).data(), loss))
+        throw_unstorable(matrix, target.encoding);
     }
     strip.round(target, loss, kernels);
     for (size_t i = 0; i < count; ++i) {
-      if (!strip.pack(i, target, loss, out + row_of(i) * row_bytes)) return false;
+      if (!strip.pack(i, target, loss, out + row_of(i) * row_bytes)) throw_unstorable(matrix, target.encoding);
       decode(target.encoding, out + row_of(i) * row_bytes, values);
       for (size_t j = 0; j < columns; ++j) errors[j][top + i] = weights[i][j] - values[j];
     }
   }
-  return true;
 }
 
 }  // namespace
@@ -205,21 +204,19 @@ Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<con
     if (!matrix.view) matrix.read_rows(first, count, computed.data());
     const std::byte* source = matrix.view ? matrix.view.get() + first * matrix.row_bytes() : computed.data();
     std::vector<Strip> strips = strips_for(matrix, machine);
-    std::atomic<bool> fits = true;
     machine.pool.for_each(divide_up(count, kRoundingRows), [&](size_t number, size_t thread) {
       Strip& strip = strips[thread];
       const size_t top = number * kRoundingRows;
       const size_t rows = std::min(kRoundingRows, count - top);
       for (size_t row = 0; row < rows; ++row) {
-        if (!strip.load(row, matrix.encoding, source + (top + row) * matrix.row_bytes(), *loss)) fits = false;
+        if (!strip.load(row, matrix.encoding, source + (top + row) * matrix.row_bytes(), *loss))
+          throw_unstorable(matrix, target.encoding);
       }
-      if (!fits) return;
       strip.round(target, *loss, machine.kernels);
       for (size_t row = 0; row < rows; ++row) {
-        if (!strip.pack(row, target, *loss, out + (top + row) * row_bytes)) fits = false;
+        if (!strip.pack(row, target, *loss, out + (top + row) * row_bytes)) throw_unstorable(matrix, target.encoding);
       }
     });
-    if (!fits) throw_unstorable(matrix, target.encoding);
   };
   return result;
 }
@@ -244,11 +241,9 @@ std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target,
   const size_t row_bytes = info(target.encoding).bytes(matrix.columns());
   std::vector<std::byte> result(matrix.rows() * row_bytes);
   const Tensor source = matrix.in_memory();
-  std::atomic<bool> fits = true;
   machine.pool.for_each(bands.size(), [&](size_t number, size_t /*thread*/) {
-    if (!round_band(source, target, loss, bands[number], machine.kernels, result.data())) fits = false;
+    round_band(source, target, loss, bands[number], machine.kernels, result.data());
   });
-  if (!fits) throw_unstorable(matrix, target.encoding);
   return result;
 }
 

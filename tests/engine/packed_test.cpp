@@ -15,7 +15,7 @@
 #include "formats/onnx/onnx.h"
 #include "kernels/blocks/half.h"
 #include "quantize/convert.h"
-#include "quantize/kept_codes.h"
+#include "quantize/encode.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 

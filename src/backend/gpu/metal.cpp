@@ -90,7 +90,7 @@ class MetalDevice final : public Device {
   Traits traits() const override { return {.multiprocessors = 64, .streams = 2, .reads_in_place = true}; }
 
   uint64_t free_bytes() const override {
-    return gpu_.bytes - std::min(gpu_.bytes, objc_.send<uint64_t>(device_.get(), "currentAllocatedSize"));
+    return left_after(gpu_.bytes, objc_.send<uint64_t>(device_.get(), "currentAllocatedSize"));
   }
 
   Memory allocate(size_t bytes, Place /*place*/) override {

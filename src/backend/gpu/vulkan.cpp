@@ -69,7 +69,7 @@ class VulkanDevice final : public Device {
     vk_.vkGetPhysicalDeviceMemoryProperties2(card_.handle, &memory);
     const uint32_t heap = memory_.memoryTypes[*memory_type(~0U, VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)].heapIndex;
     const uint64_t most = card_.has_memory_budget ? budget.heapBudget[heap] : memory_.memoryHeaps[heap].size;
-    return most - std::min<uint64_t>(most, card_.has_memory_budget ? budget.heapUsage[heap] : allocated_);
+    return left_after(most, card_.has_memory_budget ? budget.heapUsage[heap] : allocated_);
   }
 
   Memory allocate(size_t bytes, Place place) override {
