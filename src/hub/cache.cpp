@@ -13,6 +13,7 @@
 #include "base/log.h"
 #include "base/output_file.h"
 #include "base/strings.h"
+#include "base/whole_number.h"
 #include "hub/environment.h"
 
 namespace infer::hub {
@@ -110,7 +111,7 @@ std::optional<Files> Cache::listed_files(std::string_view commit) const {
       const Json listing = read_json(path);
       Files files;
       for (const auto& [name, file] : listing.at("files").get_ref<const Json::object_t&>()) {
-        if (is_safe_path(name)) files[name] = file.at("size");
+        if (is_safe_path(name)) files[name] = whole_number<uint64_t>(file.at("size"));
       }
       return files;
     } catch (const std::exception& error) {

@@ -10,6 +10,7 @@
 
 #include "base/json.h"
 #include "base/log.h"
+#include "base/whole_number.h"
 #include "hub/environment.h"
 
 namespace infer::hub {
@@ -65,7 +66,8 @@ void add_page(Files& files, const std::string& text, const std::string& source) 
   try {
     for (const Json& entry : page) {
       const std::string path = entry.at("path");
-      if (entry.at("type") == "file" && is_safe_path(path)) files[path] = entry.value("size", uint64_t{0});
+      if (entry.at("type") == "file" && is_safe_path(path))
+        files[path] = whole_number<uint64_t>(entry.value("size", Json(0)));
     }
   } catch (const Json::exception&) {
     throw Error("{} has a malformed entry; check HF_ENDPOINT", source);

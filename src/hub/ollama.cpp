@@ -10,6 +10,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/whole_number.h"
 #include "hub/environment.h"
 #include "hub/names.h"
 
@@ -75,7 +76,7 @@ class Manifest {
     try {
       const Json manifest = read_json(entry_.manifest);
       for (const Json& layer : manifest.at("layers")) {
-        layers_.push_back({layer.at("mediaType"), layer.at("digest"), layer.at("size")});
+        layers_.push_back({layer.at("mediaType"), layer.at("digest"), whole_number<uint64_t>(layer.at("size"))});
       }
     } catch (const Json::exception&) {
       throw Error("{} is not an Ollama manifest", entry_.manifest.string());

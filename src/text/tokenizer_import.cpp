@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
+#include "base/whole_number.h"
 #include "formats/metadata.h"
 #include "text/tokenizer/description_keys.h"
 #include "text/tokenizer/vocabulary.h"
@@ -65,7 +66,8 @@ struct Settings {
   std::vector<int64_t> ids(std::string_view name) const {
     std::vector<int64_t> found;
     for (const Json* file : {&generation, &model, &member(model, "text_config"), &member(exported, "model")}) {
-      for (const Json& id : member(*file, name)) found.push_back(id.get<int64_t>());  // a number iterates as itself
+      for (const Json& id : member(*file, name))
+        found.push_back(whole_number<int64_t>(id));  // a number iterates as itself
     }
     return found;
   }
@@ -93,7 +95,7 @@ void add_configured_tokens(const Settings& settings, Description& description) {
   }
   if (!description.added.empty()) return;
   for (const auto& [spelling, id] : settings.added_tokens.items()) {
-    description.added.push_back(describe_added_token(id.get<int64_t>(), {{"content", spelling}}));
+    description.added.push_back(describe_added_token(whole_number<int64_t>(id), {{"content", spelling}}));
   }
 }
 

@@ -11,6 +11,7 @@
 #include "base/output_file.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
+#include "base/whole_number.h"
 #include "tests/support/testing.h"
 
 namespace infer {
@@ -82,6 +83,16 @@ TEST(Json, BoundsItsItems) {
   for (int i = 9; i < 1 << 23; ++i) text += ",0";
   EXPECT_EQ(parse_json(text + "]", "x.json").size(), (1 << 23) - 7);
   EXPECT_REFUSED(parse_json(text + ",0]", "x.json"), "more than 8388608 keys and values");
+}
+
+TEST(Json, GivesAnIntegerOnlyIfItIsWholeAndFits) {
+  EXPECT_EQ(whole_number<int64_t>(parse_json("-9223372036854775808", "")), INT64_MIN);
+  EXPECT_EQ(whole_number<uint64_t>(parse_json("18446744073709551615", "")), UINT64_MAX);
+  EXPECT_EQ(whole_number<int64_t>(parse_json("-2.0", "")), -2);
+  for (const char* text : {"1e117", "-1e19", "2.5", "9223372036854775808", "9223372036854775808.0", "null", "\"2\""})
+    EXPECT_THROW(whole_number<int64_t>(parse_json(text, "")), Json::exception) << text;
+  for (const char* text : {"-1", "-1.0", "18446744073709551616"})
+    EXPECT_THROW(whole_number<uint64_t>(parse_json(text, "")), Json::exception) << text;
 }
 
 TEST(WholeFiles, AreRefusedIfHuge) {

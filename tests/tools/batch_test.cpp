@@ -201,6 +201,8 @@ TEST_F(Batch, RefusesAnOutputThatBelongsElsewhere) {
   EXPECT_EQ(content("out") + content("out.state"), before);
   EXPECT_EQ(content("notes"), "notes\n");
 
+  shell(R"(sed -i 's/"time": [0-9]*/"time": 1e117/' out.state)");
+  expect_error(str("{} -o out", kBatch), 1, "out.state is damaged");
   shell("sed -i 's/\"version\": 1/\"version\": 2/' out.state");
   expect_error(str("{} -o out", kBatch), 1, "newer version");
   EXPECT_EQ(batch("-o out -i shorter.txt --overwrite").status, 0);

@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/output_file.h"
+#include "base/whole_number.h"
 #include "tools/console.h"
 
 namespace infer::cli {
@@ -76,8 +77,9 @@ void Journal::read_state() {
   bool is_same_model = false;
   try {
     if (state.at("version") != kVersion) refuse("was written by a newer version of infer");
-    earlier_ = {{state.at("seed"), state.at("time"), state.at("clock"), state.at("isa")},
-                {state.at("input").at("records"), state.at("input").at("sha256")}};
+    earlier_ = {{whole_number<uint64_t>(state.at("seed")), whole_number<int64_t>(state.at("time")),
+                 whole_number<int64_t>(state.at("clock")), state.at("isa")},
+                {whole_number<size_t>(state.at("input").at("records")), state.at("input").at("sha256")}};
     job = state.at("job");
     is_same_model = job.at("model") == job_["model"];
   } catch (const Json::exception&) {

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/utf8.h"
+#include "base/whole_number.h"
 #include "text/tokenizer/description.h"
 #include "text/tokenizer/pre_tokenizers.h"
 #include "text/tokenizer/unicode.h"
@@ -139,7 +140,7 @@ void read_post_processor(const Json& step, Description& result) {
     }
     for (const Json& id : step.at("special_tokens").at(item.at("SpecialToken").at("id").get<std::string>()).at("ids")) {
       if (*side) throw unsupported("a post-processor that adds several tokens at one end");
-      *side = id.get<int64_t>();
+      *side = whole_number<int64_t>(id);
     }
   }
 }
@@ -162,7 +163,7 @@ void read_vocabulary(const Json& model, Description& result) {
   const Json& unknown = member(model, "unk_token");
   size_t single_characters = 0;
   for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>()) {
-    Description::Entry& entry = result.entries.emplace_back(Description::Entry{id.get<int64_t>(), spelling});
+    Description::Entry& entry = result.entries.emplace_back(Description::Entry{whole_number<int64_t>(id), spelling});
     if (byte_level) {
       single_characters += !spelling.empty() && utf8::first(spelling).length == spelling.size() ? 1 : 0;
     } else if (fallback_byte(spelling)) {
@@ -215,7 +216,7 @@ Description describe_tokenizer_json(const Json& file) {
   for (const Json* step : steps_of(member(file, "post_processor"), "processors")) read_post_processor(*step, result);
   read_vocabulary(file.at("model"), result);
   for (const Json& token : member(file, "added_tokens")) {
-    result.added.push_back(describe_added_token(token.at("id").get<int64_t>(), token));
+    result.added.push_back(describe_added_token(whole_number<int64_t>(token.at("id")), token));
   }
   return result;
 }
