@@ -66,8 +66,8 @@ struct Settings {
   std::vector<int64_t> ids(std::string_view name) const {
     std::vector<int64_t> found;
     for (const Json* file : {&generation, &model, &member(model, "text_config"), &member(exported, "model")}) {
-      for (const Json& id : member(*file, name))
-        found.push_back(whole_number<int64_t>(id));  // a number iterates as itself
+      for (const Json& id : member(*file, name))  // a number iterates as itself
+        found.push_back(whole_number<int64_t>(id));
     }
     return found;
   }
