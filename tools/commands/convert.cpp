@@ -1,8 +1,11 @@
 // infer convert: any model that runs, as one GGUF file.
 #include "quantize/convert.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/log.h"
+#include "base/strings.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
 #include "quantize/merge.h"
@@ -23,7 +26,8 @@ void convert_command(Flags& flags) {
   flags.add_choice("--type,--outtype f16|bf16|f32|q8_0", type, "For the matrices. Default: as they are");
   source.add_adapter_flag(flags, "Merge this LoRA adapter into the weights. Repeatable");
   if (!flags.parse("infer convert smollm2-360m smollm2.gguf --type q8_0")) return;
-  if (find_preset(output) != nullptr)
+  if (std::ranges::any_of(presets(),
+                          [&](const Preset& preset) { return lower_case(preset.name) == lower_case(output); }))
     throw UsageError("{} is a type, not a file to write; see --type, and `infer quantize`", output);
 
   const Model model = source.fetch().open();  // so that only a model that runs is written
