@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/utf8.h"
 #include "tools/console.h"
 #include "tools/signals.h"
@@ -52,7 +53,7 @@ void ProgressBar::update(std::string_view what, uint64_t done, uint64_t total) {
     if (total != kUnknown) figures += str(", {} left", human_duration((total - done) / rate));
   }
   const size_t width = screen_size(STDERR_FILENO).columns - 1;
-  const size_t room = std::min(what.size(), width - std::min(width, figures.size()));
+  const size_t room = std::min<size_t>(what.size(), left_after(width, figures.size()));
   const std::string line = printable(utf8::repaired(what.substr(what.size() - room))) + figures;
   std::fputs(str("\r{}\x1b[K", line.substr(0, width)).c_str(), stderr);
   drawn_ = true;

@@ -140,7 +140,7 @@ class Checker {
       const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
       for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
         const size_t step = kCheckedSteps[i];
-        const size_t start = kTokens - std::min(kTokens, 2 * step);
+        const size_t start = left_after(kTokens, 2 * step);
         result.errors.insert(result.errors.begin(), error_of(each.run(*backend, start, step, kTokens), expected));
       }
     }

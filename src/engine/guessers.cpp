@@ -4,6 +4,7 @@
 
 #include "backend/cpu.h"
 #include "base/error.h"
+#include "base/memory.h"
 #include "engine/batches.h"
 #include "graph/costs.h"
 
@@ -31,8 +32,7 @@ class DraftModel final : public Guesser {
 
  private:
   size_t longest_draft(std::span<const Token> tokens) const override {
-    return std::min(cache_.spare_states(),
-                    setup_.options.context_size - std::min(setup_.options.context_size, tokens.size()));
+    return std::min<size_t>(cache_.spare_states(), left_after(setup_.options.context_size, tokens.size()));
   }
 
   std::span<const float> predict(std::span<const Token> tokens, size_t guessed,

@@ -12,6 +12,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/memory.h"
 #include "base/strings.h"
 #include "hub/cache.h"
 
@@ -59,7 +60,7 @@ size_t nearness(const GgufModel& model) {
 std::optional<GgufModel> model_of(const std::string& path, const Files& files, std::set<std::string>& seen) {
   constexpr std::string_view kNumbers = "-00000-of-00000";
   const size_t dot = path.rfind('.');
-  const size_t start = dot - std::min(dot, kNumbers.size());
+  const size_t start = left_after(dot, kNumbers.size());
   const auto fits = [](unsigned char shape, unsigned char c) {
     return shape == '0' ? std::isdigit(c) != 0 : c == shape;
   };
