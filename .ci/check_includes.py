@@ -49,7 +49,8 @@ def faults_in(source: Path) -> list[str]:
 
 def main() -> None:
     folders = ["src", "kernels", "include", "tools", "packaging"]
-    sources = sorted(path for top in folders for path in (ROOT / top).rglob("*") if path.suffix in (".h", ".cpp"))
+    suffixes = [".h", ".cpp", ".inl", ".cu"]
+    sources = sorted(path for top in folders for path in (ROOT / top).rglob("*") if path.suffix in suffixes)
     faults = [fault for source in sources for fault in faults_in(source)]
     print("\n".join(faults) or f"the includes of {len(sources)} files go the right way")
     sys.exit(1 if faults else 0)

@@ -169,6 +169,13 @@ CASES = [
         10**6,
         2**25,
     ),
+    Case("Batch: bytes of a line", lambda work, n: batch(work, "x.txt", "y" * n), 40, 2**25),
+    Case(
+        "Batch: values of a record",
+        lambda work, n: batch(work, "x.jsonl", json.dumps({"prompt": "x", "unused": [{}] * n})),
+        100_000,
+        8_000_000,
+    ),
     Case(
         "Batch: cells of a row",
         lambda work, n: batch(work, "x.csv", "prompt" + ",a" * n + "\nx" + ",b" * n),

@@ -112,7 +112,7 @@ class Study:
     def ours(self, *flags: str) -> Point:
         """TEXT stands for the calibration file."""
         words = [self.options.calibration if flag == "TEXT" else flag for flag in flags]
-        words += ["--chunks", self.options.chunks]
+        words += ["--chunks", self.options.chunks] if {"--calibrate", "--size"} & set(flags) else []
         return self.measure(
             " ".join(["infer", *flags]), INFER, "quantize", self.floats, "OUT", *words, "-t", self.options.threads
         )

@@ -17,7 +17,7 @@ struct Values {
     const auto mentions = [&](std::string_view word) { return flag.value.find(word) != std::string::npos; };
     const bool is_model = mentions("MODEL") || flag.value.starts_with("IN");
     has_files = is_model || mentions("FILE") || mentions("PATH") || mentions("OUT");
-    if (mentions("|")) words = join(split(flag.value, '|'), " ");
+    words = mentions("|") ? join(split(flag.value, '|'), " ") : join(flag.choices, " ");
     if (!is_model) return;
     for (const hub::CatalogueEntry& entry : hub::catalogue()) words += (words.empty() ? "" : " ") + entry.name;
   }

@@ -2,9 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
+
 #include "base/error.h"
 #include "base/files.h"
-#include "tools/openai.h"
 
 namespace infer::cli {
 namespace {
@@ -34,6 +35,8 @@ AnswerRules ConstraintFlags::rules() const {
   if (std::ranges::count_if(std::array{&schema_, &schema_file_, &grammar_, &grammar_file_},
                             [](auto* flag) { return flag->has_value(); }) > 1)
     throw UsageError("give only one schema or grammar");
+  if (std::error_code absent; std::filesystem::is_regular_file(schema_.value_or(grammar_.value_or("")), absent))
+    throw UsageError("{0} takes the text itself; give a file to {0}-file", schema_ ? "--json-schema" : "--grammar");
   return {schema_file_ ? read_text_file(*schema_file_) : schema_,
           grammar_file_ ? read_text_file(*grammar_file_) : grammar_};
 }

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/suggestion.h"
 
@@ -20,6 +21,7 @@ namespace {
 
 /// Stands after a flag whose optional value was left out. No real argument can hold a zero byte.
 constexpr std::string_view kNoValue("\0", 1);
+constexpr const char* kWords = "ARGUMENTS";
 
 template <class Integer>
 void parse_integer(std::string_view flag, const std::string& text, Integer& value) {
@@ -57,6 +59,7 @@ struct Flags::Parser {
   /// CLI11 has no long names with one dash, so these are replaced before it looks.
   std::map<std::string, std::string> aliases;
   std::map<std::string, bool (*)(const std::string&)> value_tests;
+  std::string words;  ///< their names, if any number of positional arguments is taken
   bool verbose = false;
   bool quiet = false;
 
@@ -76,7 +79,19 @@ struct Flags::Parser {
 
   bool has(const std::string& flag) const { return app.get_option_no_throw(flag) != nullptr; }
 
+  /// CLI11 allows a positional argument only one word for a name.
+  std::string help() const {
+    std::string text = app.help();
+    if (words.empty()) return text;
+    const std::string in_usage = str("[{}...]", kWords);
+    text.replace(text.find(in_usage), in_usage.size(), words);
+    const std::string in_list = str("{} {} ...", kWords, words);
+    return text.replace(text.find(in_list), in_list.size(), str("{:{}}", words, in_list.size()));
+  }
+
   UsageError unexpected(std::string_view word) const {
+    if (std::ranges::count(kCommands, word, &Command::name) > 0 && app.get_name() == "infer run")
+      return UsageError("the command goes before the flags: infer {} ...", word);
     const std::string advice = has("--model")
                                    ? str("a model goes after -m{}", has("--prompt") ? ", and a text after -p" : "")
                                    : str("see `{} --help`", app.get_name());
@@ -88,6 +103,8 @@ struct Flags::Parser {
       return UsageError("`{}` takes its model without {}", app.get_name(), typed);
     std::vector<std::string> known;
     for (const Usage::Flag& flag : usage.flags) {
+      if (flag.is_positional() && lower_case(flag.value).find(str("[{}]", typed.substr(2))) != std::string::npos)
+        return UsageError("`{}` takes {}, without {}", app.get_name(), flag.value, typed);
       if (!flag.is_positional()) known.insert(known.end(), flag.spellings.begin(), flag.spellings.end());
     }
     return UsageError("unknown flag {}; {}", quote(typed), suggestion(typed, known, app.get_name() + " --help"));
@@ -104,7 +121,8 @@ struct Flags::Parser {
         if (++i == arguments.size() || !test->second(arguments[i])) arguments.emplace(arguments.begin() + i, kNoValue);
         continue;
       }
-      if (option != nullptr && option->get_expected_min() > 0) ++i;
+      if (option != nullptr && option->get_expected_min() > 0 && ++i == arguments.size())
+        throw UsageError("{} needs a value: {} {}", argument, argument, option->get_type_name());
       if (option != nullptr) continue;
       // A value may be joined to its flag, as in --temp=0 and -n5. But CLI11 would read an unknown -ngl as -n gl.
       const bool is_long = argument[1] == '-';
@@ -165,9 +183,14 @@ void Flags::add_choice(const std::string& spec, std::string& target, const std::
   });
 }
 
+void Flags::offer(const std::vector<std::string_view>& choices) {
+  parser_->usage.flags.back().choices.assign(choices.begin(), choices.end());
+}
+
 void Flags::add_words(const std::string& usage, std::vector<std::string>& words, const std::string& help) {
   parser_->usage.flags.push_back({{usage}, usage, help});
-  parser_->app.add_option("ARGUMENTS", words, help)->type_name(usage);
+  parser_->words = usage;
+  parser_->app.add_option(kWords, words, help)->type_name(usage);
 }
 
 void Flags::add_optional(const std::string& spec, std::optional<std::string>& target,
@@ -186,7 +209,7 @@ bool Flags::parse(const std::string& example) {
   try {
     app.parse(parser_->arguments);
   } catch (const CLI::CallForHelp&) {
-    print(app.help());
+    print(parser_->help());
     return false;
   } catch (const CLI::ExtrasError&) {
     throw parser_->unexpected(app.remaining().at(0));

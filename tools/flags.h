@@ -35,6 +35,7 @@ struct Usage {
     std::vector<std::string> spellings;  ///< or the name of a positional argument
     std::string value;                   ///< a word for it, or "a|b|c"; empty for a switch
     std::string help;
+    std::vector<std::string> choices;  ///< for shells to offer
 
     bool is_positional() const { return !spellings.front().starts_with('-'); }
   };
@@ -69,6 +70,9 @@ class Flags {
   void add_choice(const std::string& spec, std::string& target, const std::string& help);
   using Reader = std::function<void(std::string_view flag, const std::string& text)>;
   void add_reader(const std::string& spec, const std::string& help, const Reader& read);
+
+  /// Values of the last flag that its spec does not list.
+  void offer(const std::vector<std::string_view>& choices);
 
   /// Any number of positional arguments. `usage` names them in the help.
   void add_words(const std::string& usage, std::vector<std::string>& words, const std::string& help);

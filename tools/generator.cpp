@@ -96,8 +96,8 @@ Generator GenerationFlags::open() const {
     log::warning("the chat template has no switch for thinking, so --reasoning does nothing");
   }
   options = generator.engine.options();
-  log::debug("{}: {} threads on {}, context {}, cache up to {}", model_.path, options.threads, backend_name(options),
-             options.context_size, human_bytes(options.cache_size));
+  log::debug("{}: {} on {}, context {}, cache up to {}", model_.path, count_of(options.threads, "thread"),
+             backend_name(options), options.context_size, human_bytes(options.cache_size));
   return generator;
 }
 

@@ -8,13 +8,17 @@
 
 namespace infer::cli {
 
+void add_isa_flag(Flags& flags, std::string& isa) {
+  flags.add_choice("--isa auto|portable|avx2|avx512|neon|neon-i8mm", isa, "For the CPU; see `infer devices`");
+}
+
 void add_machine_flags(Flags& flags, EngineOptions& options) {
   flags.group("Machine");
   flags.add("-t,--threads N", options.threads, "Default: the physical cores");
   flags.add("-b,--batch-size N", options.batch_size, "Tokens in a step (512)");
   flags.add("--device auto|cpu|reference|cuda|vulkan|metal", options.device,
             "Or one from `infer devices`, such as cuda:1");
-  flags.add_choice("--isa auto|portable|avx2|avx512|neon|neon-i8mm", options.isa, "See `infer devices`");
+  add_isa_flag(flags, options.isa);
   flags.add_reader("--cache-type,-ctk,-ctv f16|q8_0|f32", "How keys and values are both kept (f16)",
                    [&options, given = std::make_shared<bool>()](auto /*flag*/, const std::string& text) {
                      if (std::exchange(*given, true) && options.cache_type != lower_case(text)) {

@@ -8,6 +8,7 @@
 
 namespace infer::cli {
 
+void add_isa_flag(Flags& flags, std::string& isa);
 void add_machine_flags(Flags& flags, EngineOptions& options);
 
 /// "cpu (avx2)" or "reference".

@@ -13,6 +13,7 @@
 #include "engine/loading.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
+#include "formats/onnx/onnx.h"
 #include "tools/progress_bar.h"
 #include "tools/signals.h"
 
@@ -46,16 +47,22 @@ Adapter parse_adapter(std::string_view flag, const std::string& text) {
   throw UsageError("the scale in {} {} is not a number", flag, quote(text));
 }
 
+void refuse_file_in(const fs::path& folder, const std::string& output) {
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    const fs::path kind = entry.path().extension();
+    if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
+  }
+}
+
 void refuse_file_of(const std::string& path, const std::string& output) {
   const std::optional<std::string> folder = peft_folder(path) ? peft_folder(path) : model_folder(path);
   if (!folder) {
     for (const std::string& shard : read_gguf(path).files) refuse_same_file(shard, output);
     return;
   }
-  for (const auto& entry : fs::directory_iterator(*folder)) {
-    const fs::path kind = entry.path().extension();
-    if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
-  }
+  refuse_file_in(*folder, output);
+  if (const std::optional<std::string> graph = onnx::find_file(path))
+    refuse_file_in(fs::absolute(*graph).parent_path(), output);
 }
 
 }  // namespace

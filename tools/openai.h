@@ -10,11 +10,13 @@ namespace infer::cli {
 
 std::string_view name_of(Finish finish);
 
-/// Null if it is absent, or if `object` is none.
-const Json& member(const Json& object, std::string_view key);
-
 /// Throws if a request asks for several choices, or for something else that would be wrong to ignore.
 void refuse_unsupported(const Json& request);
+
+/// A request's `messages`, checked. Templates want a call's arguments as an object, where the protocol has a text.
+Json messages_in(const Json& body);
+/// The template's variables that a request sets. Null if there are none.
+Json variables_in(const Json& body);
 
 Json usage_of(size_t prompt_tokens, size_t completion_tokens);
 

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "tools/outputs.h"
 
 namespace infer::cli {
 namespace {
@@ -29,6 +30,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   std::vector<std::string_view> names;
   for (const Preset& preset : presets()) names.push_back(preset.name);
   flags.add_words("IN OUT.gguf [TYPE]", words_, str("IN: {}. TYPE: {} (Q4_K_M)", kModelHelp, join(names, " ")));
+  flags.offer(names);
   flags.add("-t,--threads N", threads, "Default: the physical cores");
   flags.add("--dry-run", dry_run, "Show the types and the size, and write nothing");
   flags.add("--json", json, "Print one JSON object");
@@ -37,7 +39,8 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   flags.group("Better rounding");
   flags.add_optional("--calibrate [FILE]", text_path, names_text,
                      "Round so as to change the predictions least, on this text or on the model's own");
-  flags.add("--chunks N", chunks, "Of 512 tokens, for calibrating; one in nine is held out to measure the result (36)");
+  flags.add("--chunks N", chunks_,
+            "Of 512 tokens, for calibrating; one in nine is held out to measure the result (36)");
   flags.add("--imatrix FILE", importance_path, "Round with an importance matrix instead");
   flags.group("Types");
   flags.add_reader("--size SIZE", "Choose each tensor's type to fit this file size, such as 4GB. Calibrates",
@@ -53,7 +56,9 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
                      recipe.overrides.push_back({text.substr(0, sign), writable_named(text.substr(sign + 1))});
                    });
   flags.add_reader("--output-tensor-type TYPE", "For the head", encoding_into(recipe.head));
+  flags.offer(writable_names());
   flags.add_reader("--token-embedding-type TYPE", "For the embedding", encoding_into(recipe.embedding));
+  flags.offer(writable_names());
   flags.add("--leave-output-tensor", recipe.leaves_head, "Keep the head as it is");
 }
 
@@ -65,7 +70,7 @@ void QuantizeFlags::finish() {
     throw UsageError("give the model and the file to write: infer quantize IN OUT.gguf [TYPE]");
   if (words_.size() > type_at + 2) throw UsageError("unexpected {}; see `infer quantize --help`", quote(words_.back()));
   model.name = words_[0];
-  if (has_output) output = words_[1] == "-" ? "/dev/stdout" : words_[1];
+  if (has_output) output = output_named(words_[1]);
   const bool has_type = words_.size() > type_at;
   // A lone word with no dot or slash is a mistyped type rather than a file.
   if (has_type || (has_output && output.find_first_of("./") == std::string::npos))
@@ -83,6 +88,9 @@ void QuantizeFlags::finish() {
   options.will_calibrate = text_path.has_value();
   if (options.will_calibrate && importance_path)
     throw UsageError("calibrating measures all that --imatrix holds, and more; give its text to --calibrate instead");
+  if (chunks_ && !options.will_calibrate)
+    throw UsageError("--chunks does nothing without --calibrate, --size or --bpw");
+  chunks = chunks_.value_or(chunks);
   if (chunks < 2 || chunks > 4096) throw UsageError("--chunks takes a number from 2 to 4096");
 }
 

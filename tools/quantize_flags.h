@@ -28,6 +28,7 @@ struct QuantizeFlags {
 
  private:
   std::vector<std::string> words_;
+  std::optional<size_t> chunks_;
   std::optional<float> bits_;
   bool keeps_channels_ = false;
   std::optional<uint64_t> bytes_;

@@ -44,17 +44,14 @@ SamplingFlags::SamplingFlags(Flags& flags) {
                      changes_.emplace_back([bias](Sampling& sampling) { sampling.logit_bias.push_back(bias); });
                    });
   flags.add_reader("-s,--seed N", "Default, or -1: random, and reported", [this](auto flag, const std::string& text) {
-    if (text == "-1") return;
-    uint64_t seed = 0;
-    parse_value(flag, text, seed);
-    has_seed_ = true;
-    changes_.emplace_back([seed](Sampling& sampling) { sampling.seed = seed; });
+    text == "-1" ? seed_.reset() : parse_value(flag, text, seed_);
   });
 }
 
 Sampling SamplingFlags::over(Sampling recommended) const {
   if (recommended.seed == 0) recommended.seed = std::random_device()();
   for (const auto& change : changes_) change(recommended);
+  recommended.seed = seed_.value_or(recommended.seed);
   return recommended;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "infer/sampling.h"
@@ -15,14 +16,14 @@ class SamplingFlags {
 
   /// `recommended` with the flags that were given in place of its values. A seed that nobody chose is random.
   Sampling over(Sampling recommended) const;
-  bool has_seed() const { return has_seed_; }
+  bool has_seed() const { return seed_.has_value(); }
 
  private:
   template <class Number>
   void add(Flags& flags, const std::string& spec, Number Sampling::*field, const std::string& help);
 
   std::vector<std::function<void(Sampling&)>> changes_;
-  bool has_seed_ = false;
+  std::optional<uint64_t> seed_;
 };
 
 }  // namespace infer::cli

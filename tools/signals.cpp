@@ -3,6 +3,9 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <exception>
 #include <string_view>
 
 #include "base/error.h"
@@ -24,10 +27,25 @@ void on_termination(int signal) {
   std::raise(signal);
 }
 
-void on_lost_page(int /*signal*/) {
-  constexpr std::string_view kMessage = "error: a model file was shortened or became unreadable while in use\n";
-  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+[[noreturn]] void fail_at_once(std::string_view line) {
+  [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
   _exit(1);
+}
+
+void on_lost_page(int /*signal*/) {
+  fail_at_once("error: a model file was shortened or became unreadable while in use\n");
+}
+
+/// Memory can run out where nothing may throw: destroying a large JSON value needs some.
+void on_terminate() {
+  try {
+    if (const std::exception_ptr cause = std::current_exception()) std::rethrow_exception(cause);
+  } catch (const std::bad_alloc&) {
+    fail_at_once("error: out of memory\n");
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", printable(error.what()).c_str());
+  }
+  std::abort();
 }
 
 }  // namespace
@@ -44,6 +62,7 @@ void install_signal_handlers() {
   handle_signal(SIGTERM, on_termination);
   if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN) handle_signal(SIGHUP, on_termination);  // nohup is obeyed
   handle_signal(SIGBUS, on_lost_page);
+  std::set_terminate(on_terminate);
   handle_signal(SIGPIPE, SIG_IGN);
   handle_signal(SIGXFSZ, SIG_IGN);
 }

@@ -57,6 +57,7 @@ class Model {
 
   bool has_chat_template() const;
   /// The prompt that asks for the assistant's next message. Control tokens spelled in a message stay plain text.
+  /// Throws for a role other than system (or developer), user, assistant and tool.
   std::vector<Token> chat_prompt(std::span<const Message> messages, const ChatOptions& options = {}) const;
 
  private:

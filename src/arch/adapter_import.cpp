@@ -6,6 +6,7 @@
 #include "arch/importer.h"
 #include "arch/llama_like.h"
 #include "formats/adapter.h"
+#include "formats/tensor_names.h"
 
 namespace infer {
 namespace {
@@ -16,7 +17,7 @@ Error misfit(const std::string& path, std::string_view cause) {
 
 const Tensor& matrix_of(const Checkpoint& base, const std::string& name, const std::string& path) {
   const Tensor* matrix = base.find(name);
-  if (matrix == nullptr && name == "output.weight") matrix = base.find("token_embd.weight");
+  if (matrix == nullptr && name == kHeadName) matrix = base.find(kEmbeddingName);
   if (matrix == nullptr) throw misfit(path, str("it changes {}, which the model lacks", quote(name)));
   return *matrix;
 }

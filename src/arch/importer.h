@@ -1,4 +1,4 @@
-// Turning a Hugging Face folder into a Checkpoint under GGUF's keys and names.
+// How a family moves Hugging Face's settings and tensors to GGUF's keys and names.
 #pragma once
 
 #include <functional>
@@ -10,13 +10,6 @@
 #include "formats/config.h"
 
 namespace infer {
-
-/// Everything but the tokenizer.
-Checkpoint import_folder(const std::string& folder);
-/// The same for an ONNX file in that folder.
-Checkpoint import_onnx(const std::string& path, const std::string& folder);
-/// The same from tensors under Hugging Face's names.
-Checkpoint import_model(const Config& config, Checkpoint source, const std::string& folder);
 
 /// In names, a "#" stands for each layer's number.
 class Importer {

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <filesystem>
 
-#include "arch/importer.h"
+#include "arch/folder_import.h"
 #include "formats/onnx/onnx.h"
 
 namespace infer {
@@ -58,9 +58,7 @@ Checkpoint import_onnx(const std::string& path, const std::string& folder) {
     throw Error("{} has rotary positions that are not supported: they must turn whole heads, ever more slowly", path);
   }
   const Config settings = settings_in(folder);
-  const auto has = [&](const char* name) {
-    return std::ranges::count(decoder.weights.tensors, name, &Tensor::name) > 0;
-  };
+  const auto has = [&](const char* name) { return decoder.weights.find(name) != nullptr; };
   const bool is_qwen2 = settings.text(settings.mentions("type") ? "type" : "model_type") == "qwen2";
   Json config = decoder.sizes;
   config["model_type"] = has("layers.0.self_attn.q_norm.weight") ? "qwen3" : is_qwen2 ? "qwen2" : "llama";

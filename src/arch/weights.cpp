@@ -4,6 +4,7 @@
 
 #include "arch/limits.h"
 #include "base/error.h"
+#include "formats/tensor_names.h"
 #include "formats/transforms.h"
 
 namespace infer {
@@ -160,7 +161,7 @@ void Weights::refuse_unused() const {
     }
   }
   for (const auto& [name, entry] : tensors_) {
-    const size_t number = name.starts_with("blk.") ? std::strtoul(name.c_str() + 4, nullptr, 10) : 0;
+    const size_t number = layer_in(name).value_or(0);
     if (entry.used || (number >= layers() && number < count("block_count"))) continue;  // guessing may be left out
     if (name.starts_with("v.") || name.starts_with("a.") || name.starts_with("mm.")) continue;  // images and sound
     throw Error("tensor {} has no place in a {} model, which would run wrongly without it", quote(name), architecture_);

@@ -21,6 +21,8 @@ std::string human_bytes(uint64_t bytes) {
   return str("{:.{}f} {}", amount, unit > 0 && amount < 9.95 ? 1 : 0, kUnits[unit]);
 }
 
+std::string count_of(size_t count, std::string_view noun) { return str("{} {}{}", count, noun, count == 1 ? "" : "s"); }
+
 std::string printable(std::string_view text) {
   std::string result;
   while (!text.empty()) {

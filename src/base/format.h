@@ -24,6 +24,9 @@ std::string str(fmt::format_string<Args...> pattern, Args&&... arguments) {
 /// "803 MB", in powers of a thousand.
 std::string human_bytes(uint64_t bytes);
 
+/// "1 token", "2 tokens".
+std::string count_of(size_t count, std::string_view noun);
+
 /// Text from a file or a user, fit for a message: in quotes, shortened, with control characters escaped.
 std::string quote(std::string_view text);
 

@@ -12,16 +12,15 @@ namespace infer {
 namespace {
 
 /// Counts ahead of the parser, which would take a second and half a gigabyte to reach the limit.
-void refuse_too_many_items(std::string_view text, std::string_view source) {
-  constexpr size_t kMostItems = 1 << 23;  // the largest tokenizers have two million
-  if (text.size() < 2 * kMostItems) return;
+void refuse_too_many_items(std::string_view text, std::string_view source, size_t most) {
+  if (text.size() < 2 * most) return;
   size_t items = 0;
   bool expects_item = true;
   for (size_t i = 0; i < text.size(); ++i) {
     const char next = text[i];
     if (static_cast<uint8_t>(next) <= ' ') continue;
-    if (expects_item && next != ']' && next != '}' && ++items > kMostItems)
-      throw Error("{} has more than {} keys and values", source, kMostItems);
+    if (expects_item && next != ']' && next != '}' && ++items > most)
+      throw Error("{} has more than {} keys and values", source, most);
     expects_item = next == '[' || next == '{' || next == ',' || next == ':';
     if (next != '"') continue;
     while (++i < text.size() && text[i] != '"') i += text[i] == '\\' ? 1 : 0;
@@ -104,8 +103,8 @@ class Builder final : public nlohmann::json_sax<Json> {
 
 }  // namespace
 
-Json parse_json(std::string_view text, std::string_view source) {
-  refuse_too_many_items(text, source);
+Json parse_json(std::string_view text, std::string_view source, size_t most_items) {
+  refuse_too_many_items(text, source, most_items);
   Json root;
   Builder builder(root, source);
   Json::sax_parse(text, &builder);
@@ -117,6 +116,12 @@ Json read_json(const std::string& path) {
   if (text.starts_with("version https://git-lfs")) throw Error("{} is a Git LFS pointer; run `git lfs pull`", path);
   if (trimmed(text).starts_with('<')) throw Error("{} is a web page, not JSON; download the file itself", path);
   return parse_json(text, path);
+}
+
+const Json& member(const Json& object, std::string_view key) {
+  static const Json kAbsent;
+  const auto found = object.find(key);
+  return found == object.end() ? kAbsent : *found;
 }
 
 std::string dump_json(const Json& value, int indent) {

@@ -35,13 +35,18 @@ void append(std::string& text, char32_t code) {
   for (int i = following - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code >> 6 * i & 0x3f));
 }
 
-bool is_valid(std::string_view text) {
-  while (!text.empty()) {
-    const Character next = first(text);
-    if (!next.valid) return false;
-    text.remove_prefix(next.length);
+size_t leading_valid(std::string_view text) {
+  size_t length = 0;
+  while (length < text.size()) {
+    if (static_cast<unsigned char>(text[length]) < 0x80) {
+      ++length;
+      continue;
+    }
+    const Character next = first(text.substr(length));
+    if (!next.valid) break;
+    length += next.length;
   }
-  return true;
+  return length;
 }
 
 std::string repaired(std::string_view text) {

@@ -21,7 +21,9 @@ Character first(std::string_view text);
 
 void append(std::string& text, char32_t code);
 
-bool is_valid(std::string_view text);
+/// The bytes before the first malformed sequence.
+size_t leading_valid(std::string_view text);
+inline bool is_valid(std::string_view text) { return leading_valid(text) == text.size(); }
 
 /// The text with U+FFFD for each malformed sequence, as Python's errors="replace" gives.
 std::string repaired(std::string_view text);

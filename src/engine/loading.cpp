@@ -4,11 +4,12 @@
 #include <cmath>
 #include <filesystem>
 
-#include "arch/importer.h"
+#include "arch/folder_import.h"
 #include "base/error.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tensor_names.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
@@ -31,7 +32,7 @@ Checkpoint open_checkpoint(const std::string& path) {
   }
   const std::optional<std::string> graph = onnx::find_file(path);
   Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
-  const Tensor* embedding = checkpoint.find("token_embd.weight");
+  const Tensor* embedding = checkpoint.find(kEmbeddingName);
   import_tokenizer(*folder, embedding == nullptr ? 0 : embedding->rows(), checkpoint.metadata);
   return checkpoint;
 }

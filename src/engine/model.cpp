@@ -10,6 +10,7 @@
 #include "engine/loading.h"
 #include "engine/settings.h"
 #include "hub/hub.h"
+#include "text/tokenizer/keys.h"
 
 namespace infer {
 
@@ -62,12 +63,12 @@ std::string_view Model::piece(Token token) const {
   return is_padding ? std::string_view() : loaded_->tokenizer.piece(token);
 }
 
-bool Model::has_chat_template() const { return loaded_->checkpoint.metadata.contains("tokenizer.chat_template"); }
+bool Model::has_chat_template() const { return loaded_->checkpoint.metadata.contains(tokenizing::key::kChatTemplate); }
 
 std::vector<Token> Model::chat_prompt(std::span<const Message> messages, const ChatOptions& options) const {
   Json list = Json::array();
   for (const Message& message : messages) list.push_back({{"role", message.role}, {"content", message.content}});
-  return ChatRenderer(*this, options).prompt({{"messages", std::move(list)}});
+  return ChatRenderer(*this, options).prompt({{"messages", checked_messages(list)}});
 }
 
 }  // namespace infer

@@ -5,8 +5,8 @@
 
 #include "base/format.h"
 #include "base/memory.h"
-#include "base/strings.h"
 #include "engine/setup.h"
+#include "formats/tensor_names.h"
 #include "graph/costs.h"
 
 namespace infer {
@@ -16,10 +16,10 @@ namespace {
 std::string name_of(const Op& op) {
   std::vector<std::string> parts;
   for (const Tensor* matrix : matrices_of(op)) {
-    parts.push_back(str("{} {}", split(matrix->name, '.').end()[-2], info(matrix->encoding).name));
+    parts.push_back(str("{} {}", kind_in(matrix->name), info(matrix->encoding).name));
   }
   for (const std::span<const Linear> stack : stacks_of(op))
-    parts.push_back(str("{} {}", split(stack[0].weight.name, '.').end()[-2], info(stack[0].weight.encoding).name));
+    parts.push_back(str("{} {}", kind_in(stack[0].weight.name), info(stack[0].weight.encoding).name));
   if (!parts.empty()) return join(parts, ", ");
   if (std::holds_alternative<Attention>(op)) return "attention";
   if (std::holds_alternative<Norm>(op)) return "norm";

@@ -16,12 +16,9 @@
 namespace infer {
 namespace {
 
-constexpr size_t kDefaultBatch = 512;
 constexpr size_t kLargestBatch = 1 << 16;
 constexpr size_t kMostThreads = 1024;
 constexpr size_t kLargestContext = 1 << 24;  // positions are exact as floats up to here
-/// A row of logits can be a megabyte, and this many rows already run near full speed.
-constexpr size_t kMostOutputs = 64;
 /// Layers are fitted to a GPU leaving room for this context, unless one is given.
 constexpr size_t kFittedContext = 8192;
 /// For the driver's own needs, and the cache's growing in steps.

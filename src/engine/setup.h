@@ -10,6 +10,10 @@
 
 namespace infer {
 
+constexpr size_t kDefaultBatch = 512;
+/// A row of logits can be a megabyte, and this many rows already run near full speed.
+constexpr size_t kMostOutputs = 64;
+
 struct Setup {
   EngineOptions options;             ///< with every default filled in
   std::unique_ptr<Graph> own_graph;  ///< if the context calls for another than the model's

@@ -9,6 +9,7 @@
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "formats/peft.h"
+#include "formats/tensor_names.h"
 #include "formats/transforms.h"
 #include "formats/weight_files.h"
 
@@ -134,7 +135,7 @@ Checkpoint read_gguf_adapter(const std::string& path) {
     throw Error("{} is an activated LoRA, which is not supported", path);
   constexpr Spelling kSpellings[] = {{kFactorA, kFactorB}};
   std::map<std::string, Pair> pairs = pairs_in(std::exchange(adapter.tensors, {}), kSpellings, path);
-  if (const auto table = pairs.find("token_embd.weight"); table != pairs.end() && !table->second.b.shape.empty())
+  if (const auto table = pairs.find(kEmbeddingName); table != pairs.end() && !table->second.b.shape.empty())
     table->second = {transposed(table->second.b), table->second.a};
   require_whole(pairs, path);
   const double alpha = metadata.number("adapter.lora.alpha").value_or(0);

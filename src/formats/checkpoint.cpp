@@ -43,7 +43,7 @@ void refuse_outside(const std::string& path, std::string_view named, std::string
 void refuse_repeated_tensors(const Checkpoint& checkpoint, const std::string& path) {
   std::set<std::string_view> names;
   for (const Tensor& tensor : checkpoint.tensors) {
-    if (!names.insert(tensor.name).second) throw Error("{} is damaged: it has two of {}", path, quote(tensor.name));
+    if (!names.insert(tensor.name).second) throw damaged_file(path, str("it has two of {}", quote(tensor.name)));
   }
 }
 

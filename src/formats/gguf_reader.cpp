@@ -199,7 +199,7 @@ Checkpoint read_gguf(const std::string& path) {
   const int64_t count = checkpoint.metadata.integer("split.count").value_or(1);
   if (count > 1) {
     const int64_t index = checkpoint.metadata.integer("split.no").value_or(0);
-    if (index < 0 || index >= count) throw Error("{} is damaged: it has split.no {} of {}", path, index, count);
+    if (index < 0 || index >= count) throw damaged_file(path, str("it has split.no {} of {}", index, count));
     checkpoint = join_shards(path, index, count);
   }
   for (const char* key : {"split.no", "split.count", "split.tensors.count"}) checkpoint.metadata.erase(key);

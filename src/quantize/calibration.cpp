@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/backward.h"
+#include "sample/sampler.h"
 
 namespace infer {
 namespace {
@@ -70,7 +71,7 @@ std::vector<std::string> calibrated_names(const LoadedModel& model) {
   for (const Graph::Node& node : graph.nodes()) {
     const auto* embed = std::get_if<Embed>(&node.op);
     if (embed == nullptr || std::ranges::count(names, embed->table.name) > 0) continue;
-    const Tensor& whole = *std::ranges::find(model.checkpoint.tensors, embed->table.name, &Tensor::name);
+    const Tensor& whole = *model.checkpoint.find(embed->table.name);
     if (whole.shape == embed->table.shape)
       names.insert(names.begin(), whole.name);  // not if the graph cuts up its columns
   }
@@ -151,7 +152,7 @@ void Calibration::advance() {
   });
   for (const std::string& name : names) {
     Matrix& sums = inputs_.at(name).moments;
-    if (!std::ranges::all_of(sums.values, [](float sum) { return std::isfinite(sum); })) {
+    if (!all_finite(sums.values)) {
       throw Error("the inputs of {} are not finite; the model's weights are damaged", name);
     }
     // A head that is also the embedding must serve both. Its rows matter to each about as often as their tokens occur.

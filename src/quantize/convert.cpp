@@ -3,22 +3,17 @@
 #include <algorithm>
 #include <array>
 
-#include "arch/family.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/encode.h"
 #include "quantize/kept_codes.h"
 #include "quantize/presets.h"
-#include "text/tokenizer_import.h"
+#include "quantize/tensor_kinds.h"
 
 namespace infer {
 namespace {
 
 constexpr std::array<std::string_view, 4> kTypes = {"f32", "f16", "bf16", "q8_0"};
-/// These have two axes, but llama.cpp keeps them in F32.
-constexpr std::array<std::string_view, 5> kAlwaysSingle = {"position_embd.weight", "ffn_gate_inp.weight",
-                                                           "ffn_gate_inp_shexp.weight", "ssm_conv1d.weight",
-                                                           "shortconv.conv.weight"};
 
 /// In the target, or without one as it is, as far as GGUF allows.
 Tensor in_gguf(const Tensor& matrix, std::optional<Encoding> target) {
@@ -41,29 +36,6 @@ void report_errors(const std::vector<double>& errors) {
 }
 
 }  // namespace
-
-bool is_matrix(const Tensor& tensor) {
-  const auto is_it = [&](std::string_view name) { return tensor.name.ends_with(name); };
-  return tensor.shape.size() >= 2 && is_it(".weight") && std::ranges::none_of(kAlwaysSingle, is_it);
-}
-
-bool is_trained_rounded(const Tensor& tensor) {
-  return tensor.encoding == Encoding::mxfp4 && tensor.name.ends_with("_exps.weight");
-}
-
-void warn_of_differences(const Metadata& metadata) {
-  for (const std::string& difference : llama_cpp_tokenizer_differences(metadata)) log::warning("{}", difference);
-  const std::string family = metadata.text("general.architecture").value_or("");
-  std::vector<std::string_view> ignored = {"rope.scaling.yarn_beta_fast", "rope.scaling.yarn_beta_slow"};
-  if (const auto known = std::ranges::find(families(), family, &Family::name); known != families().end())
-    ignored.insert(ignored.end(), known->ignored_by_llama_cpp.begin(), known->ignored_by_llama_cpp.end());
-  if (metadata.flag(str("{}.rope.scaling.yarn_truncate", family)) == false)
-    ignored.emplace_back("rope.scaling.yarn_truncate");
-  for (const std::string_view key : ignored) {
-    if (metadata.contains(str("{}.{}", family, key)))
-      log::warning("llama.cpp ignores {}.{}, so its answers may differ", family, key);
-  }
-}
 
 Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::map<std::string, Encoding>& own) {
   if (!type.empty() && std::ranges::count(kTypes, type) == 0) {

@@ -7,7 +7,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "formats/gguf.h"
-#include "quantize/convert.h"
+#include "formats/tensor_names.h"
+#include "quantize/tensor_kinds.h"
 
 namespace infer {
 namespace {
@@ -108,24 +109,22 @@ Importance read_importance(const std::string& path) {
 }
 
 void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model) {
-  const std::vector<Tensor>& tensors = model.checkpoint.tensors;
   const auto inputs_of = [](const Tensor& tensor) {
     return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : 1);
   };
   for (const auto& [name, squares] : importance.mean_squares) {
-    const auto tensor = std::ranges::find(tensors, name, &Tensor::name);
-    if (tensor == tensors.end() && name == "output.weight") continue;  // a copy of the model may have it untied
-    if (tensor != tensors.end() && inputs_of(*tensor) == squares.size()) continue;
+    const Tensor* tensor = model.checkpoint.find(name);
+    if (tensor == nullptr && name == kHeadName) continue;  // a copy of the model may have it untied
+    if (tensor != nullptr && inputs_of(*tensor) == squares.size()) continue;
     throw Error("{} belongs to another model: {}; make one with `infer imatrix`", path,
-                tensor == tensors.end()
+                tensor == nullptr
                     ? str("this one has no {}", quote(name))
                     : str("it has {} inputs for {}, and this one {}", squares.size(), name, inputs_of(*tensor)));
   }
   const Graph& graph = model.network.graph;
   for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) {
     const Tensor& tensor = *use.matrix;
-    if (!is_matrix(tensor) || !tensor.name.starts_with("blk.") || importance.mean_squares.contains(tensor.name))
-      continue;
+    if (!is_matrix(tensor) || !layer_in(tensor.name) || importance.mean_squares.contains(tensor.name)) continue;
     throw Error("{} lacks {}, so it belongs to another model or is incomplete; make one with `infer imatrix`", path,
                 tensor.name);
   }

@@ -3,11 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
+#include "formats/tensor_names.h"
+
 namespace infer {
 namespace {
-
-constexpr const char* kTable = "token_embd.weight";
-constexpr const char* kHead = "output.weight";
 
 bool is_adapted(const LoadedModel& model, const std::string& name) {
   return std::ranges::any_of(model.adapters,
@@ -35,9 +34,9 @@ Tensor plus_product(const Tensor& matrix, const LoadedAdapter::Factors& factors,
 
 Checkpoint merged(const LoadedModel& model) {
   Checkpoint result = model.checkpoint;
-  if (result.find(kHead) == nullptr && (is_adapted(model, kTable) || is_adapted(model, kHead))) {
-    result.tensors.push_back(*result.find(kTable));
-    result.tensors.back().name = kHead;
+  if (result.find(kHeadName) == nullptr && (is_adapted(model, kEmbeddingName) || is_adapted(model, kHeadName))) {
+    result.tensors.push_back(*result.find(kEmbeddingName));
+    result.tensors.back().name = kHeadName;
   }
   for (Tensor& tensor : result.tensors) {
     if (!is_adapted(model, tensor.name)) continue;
@@ -60,7 +59,7 @@ std::map<std::string, Encoding> merged_encodings(const LoadedModel& model) {
   for (const LoadedAdapter& adapter : model.adapters) {
     for (const auto& [name, factors] : adapter.factors) {
       const Tensor* own = model.checkpoint.find(name);
-      const Tensor& before = own != nullptr ? *own : *model.checkpoint.find(kTable);
+      const Tensor& before = own != nullptr ? *own : *model.checkpoint.find(kEmbeddingName);
       if (adapter.scale != 0)
         encodings[name] = info(before.encoding).is_float() && !before.parts ? before.encoding : Encoding::q8_0;
     }

@@ -108,14 +108,20 @@ const Preset& preset_named(std::string_view name) {
   throw UsageError("there is no type {}; choose one of {}", quote(name), join(names, ", "));
 }
 
-Encoding writable_named(std::string_view name) {
+std::vector<std::string_view> writable_names() {
   std::vector<std::string_view> names;
   for (const EncodingInfo& each : encodings()) {
-    if (!each.is_float() && find_writable(each.encoding) == nullptr) continue;
-    if (lower_case(each.name) == lower_case(name)) return each.encoding;
-    names.push_back(each.name);
+    if (each.is_float() || find_writable(each.encoding) != nullptr) names.push_back(each.name);
   }
-  throw UsageError("a tensor cannot be written as {}; choose one of {}", quote(name), join(names, ", "));
+  return names;
+}
+
+Encoding writable_named(std::string_view name) {
+  const std::vector<std::string_view> names = writable_names();
+  const auto found = std::ranges::find(names, lower_case(name), lower_case);
+  if (found == names.end())
+    throw UsageError("a tensor cannot be written as {}; choose one of {}", quote(name), join(names, ", "));
+  return std::ranges::find(encodings(), *found, &EncodingInfo::name)->encoding;
 }
 
 Encoding fitted(Encoding encoding, size_t columns) {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "kernels/blocks/encoding.h"
 
@@ -43,6 +44,7 @@ const Preset* find_preset(std::string_view name);
 /// The same, but throws a UsageError that lists them.
 const Preset& preset_named(std::string_view name);
 
+std::vector<std::string_view> writable_names();
 /// An encoding that can be written, by its name in any letter case. Throws a UsageError that lists them.
 Encoding writable_named(std::string_view name);
 

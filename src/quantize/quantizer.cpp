@@ -12,7 +12,6 @@
 #include "formats/gguf.h"
 #include "formats/gguf_layout.h"
 #include "quantize/budget.h"
-#include "quantize/convert.h"
 #include "quantize/encode.h"
 #include "quantize/rescale.h"
 

@@ -3,20 +3,17 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/strings.h"
 #include "formats/pattern.h"
-#include "quantize/convert.h"
+#include "formats/tensor_names.h"
+#include "quantize/tensor_kinds.h"
 
 namespace infer {
 namespace {
 
-constexpr std::string_view kEmbedding = "token_embd.weight";
-constexpr std::string_view kHead = "output.weight";
-
 Role role_of(std::string_view name, bool is_tied) {
-  if (name == kHead || (name == kEmbedding && is_tied)) return Role::head;
-  if (name == kEmbedding || name == "per_layer_token_embd.weight") return Role::embedding;
-  const std::string_view kind = split(name, '.').end()[-2];
+  if (name == kHeadName || (name == kEmbeddingName && is_tied)) return Role::head;
+  if (name == kEmbeddingName || name == "per_layer_token_embd.weight") return Role::embedding;
+  const std::string_view kind = kind_in(name);
   if (kind == "attn_q") return Role::query;
   if (kind == "attn_k") return Role::key;
   if (kind == "attn_v" || kind.starts_with("attn_qkv") || kind == "attn_kv_b") return Role::value;
@@ -62,7 +59,7 @@ std::vector<std::optional<Encoding>> overridden(const Checkpoint& checkpoint, co
 }  // namespace
 
 std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recipe, bool has_importance) {
-  const bool is_tied = std::ranges::count(checkpoint.tensors, kHead, &Tensor::name) == 0;
+  const bool is_tied = checkpoint.find(kHeadName) == nullptr;
   const std::vector<std::optional<Encoding>> overrides = overridden(checkpoint, recipe);
   Place place = place_in(checkpoint.metadata, has_importance);
   std::vector<Assignment> assignments;
@@ -74,9 +71,9 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
     }
     const Encoding own = info(tensor.encoding).is_in_gguf() ? tensor.encoding : Encoding::q8_0;
     place.role = role_of(tensor.name, is_tied);
-    place.layer = tensor.name.starts_with("blk.") ? std::strtoul(tensor.name.c_str() + 4, nullptr, 10) : 0;
+    place.layer = layer_in(tensor.name).value_or(0);
     if (place.role == Role::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(own);
-    if (tensor.name == kEmbedding && recipe.embedding) chosen = recipe.embedding;
+    if (tensor.name == kEmbeddingName && recipe.embedding) chosen = recipe.embedding;
 
     if (!chosen && is_trained_rounded(tensor)) chosen = own;
     if (!chosen && tensor.name == "per_layer_model_proj.weight") chosen = own;  // as llama-quantize leaves it

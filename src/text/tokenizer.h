@@ -29,8 +29,6 @@ struct EncodeOptions {
 /// Byte-level BPE or SentencePiece. Any number of threads may share one.
 class Tokenizer {
  public:
-  using EncodeOptions = infer::EncodeOptions;
-
   /// Copies what it needs. Throws an Error if the tokenizer is of an unknown kind or contradicts itself.
   explicit Tokenizer(const Metadata& metadata);
   Tokenizer(Tokenizer&&) noexcept;

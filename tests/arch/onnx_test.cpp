@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "arch/importer.h"
+#include "arch/folder_import.h"
 #include "base/files.h"
 #include "tests/support/models.h"
 

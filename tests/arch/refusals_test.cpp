@@ -1,5 +1,5 @@
 // What must not run approximately. tests/engine/families_test.cpp checks the models that do run.
-#include "arch/importer.h"
+#include "arch/folder_import.h"
 #include "arch/network.h"
 #include "formats/gguf.h"
 #include "tests/support/models.h"

@@ -115,6 +115,8 @@ def complete_in_zsh(prefix, line, folder):
         ("infer batch -m zzz", "zzz.gguf"),
         ("infer inspect zzz", "zzz.gguf"),
         ("infer quantize a b --calib", "--calibrate"),
+        ("infer quantize a b IQ4_X", "IQ4_XS"),
+        ("infer quantize a b --output-tensor-type Q8", "Q8_0"),
     ],
 )
 def test_completions(prefix, tmp_path, complete, line, word):

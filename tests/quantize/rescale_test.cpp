@@ -4,6 +4,7 @@
 #include "formats/gguf.h"
 #include "quantize/convert.h"
 #include "quantize/corpus.h"
+#include "quantize/tensor_kinds.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 

@@ -61,6 +61,23 @@ TEST_F(Batch, ARecordsSettingsOverrideTheFlags) {
   EXPECT_EQ(lines[2]["finish_reason"], "stop");
 }
 
+TEST_F(Batch, EverySettingMatchesInAnySpelling) {
+  scratch_.write("in.txt", R"({"prompt": "x", "Grammar": "root ::= \"yes\""}
+{"prompt": "x", "Best Of": 3}
+{"prompt": "x", "Max Tokens": 1})");
+  batch("-o plain --ignore-eos; " + std::string(kBatch) + "-o made --ignore-eos --prompt-template '{{ prompt }}'");
+  EXPECT_EQ(lines_of("plain").at(0)["text"], "yes");
+  EXPECT_EQ(lines_of("plain").at(1)["error"], "line 2: best_of is not supported");
+  for (const char* name : {"plain", "made"}) EXPECT_EQ(lines_of(name).at(2)["usage"]["completion_tokens"], 1) << name;
+}
+
+TEST_F(Batch, TheTemplateSeesWhatTheServersWould) {
+  scratch_.write("t", "{{ raise_exception(messages[0].tool_calls[0].function.arguments.city ~ reasoning_effort) }}");
+  scratch_.write("in.txt", R"({"reasoning_effort": "low", "messages": [{"role": "assistant",
+    "tool_calls": [{"function": {"name": "f", "arguments": "{\"city\": \"Oslo, \"}"}}]}]})");
+  EXPECT_THAT(batch("--chat-template-file t").out, HasSubstr("Oslo, low"));
+}
+
 TEST_F(Batch, OpenAisFormatGetsOpenAisFormat) {
   scratch_.write(
       "in.txt",

@@ -62,7 +62,7 @@ class Chat : public Program {
 
   static int tokens_read(const std::string& shown) {
     std::smatch match;
-    return std::regex_search(shown, match, std::regex("read (\\d+) new tokens")) ? std::stoi(match[1]) : -1;
+    return std::regex_search(shown, match, std::regex("read (\\d+) new token")) ? std::stoi(match[1]) : -1;
   }
 
   std::optional<PseudoTerminal> terminal_;
@@ -158,7 +158,7 @@ TEST_F(Chat, TakesALongPasteWhole) {
   for (int line = 0; line < 600; ++line) text += str("line {} 語\n", line);
   start("-c 20000");
   terminal_->type("\x1b[200~" + text + "\x1b[201~end\r");
-  terminal_->wait_for("tokens/s");
+  terminal_->wait_for("; context");
   terminal_->wait_for("> ");
   EXPECT_THAT(said(), ElementsAre(text + "end"));
 }

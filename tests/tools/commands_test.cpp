@@ -29,6 +29,14 @@ TEST_F(Commands, ASlipGetsASuggestion) {
         {"-m x hello there", "'hello' was not expected; a model goes after -m, and a text after -p"},
         {"serve x", "'x' was not expected; a model goes after -m"},
         {"inspect -m x", "`infer inspect` takes its model without -m"},
+        {"-m x chat", "the command goes before the flags: infer chat"},
+        {"quantize a b.gguf --type q8_0", "takes IN OUT.gguf [TYPE], without --type"},
+        {"quantize a b.gguf --chunks 3", "--chunks does nothing without --calibrate"},
+        {"selftest --isa avx", "--isa takes one of"},
+        {"-m x -p y --stop", "--stop needs a value: --stop TEXT"},
+        {"-m x -p y -j $M/qwen2/config.json", "give a file to --json-schema-file"},
+        {"-m x -p y --grammar $M/qwen2/config.json", "give a file to --grammar-file"},
+        {"convert x ''", "the output's name is empty"},
         {"convert x Q8_0", "Q8_0 is a type"},
         {"version", "did you mean --version?"},
         {"--versoin", "did you mean --version?"},
@@ -112,7 +120,7 @@ TEST_F(Commands, TemplatePrintsExactly) {
   expect_error("echo '{{ raise_exception(\"no\") }}' >t; infer template --chat-template-file t --messages chat.json", 1,
                "no");
   EXPECT_EQ(shell(R"(echo '[{"role": "user", "content": "a"}]' | infer template -m $M/qwen2 --messages -)").out,
-            "<|im_start|>user\na<|im_end|>\n");
+            "<|im_start|>user\na<|im_end|>\n<|im_start|>assistant\n");
   expect_error("echo 5 | infer template -m $M/qwen2 --messages -", 1, "JSON object");
   expect_error("infer template --messages chat.json", 2, "--chat-template-file");
 }
@@ -140,6 +148,46 @@ TEST_F(Commands, ConvertKeepsTheAnswerAndNeverHarmsItsInput) {
   expect_error("infer convert in x.gguf --type q4", 2, "'q4'");
   expect_error("cp out.gguf before; ulimit -f 20; infer convert in out.gguf", 1, "cannot write out.gguf");
   EXPECT_EQ(shell("cmp before out.gguf && ls").out, "before\nin\nout.gguf\n");
+}
+
+TEST_F(Commands, NoOutputReplacesAFileOfAnotherKind) {
+  shell("seq 2000 | tee text notes out.state > before");
+  for (const char* command : {"convert $M/qwen2 notes", "quantize $M/qwen2 notes q8_0", "convert $M/qwen2 - >> notes",
+                              "imatrix -m $M/qwen2 -f text -o notes", "-m $M/qwen2 -p x --save-logits notes",
+                              "batch -m $M/qwen2 -i text -o out"}) {
+    expect_error(str("infer {}", command), 2, "exists and is not a");
+  }
+  EXPECT_EQ(shell("cmp before notes && cmp before out.state").status, 0);
+  for (const char* command : {"convert $M/qwen2 model", "-m $M/qwen2 -p x -n 1 --save-logits logits"})
+    EXPECT_EQ(shell(str("infer {0} && infer {0}", command)).status, 0) << command;
+}
+
+TEST_F(Commands, AnOnnxFileInASubfolderIsAnInputToo) {
+  shell(str("cp -r {} in; mkdir in/onnx; mv in/model.onnx* in/onnx; echo x > text", fixture("packed/optimum-qwen3")));
+  expect_error("infer batch -m in -i text -o in/onnx/model.onnx --overwrite", 2, "also an input");
+}
+
+TEST_F(Commands, EveryNameOfStdoutGetsTheFileAlone) {
+  shell("seq 2000 > text");
+  for (const char* command : {"convert $M/qwen2", "imatrix -m $M/qwen2 -f text -c 32 --chunks 1 -o",
+                              "quantize $M/qwen2 --pure --calibrate text --chunks 2"}) {
+    for (const char* output : {"- | cat > found", "/dev/fd/1 | cat > found", "- > found"}) {
+      const Result result =
+          shell(str("infer {0} named.gguf && infer {0} {1} && cmp named.gguf found", command, output));
+      EXPECT_EQ(result.status, 0) << command << output << result.err;
+    }
+  }
+  expect_error("infer -m $M/qwen2 -p x --save-logits -", 2, "needs a file");
+}
+
+TEST_F(Commands, RunningOutOfMemoryIsOneLine) {
+  if (shell("ulimit -v 200000; infer --version").status != 0) GTEST_SKIP() << "a sanitizer needs more address space";
+  shell(R"({ printf '{"messages": [], "x": ['; yes '{},' | head -n 4000000; echo '0]}'; } > big.json; echo 1 > t)");
+  for (int megabytes = 200; megabytes <= 400; megabytes += 50) {
+    const Result result =
+        shell(str("ulimit -v {}000; infer template --chat-template-file t --messages big.json", megabytes));
+    EXPECT_EQ(result.err, result.status == 0 ? "" : "error: out of memory\n") << megabytes;
+  }
 }
 
 TEST_F(Commands, PerplexityScoresTheSecondHalfOfEachChunk) {

@@ -149,6 +149,12 @@ TEST_F(PromptFiles, AHugeRecordIsPassedOver) {
   EXPECT_THAT(result.out, AllOf(HasSubstr("line 1: the record is longer than"), HasSubstr(R"({"id":2,"text")")));
 }
 
+TEST_F(PromptFiles, ARecordOfTooManyValuesIsPassedOver) {
+  const Result result = shell(R"({ printf '{"prompt": "a", "x": ['; yes '0,' | head -n 1048576 | tr -d '\n'
+      printf '0]}\n"fine"\n'; } | infer batch -m $M/qwen3.gguf -n 1)");
+  EXPECT_THAT(result.out, AllOf(HasSubstr("more than 1048576 keys and values"), HasSubstr(R"({"id":2,"text")")));
+}
+
 TEST_F(PromptFiles, RunReadsThemToo) {
   const std::string run = "infer -m $M/qwen3.gguf -n 0 -f in";
   const Json expected = json("printf 'é\\nb\\n' > in; " + run)["prompt_tokens"];

@@ -42,6 +42,19 @@ TEST_F(Run, TheReportedSeedRepeatsTheAnswer) {
   EXPECT_NE(json(command)["tokens"], first["tokens"]);
 }
 
+TEST_F(Run, TheLastSeedCounts) {
+  const std::string command = "infer -m $M/qwen2 -p x -n 1 ";
+  EXPECT_EQ(json(command + "-s -1 -s 5")["seed"], 5);
+  EXPECT_NE(json(command + "-s 5 -s -1")["seed"], 5);
+}
+
+TEST_F(Run, AnAnswerOfOneStepHasNoRate) {
+  const Result result = shell(R"(infer -m $M/qwen2 -p x --grammar 'root ::= "yes"' --json)");
+  EXPECT_TRUE(parse_json(result.out, "stdout")["timings"]["decode_tokens_per_s"].is_number());
+  EXPECT_EQ(result.err.find("inf/s"), std::string::npos) << result.err;
+  EXPECT_NE(shell("infer -m $M/qwen2 -p x -n 1").err.find("answer: 1 token; seed"), std::string::npos);
+}
+
 TEST_F(Run, EverySamplingFlagChangesTheAnswer) {
   const std::string command = "infer -m $M/qwen3.gguf -p hi -n 100 --ignore-eos -s 1 --repeat-penalty 1.1 ";
   const Json plain = json(command)["tokens"];

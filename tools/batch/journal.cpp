@@ -11,6 +11,7 @@
 #include "base/output_file.h"
 #include "base/whole_number.h"
 #include "tools/console.h"
+#include "tools/outputs.h"
 
 namespace infer::cli {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kVersion = 1;
+constexpr FileKind kStateFile = {.name = "a batch's state", .start = "{\n  \"version\": "};
 
 /// The part of the state that changes. Its length is fixed, so one write within a disk sector replaces it, which
 /// neither a kill nor a full disk can tear.
@@ -40,7 +42,7 @@ Json json_or_null(std::string_view text) {
 
 Journal::Journal(std::string path, Json job, bool overwrite)
     : path_(std::move(path)), job_(std::move(job)), overwrites_(overwrite) {
-  if (path_ == "-") return;
+  if (path_ == kStdout) return;
   std::error_code absent;
   keeps_state_ = !fs::exists(path_, absent) || fs::is_regular_file(path_, absent);
   const int output =
@@ -51,7 +53,8 @@ Journal::Journal(std::string path, Json job, bool overwrite)
   if (flock(output, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw Error("another run is writing {}; wait for it, or choose another output", path_);
   }
-  if (!overwrite && fs::file_size(path_) > 0) read_state();
+  if (overwrite) return;
+  fs::file_size(path_) > 0 ? read_state() : refuse_to_replace(state_path(path_), kStateFile);
 }
 
 void Journal::check(bool succeeded, const std::string& path) const {

@@ -27,7 +27,7 @@ class Journal {
   };
 
   /// `job` is an object of all that shapes the results, but the input and the origin. Throws if `path` holds the
-  /// results of another job, or is being written. Stdout ("-"), a pipe or a device is written with no state.
+  /// results of another job, or is being written. Stdout, a pipe or a device is written with no state.
   Journal(std::string path, Json job, bool overwrite);
 
   static std::string state_path(const std::string& output) { return output + ".state"; }

@@ -8,6 +8,8 @@ namespace infer::cli {
 namespace {
 
 constexpr int kEnd = TextReader::kEnd;
+/// Keys and values in a record. Each can take 160 bytes while it is read.
+constexpr size_t kMostItems = 1 << 20;
 
 bool is_blank(int byte) { return byte == ' ' || byte == '\t' || byte == '\n'; }
 
@@ -90,7 +92,7 @@ class JsonRecords {
     if (text.ends_with(',')) text.remove_suffix(1);
     try {
       if (!utf8::is_valid(text)) throw Error("{}", kNotUtf8);
-      Json value = parse_json(text, "the record");
+      Json value = parse_json(text, "the record", kMostItems);
       if (value.is_string()) return {reader_.line(), {{"prompt", std::move(value)}}};
       if (!value.is_object()) throw Error("the record is not a JSON object");
       return {reader_.line(), std::move(value)};

@@ -65,7 +65,7 @@ void skip_line(TextReader& reader) {
 Record too_long(TextReader& reader) {
   const size_t end = line_end(reader);
   Record record{reader.line(), reader.ready().substr(0, end),
-                str("the record is longer than {}", human_bytes(kLongestRecord))};
+                str("the record is longer than {} MiB", kLongestRecord >> 20)};
   reader.skip(kLongestRecord);
   skip_line(reader);
   return record;

@@ -23,6 +23,18 @@ const Json& field(const Json& fields, std::string_view name) {
   return kAbsent;
 }
 
+/// With each key as field_name() has it. One that was spelled so already comes first, and so is found first.
+Json with_plain_names(const Json& fields) {
+  Json::object_t plain;
+  plain.reserve(fields.size());
+  for (const bool was_plain : {true, false}) {
+    for (const auto& [key, value] : fields.get_ref<const Json::object_t&>()) {
+      if (std::string name = field_name(key); (name == key) == was_plain) plain.emplace_back(std::move(name), value);
+    }
+  }
+  return plain;
+}
+
 std::string text_field(const Json& fields, std::string_view name) {
   if (!field(fields, name).is_string()) throw Error("{} must be a text", name);
   return field(fields, name);
@@ -87,18 +99,16 @@ std::string PromptMaker::render(const Json& fields, int64_t clock) const {
 Request PromptMaker::request_for(const Record& record, const Label& label, const Origin& origin,
                                  Generator& generator) const {
   if (!record.error.empty()) throw Error("{}", record.error);
-  Json body = label.form == Label::Form::plain ? record.fields : openai_body(record.fields);
+  const Json& given = label.form == Label::Form::plain ? record.fields : openai_body(record.fields);
+  Json body = with_plain_names(given);
   if (template_) {
-    const std::string prompt = render(body, origin.clock);
+    const std::string prompt = render(given, origin.clock);
     // The fields are data here: only the sampling settings that the template does not use count as settings.
     Json settings = Json::object();
     const Json known = by_name(generator.request);
     for (const auto& [name, value] : body.items()) {
-      const auto is_it = [wanted = field_name(name)](const std::string& column) {
-        return field_name(column) == wanted;
-      };
-      if ((known.contains(name) || field_name(name) == "lora") && std::ranges::none_of(columns_, is_it))
-        settings[field_name(name)] = value;
+      if ((known.contains(name) || name == "lora") && std::ranges::count(columns_, name, field_name) == 0)
+        settings[name] = value;
     }
     body = std::move(settings);
     body["prompt"] = prompt;
@@ -107,20 +117,19 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
 
   Request request = generator.request;
   request.sampling.seed = origin.seed + label.position;
-  for (const auto& [name, value] : body.items()) set_by_name(request, field_name(name), value);
+  for (const auto& [name, value] : body.items()) set_by_name(request, name, value);
   if (const Json& choice = field(body, "lora"); !choice.is_null())
     request.adapter_scales = chosen_scales(generator.adapters, choice);
 
   if (const std::optional<AnswerRules> rules = rules_in(body)) request.constraint = generator.constraints->of(*rules);
 
-  Json messages = field(body, "messages");
-  if (messages.is_null() == field(body, "prompt").is_null()) {
-    throw Error("{}", messages.is_null()
-                          ? "the record has neither prompt nor messages; --prompt-template can use other fields"
-                          : "the record has both prompt and messages; keep one");
+  const bool has_prompt = !field(body, "prompt").is_null();
+  if (has_prompt != field(body, "messages").is_null()) {
+    throw Error("{}", !has_prompt ? "the record has neither prompt nor messages; --prompt-template can use other fields"
+                                  : "the record has both prompt and messages; keep one");
   }
   const bool has_system = !field(body, "system").is_null();
-  if (messages.is_null()) {
+  if (has_prompt) {
     const std::string prompt = text_field(body, "prompt");
     if (trimmed(prompt).empty()) throw Error("the prompt is empty");
     if (!has_system && (!generator.uses_template || label.form == Label::Form::openai_text)) {
@@ -128,15 +137,12 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
       request.new_text = false;
       return request;
     }
-    messages = Json::array({{{"role", "user"}, {"content", prompt}}});
+    body["messages"] = Json::array({{{"role", "user"}, {"content", prompt}}});
   }
-  messages = checked_messages(messages);
-  if (messages.empty()) throw Error("the list of messages is empty");
+  Json messages = messages_in(body);
   if (has_system) messages.insert(messages.begin(), Json{{"role", "system"}, {"content", text_field(body, "system")}});
-  const Json& variables = field(body, "chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object()) throw Error("chat_template_kwargs must be an object");
   generator.chat().stop_clock(origin.clock);
-  request.prompt = generator.chat_prompt(std::move(messages), variables);
+  request.prompt = generator.chat_prompt(std::move(messages), variables_in(body));
   request.new_text = true;
   return request;
 }

@@ -8,9 +8,11 @@ namespace infer::cli {
 namespace {
 
 constexpr size_t kMostLinesAbove = 20;
+constexpr size_t kLongestHeader = 4 << 20;
 
 /// The line split in the way that gives the most columns, if that names all of `columns`.
 std::optional<Header> as_header(std::string_view line, char usual, const std::vector<std::string>& columns) {
+  if (line.size() > kLongestHeader) return std::nullopt;
   std::optional<Header> best;
   for (const char separator : {kNoSeparator, usual, ',', '\t', ';', '|'}) {
     Row row = split_line(line, separator);
@@ -48,8 +50,8 @@ bool starts_like_table(TextReader& reader) {
   const size_t end = line_end(reader);
   const std::string_view line = reader.ready().substr(0, end);
   if (line.find(' ') != std::string_view::npos) return false;
-  const Header header = *as_header(line, ',', {});
-  return header.row.filled() > 1 && has_only_names(header) && has_row_below(reader, end, header);
+  const std::optional<Header> header = as_header(line, ',', {});
+  return header && header->row.filled() > 1 && has_only_names(*header) && has_row_below(reader, end, *header);
 }
 
 }  // namespace

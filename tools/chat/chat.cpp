@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/stopwatch.h"
 #include "engine/loading.h"
 #include "tools/chat/answer_view.h"
 #include "tools/chat/terminal.h"
@@ -91,60 +90,30 @@ bool Chat::answer(Conversation conversation, size_t attempt, size_t least_room) 
                  conversation.system ? "; the system prompt is kept" : "");
   }
 
-  const Answer answer = generate(request);
-  const bool came = answer.finish || answer.usage.answer_tokens > 0;
+  AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true));
+  const Outcome outcome = answer_alone(generator_.engine, request, Terminal::interrupted(),
+                                       [&](const Update& update) { view.push(update.text); });
+  Json message = view.finish();
+  const bool came = outcome.finish || outcome.effort.answer_tokens > 0;
   if (!came) {
     remark("Stopped before an answer came. /retry asks again.");
     return false;
   }
-  report(answer, request);
-  conversation.turns.back().push_back(answer.message);
+  report(outcome, request);
+  conversation.turns.back().push_back(std::move(message));
   conversation_ = std::move(conversation);
   attempt_ = attempt;
-  last_answer_tokens_ = answer.usage.answer_tokens;
+  last_answer_tokens_ = outcome.effort.answer_tokens;
   return true;
 }
 
-Chat::Answer Chat::generate(const Request& request) {
-  Engine& engine = generator_.engine;
-  const uint64_t id = engine.submit(request);
-  AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true));
-  Answer answer;
-  ChatUsage& usage = answer.usage;
-  while (!engine.idle() && !Terminal::interrupted()) {
-    const Stopwatch stopwatch;
-    const std::span<const Update> updates = engine.step(&Terminal::interrupted());
-    (usage.answer_tokens == 0 ? usage.prefill_seconds : usage.decode_seconds) += stopwatch.seconds();
-    for (const Update& update : updates) {
-      view.push(update.text);
-      if (!update.error.empty()) throw Error("{}", update.error);
-      usage.reused_tokens = update.reused_tokens;
-      usage.answer_tokens += update.token ? 1 : 0;
-      answer.finish = update.finish;
-    }
-  }
-  engine.cancel(id);
-  usage.prompt_tokens = request.prompt.size() - usage.reused_tokens;
-  usage.decoded_tokens = std::max<size_t>(usage.answer_tokens, 1) - 1;
-  answer.message = view.finish();
-  return answer;
-}
-
-void Chat::report(const Answer& answer, const Request& request) {
-  const ChatUsage& usage = answer.usage;
-  if (answer.finish == Finish::length) {
-    log::warning("the answer was cut off at {} tokens, because {}", usage.answer_tokens,
-                 usage.answer_tokens == request.max_tokens ? "max_tokens says so" : "the context is full");
-  }
-  remark(str("[{}read {} new tokens in {:.2f} s; wrote {} at {:.1f} tokens/s; context {} of {}]",
-             answer.finish ? "" : "stopped; ", usage.prompt_tokens, usage.prefill_seconds, usage.answer_tokens,
-             usage.decode_rate(), request.prompt.size() + usage.answer_tokens, context_size()));
-  usage_.prompt_tokens += usage.prompt_tokens;
-  usage_.reused_tokens += usage.reused_tokens;
-  usage_.answer_tokens += usage.answer_tokens;
-  usage_.decoded_tokens += usage.decoded_tokens;
-  usage_.prefill_seconds += usage.prefill_seconds;
-  usage_.decode_seconds += usage.decode_seconds;
+void Chat::report(const Outcome& outcome, const Request& request) {
+  const Effort& effort = outcome.effort;
+  warn_if_cut_off(outcome, request, "max_tokens");
+  remark(str("[{}read {} in {:.2f} s; wrote {}; context {} of {}]", outcome.finish ? "" : "stopped; ",
+             count_of(effort.prompt_tokens, "new token"), effort.prefill_seconds, effort.answer_summary(),
+             request.prompt.size() + effort.answer_tokens, context_size()));
+  usage_ += effort;
 }
 
 }  // namespace infer::cli

@@ -62,8 +62,6 @@ std::vector<std::string> files_near(const std::string& typed) {
   return paths;
 }
 
-std::string count_of(size_t count, std::string_view noun) { return str("{} {}{}", count, noun, count == 1 ? "" : "s"); }
-
 }  // namespace
 
 std::span<const ChatCommands::Command> ChatCommands::commands() {
@@ -170,7 +168,7 @@ void ChatCommands::set(const std::string& argument) {
   if (name == "seed" && value == -1) value = std::random_device()();
   if (!set_by_name(request, name == "n" ? "max_tokens" : name, value)) {
     const Json settings = by_name(request);
-    std::vector<std::string> names;
+    std::vector<std::string> names = {"temp"};
     for (const auto& setting : settings.items()) names.push_back(setting.key());
     throw UsageError("there is no setting {}; {}", quote(name), suggestion(name, names, "/set"));
   }
@@ -230,14 +228,14 @@ void ChatCommands::load(const std::string& path) {
 
 void ChatCommands::stats(const std::string& /*argument*/) {
   const Conversation& conversation = chat_.conversation();
-  const ChatUsage& usage = chat_.usage();
+  const Effort& usage = chat_.usage();
   print(str("  model    {} on {}\n", printable(chat_.generator().name),
             backend_name(chat_.generator().engine.options())) +
         str("  turns    {}, of which {} dropped\n", conversation.turns.size(), conversation.dropped) +
         str("  context  {} of {} tokens\n", chat_.context_used(), chat_.context_size()) +
-        str("  read     {} tokens at {:.1f} tokens/s, and {} from the cache\n", usage.prompt_tokens,
+        str("  read     {} at {:.1f}/s, and {} from the cache\n", count_of(usage.prompt_tokens, "token"),
             usage.prefill_rate(), usage.reused_tokens) +
-        str("  wrote    {} tokens at {:.1f} tokens/s\n", usage.answer_tokens, usage.decode_rate()) +
+        str("  wrote    {}\n", usage.answer_summary()) +
         str("  seed     {}\n", chat_.generator().request.sampling.seed));
 }
 

@@ -16,6 +16,7 @@
 #include "tools/adapter_choice.h"
 #include "tools/batch/runner.h"
 #include "tools/commands/commands.h"
+#include "tools/outputs.h"
 #include "tools/progress_bar.h"
 #include "tools/signals.h"
 
@@ -99,11 +100,10 @@ uint64_t count_records(const std::string& path, const std::string& format, const
 
 void summarize(const Tally& tally, const Origin& origin, double seconds) {
   if (tally.cut_off > 0) log::warning("{} of the answers were cut off by -n or a full context", tally.cut_off);
-  log::info(
-      "{} records{} in {}; prompts: {} tokens, {} of them from the cache; answers: {} tokens at {:.1f}/s; seed {}",
-      tally.lines, tally.resumed > 0 ? str(" ({} from before)", tally.resumed) : "", human_duration(seconds),
-      tally.prompt_tokens, tally.reused_tokens, tally.completion_tokens, tally.completion_tokens / seconds,
-      origin.seed);
+  log::info("{}{} in {}; prompts: {}, {} of them from the cache; answers: {} at {:.1f}/s; seed {}",
+            count_of(tally.lines, "record"), tally.resumed > 0 ? str(" ({} from before)", tally.resumed) : "",
+            human_duration(seconds), count_of(tally.prompt_tokens, "token"), tally.reused_tokens,
+            count_of(tally.completion_tokens, "token"), tally.completion_tokens / seconds, origin.seed);
 }
 
 }  // namespace
@@ -133,11 +133,11 @@ void batch_command(Flags& flags) {
     throw UsageError("--parallel takes a number from 1 to {}", kMostParallel);
   if (!input && isatty(STDIN_FILENO) != 0) throw UsageError("no prompts were given; use -i FILE, or a pipe");
   const std::string path = input.value_or("-");
-  if (output == "/dev/stdout" || output == "/dev/fd/1" || output == "/proc/self/fd/1") output = "-";
+  output = output_named(output);
   const PromptMaker prompts(prompt_template);
   TextReader reader(path, TextReader::Form::prose);
   generation.prepare();
-  if (output != "-") {
+  if (output != kStdout) {
     for (const std::string& written : {output, Journal::state_path(output)}) {
       refuse_same_file(path, written);
       generation.refuse_as_output(written);
@@ -160,7 +160,7 @@ void batch_command(Flags& flags) {
   try {
     BatchRunner runner(generator, prompts, std::move(records), journal, plan);
     runner.resume();
-    if (runner.tally().resumed > 0) log::info("resuming after {} records", runner.tally().resumed);
+    if (runner.tally().resumed > 0) log::info("resuming after {}", count_of(runner.tally().resumed, "record"));
     reader.while_waiting([&] { return runner.advance(); });
     runner.run();
     tally = runner.tally();
@@ -173,7 +173,8 @@ void batch_command(Flags& flags) {
     log::warning("the cache holds only {} tokens, which cut some answers short; raise --cache-size", held);
   }
   summarize(tally, plan.origin, stopwatch.seconds());
-  if (tally.failed > 0) throw Error("{} of {} records failed; their lines have an `error`", tally.failed, tally.lines);
+  if (tally.failed > 0)
+    throw Error("{} of {} failed; their lines have an `error`", tally.failed, count_of(tally.lines, "record"));
 }
 
 }  // namespace infer::cli

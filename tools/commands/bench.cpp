@@ -153,7 +153,7 @@ void bench_command(Flags& flags) {
   Bench bench(engine, loaded.tokenizer.size(), all_logits);
   const auto step_bytes = static_cast<double>(matrix_bytes(loaded.network.graph));
 
-  log::info("{} threads on {}", options.threads, backend_name(options));
+  log::info("{} on {}", count_of(options.threads, "thread"), backend_name(options));
   if (!json) print(str("{:>8}{:>10}{:>8}{:>22}{:>8}\n", "prompt", "generate", "depth", "tokens/s", "GB/s"));
   Json results = Json::array();
   for (const Test& test : tests) {

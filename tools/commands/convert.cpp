@@ -8,10 +8,12 @@
 #include "base/strings.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
+#include "quantize/differences.h"
 #include "quantize/merge.h"
 #include "quantize/presets.h"
 #include "tools/commands/commands.h"
 #include "tools/model_source.h"
+#include "tools/outputs.h"
 #include "tools/progress_bar.h"
 #include "tools/signals.h"
 
@@ -29,9 +31,11 @@ void convert_command(Flags& flags) {
   if (std::ranges::any_of(presets(),
                           [&](const Preset& preset) { return lower_case(preset.name) == lower_case(output); }))
     throw UsageError("{} is a type, not a file to write; see --type, and `infer quantize`", output);
+  output = output_named(output);
 
   const Model model = source.fetch().open();  // so that only a model that runs is written
   source.refuse_as_output(output);
+  refuse_to_replace(output, kGgufFile);
   const LoadedModel& loaded = *internals(model);
   const Checkpoint result = converted(merged(loaded), type, merged_encodings(loaded));
   warn_of_differences(result.metadata);

@@ -23,9 +23,9 @@ void devices_command(Flags& flags) {
                            {"available_bytes", available_memory()}},
                           {{"device", "reference"}}});
   std::string text =
-      str("cpu        {} chosen, of {}; {} threads; {} of memory available\n"
+      str("cpu        {} chosen, of {}; {}; {} of memory available\n"
           "reference  plain scalar code, for checking the others\n",
-          sets.front(), join(sets, ", "), usable_cores(), human_bytes(available_memory()));
+          sets.front(), join(sets, ", "), count_of(usable_cores(), "thread"), human_bytes(available_memory()));
   const GpuSurvey survey = survey_gpus();
   for (const GpuInfo& gpu : survey.gpus) {
     constexpr std::string_view kKinds[] = {"discrete", "integrated", "software"};

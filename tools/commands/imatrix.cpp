@@ -12,6 +12,7 @@
 #include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
 #include "tools/model_source.h"
+#include "tools/outputs.h"
 #include "tools/progress_bar.h"
 #include "tools/signals.h"
 
@@ -28,9 +29,11 @@ void imatrix_command(Flags& flags) {
   flags.add("-t,--threads N", threads, "Default: the physical cores");
   if (!flags.parse("infer imatrix -m model.gguf -f text.txt -o imatrix.gguf")) return;
   text.check();
+  output = output_named(output);
 
   source.fetch().refuse_as_output(output);
   refuse_same_file(text.file(), output);
+  refuse_to_replace(output, kGgufFile);
   refuse_unwritable(output);
   const Model model = source.open();
   const Corpus corpus = text.read(model);
@@ -45,8 +48,8 @@ void imatrix_command(Flags& flags) {
   importance.dataset = std::filesystem::path(text.file()).filename();
   const DeferredInterrupt deferred;
   write_importance(importance, output);
-  log::info("wrote {}: {} matrices, from {} chunks of {} tokens", output, importance.mean_squares.size(),
-            importance.chunks, corpus.length);
+  log::info("wrote {}: {} matrices, from {} of {} tokens", output, importance.mean_squares.size(),
+            count_of(importance.chunks, "chunk"), corpus.length);
 }
 
 }  // namespace infer::cli

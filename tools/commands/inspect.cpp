@@ -7,8 +7,10 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/loading.h"
+#include "engine/setup.h"
 #include "graph/costs.h"
 #include "graph/memory_plan.h"
+#include "text/tokenizer/keys.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/model_source.h"
@@ -39,7 +41,8 @@ Json describe_encodings(const Checkpoint& checkpoint) {
 Json describe_memory(const LoadedModel& model) {
   const Graph& graph = model.network.graph;
   const ByKind<size_t> numbers = cached_numbers(graph);
-  const uint64_t working = plan_memory(graph, {.most_tokens = 512, .most_outputs = 1}).floats * sizeof(float);
+  const uint64_t working =
+      plan_memory(graph, {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs}).floats * sizeof(float);
   return {{"working_bytes", working},
           {"cache_bytes_per_token", numbers[kFullPages] * sizeof(uint16_t)},
           {"cache_bytes_per_sequence",
@@ -63,8 +66,8 @@ Json describe(const Checkpoint& checkpoint) {
                 {"context_length", size("context_length")},
                 {"layers", size("block_count")},
                 {"width", size("embedding_length")},
-                {"vocabulary", metadata.texts("tokenizer.ggml.tokens").size()},
-                {"chat_template", metadata.contains("tokenizer.chat_template")},
+                {"vocabulary", metadata.texts(tokenizing::key::kTokens).size()},
+                {"chat_template", metadata.contains(tokenizing::key::kChatTemplate)},
                 {"encodings", describe_encodings(checkpoint)}};
   if (!checkpoint.packing.empty()) {
     const bool is_permuted =
@@ -94,7 +97,7 @@ void print_facts(const Json& facts) {
   line("chat template", facts["chat_template"] ? "yes" : "no");
   line("weights", str("{}, {:.2f} bits each", human_bytes(facts["bytes"]), facts["bits_per_weight"].get<double>()));
   for (const auto& [name, total] : facts["encodings"].items()) {
-    line("  " + name, str("{} in {} tensors", human_bytes(total["bytes"]), total["tensors"].get<size_t>()));
+    line("  " + name, str("{} in {}", human_bytes(total["bytes"]), count_of(total["tensors"].get<size_t>(), "tensor")));
   }
   if (facts.contains("memory")) {
     const Json& memory = facts["memory"];

@@ -12,14 +12,16 @@
 #include "engine/setup.h"
 #include "formats/gguf.h"
 #include "quantize/backward.h"
-#include "quantize/convert.h"
 #include "quantize/corpus.h"
+#include "quantize/differences.h"
 #include "quantize/encode.h"
 #include "quantize/evaluation.h"
 #include "quantize/importance_file.h"
 #include "quantize/merge.h"
+#include "quantize/tensor_kinds.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
+#include "tools/outputs.h"
 #include "tools/progress_bar.h"
 #include "tools/prompt_flags.h"
 #include "tools/quantize_flags.h"
@@ -86,7 +88,7 @@ void report(const Checkpoint& result, const QuantizeFlags& given, const std::opt
     text += str("KL divergence    {:.5f} on {} held-out tokens\ntop-1 agreement  {:.1f}%\n", divergence.mean,
                 evaluation->tokens, 100 * divergence.top_agreement);
   }
-  if (!given.dry_run && given.output == "/dev/stdout") return;
+  if (!given.dry_run && given.output == kStdout) return;
   given.json ? print_json(summary) : print(text);
 }
 
@@ -124,7 +126,7 @@ std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& mo
 
   const DeferredInterrupt deferred;
   write_gguf(quantizer.result(), given.output, progress);
-  if (!fs::is_regular_file(given.output)) return std::nullopt;
+  if (given.output == kStdout || !fs::is_regular_file(given.output)) return std::nullopt;
   try {
     Engine reference(model, options);
     Engine engine(Model(given.output), options);
@@ -156,6 +158,7 @@ void quantize_command(Flags& flags) {
     given.model.refuse_as_output(given.output);
     for (const auto& input : {given.importance_path, given.text_path})
       refuse_same_file(input.value_or(""), given.output);
+    refuse_to_replace(given.output, kGgufFile);
     refuse_unwritable(given.output);
   }
 

@@ -4,25 +4,19 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/stopwatch.h"
+#include "tools/answering.h"
 #include "tools/chat/session.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
 #include "tools/generator.h"
 #include "tools/logprobs.h"
 #include "tools/npy_file.h"
+#include "tools/outputs.h"
 #include "tools/prompt_flags.h"
 #include "tools/signals.h"
 
 namespace infer::cli {
 namespace {
-
-struct Answer {
-  std::string text;
-  std::vector<Token> tokens;
-  Finish finish = Finish::length;
-  double prefill_seconds = 0;
-  double decode_seconds = 0;  ///< for all tokens but the first
-};
 
 /// Looks at the logits for --save-logits and --logprobs.
 class LogitsWatcher {
@@ -74,24 +68,6 @@ class LogitsWatcher {
   Json logprobs_ = Json::array();
 };
 
-Answer generate(Engine& engine, const std::function<void(const Update&)>& on_update) {
-  Answer answer;
-  while (!engine.idle()) {
-    check_interrupt();
-    const Stopwatch stopwatch;
-    const std::span<const Update> updates = engine.step();
-    (answer.tokens.empty() ? answer.prefill_seconds : answer.decode_seconds) += stopwatch.seconds();
-    for (const Update& update : updates) {
-      if (!update.error.empty()) throw Error("{}", update.error);
-      answer.text += update.text;
-      if (update.token) answer.tokens.push_back(*update.token);
-      answer.finish = update.finish.value_or(answer.finish);
-      on_update(update);
-    }
-  }
-  return answer;
-}
-
 }  // namespace
 
 void run_command(Flags& flags) {
@@ -106,8 +82,10 @@ void run_command(Flags& flags) {
   if (watcher.wants_logprobs() && !json) throw UsageError("--logprobs needs --json");
   generation.prepare();
   if (const std::optional<std::string>& output = watcher.path()) {
+    if (output_named(*output) == kStdout) throw UsageError("stdout takes the answer, so --save-logits needs a file");
     generation.refuse_as_output(*output);
     refuse_same_file(prompt.file().value_or("-"), *output);
+    refuse_to_replace(*output, kNumpyFile);
   }
   const bool chats = prompt.is_absent() && !generation.is_raw() && !json && !watcher.path();
   std::string text = chats ? "" : prompt.text(read_prose);
@@ -129,13 +107,15 @@ void run_command(Flags& flags) {
     request.prompt = model.tokenize(text);
   }
   watcher.watch(model, request);
-  generator.engine.submit(request);
 
-  Answer answer;
+  std::string answer;
+  std::vector<Token> tokens;
+  Outcome outcome;
   bool is_mid_line = false;
   try {
-    answer = generate(generator.engine, [&](const Update& update) {
-      if (update.token) watcher.note_choice(model, *update.token);
+    outcome = answer_alone(generator.engine, request, *interrupt_flag(), [&](const Update& update) {
+      answer += update.text;
+      if (update.token) watcher.note_choice(model, tokens.emplace_back(*update.token));
       if (json || update.text.empty()) return;
       print(update.text);
       is_mid_line = !update.text.ends_with('\n');
@@ -144,30 +124,28 @@ void run_command(Flags& flags) {
     if (is_mid_line) print("\n");  // so that the error has a line of its own
     throw;
   }
+  if (!outcome.finish) throw Interrupted();
   watcher.finish();
 
-  const double prefill_rate = request.prompt.size() / answer.prefill_seconds;
-  const double decode_rate = answer.tokens.size() > 1 ? (answer.tokens.size() - 1) / answer.decode_seconds : 0;
+  const Effort& effort = outcome.effort;
   if (json) {
-    Json result = {
-        {"text", answer.text},
-        {"tokens", answer.tokens},
-        {"prompt_tokens", request.prompt},
-        {"finish_reason", name_of(answer.finish)},
-        {"seed", request.sampling.seed},
-        {"timings",
-         {{"load_s", load_seconds}, {"prefill_tokens_per_s", prefill_rate}, {"decode_tokens_per_s", decode_rate}}}};
+    Json result = {{"text", answer},
+                   {"tokens", tokens},
+                   {"prompt_tokens", request.prompt},
+                   {"finish_reason", name_of(*outcome.finish)},
+                   {"seed", request.sampling.seed},
+                   {"timings",
+                    {{"load_s", load_seconds},
+                     {"prefill_tokens_per_s", effort.prefill_rate()},
+                     {"decode_tokens_per_s", effort.decode_rate()}}}};
     if (watcher.wants_logprobs()) result["logprobs"] = watcher.logprobs();
     print_json(result);
   } else if (is_mid_line) {
     print("\n");
   }
-  if (answer.finish == Finish::length && request.max_tokens != 0) {
-    log::warning("the answer was cut off at {} tokens, because {}", answer.tokens.size(),
-                 answer.tokens.size() == request.max_tokens ? "-n says so" : "the context is full");
-  }
-  log::info("prompt: {} tokens at {:.1f}/s; answer: {} tokens at {:.1f}/s; seed {}", request.prompt.size(),
-            prefill_rate, answer.tokens.size(), decode_rate, request.sampling.seed);
+  warn_if_cut_off(outcome, request, "-n");
+  log::info("prompt: {} at {:.1f}/s; answer: {}; seed {}", count_of(request.prompt.size(), "token"),
+            effort.prefill_rate(), effort.answer_summary(), request.sampling.seed);
 }
 
 }  // namespace infer::cli

@@ -7,6 +7,7 @@
 #include "engine/setup.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
+#include "tools/machine_flags.h"
 
 namespace infer::cli {
 namespace {
@@ -23,8 +24,8 @@ void print_check(const Check& check) {
 void selftest_command(Flags& flags) {
   std::string device = "auto";
   std::string isa = "auto";
-  flags.add("--device NAME", device, "cpu, or a GPU from `infer devices`. Default: the best");
-  flags.add("--isa NAME", isa, "For the CPU");
+  flags.add("--device auto|cpu|cuda|vulkan|metal", device, "Or one from `infer devices`, such as cuda:1");
+  add_isa_flag(flags, isa);
   if (!flags.parse("infer selftest --device vulkan")) return;
   if (device == "auto") {
     const std::optional<GpuInfo> best = best_real_gpu();

@@ -18,7 +18,7 @@ void template_command(Flags& flags) {
   std::string messages_file;
   bool json = false;
   flags.add("--messages FILE", messages_file,
-            "A JSON list of them, or an object with messages, tools, ...; - is stdin");
+            "A JSON list of them, or an object with messages, tools, add_generation_prompt, ...; - is stdin");
   add_model_flag(flags, name);
   flags.add("--chat-template-file FILE", template_file, "A Jinja template to use instead of the model's");
   flags.add("--json", json, "Print one JSON object with the text");
@@ -27,7 +27,7 @@ void template_command(Flags& flags) {
   if (name.empty() && template_file.empty()) throw UsageError("give a template with -m or --chat-template-file");
 
   Json variables = read_json(messages_file);
-  if (variables.is_array()) variables = {{"messages", variables}};
+  if (variables.is_array()) variables = {{"messages", variables}, {"add_generation_prompt", true}};
   if (!variables.is_object() || !variables.value("messages", Json()).is_array()) {
     throw Error(R"({} should hold a JSON object such as {{"messages": [...]}})", messages_file);
   }

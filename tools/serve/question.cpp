@@ -29,29 +29,6 @@ std::optional<size_t> alternatives_in(const Json& body, bool is_chat) {
   return count.is_null() ? 0 : count.get<size_t>();
 }
 
-/// Templates want a call's arguments as an object, where the protocol has a text.
-Json messages_in(const Json& body) {
-  Json messages = checked_messages(member(body, "messages"));
-  if (messages.empty()) throw UsageError("the list of messages is empty");
-  for (Json& message : messages) {
-    if (message.contains("tool_calls") && message["tool_calls"].empty()) message.erase("tool_calls");
-    if (!message.contains("tool_calls")) continue;
-    if (!message["tool_calls"].is_array()) throw UsageError("tool_calls must be a list");
-    if (message.contains("reasoning_content") && message["content"] == Json(""))
-      message["thinking"] = Json(message["reasoning_content"]);
-    for (Json& call : message["tool_calls"]) {
-      const Json& arguments = member(member(call, "function"), "arguments");
-      if (!arguments.is_string()) continue;
-      try {
-        call["function"]["arguments"] =
-            arguments == Json("") ? Json::object() : parse_json(arguments.get<std::string>(), "");
-      } catch (const Error&) {  // the template gets the text, as a model once wrote it
-      }
-    }
-  }
-  return messages;
-}
-
 const Json& function_of(const Json& tool) {
   const Json& name = member(member(tool, "function"), "name");
   if (member(tool, "type") != "function" || !name.is_string() || name == Json(""))
@@ -110,15 +87,7 @@ void QuestionReader::read_chat(const Json& body, AnswerRules& rules, Question& q
   if (!generator_.uses_template)
     throw UsageError(
         "the model has no chat template; use /v1/completions, or start the server with --chat-template-file");
-  Json variables = member(body, "chat_template_kwargs");
-  if (!variables.is_null() && !variables.is_object()) throw UsageError("chat_template_kwargs must be an object");
-  if (const Json& effort = member(body, "reasoning_effort"); !effort.is_null()) {
-    if (std::ranges::none_of(std::array{"none", "minimal", "low", "medium", "high", "xhigh"},
-                             [&](const char* known) { return effort == known; }))
-      throw UsageError("reasoning_effort must be none, minimal, low, medium, high or xhigh");
-    effort == "none" ? variables[kThinkingSwitch] = false : variables["reasoning_effort"] = effort;
-  }
-
+  Json variables = variables_in(body);
   const Json& tools = member(body, "tools");
   const Json& choice = member(body, "tool_choice");
   if (!tools.is_null() && !tools.is_array()) throw UsageError("tools must be a list");

@@ -139,7 +139,8 @@ Json Reply::whole() {
 }
 
 std::string Reply::summary() const {
-  return str("prompt: {} tokens, {} from the cache; answer: {} tokens", prompt_tokens_, cached_tokens_, tokens_);
+  return str("prompt: {}, {} from the cache; answer: {}", count_of(prompt_tokens_, "token"), cached_tokens_,
+             count_of(tokens_, "token"));
 }
 
 }  // namespace infer::cli

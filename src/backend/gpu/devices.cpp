@@ -28,6 +28,9 @@ constexpr std::string_view kKernelNames[] = {
     "copy",   "delta",          "embed",  "enqueue", "experts",  "flash",       "gather",
     "join",   "merge",          "pick",   "prepare", "repack",   "shortlist",   "store",
     "stream", "tensor_product", "tile"};
+// Both lists are in the order of the alphabet.
+static_assert(std::ranges::is_sorted(kKernelNames) &&
+              std::size(kKernelNames) == static_cast<size_t>(gpu::Kernel::tile) + 1);
 
 const Api* find_api(std::string_view id) {
   const Api* api = std::ranges::find(kApis, split(id, ':').front(), &Api::name);

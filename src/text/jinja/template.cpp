@@ -66,7 +66,7 @@ Limits limits_for(const Json& variables, Limits most) {
 }  // namespace
 
 Template::Template(std::string_view source, std::string name) : name_(std::move(name)) {
-  if (source.size() > kLongestSource) throw Error("the {} is longer than {}", name_, human_bytes(kLongestSource));
+  if (source.size() > kLongestSource) throw Error("the {} is longer than {} MiB", name_, kLongestSource >> 20);
   if (!utf8::is_valid(source)) throw Error("the {} is not UTF-8 text", name_);
   int line = 1;
   try {

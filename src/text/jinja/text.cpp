@@ -102,7 +102,7 @@ void TextBuilder::make_room(size_t extra) {
 }
 
 void check_text_size(size_t size, size_t count) {
-  if (count != 0 && size > kLongestText / count) throw Error("a text grows past {}", human_bytes(kLongestText));
+  if (count != 0 && size > kLongestText / count) throw Error("a text grows past {} MiB", kLongestText >> 20);
 }
 
 }  // namespace infer::jinja

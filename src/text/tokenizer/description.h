@@ -47,7 +47,4 @@ Description describe_sentencepiece_model(const std::string& path);
 /// From an object with "content", "special", "lstrip" and so on.
 Description::Entry describe_added_token(int64_t id, const Json& token);
 
-/// Null if `object` has no such member.
-const Json& member(const Json& object, std::string_view name);
-
 }  // namespace infer::tokenizing

@@ -159,7 +159,7 @@ std::vector<std::string_view> Splitter::split(std::string_view text) const {
     patterns_[level].cut(part, search, [&](std::string_view smaller) { self(self, smaller, level + 1); });
   };
   while (!text.empty()) {
-    const size_t valid = leading_valid_text(text);
+    const size_t valid = utf8::leading_valid(text);
     const std::string_view part = text.substr(0, std::max<size_t>(valid, 1));
     descend(descend, part, valid > 0 ? 0 : patterns_.size());
     text.remove_prefix(part.size());

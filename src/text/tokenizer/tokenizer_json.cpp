@@ -186,12 +186,6 @@ void read_vocabulary(const Json& model, Description& result) {
 
 }  // namespace
 
-const Json& member(const Json& object, std::string_view name) {
-  static const Json null;
-  const auto found = object.find(std::string(name));
-  return found == object.end() ? null : *found;
-}
-
 Description::Entry describe_added_token(int64_t id, const Json& token) {
   const auto spelling = token.at("content").get<std::string>();
   if (member(token, "single_word") == true)

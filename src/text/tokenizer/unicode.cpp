@@ -65,7 +65,7 @@ std::string normalized(std::string_view text, NormalForm form) {
     std::string_view run = text.substr(0, end);
     text.remove_prefix(end);
     while (!run.empty()) {
-      const size_t valid = run.size() == 1 ? 0 : leading_valid_text(run);
+      const size_t valid = run.size() == 1 ? 0 : utf8::leading_valid(run);
       if (valid > 0) {
         append_normalized(run.substr(0, valid), form, result);
       } else {
@@ -75,20 +75,6 @@ std::string normalized(std::string_view text, NormalForm form) {
     }
   }
   return result;
-}
-
-size_t leading_valid_text(std::string_view text) {
-  size_t length = 0;
-  while (length < text.size()) {
-    if (is_ascii(text[length])) {
-      ++length;
-      continue;
-    }
-    const utf8::Character next = utf8::first(text.substr(length));
-    if (!next.valid) break;
-    length += next.length;
-  }
-  return length;
 }
 
 size_t leading_white_space(std::string_view text) {

@@ -20,7 +20,6 @@ std::optional<NormalForm> find_normal_form(std::string_view name);
 std::string normalized(std::string_view text, NormalForm form);
 
 // Lengths in bytes.
-size_t leading_valid_text(std::string_view text);
 size_t leading_white_space(std::string_view text);
 size_t trailing_white_space(std::string_view text);
 

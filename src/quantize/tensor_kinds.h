@@ -1,0 +1,13 @@
+// Which tensors may be given another encoding.
+#pragma once
+
+#include "kernels/blocks/tensor.h"
+
+namespace infer {
+
+/// The other tensors, vectors and position tables, are written as F32, as llama.cpp requires.
+bool is_matrix(const Tensor& tensor);
+/// Experts in MXFP4, which lose by any other encoding or only grow.
+bool is_trained_rounded(const Tensor& tensor);
+
+}  // namespace infer
