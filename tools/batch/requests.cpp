@@ -36,15 +36,16 @@ Json with_plain_names(const Json& fields) {
 }
 
 std::string text_field(const Json& fields, std::string_view name) {
-  if (!field(fields, name).is_string()) throw Error("{} must be a text", name);
-  return field(fields, name);
+  if (!member(fields, name).is_string()) throw Error("{} must be a text", name);
+  return member(fields, name);
 }
 
 /// The server has these.
 void refuse_in_batches(const Json& body) {
   refuse_unsupported(body);
-  if (!field(body, "tools").empty()) throw Error("tools is not supported");
-  if (!field(body, "logprobs").is_null() && field(body, "logprobs") != false) throw Error("logprobs is not supported");
+  if (!member(body, "tools").empty()) throw Error("tools is not supported");
+  if (!member(body, "logprobs").is_null() && member(body, "logprobs") != false)
+    throw Error("logprobs is not supported");
 }
 
 const Json& openai_body(const Json& fields) {
@@ -118,17 +119,17 @@ Request PromptMaker::request_for(const Record& record, const Label& label, const
   Request request = generator.request;
   request.sampling.seed = origin.seed + label.position;
   for (const auto& [name, value] : body.items()) set_by_name(request, name, value);
-  if (const Json& choice = field(body, "lora"); !choice.is_null())
+  if (const Json& choice = member(body, "lora"); !choice.is_null())
     request.adapter_scales = chosen_scales(generator.adapters, choice);
 
   if (const std::optional<AnswerRules> rules = rules_in(body)) request.constraint = generator.constraints->of(*rules);
 
-  const bool has_prompt = !field(body, "prompt").is_null();
-  if (has_prompt != field(body, "messages").is_null()) {
+  const bool has_prompt = !member(body, "prompt").is_null();
+  if (has_prompt != member(body, "messages").is_null()) {
     throw Error("{}", !has_prompt ? "the record has neither prompt nor messages; --prompt-template can use other fields"
                                   : "the record has both prompt and messages; keep one");
   }
-  const bool has_system = !field(body, "system").is_null();
+  const bool has_system = !member(body, "system").is_null();
   if (has_prompt) {
     const std::string prompt = text_field(body, "prompt");
     if (trimmed(prompt).empty()) throw Error("the prompt is empty");
