@@ -130,6 +130,15 @@ TEST_F(Masks, TakeWholeTokens) {
   EXPECT_TRUE(allowed(matcher).empty()) << "a token that the grammar names is no text";
 }
 
+TEST_F(Masks, AllowAnEndTokenOnlyWhereTheTextIsThenComplete) {
+  Matcher matcher = matcher_of(R"(root ::= !<[3]>* <[3]> (<[0]> <[4]> | <[5]>) <[0]>)");
+  for (const uint32_t token : {3, 5}) {
+    EXPECT_NE(allowed(matcher).at(0), 0) << "before " << token;
+    matcher.advance(token);
+  }
+  EXPECT_EQ(allowed(matcher), std::vector<uint32_t>{0});
+}
+
 TEST_F(Masks, ShowWhatIsForced) {
   Matcher matcher = matcher_of(R"x(root ::= "(((((" ("x" | ")"))x");
   EXPECT_EQ(matcher.forced_text(), "(((((");

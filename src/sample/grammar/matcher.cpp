@@ -56,10 +56,11 @@ Automaton::State Matcher::after(uint32_t token) {
 
 bool Matcher::allows(uint32_t token) {
   const std::scoped_lock lock(language_->mutex_);
-  // An end token counts as a token of the grammar only where that names it.
-  if (trie_->ends().has(token) && automaton().is_complete(state_)) return true;
-  if (trie_->ends().has(token))
-    return language_->grammar_.named_tokens().has(token) && automaton().takes_token(state_, token);
+  if (trie_->ends().has(token)) {
+    // Nothing follows an end token, so a grammar that names one can only have it last.
+    return automaton().is_complete(state_) ||
+           (language_->grammar_.named_tokens().has(token) && automaton().is_complete(after(token)));
+  }
   return automaton().takes_token(state_, token) ||
          (is_text(token) && automaton().after(state_, trie_->piece(token)) != Automaton::kDead);
 }
