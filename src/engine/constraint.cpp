@@ -13,6 +13,13 @@ using grammar::Ranges;
 using grammar::Sequence;
 using grammar::text;
 
+/// The token that opens thinking, the name that follows it, and the token that closes it.
+constexpr std::array<std::array<std::string_view, 3>, 3> kThinkingMarks = {{
+    {kThinkingOpening, "", kThinkingClosing},
+    {"[THINK]", "", "[/THINK]"},
+    {"<|channel>", "thought\n", "<channel|>"},
+}};
+
 std::shared_ptr<const grammar::TokenTrie> trie_of(const LoadedModel& model) {
   std::call_once(model.has_trie, [&] {
     const Tokenizer& tokenizer = model.tokenizer;
@@ -39,11 +46,11 @@ class Builder {
     const grammar::Rule body =
         grammar.rule_of({answer, is_free && rules_.tool_format == ToolFormat::tagged ? answer + calls : calls});
     std::vector<Sequence> fresh = {grammar::call(body)};
-    for (const auto& [opening, closing] :
-         {std::pair{"<think>", "</think>"}, {"[THINK]", "[/THINK]"}, {"<|channel>", "<channel|>"}}) {
-      if (token_of(opening)) fresh.push_back(tag(opening) + rest_of_thinking(closing) + grammar::call(body));
+    for (const auto& [opening, name, closing] : kThinkingMarks) {
+      if (token_of(opening))
+        fresh.push_back(tag(opening) + text(name) + rest_of_thinking(closing) + grammar::call(body));
     }
-    const grammar::Rule thinking = grammar.rule_of({rest_of_thinking("</think>") + grammar::call(body)});
+    const grammar::Rule thinking = grammar.rule_of({rest_of_thinking(kThinkingClosing) + grammar::call(body)});
     const std::array roots = {body, grammar.rule_of(fresh), thinking,
                               token_of("<|channel|>") ? harmony(answer, calls) : body};
     grammar.finish();
@@ -71,13 +78,12 @@ class Builder {
     return token ? grammar.token({*token, *token}) : text(spelling);
   }
 
-  Sequence until(std::string_view closing) {
-    const std::optional<uint32_t> token = token_of(closing);
-    return (token ? grammar.repeat(grammar.token({*token, *token}, true), 0) : grammar.text_without(closing)) +
-           tag(closing);
-  }
+  /// A control token or a spelled-out tag would be read as its end, and the rest as the answer. So it has neither.
+  Sequence thinking_until(std::string_view closing) { return grammar.text_without(kThinkingClosing) + tag(closing); }
 
-  Sequence rest_of_thinking(std::string_view closing) { return until(closing) + grammar.repeat(text("\n"), 0, 2); }
+  Sequence rest_of_thinking(std::string_view closing) {
+    return thinking_until(closing) + grammar.repeat(text("\n"), 0, 2);
+  }
 
   Sequence schema(const std::string& source) {
     if (source.size() > kLongestConstraint) throw Error("the schema is longer than {} bytes", kLongestConstraint);
@@ -128,7 +134,7 @@ class Builder {
 
   grammar::Rule harmony(const Sequence& answer, const Sequence& calls) {
     const Sequence analysis = grammar.optional(tag("<|channel|>") + text("analysis") + tag("<|message|>") +
-                                               until("<|end|>") + tag("<|start|>") + text("assistant"));
+                                               thinking_until("<|end|>") + tag("<|start|>") + text("assistant"));
     return grammar.rule_of(
         {analysis + grammar.choice({tag("<|channel|>") + text("final") + message_start() + answer, calls})});
   }

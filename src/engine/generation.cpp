@@ -142,7 +142,12 @@ Update Generation::next_update(std::span<const float> logits, std::span<const To
 Update Generation::report(Token token, bool is_last) {
   Update update{id_, token};
   const bool is_end_token = (matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token);
-  if (!is_end_token) update.text = stops_.push(channels_.push(tokenizer_.piece(token), decoder_.push(token)));
+  if (!is_end_token) {
+    // Half a character at the end of the thinking would otherwise show at the start of the constrained answer.
+    if (matcher_ && tokenizer_.is_control(token)) update.text = channels_.push("", decoder_.finish());
+    update.text += channels_.push(tokenizer_.piece(token), decoder_.push(token));
+    update.text = stops_.push(update.text);
+  }
   const bool ends = is_end_token || (is_last && matcher_ && matcher_->is_finished());
   if (ends || stops_.stopped() || next_output_ + 1 == longest_) {
     update.text += stops_.push(decoder_.finish() + (ends ? channels_.finish() : ""));

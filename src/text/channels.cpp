@@ -37,7 +37,8 @@ std::string ChannelReader::push(std::string_view piece, std::string text) {
     return finish();
   }
   // In some vocabularies these are control tokens.
-  if (text.empty() && (piece == kCallOpening || piece == kCallClosing || piece == "<think>" || piece == "</think>"))
+  if (text.empty() &&
+      (piece == kCallOpening || piece == kCallClosing || piece == kThinkingOpening || piece == kThinkingClosing))
     return std::string(piece);
   if (piece == "[THINK]") return enter(true);
   if (piece == "<channel|>" || piece == "[/THINK]") return enter(false);

@@ -5,20 +5,14 @@
 #include "base/strings.h"
 
 namespace infer {
-namespace {
-
-constexpr std::string_view kOpening = "<think>";
-constexpr std::string_view kClosing = "</think>";
-
-}  // namespace
 
 Opening opening_of(const Tokenizer& tokenizer, std::span<const Token> prompt, bool is_message) {
   constexpr size_t kEnoughTokens = 24;
   std::string text;
   for (const Token token : prompt.last(std::min(kEnoughTokens, prompt.size()))) text += tokenizer.piece(token);
   const std::string_view end = trimmed(text);
-  if (end.ends_with(kOpening)) return Opening::thinking;
-  if (!is_message || end.ends_with(kClosing) || end.ends_with("<channel|>")) return Opening::answer;
+  if (end.ends_with(kThinkingOpening)) return Opening::thinking;
+  if (!is_message || end.ends_with(kThinkingClosing) || end.ends_with("<channel|>")) return Opening::answer;
   return end.ends_with("<|start|>assistant") ? Opening::header : Opening::fresh;
 }
 
@@ -32,19 +26,19 @@ ThinkingSplitter::Parts ThinkingSplitter::push(std::string_view text) {
   };
   Parts parts;
   if (place_ == Place::start) {
-    if (trimmed(held_).starts_with(kOpening)) {
-      held_.erase(0, held_.find(kOpening) + kOpening.size());
+    if (trimmed(held_).starts_with(kThinkingOpening)) {
+      held_.erase(0, held_.find(kThinkingOpening) + kThinkingOpening.size());
       place_ = Place::before_thinking;
-    } else if (!kOpening.starts_with(trimmed(held_))) {
+    } else if (!kThinkingOpening.starts_with(trimmed(held_))) {
       place_ = Place::answer;
     }
   }
   skip_blanks(Place::before_thinking, Place::thinking);
   if (place_ == Place::thinking) {
-    const size_t end = held_.find(kClosing);
+    const size_t end = held_.find(kThinkingClosing);
     const bool closes = end != std::string::npos;
-    parts.thinking = held_.substr(0, closes ? end : held_.size() - overlap(held_, kClosing));
-    held_.erase(0, parts.thinking.size() + (closes ? kClosing.size() : 0));
+    parts.thinking = held_.substr(0, closes ? end : held_.size() - overlap(held_, kThinkingClosing));
+    held_.erase(0, parts.thinking.size() + (closes ? kThinkingClosing.size() : 0));
     if (closes) place_ = Place::before_answer;
   }
   skip_blanks(Place::before_answer, Place::answer);

@@ -8,6 +8,9 @@
 
 namespace infer {
 
+constexpr std::string_view kThinkingOpening = "<think>";
+constexpr std::string_view kThinkingClosing = "</think>";
+
 /// Where a prompt leaves the model.
 enum class Opening {
   answer,

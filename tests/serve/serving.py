@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import socket
 import subprocess
 import tempfile
@@ -39,7 +40,7 @@ class Server:
         return openai.OpenAI(base_url=self.url + "/v1", api_key=key, max_retries=0, http_client=transport)
 
     def chat(self, **options: Any) -> Any:
-        return self.api.chat.completions.create(**{"model": "any", "messages": HELLO} | options)
+        return self.api.chat.completions.create(**{"model": "any", "messages": HELLO, "seed": 0} | options)
 
     def metric(self, name: str) -> float:
         families = text_string_to_metric_families(self.http.get("/metrics").text)
@@ -66,6 +67,21 @@ def serving(model: Path, *flags: object) -> Iterator[Server]:
                 assert process.poll() in (None, 0), Path(log.name).read_text()
             finally:
                 process.kill()
+
+
+def with_tags(folder: Path, tags: list[str], are_control: bool) -> dict[str, str]:
+    """Writes the tiny model with these in place of its merged and control tokens, and gives their ids."""
+    shutil.copytree(LLAMA, folder, dirs_exist_ok=True)
+    tokenizer = json.loads((folder / "tokenizer.json").read_text())
+    tokenizer["model"] |= {"merges": [], "vocab": {k: v for k, v in tokenizer["model"]["vocab"].items() if v < 256}}
+    names = [*tags, *(f"<|spare{i}|>" for i in range(7 - len(tags))), "<|im_end|>"]
+    tokenizer["added_tokens"] = [
+        tokenizer["added_tokens"][0] | {"id": 256 + i, "content": name, "special": are_control or name not in tags}
+        for i, name in enumerate(names)
+    ]
+    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
+    (folder / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>", "bos_token": "<|im_end|>"}')
+    return {name: str(256 + i) for i, name in enumerate(names)}
 
 
 def run(*flags: object) -> Any:

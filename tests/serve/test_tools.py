@@ -3,12 +3,11 @@
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 import openai
 import pytest
-from serving import HELLO, LLAMA, ROOT, run, serving
+from serving import HELLO, LLAMA, ROOT, run, serving, with_tags
 
 TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
 QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
@@ -26,21 +25,6 @@ TOOLS = [
     for name in ("weather", "time")
 ]
 STRICT = [tool | {"function": tool["function"] | {"strict": True}} for tool in TOOLS]
-
-
-def with_tags(folder, tags, are_control):
-    """The tiny model, with these in place of its merged and control tokens."""
-    shutil.copytree(LLAMA, folder, dirs_exist_ok=True)
-    tokenizer = json.loads((folder / "tokenizer.json").read_text())
-    tokenizer["model"] |= {"merges": [], "vocab": {k: v for k, v in tokenizer["model"]["vocab"].items() if v < 256}}
-    names = [*tags, *(f"<|spare{i}|>" for i in range(7 - len(tags))), "<|im_end|>"]
-    tokenizer["added_tokens"] = [
-        tokenizer["added_tokens"][0] | {"id": 256 + i, "content": name, "special": are_control or name not in tags}
-        for i, name in enumerate(names)
-    ]
-    (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
-    (folder / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>", "bos_token": "<|im_end|>"}')
-    return {name: str(256 + i) for i, name in enumerate(names)}
 
 
 @pytest.fixture(scope="module", params=FORMATS)
