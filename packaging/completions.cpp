@@ -58,6 +58,7 @@ std::string bash_completions(Commands commands) {
   case $command:$before in
     help:*) words='{}' ;;
 {}  esac
+  [[ $COMP_CWORD == 1 && $word == -* ]] && words+=' --version'
   COMPREPLY=()
   $files && compopt -o filenames 2>/dev/null
   while IFS= read -r line; do COMPREPLY+=("$line"); done < <(
@@ -104,6 +105,8 @@ if [[ $words[2] != -* ]]; then
   command=$words[2]
   shift words
   ((CURRENT--))
+elif ((CURRENT == 2)); then
+  compadd -- --version
 fi
 case $command in
 {}esac
@@ -118,6 +121,7 @@ std::string fish_completions(Commands commands) {
   test "$words[2]" = $argv[1]
 end
 complete -c infer -f
+complete -c infer -n 'test (count (commandline -opc)) = 1' -l version
 )script",
                            commands.front().command.name);
   for (const auto& [command, usage] : commands) {

@@ -108,6 +108,8 @@ def complete_in_zsh(prefix, line, folder):
     ("line", "word"),
     [
         ("infer qua", "quantize"),
+        ("infer --vers", "--version"),
+        ("infer --min", "--min-p"),
         ("infer help perp", "perplexity"),
         ("infer -m x --top-k 1 --min", "--min-p"),
         ("infer chat --cache-type q", "q8_0"),
