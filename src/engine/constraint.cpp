@@ -47,10 +47,9 @@ class Builder {
         grammar.rule_of({answer, is_free && rules_.tool_format == ToolFormat::tagged ? answer + calls : calls});
     std::vector<Sequence> fresh = {grammar::call(body)};
     for (const auto& [opening, name, closing] : kThinkingMarks) {
-      if (token_of(opening))
-        fresh.push_back(tag(opening) + text(name) + rest_of_thinking(closing) + grammar::call(body));
+      if (token_of(opening)) fresh.push_back(tag(opening) + text(name) + thinking_until(closing) + grammar::call(body));
     }
-    const grammar::Rule thinking = grammar.rule_of({rest_of_thinking(kThinkingClosing) + grammar::call(body)});
+    const grammar::Rule thinking = grammar.rule_of({thinking_until(kThinkingClosing) + grammar::call(body)});
     const std::array roots = {body, grammar.rule_of(fresh), thinking,
                               token_of("<|channel|>") ? harmony(answer, calls) : body};
     grammar.finish();
@@ -79,10 +78,10 @@ class Builder {
   }
 
   /// A control token or a spelled-out tag would be read as its end, and the rest as the answer. So it has neither.
-  Sequence thinking_until(std::string_view closing) { return grammar.text_without(kThinkingClosing) + tag(closing); }
-
-  Sequence rest_of_thinking(std::string_view closing) {
-    return thinking_until(closing) + grammar.repeat(text("\n"), 0, 2);
+  /// ChannelReader writes the line ends for the other closing tags.
+  Sequence thinking_until(std::string_view closing) {
+    return grammar.text_without(kThinkingClosing) + tag(closing) +
+           text(closing == kThinkingClosing ? kAfterThinking : "");
   }
 
   Sequence schema(const std::string& source) {

@@ -65,7 +65,7 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
       sampler_(checked_settings(request_.sampling, tokenizer)),
       opening_(checked_opening(request_, tokenizer)),
       decoder_(tokenizer, {.drop_prefix_space = request_.new_text && !request_.constraint}),
-      channels_(request_.new_text, request_.new_text ? opening_ : Opening::answer),
+      channels_(request_.new_text, opening_),
       stops_(request_.stop) {
   if (tokens_.size() + std::min<size_t>(request_.max_tokens, 1) > context_size) {
     throw Error("the prompt has {} tokens{}, but the context holds {}; shorten the prompt or enlarge the context",

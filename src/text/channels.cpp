@@ -29,7 +29,7 @@ std::string ChannelReader::finish() { return std::exchange(is_in_call_, false) ?
 
 std::string ChannelReader::push(std::string_view piece, std::string text) {
   constexpr size_t kLongestHeader = 200;
-  if (!is_message_) return text;
+  if (!is_message_) return opens_in_thinking_ && text.empty() && piece == kThinkingClosing ? std::string(piece) : text;
   if (piece == "<|channel|>" || piece == "<|channel>" || (has_channels_ && piece == "<|start|>")) {
     header_ = piece == "<|channel>" ? Header::until_newline : Header::until_message;
     has_channels_ = true;

@@ -12,9 +12,10 @@ namespace infer {
 /// <tool_call> and </tool_call>, as other models do.
 class ChannelReader {
  public:
-  /// A text that is not a chat's message stays as it is.
+  /// A text that is not a chat's message stays as it is, but shows the end of any thinking that its prompt opened.
   explicit ChannelReader(bool is_message, Opening opening = Opening::fresh)
       : is_message_(is_message),
+        opens_in_thinking_(opening == Opening::thinking),
         header_(opening == Opening::header ? Header::until_message : Header::none),
         has_channels_(opening == Opening::header) {}
 
@@ -30,6 +31,7 @@ class ChannelReader {
   std::string enter_message();
 
   bool is_message_;
+  bool opens_in_thinking_;
   Header header_;
   std::string name_;  ///< the header so far
   bool is_thinking_ = false;

@@ -16,8 +16,8 @@ Opening opening_of(const Tokenizer& tokenizer, std::span<const Token> prompt, bo
   return end.ends_with("<|start|>assistant") ? Opening::header : Opening::fresh;
 }
 
-ThinkingSplitter::ThinkingSplitter(Opening opening)
-    : place_(opening == Opening::thinking ? Place::before_thinking : Place::start) {}
+ThinkingSplitter::ThinkingSplitter(Opening opening, bool is_constrained)
+    : place_(opening == Opening::thinking ? Place::before_thinking : Place::start), is_constrained_(is_constrained) {}
 
 ThinkingSplitter::Parts ThinkingSplitter::push(std::string_view text) {
   held_ += text;
@@ -41,7 +41,12 @@ ThinkingSplitter::Parts ThinkingSplitter::push(std::string_view text) {
     held_.erase(0, parts.thinking.size() + (closes ? kThinkingClosing.size() : 0));
     if (closes) place_ = Place::before_answer;
   }
-  skip_blanks(Place::before_answer, Place::answer);
+  if (!is_constrained_) {
+    skip_blanks(Place::before_answer, Place::answer);
+  } else if (place_ == Place::before_answer && held_.size() >= kAfterThinking.size()) {
+    if (held_.starts_with(kAfterThinking)) held_.erase(0, kAfterThinking.size());
+    place_ = Place::answer;
+  }
   if (place_ == Place::answer) parts.answer = std::exchange(held_, {});
   return parts;
 }

@@ -10,6 +10,8 @@ namespace infer {
 
 constexpr std::string_view kThinkingOpening = "<think>";
 constexpr std::string_view kThinkingClosing = "</think>";
+/// Between that and a constrained answer.
+constexpr std::string_view kAfterThinking = "\n\n";
 
 /// Where a prompt leaves the model.
 enum class Opening {
@@ -31,7 +33,8 @@ class ThinkingSplitter {
     std::string answer;
   };
 
-  explicit ThinkingSplitter(Opening opening);
+  /// A constrained answer keeps its own blanks, which follow kAfterThinking.
+  explicit ThinkingSplitter(Opening opening, bool is_constrained = false);
 
   Parts push(std::string_view text);
   /// What was held back as the possible start of a tag.
@@ -41,6 +44,7 @@ class ThinkingSplitter {
   enum class Place { start, before_thinking, thinking, before_answer, answer };
 
   Place place_;
+  bool is_constrained_;
   std::string held_;
 };
 

@@ -87,8 +87,11 @@ std::optional<ToolCall> ToolCallReader::read(std::string_view body) const {
   if (!call->contains("name") || !call->at("name").is_string()) return std::nullopt;
   const std::string name = call->at("name");
   const Json arguments = call->value("arguments", call->value("parameters", Json::object()));
-  // Without tags, an answer in JSON may have a name too.
-  if (!arguments.is_object() || (format_ == ToolFormat::bare && !parameters_->contains(name))) return std::nullopt;
+  if (!arguments.is_object()) return std::nullopt;
+  if (format_ == ToolFormat::bare) {  // without tags, an answer in JSON may have a name too
+    const bool has_shape = !has_schema_ || (call->size() == 2 && call->contains("parameters"));
+    if (!has_shape || !parameters_->contains(name)) return std::nullopt;
+  }
   return ToolCall{name, dump_json(arguments)};
 }
 
@@ -109,7 +112,7 @@ bool ToolCallReader::take_call(Parts& parts) {
 ToolCallReader::Parts ToolCallReader::push(std::string_view text) {
   held_ += text;
   Parts parts;
-  if (is_exclusive_) {
+  if (has_schema_ || format_ == ToolFormat::bare) {
     const std::string_view opening = format_ == ToolFormat::bare ? "{" : kCallOpening;
     has_answer_ = has_answer_ || !opening.starts_with(trimmed(held_).substr(0, opening.size()));
     if (has_answer_) parts.answer = std::exchange(held_, {});

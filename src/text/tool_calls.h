@@ -36,11 +36,10 @@ class ToolCallReader {
     std::vector<ToolCall> calls;
   };
 
-  /// `parameters` has each function's schema under its name. With `is_exclusive`, no call can follow an answer.
-  ToolCallReader(ToolFormat format, std::shared_ptr<const Json> parameters, bool is_exclusive = false)
-      : format_(format),
-        parameters_(std::move(parameters)),
-        is_exclusive_(is_exclusive || format == ToolFormat::bare) {}
+  /// `parameters` has each function's schema under its name. `has_schema` says that the answer has one, so that no
+  /// call can follow it, and that a grammar has shaped each call.
+  ToolCallReader(ToolFormat format, std::shared_ptr<const Json> parameters, bool has_schema = false)
+      : format_(format), parameters_(std::move(parameters)), has_schema_(has_schema) {}
 
   Parts push(std::string_view text);
   Parts finish();
@@ -52,7 +51,7 @@ class ToolCallReader {
 
   ToolFormat format_;
   std::shared_ptr<const Json> parameters_;
-  bool is_exclusive_;
+  bool has_schema_;
   std::string held_;
   size_t searched_ = 0;  ///< for a closing tag, in what is held
   bool has_answer_ = false;

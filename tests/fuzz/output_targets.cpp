@@ -24,7 +24,7 @@ void read_answer(const std::string& input) {
   const auto choice = static_cast<uint8_t>(input[0]);
   const auto opening = static_cast<Opening>(choice % 4);
   ChannelReader channels(true, opening);
-  ThinkingSplitter thinking(opening);
+  ThinkingSplitter thinking(opening, choice > '9');
   ToolCallReader calls(static_cast<ToolFormat>(choice % 3), parameters, choice > '9');
   MarkdownStyler styler;
   const auto pass_on = [&](const ThinkingSplitter::Parts& parts) {

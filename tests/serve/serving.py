@@ -61,7 +61,9 @@ class Server:
 def serving(model: Path, *flags: object) -> Iterator[Server]:
     with tempfile.NamedTemporaryFile() as log:
         command = [INFER, "serve", "-m", model, "--port", 0, "-t", 1, "--device", "cpu", *flags]
-        with subprocess.Popen(list(map(str, command)), stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # some templates put the date in the prompt
+        words = list(map(str, command))
+        with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process:
             try:
                 yield Server(process, Path(log.name))
                 assert process.poll() in (None, 0), Path(log.name).read_text()

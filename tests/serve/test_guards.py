@@ -137,7 +137,7 @@ def test_sigterm_finishes_what_is_running():
     with serving(LLAMA, *LONG_CONTEXT, "--parallel", 1, "--timeout", 600) as server:
         blocker = server.begin(ENDLESS)
         wait_until(lambda: server.metric("requests_running") == 1)
-        queued, idle = server.begin(ENDLESS | {"max_tokens": 50}), server.connect()
+        idle, queued = server.connect(), server.begin(ENDLESS | {"max_tokens": 50})  # accepted in this order
         wait_until(lambda: server.metric("requests_waiting") == 1)
         server.process.send_signal(signal.SIGTERM)
         assert read_all(idle) == b""

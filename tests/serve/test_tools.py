@@ -96,6 +96,26 @@ def test_an_answer_with_a_schema_holds_no_call(server):
     assert contents - {None} == {json.dumps(text)}
 
 
+@pytest.mark.parametrize("server", ["llama3"], indirect=True)
+def test_an_answer_with_a_functions_name_is_no_call(server):
+    answer = {"name": "time", "age": 3}
+    options = {"tools": STRICT, "extra_body": {"json_schema": {"const": answer}}}
+    messages = [server.chat(seed=seed, temperature=3, **options).choices[0].message for seed in range(24)]
+    assert answer in [json.loads(message.content) for message in messages if message.content]
+    assert all("city" in arguments for message in messages for _, arguments in calls_of(message))
+
+
+@pytest.mark.parametrize("name", ["get time", "t" * 128, "t" * 129], ids=len)
+def test_a_function_is_called_by_its_whole_name_or_refused(server, name):
+    tools = [{"type": "function", "function": TOOLS[0]["function"] | {"name": name}}]
+    options = {"tools": tools, "tool_choice": "required", "logit_bias": server.brief, "parallel_tool_calls": False}
+    if server.format == "gpt-oss" and len(name) != 128:
+        with pytest.raises(openai.BadRequestError, match="no space and at most 128 bytes"):
+            server.chat(**options)
+    else:
+        assert [called for called, _ in calls_of(server.chat(**options).choices[0].message)] == [name]
+
+
 def test_thinking_comes_before_the_schema(server):
     schema = {"type": "json_schema", "json_schema": {"name": "city", "schema": CITY}}
     messages = [

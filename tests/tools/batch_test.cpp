@@ -138,8 +138,8 @@ TEST_F(Batch, ResumesAfterEachKindOfStop) {
   write_prompts(6000);
   const auto stopped_by = [&](const char* signal) {
     return shell(
-        str("set -m; before=$(cat out | wc -c); {} -o out & until (($(cat out | wc -c) > before + 9999)); do sleep "
-            "0.005; done; "
+        str("set -m; before=$(cat out | wc -c); {} -o out & until (($(cat out | wc -c) > before + 9999)); do "
+            "kill -0 $! || break; sleep 0.005; done; "
             "kill -{} $!; wait $!",
             kBatch, signal));
   };

@@ -135,7 +135,8 @@ TEST_F(Run, EndsQuietlyOnAClosedPipeAndWith130OnAnInterrupt) {
   EXPECT_EQ(closed.out, " the 0\n");
   EXPECT_EQ(closed.err, "");
   const Result stopped =
-      shell(endless + " >text & until [ -s text ]; do sleep 0.01; done; kill -INT $!; wait $!; echo $?; ls");
+      shell(endless +
+            " >text & until [ -s text ]; do kill -0 $! || break; sleep 0.01; done; kill -INT $!; wait $!; echo $?; ls");
   EXPECT_EQ(stopped.out, "130\ntext\n");
 }
 

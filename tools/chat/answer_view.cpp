@@ -16,8 +16,10 @@ std::string dimmed(std::string_view text) { return str("\x1b[2m{}\x1b[0m", text)
 
 }  // namespace
 
-AnswerView::AnswerView(Opening opening)
-    : is_terminal_(isatty(STDOUT_FILENO) != 0), is_styled_(takes_styles(STDOUT_FILENO)), splitter_(opening) {}
+AnswerView::AnswerView(Opening opening, bool is_constrained)
+    : is_terminal_(isatty(STDOUT_FILENO) != 0),
+      is_styled_(takes_styles(STDOUT_FILENO)),
+      splitter_(opening, is_constrained) {}
 
 void AnswerView::write(std::string_view plain, std::string_view styled) {
   is_styled_ ? print_styled(styled) : print(plain);

@@ -12,7 +12,7 @@ namespace infer::cli {
 
 class AnswerView {
  public:
-  explicit AnswerView(Opening opening);
+  AnswerView(Opening opening, bool is_constrained);
 
   void push(std::string_view text) { show(splitter_.push(text)); }
   /// Ends the line, and gives the assistant's message.

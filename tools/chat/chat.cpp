@@ -90,7 +90,8 @@ bool Chat::answer(Conversation conversation, size_t attempt, size_t least_room) 
                  conversation.system ? "; the system prompt is kept" : "");
   }
 
-  AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true));
+  AnswerView view(opening_of(internals(generator_.model)->tokenizer, request.prompt, true),
+                  request.constraint.has_value());
   const Outcome outcome = answer_alone(generator_.engine, request, Terminal::interrupted(),
                                        [&](const Update& update) { view.push(update.text); });
   Json message = view.finish();

@@ -36,6 +36,14 @@ const Json& function_of(const Json& tool) {
   return tool["function"];
 }
 
+/// There, a name stands unquoted in a short header.
+void check_harmony_name(const std::string& name) {
+  constexpr size_t kLongest = 128;
+  if (name.size() > kLongest || name.find(' ') != std::string::npos)
+    throw UsageError("for this model, a function's name must have no space and at most {} bytes, unlike {}", kLongest,
+                     quote(name));
+}
+
 /// Calls are held to a grammar only if one is needed, if a function is strict, or if the answer has a schema.
 void add_tool_rules(const Json& body, AnswerRules& rules) {
   const Json& choice = member(body, "tool_choice");
@@ -46,6 +54,7 @@ void add_tool_rules(const Json& body, AnswerRules& rules) {
   bool is_held = rules.needs_call || rules.schema;
   for (const Json& tool : body["tools"]) {
     const Json& function = function_of(tool);
+    if (rules.tool_format == ToolFormat::harmony) check_harmony_name(function["name"]);
     if (choice.is_object() && function_of(choice)["name"] != function["name"]) continue;
     const bool is_strict = flag_in(function, "strict");
     is_held = is_held || is_strict;

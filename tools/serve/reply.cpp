@@ -30,8 +30,9 @@ Reply::Reply(const Question& question, const Model& model)
       wants_logprobs_(question.alternatives),
       streams_usage_(question.streams_usage),
       most_calls_(question.allows_several_calls ? SIZE_MAX : 1),
-      splitter_(question.is_chat ? opening_of(internals(model)->tokenizer, question.request.prompt, true)
-                                 : Opening::answer),
+      splitter_(
+          question.is_chat ? opening_of(internals(model)->tokenizer, question.request.prompt, true) : Opening::answer,
+          question.request.constraint.has_value()),
       reader_(question.calls),
       prompt_tokens_(question.request.prompt.size()),
       seed_(question.request.sampling.seed) {}
