@@ -12,7 +12,8 @@ namespace infer {
 std::string ChannelReader::enter(bool thinking) {
   header_ = Header::none;
   name_.clear();
-  return std::exchange(is_thinking_, thinking) == thinking ? "" : thinking ? "<think>\n" : "\n</think>\n\n";
+  if (std::exchange(is_thinking_, thinking) == thinking) return "";
+  return thinking ? str("{}\n", kThinkingOpening) : str("\n{}{}", kThinkingClosing, kAfterThinking);
 }
 
 std::string ChannelReader::enter_message() {
