@@ -151,12 +151,9 @@ void attend_rows(const AttentionChunk& chunk, size_t first_row) {
 
 template <class Element>
 void attend(const AttentionChunk& chunk) {
-  const size_t tiles = (chunk.rows + kFloatTileRows - 1) / kFloatTileRows;
-  for (size_t tile = 0; tile < tiles; ++tile) {
-    const size_t first = chunk.rows * tile / tiles;
-    with_count<kFloatTileRows>(chunk.rows * (tile + 1) / tiles - first,
-                               [&]<size_t Rows>() { attend_rows<Element, Rows>(chunk, first); });
-  }
+  Tiles(chunk.rows, kFloatTileRows).each([&](size_t first, size_t rows) {
+    with_count<kFloatTileRows>(rows, [&]<size_t Rows>() { attend_rows<Element, Rows>(chunk, first); });
+  });
 }
 
 template <class Element>

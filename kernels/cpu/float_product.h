@@ -1,8 +1,9 @@
-// The arithmetic of F32, F16 and BF16 weights times float activations; nothing is rounded before multiplying.
-// In each slice, even and odd columns are summed apart: two chains hide the latency when there is only one token.
+// The product of float weights and float activations.
+//
+// A row is read as vectors of neighbouring columns, called steps. Within a slice of kSliceSteps, each lane sums its own
+// chain of products, and the chains are then added to the total in order. A few tokens are multiplied just so, straight
+// from the file. For many, a slice is transposed into a panel with one row in each lane, which goes chain by chain.
 #pragma once
-
-#include <type_traits>
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/rows.h"
@@ -10,118 +11,233 @@
 namespace infer::cpu {
 namespace {
 
-template <class Element>
-struct FloatBlock {
-  Element weights[kColumnStep];
+// A form of the input says what the steps of kColumnStep columns hold, and how they are multiplied.
 
-  /// Hands `take` each column's number and its weights, in order.
-  INFER_INLINE static void unpack(Rows rows, auto take) {
-#ifdef INFER_HAS_HALF_COLUMNS
-    if constexpr (std::is_same_v<Element, Half>) {
-      INFER_UNROLL for (size_t first = 0; first < kColumnStep; first += 16) {
-        Floats columns[16];
-        load_half_columns(rows.first + first * sizeof(Half), rows.stride, columns);
-        INFER_UNROLL for (size_t i = 0; i < 16; ++i) take(first + i, columns[i]);
-      }
-      return;
+struct PlainColumns {
+  static constexpr size_t kSteps = kColumnStep / kLanes;
+
+  INFER_INLINE static Floats step(const float* input, size_t i) { return load<Floats>(input + i * kLanes); }
+  INFER_INLINE static Floats add(Floats sums, Floats weights, Floats step) { return multiply_add(weights, step, sums); }
+};
+
+/// Of two vectors of columns, the even ones and then the odd.
+struct EvenAndOddColumns : PlainColumns {
+  INFER_INLINE static Floats step(const float* input, size_t i) {
+    const Floats front = PlainColumns::step(input, i / 2 * 2);
+    const Floats back = PlainColumns::step(input, i / 2 * 2 + 1);
+    return [&]<size_t... Lane>(std::index_sequence<Lane...>) INFER_INLINED {
+      return i % 2 == 0 ? shuffle<(2 * Lane)...>(front, back) : shuffle<(2 * Lane + 1)...>(front, back);
     }
-#endif
-    constexpr size_t kPerWord = 4 / sizeof(Element);
-    INFER_UNROLL for (size_t first = 0; first < kColumnStep; first += 8 * kPerWord) {
-      const RowWords<8> words = rows.words<8>(first * sizeof(Element));
-      INFER_UNROLL for (size_t i = 0; i < 8 * kPerWord; ++i) {
-        const Words word = words.at[i / kPerWord];
-        if constexpr (std::is_same_v<Element, Half>) {
-          take(first + i, half_at(word, i % 2));
-        } else if constexpr (std::is_same_v<Element, BFloat>) {
-          take(first + i, as<Floats>(i % 2 == 0 ? word << 16 : word & 0xffff0000));
-        } else {
-          take(first + i, as<Floats>(word));
-        }
-      }
-    }
+    (std::make_index_sequence<kLanes>());
   }
 };
 
-/// What a lane holds at each step: here, one column's float.
-struct SingleColumns {
-  static constexpr size_t kSteps = kColumnStep;
+// A block of weights has kBytes and an Input, and gives the steps that match those of its input.
 
-  INFER_INLINE static void prepare(const float* input, float* steps) { __builtin_memcpy(steps, input, 4 * kSteps); }
-  INFER_INLINE static Floats add(Floats sums, Floats weights, const float* step) {
-    return multiply_add(weights, splat(*step), sums);
+struct F32Block {
+  using Input = PlainColumns;
+  static constexpr size_t kBytes = kColumnStep * sizeof(float);
+
+  INFER_INLINE static Floats step(const std::byte* block, size_t i) { return load<Floats>(block + i * sizeof(Floats)); }
+};
+
+struct F16Block {
+  using Input = PlainColumns;
+  static constexpr size_t kBytes = kColumnStep * sizeof(Half);
+
+  INFER_INLINE static Floats step(const std::byte* block, size_t i) {
+    return load_halves(block + i * kLanes * sizeof(Half));
   }
 };
 
-/// The members mean what IntegerProduct's do.
-template <class Lanes = SingleColumns>
-struct FloatProduct {
-  static constexpr size_t kBlock = kColumnStep;
-  static constexpr size_t kSteps = Lanes::kSteps;
-  static constexpr size_t kSliceBlocks = kSliceBytes / sizeof(float) / kSteps;
-  static constexpr size_t kTileTokens = kFloatTileRows;
-  static constexpr size_t kTileLines = 2;
+struct BF16Block {
+  using Input = EvenAndOddColumns;
+  static constexpr size_t kBytes = kColumnStep * sizeof(BFloat);
 
-  struct TokenBlock {
-    float values[kSteps];
-  };
+  INFER_INLINE static Floats step(const std::byte* block, size_t i) {
+    const auto pairs = load<Words>(block + i / 2 * sizeof(Words));
+    return as<Floats>(i % 2 == 0 ? pairs << 16 : pairs & 0xffff0000);
+  }
+};
 
-  struct PanelBlock {
-    Floats columns[kSteps][kPanelVectors];
-  };
+template <class Input>
+class FloatProduct {
+ public:
+  static size_t prepared_bytes(size_t columns) {
+    return (columns + kSliceColumns - 1) / kSliceColumns * sizeof(Slice);
+  }
 
-  static void prepare(const float* input, TokenBlock& block) { Lanes::prepare(input, block.values); }
-
-  template <class Block, size_t Tokens>
-  INFER_INLINE static void stream(Rows rows, size_t count, const TokenBlock* tokens, Prefetcher& ahead,
-                                  Floats (&totals)[Tokens]) {
-    Floats sums[Tokens][2] = {};
-    for (const TokenBlock* end = tokens + count; tokens != end; ++tokens, rows = rows.after(sizeof(Block))) {
-      Block::unpack(rows, [&](size_t column, Floats weights) INFER_INLINED {
-        ahead.spread<kLanes * sizeof(Block), kSteps>(column);
-        INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
-          Floats& sum = sums[t][column % 2];
-          sum = Lanes::add(sum, weights, tokens[t * kSliceBlocks].values + column);
-        }
-      });
+  /// Tokens lie as [slice][token][step] for streaming, and as [slice][chain][token][step] for a panel.
+  static void prepare(const float* input, size_t columns, size_t token, size_t tokens, std::byte* prepared) {
+    auto* slices = reinterpret_cast<Slice*>(prepared);
+    for (size_t first = 0; first < columns; first += kSliceColumns, slices += tokens) {
+      const size_t steps = smaller(columns - first, kSliceColumns) / kColumnStep * Input::kSteps;
+      const auto step = [&](size_t i) INFER_INLINED {
+        return i < steps ? Input::step(input + first + i / Input::kSteps * kColumnStep, i % Input::kSteps) : Floats{};
+      };
+      for (size_t i = 0; i < steps; i += kLanes) {
+        Floats own[kLanes];
+        Floats* some = tokens <= kMostStreamed ? slices[token] + i : own;
+        INFER_UNROLL for (size_t j = 0; j < kLanes; ++j) some[j] = step(i + j);
+        if (tokens <= kMostStreamed) continue;
+        each_chain(own, [&](size_t chain, Floats values) INFER_INLINED {
+          store(reinterpret_cast<Chain*>(slices)[chain * tokens + token] + i, values);
+        });
+      }
     }
-    INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) totals[t] = totals[t] + sums[t][0] + sums[t][1];
   }
 
   template <class Block>
-  INFER_INLINE static void unpack(Rows rows, size_t v, Prefetcher& ahead, size_t pace, PanelBlock& block) {
-    ahead.advance<lines_of(kLanes * sizeof(Block))>(pace);
-    Block::unpack(rows, [&](size_t column, Floats weights) INFER_INLINED { block.columns[column][v] = weights; });
+  static void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens,
+                       float* totals) {
+    const Rows rows = {strip, columns / kColumnStep * Block::kBytes};
+    const auto* slices = reinterpret_cast<const Slice*>(prepared);
+    __builtin_memset(totals, 0, tokens * kStripRows * sizeof(float));
+    if (tokens <= kMostStreamed) return stream<Block>(rows, columns / kColumnStep, slices, tokens, totals);
+    multiply_in_panels(rows, columns / kColumnStep, Block::kBytes, fill<Block>, slices, tokens, totals);
   }
 
-  template <size_t Tokens>
-  [[gnu::noinline]] static void tile(const PanelBlock* panel, size_t count, const TokenBlock* tokens, Prefetcher ahead,
-                                     size_t pace, float* totals) {
-    Prefetcher next_tokens{reinterpret_cast<uintptr_t>(tokens + Tokens * kSliceBlocks)};
-    INFER_ROLLED for (size_t parity = 0; parity < 2; ++parity) {
-      Floats sums[Tokens][kPanelVectors] = {};
-      for (size_t b = 0; b < count; ++b) {
-        ahead.advance<kTileLines / 2>(pace / 2);
-        next_tokens.advance<lines_of(Tokens * sizeof(TokenBlock) / 2)>(Tokens * sizeof(TokenBlock) / 2);
-        INFER_UNROLL for (size_t step = 0; step < kSteps / 2; ++step) {
-          const size_t column = 2 * step + parity;
+ private:
+  static constexpr size_t kSliceSteps = 64;
+  static constexpr size_t kSliceBlocks = kSliceSteps / Input::kSteps;
+  static constexpr size_t kSliceColumns = kSliceBlocks * kColumnStep;
+  static constexpr size_t kMostStreamed = 24;
+  static constexpr size_t kStreamTile = 6;
+
+  using Slice = Floats[kSliceSteps];
+  using Chain = float[kSliceSteps];
+  using PanelChain = Floats[kSliceSteps + 1][kPanelVectors];  // padded, so that chains fall into different cache sets
+  using Panels = PanelChain[kLanes][kStripPanels];
+
+  /// Hands `take` each lane's number, and that lane of all the vectors.
+  INFER_INLINE static void each_chain(const Floats (&vectors)[kLanes], auto take) {
+    const auto lanes = Rows{reinterpret_cast<const std::byte*>(vectors), sizeof(Floats)}.words<kLanes>(0);
+    INFER_UNROLL for (size_t lane = 0; lane < kLanes; ++lane) take(lane, as<Floats>(lanes.at[lane]));
+  }
+
+  /// Adds `count` blocks of kLanes rows to each token's totals, and moves `ahead` by `pace` for each block of a row.
+  template <class Block, size_t Tokens>
+  [[gnu::noinline]] static void stream_tile(Rows rows, size_t count, const Slice* tokens, StreamPrefetcher ahead,
+                                            size_t pace, float* totals) {
+    constexpr size_t kRows = 4 * (Tokens + 1) <= kRegisters ? 4 : 2;
+    Floats chains[Tokens][kLanes];
+    INFER_ROLLED for (size_t row = 0; row < kLanes; row += kRows) {
+      Floats sums[Tokens][kRows] = {};
+      const std::byte* block = rows.first + row * rows.stride;
+      for (size_t b = 0; b < count; ++b, block += Block::kBytes) {
+        ahead.advance<lines_of(kRows * Block::kBytes)>(kRows * pace);
+        INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) {
+          Floats weights[kRows];
+          INFER_UNROLL for (size_t r = 0; r < kRows; ++r) weights[r] = Block::step(block + r * rows.stride, i);
           INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
-            const float* activation = tokens[t * kSliceBlocks + b].values + column;
-            INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
-              sums[t][v] = pin(Lanes::add(sums[t][v], panel[b].columns[column][v], activation));
-            }
+            const Floats step = pin(tokens[t][b * Input::kSteps + i]);
+            INFER_UNROLL for (size_t r = 0; r < kRows; ++r) sums[t][r] = pin(Input::add(sums[t][r], weights[r], step));
           }
         }
       }
       INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
-        INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
-          float* total = totals + t * kStripRows + v * kLanes;
-          store(total, load<Floats>(total) + sums[t][v]);
+        INFER_UNROLL for (size_t r = 0; r < kRows; ++r) chains[t][row + r] = sums[t][r];
+      }
+    }
+    INFER_ROLLED for (size_t t = 0; t < Tokens; ++t, totals += kStripRows) {
+      auto total = load<Floats>(totals);
+      each_chain(chains[t], [&](size_t /*chain*/, Floats sums) INFER_INLINED { total += sums; });
+      store(totals, total);
+    }
+  }
+
+  template <class Block>
+  static void stream(Rows rows, size_t blocks, const Slice* slices, size_t tokens, float* totals) {
+    const Tiles tiles(tokens, kStreamTile);
+    const size_t pace = (Block::kBytes + tiles.count - 1) / tiles.count;
+    for (size_t row = 0; row < kStripRows; row += kLanes, rows = rows.after(kLanes * rows.stride)) {
+      StreamPrefetcher ahead{reinterpret_cast<uintptr_t>(rows.first + kLanes * rows.stride)};
+      for (size_t first = 0; first < blocks; first += kSliceBlocks) {
+        const size_t count = smaller(blocks - first, kSliceBlocks);
+        tiles.each([&](size_t t, size_t size) INFER_INLINED {
+          with_count<kStreamTile>(size, [&]<size_t Tokens>() {
+            stream_tile<Block, Tokens>(rows.after(first * Block::kBytes), count,
+                                       slices + first / kSliceBlocks * tokens + t, ahead, pace,
+                                       totals + t * kStripRows + row);
+          });
+          ahead.next += kLanes * count * pace;
+        });
+      }
+    }
+  }
+
+  template <class Block>
+  [[gnu::noinline]] static void fill(Rows rows, size_t count, Panels& panels) {
+    INFER_ROLLED for (size_t v = 0; v < kStripRows / kLanes; ++v, rows = rows.after(kLanes * rows.stride)) {
+      INFER_ROLLED for (size_t b = 0; b < count; ++b) {
+        Floats weights[Input::kSteps][kLanes];
+        INFER_UNROLL for (size_t r = 0; r < kLanes; ++r) {
+          const std::byte* block = rows.first + r * rows.stride + b * Block::kBytes;
+          INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) weights[i][r] = Block::step(block, i);
+        }
+        INFER_ROLLED for (size_t i = 0; i < Input::kSteps; ++i) {
+          each_chain(weights[i], [&](size_t chain, Floats column) INFER_INLINED {
+            panels[chain][v / kPanelVectors][b * Input::kSteps + i][v % kPanelVectors] = column;
+          });
         }
       }
     }
   }
+
+  /// Adds one chain to totals[token][kStripRows].
+  template <size_t Tokens>
+  [[gnu::noinline]] static void panel_tile(const PanelChain& panel, size_t steps, const Chain* tokens, Prefetcher ahead,
+                                           size_t pace, float* totals) {
+    Prefetcher next_tokens{reinterpret_cast<uintptr_t>(tokens + Tokens)};
+    Floats sums[Tokens][kPanelVectors] = {};
+    INFER_ROLLED for (size_t step = 0; step < steps; step += Input::kSteps) {
+      ahead.advance<1>(pace);
+      next_tokens.spread<Tokens * Input::kSteps * sizeof(float), 1>(0);
+      INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) {
+        INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
+          const Floats input = splat(tokens[t][step + i]);
+          INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
+            sums[t][v] = pin(Input::add(sums[t][v], panel[step + i][v], input));
+          }
+        }
+      }
+    }
+    INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
+      INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
+        float* total = totals + t * kStripRows + v * kLanes;
+        store(total, load<Floats>(total) + sums[t][v]);
+      }
+    }
+  }
+
+  [[gnu::noinline]] static void multiply_in_panels(Rows rows, size_t blocks, size_t block_bytes,
+                                                   void (*fill)(Rows, size_t, Panels&), const Slice* slices,
+                                                   size_t tokens, float* totals) {
+    const Tiles tiles(tokens, kFloatTileRows);
+    const size_t pace = (kPanelVectors * block_bytes + tiles.count - 1) / tiles.count;
+    Prefetcher ahead{reinterpret_cast<uintptr_t>(rows.first + kStripRows * rows.stride)};
+    Panels panels;
+    for (size_t first = 0; first < blocks; first += kSliceBlocks, slices += tokens) {
+      const size_t count = smaller(blocks - first, kSliceBlocks);
+      fill(rows.after(first * block_bytes), count, panels);
+      for (size_t chain = 0; chain < kLanes; ++chain) {
+        const Chain* inputs = reinterpret_cast<const Chain*>(slices) + chain * tokens;
+        tiles.each([&](size_t t, size_t size) INFER_INLINED {
+          for (size_t panel = 0; panel < kStripPanels; ++panel, ahead.next += count * pace) {
+            with_count<kFloatTileRows>(size, [&]<size_t Tokens>() {
+              panel_tile<Tokens>(panels[chain][panel], count * Input::kSteps, inputs + t, ahead, pace,
+                                 totals + t * kStripRows + panel * kPanelRows);
+            });
+          }
+        });
+      }
+    }
+  }
 };
+
+template <class Block, class Product = FloatProduct<typename Block::Input>>
+constexpr ProductKernel kFloatProductOf = {Product::prepared_bytes, Product::prepare,
+                                           Product::template multiply<Block>};
 
 }  // namespace
 }  // namespace infer::cpu

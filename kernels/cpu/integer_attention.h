@@ -5,7 +5,8 @@
 // Cauchy-Schwarz inequality, no sum of products can then overflow 32 bits. An 8-bit cache is widened as it is read.
 //
 // Both matrices of a page hold pairs that one instruction multiplies and adds. Keys are [pair of neighbouring
-// features][position]. Values are [pair of positions half a page apart][feature].
+// features][position]. Values are [pair of positions half a page apart][feature]. Each is cut into bands of kBand
+// columns, stored one after the other.
 #pragma once
 
 #include "kernels/cpu/attention.h"
@@ -53,41 +54,50 @@ inline void round_query(float* query, size_t head_size) {
 template <class Element>
 void store_pairs(const float* key, const float* value, size_t head_size, size_t slot, std::byte* page) {
   constexpr bool kIsByte = sizeof(Element) == 1;
-  const Scaling of_key = kIsByte ? scale_to_peak(key, head_size, INT8_MAX) : Scaling::of_unit(unit_for(key, head_size));
+  const float unit = unit_for(key, head_size);
+  const Scaling of_key = kIsByte ? scale_to_peak(key, head_size, INT8_MAX) : Scaling{unit, 1 / unit};
   const Scaling of_value = scale_to_peak(value, head_size, kIsByte ? INT8_MAX : kValuePeak);
   const_cast<float*>(scales_of<Element>(page, head_size, 0))[slot] = of_key.scale;
   const_cast<float*>(scales_of<Element>(page, head_size, 1))[slot] = of_value.scale;
-  Element* keys = reinterpret_cast<Element*>(page) + 2 * slot;
+  Element* keys = reinterpret_cast<Element*>(page) + slot / kBand * kBand * head_size + 2 * (slot % kBand);
   Element* values =
-      reinterpret_cast<Element*>(page) + head_size * (kPagePositions + 2 * (slot % kHalfPage)) + slot / kHalfPage;
+      reinterpret_cast<Element*>(page) + head_size * kPagePositions + 2 * kBand * (slot % kHalfPage) + slot / kHalfPage;
   round_head(key, head_size, of_key.inverse,
-             [&](size_t i, int32_t code) { keys[i / 2 * 2 * kPagePositions + i % 2] = static_cast<Element>(code); });
-  round_head(value, head_size, of_value.inverse,
-             [&](size_t i, int32_t code) { values[2 * i] = static_cast<Element>(code); });
+             [&](size_t i, int32_t code) { keys[i / 2 * 2 * kBand + i % 2] = static_cast<Element>(code); });
+  round_head(value, head_size, of_value.inverse, [&](size_t i, int32_t code) {
+    values[i / kBand * kBand * kPagePositions + 2 * (i % kBand)] = static_cast<Element>(code);
+  });
 }
 
 INFER_INLINE Ints load_pairs(const int16_t* from) { return load<Ints>(from); }
 INFER_INLINE Ints load_pairs(const int8_t* from) { return load_byte_pairs(from); }
 
+/// One page's keys or values.
+struct PagePart {
+  const std::byte* pairs;
+  uintptr_t later;  ///< where to prefetch meanwhile, in the next chunk
+};
+
 /// out[row][column] = units[row] * the sum over k of in[row][k] . matrix[k][column], where those are pairs.
-/// The matrix is cut across into parts of `depth` rows, one in each page.
-template <class Element>
+/// The matrix is cut across into `count` parts of `depth` rows. IsAlone says that no other tile reads this chunk. Such
+/// a tile outruns memory, so like a StreamPrefetcher it asks again for the part that follows.
+template <class Element, bool IsAlone>
 struct PairProduct {
   const void* in;
   size_t in_stride;  ///< in pairs
   const float* units;
-  const std::byte* const* pages;  ///< among a chunk's
-  size_t offset;                  ///< of each part in its page
-  size_t ahead;                   ///< where prefetching starts in the next chunk's pages
-  size_t share;                   ///< this many bytes are prefetched for each cache line that is read
+  const PagePart* parts;
+  size_t share;  ///< this many bytes are prefetched for each cache line that is read
   size_t count, depth, width;
   float* out;
   size_t out_stride;
+  const float* scales = nullptr;  ///< if given, further factors by column
+  Floats* peaks = nullptr;        ///< with scales: by row, what is raised to each lane's largest result
 
   template <size_t Rows, size_t Vectors = (Rows == 1 ? kPagePositions / kLanes : kAttentionTileVectors)>
   [[gnu::noinline]] void run(size_t column = 0) const {
     for (; column + Vectors * kLanes <= width; column += Vectors * kLanes) tile<Rows, Vectors>(column);
-    if constexpr (Vectors * kLanes > kHeadStep) {
+    if constexpr (Vectors * kLanes > kBand) {
       if (column < width) run<Rows, Vectors / 2>(column);
     }
   }
@@ -95,30 +105,47 @@ struct PairProduct {
   template <size_t Rows, size_t Vectors>
   INFER_INLINE void tile(size_t column) const {
     constexpr size_t kBytes = 2 * sizeof(Element) * Vectors * kLanes;
-    const size_t pace = kBytes * share / kCacheLine;
+    const size_t pace = IsAlone ? kBytes : kBytes * share / kCacheLine;
+    const size_t skipped = column / (Vectors * kLanes) * depth * pace;
+    const size_t band = 2 * kBand * depth;
     Ints sums[Rows][Vectors] = {};
     const auto* factors = static_cast<const std::byte*>(in);
-    for (size_t part = 0; part < count; ++part) {
-      const Element* pairs = reinterpret_cast<const Element*>(pages[part] + offset) + 2 * column;
-      Prefetcher next{reinterpret_cast<uintptr_t>(pages[kChunkPages + part]) + ahead +
-                      column / (Vectors * kLanes) * depth * pace};
-      INFER_ROLLED for (size_t k = 0; k < depth; ++k, pairs += 2 * width, factors += 4) {
-        pace > kCacheLine ? next.advance<lines_of(kBytes)>(pace) : next.advance<1>(pace);
+    for (const PagePart* part = parts; part != parts + count; ++part) {
+      const Element* pairs = reinterpret_cast<const Element*>(part->pairs) + 2 * column * depth;
+      const Element* const end = pairs + band;
+      Prefetcher later{part->later + skipped};
+      Prefetcher next{reinterpret_cast<uintptr_t>(part[1].pairs) + skipped};
+      INFER_ROLLED for (; pairs != end; pairs += 2 * kBand, factors += 4) {
+        pace > kCacheLine ? later.advance<lines_of(kBytes)>(pace) : later.advance<1>(pace);
+        if constexpr (IsAlone) next.advance<lines_of(kBytes)>(pace);
         Ints columns[Vectors];
-        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) columns[v] = load_pairs(pairs + 2 * v * kLanes);
+        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
+          columns[v] = load_pairs(pairs + v * kLanes / kBand * band + 2 * (v * kLanes % kBand));
+        }
         INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
           const Ints factor = splat(load<int32_t>(factors + 4 * r * in_stride));
-          INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] =
-              pin(add_pair_products(sums[r][v], factor, columns[v]));
+          INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
+            sums[r][v] = pin(add_pair_products(sums[r][v], factor, columns[v]));
+          }
         }
       }
     }
-    float* const results = out + column;
-    const size_t stride = out_stride;
+    scales != nullptr ? finish<true>(sums, column) : finish<false>(sums, column);
+  }
+
+  template <bool HasScales, size_t Rows, size_t Vectors>
+  INFER_INLINE void finish(const Ints (&sums)[Rows][Vectors], size_t column) const {
+    const PairProduct own = *this;  // a copy, which the stores cannot alias
     INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
-      const float unit = units[r];
-      INFER_UNROLL for (size_t v = 0; v < Vectors; ++v)
-          store(results + r * stride + v * kLanes, to_floats(sums[r][v]) * unit);
+      const float unit = own.units[r];
+      Floats peak = HasScales ? own.peaks[r] : Floats{};
+      INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
+        Floats result = to_floats(sums[r][v]) * unit;
+        if constexpr (HasScales) result *= load<Floats>(own.scales + column + v * kLanes);
+        peak = larger(peak, result);
+        store(own.out + r * own.out_stride + column + v * kLanes, result);
+      }
+      if constexpr (HasScales) own.peaks[r] = peak;
     }
   }
 };
@@ -159,6 +186,7 @@ class AttentionTile {
   }
 
   /// Each of a chunk's tiles prefetches its share of the next chunk.
+  template <bool IsAlone>
   [[gnu::noinline]] void run(size_t number, size_t tiles) {
     const size_t stride = kSoftmaxHeader + size_;
     float* softmaxes = chunk_.softmaxes + first_row_ * stride;
@@ -166,46 +194,40 @@ class AttentionTile {
 
     const size_t bytes = size_ * kPagePositions * sizeof(Element);
     const size_t share = (kCacheLine + tiles - 1) / tiles;
-    const size_t skipped = bytes * number * share / kCacheLine;
     const std::byte* const* pages = chunk_.pages + first_page_;
+    PagePart parts[2 * kChunkPages + 1];  // in the order of reading
+    for (size_t page = 0; page < pages_; ++page) {
+      const uintptr_t later = reinterpret_cast<uintptr_t>(pages[kChunkPages + page]) + bytes * number * share / kCacheLine;
+      parts[page] = {pages[page], later};
+      parts[pages_ + page] = {pages[page] + bytes, later + bytes};
+    }
+    parts[2 * pages_] = {chunk_.pages[kChunkPages], 0};
+
     const float* queries = chunk_.queries + first_row_ * size_;
-    INFER_UNROLL for (size_t r = 0; r < Rows; ++r) units_[r] = queries[r * size_ + size_ / 2];
-    PairProduct<Element> product = {queries, size_, units_,    pages,          0,          skipped,
-                                    share,   1,     size_ / 2, kPagePositions, scores_[0], kChunkPositions};
-    for (size_t page = 0; page < pages_; ++page, ++product.pages, product.out += kPagePositions) {
+    Floats peaks[Rows];
+    INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
+      units_[r] = queries[r * size_ + size_ / 2];
+      peaks[r] = splat(-__FLT_MAX__);
+    }
+    PairProduct<Element, IsAlone> product = {queries,        size_,      units_,          parts,   share, 1, size_ / 2,
+                                             kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
+    for (size_t page = 0; page < pages_; ++page, ++product.parts, product.out += kPagePositions) {
       Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of<Element>(pages[kChunkPages + page], size_, 0))};
       if (number == 0) scales.spread<2 * kPagePositions * sizeof(float), 1>(0);
+      product.scales = scales_of<Element>(pages[page], size_, 0);
       product.template run<Rows>();
     }
-    finish_scores();
+    finish_scores(peaks);
     weigh(softmaxes, stride);
     round_weights();
-    product = {weights_, kChunkPositions / 2,        units_, pages, bytes, bytes + skipped, share, pages_, kHalfPage,
+    product = {weights_, kChunkPositions / 2, units_, parts + pages_, share, pages_, kHalfPage,
                size_,    softmaxes + kSoftmaxHeader, stride};
     product.template run<Rows>();
   }
 
  private:
-  /// Calls work(row, its scores, those positions' scales) for each vector of positions.
-  INFER_INLINE void each_vector(size_t which, auto work) {
-    for (size_t page = 0; page < pages_; ++page) {
-      const float* scales = scales_of<Element>(chunk_.pages[first_page_ + page], size_, which);
-      INFER_ROLLED for (size_t i = 0; i < kPagePositions; i += kLanes) {
-        const auto own = load<Floats>(scales + i);
-        INFER_UNROLL for (size_t r = 0; r < Rows; ++r) work(r, scores_[r] + page * kPagePositions + i, own);
-      }
-    }
-  }
-
-  /// Applies the keys' scales, the cap and the mask, and finds the peaks. Scores are logarithms to base 2.
-  INFER_INLINE void finish_scores() {
-    Floats peaks[Rows];
-    INFER_UNROLL for (Floats& peak : peaks) peak = splat(-__FLT_MAX__);
-    each_vector(0, [&](size_t r, float* scores, Floats scales) INFER_INLINED {
-      const Floats score = load<Floats>(scores) * scales;
-      peaks[r] = larger(peaks[r], score);
-      store(scores, score);
-    });
+  /// Applies the cap and the mask, and finds the peaks. Scores are logarithms to base 2.
+  INFER_INLINE void finish_scores(Floats (&peaks)[Rows]) {
     const auto start = static_cast<uint32_t>(first_page_ * kPagePositions);
     const size_t count = pages_ * kPagePositions;
     if (chunk_.softcap != 0 || visible_[Rows - 1].begin != start || visible_[0].end != start + count) {
@@ -222,14 +244,21 @@ class AttentionTile {
     constexpr float kNegligible = -24;  // leaving these out also avoids subnormal numbers, which are slow
     Floats sums[Rows] = {};
     Floats squares[Rows] = {};
-    each_vector(1, [&](size_t r, float* scores, Floats scales) INFER_INLINED {
-      const Floats x = load<Floats>(scores) - peaks_[r];
-      const Floats weights = x < kNegligible ? Floats{} : rough_exp2(x);
-      const Floats scaled = x < kNegligible ? Floats{} : weights * scales;  // an unused slot's scale may be NaN
-      sums[r] += weights;
-      squares[r] = multiply_add(scaled, scaled, squares[r]);
-      store(scores, scaled);
-    });
+    for (size_t page = 0; page < pages_; ++page) {
+      const float* page_scales = scales_of<Element>(chunk_.pages[first_page_ + page], size_, 1);
+      INFER_ROLLED for (size_t i = 0; i < kPagePositions; i += kLanes) {
+        const auto scales = load<Floats>(page_scales + i);
+        INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
+          float* scores = scores_[r] + page * kPagePositions + i;
+          const Floats x = load<Floats>(scores) - peaks_[r];
+          const Floats weights = x < kNegligible ? Floats{} : rough_exp2(x);
+          const Floats scaled = x < kNegligible ? Floats{} : weights * scales;  // an unused slot's scale may be NaN
+          sums[r] += weights;
+          squares[r] = multiply_add(scaled, scaled, squares[r]);
+          store(scores, scaled);
+        }
+      }
+    }
     INFER_UNROLL for (size_t r = 0; r < Rows; ++r) units_[r] = unit_for(squares[r]);
     INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
       softmaxes[r * stride] = peaks_[r] * (1 / kLog2OfE);
@@ -263,12 +292,17 @@ class AttentionTile {
 
 template <class Element>
 void attend_in_integers(const AttentionChunk& chunk) {
-  const size_t tiles = (chunk.rows + kAttentionTileRows - 1) / kAttentionTileRows;
-  for (size_t tile = 0, first = 0, rows = 0; tile < tiles; ++tile, first += rows) {
-    rows = chunk.rows * (tile + 1) / tiles - first;
-    with_count<kAttentionTileRows>(rows,
-                                   [&]<size_t Rows>() { AttentionTile<Element, Rows>(chunk, first).run(tile, tiles); });
-  }
+  const Tiles tiles(chunk.rows, kAttentionTileRows);
+  size_t number = 0;
+  tiles.each([&](size_t first, size_t rows) {
+    with_count<kAttentionTileRows>(rows, [&]<size_t Rows>() {
+      AttentionTile<Element, Rows> tile(chunk, first);
+      if constexpr (2 * Rows >= kAttentionTileRows) {  // a smaller tile is always alone
+        if (tiles.count > 1) return tile.template run<false>(number++, tiles.count);
+      }
+      tile.template run<true>(0, 1);
+    });
+  });
 }
 
 template <class Element>

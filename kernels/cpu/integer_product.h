@@ -58,8 +58,9 @@ struct IntegerProduct {
 
   /// Adds `count` blocks of kLanes rows, read from the file, to each token's totals.
   template <class Block, size_t Tokens>
-  INFER_INLINE static void stream(Rows rows, size_t count, const TokenBlock* tokens, Prefetcher& ahead,
+  INFER_INLINE static void stream(Rows rows, size_t count, const TokenBlock* tokens, StreamPrefetcher& ahead,
                                   Floats (&totals)[Tokens]) {
+    asm("" : "+r"(count));  // a compiler that knows it to be small repeats the loop's code
     for (const TokenBlock* end = tokens + count; tokens != end; ++tokens, rows = rows.after(sizeof(Block))) {
       Ints sums[Tokens][1] = {};
       size_t beats = 0;
@@ -162,6 +163,15 @@ struct IntegerProduct {
     return scales;
   }
 
+  template <size_t Vectors>
+  INFER_INLINE static Ints add_step(Ints sums, Words codes, const int8_t* activations, size_t step) {
+    if constexpr (Vectors == 1 && requires { Sums::sole_step(sums, codes, activations, step); }) {
+      return Sums::sole_step(sums, codes, activations, step);
+    } else {
+      return Sums::step(sums, codes, activations, step);
+    }
+  }
+
   template <size_t Tokens, size_t Vectors>
   INFER_INLINE static void add_group(size_t group, const TokenBlock* tokens, auto codes_of, auto scale_of,
                                      auto each_step, Ints (&sums)[Tokens][Vectors]) {
@@ -182,7 +192,7 @@ struct IntegerProduct {
         INFER_UNROLL for (size_t t = kPaired; t != Tokens; ++t) {
           const Ints start = Sums::kHasStart ? splat(tokens[t * kSliceBlocks].terms[group]) : Ints{};
           INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
-            run[t][v] = Sums::step(step == first ? start : run[t][v], codes_of(step, v), activations(t), step);
+            run[t][v] = add_step<Vectors>(step == first ? start : run[t][v], codes_of(step, v), activations(t), step);
           }
         }
       }
@@ -192,7 +202,7 @@ struct IntegerProduct {
             sums[t][v] = as<Ints>(
                 multiply_add(to_floats(Sums::widen(run[t][v])), as<Floats>(scale_of(v)), as<Floats>(sums[t][v])));
           } else if constexpr (kGroups > 1) {
-            sums[t][v] = pin(sums[t][v] + Sums::widen(run[t][v], scale_of(v)));
+            sums[t][v] = pin(Sums::add_scaled(sums[t][v], run[t][v], scale_of(v)));
           } else {
             sums[t][v] += Sums::widen(run[t][v]);
           }
@@ -208,7 +218,7 @@ struct IntegerProduct {
     } else if constexpr (F.offsets) {
       Ints offsets{};
       INFER_UNROLL for (size_t pair = 0; pair < kOffsetPairs; ++pair) {
-        offsets += multiply_pairs(scales.offset_pairs[pair], splat(token.terms[pair]));
+        offsets = add_pair_products(offsets, scales.offset_pairs[pair], splat(token.terms[pair]));
       }
       block = multiply_add(to_floats(offsets), scales.offset[0], block);
     }

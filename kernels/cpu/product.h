@@ -1,8 +1,7 @@
-// The two loops of a matrix product, for any encoding: a few tokens straight from the file, or many through a panel
+// The two loops of a product with quantized weights: a few tokens straight from the file, or many through a panel
 // that is unpacked once. Prepared tokens lie as [slice of columns][token][block], in the order that both read them.
 #pragma once
 
-#include "kernels/cpu/float_product.h"
 #include "kernels/cpu/integer_product.h"
 
 namespace infer::cpu {
@@ -28,7 +27,7 @@ template <class Product, class Block, size_t Tokens>
 [[gnu::noinline]] void multiply_streaming(const std::byte* strip, size_t blocks,
                                           const typename Product::TokenBlock* prepared, float* totals) {
   const size_t stride = blocks * sizeof(Block);
-  Prefetcher ahead{reinterpret_cast<uintptr_t>(strip + kLanes * stride)};
+  StreamPrefetcher ahead{reinterpret_cast<uintptr_t>(strip + kLanes * stride)};
   INFER_ROLLED for (size_t row = 0; row < kStripRows; row += kLanes) {
     Floats sums[Tokens] = {};
     for (size_t first = 0; first < blocks; first += Product::kSliceBlocks) {
@@ -39,8 +38,6 @@ template <class Product, class Block, size_t Tokens>
     INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) store(totals + t * kStripRows + row, sums[t]);
   }
 }
-
-constexpr size_t kStripPanels = kStripRows / kPanelRows;
 
 /// One slice of a strip's columns, unpacked.
 template <class Product>
@@ -66,13 +63,10 @@ template <class Product>
   constexpr size_t kTile = Product::kTileTokens;
   constexpr size_t kBeats = Product::kBlock / 32;  // how often a tile prefetches in a block
   const size_t stride = blocks * block_bytes;
-  // Tiles are as equal as can be, since a small one leaves the multipliers waiting.
-  const size_t tiles = (tokens + kTile - 1) / kTile;
-  const size_t least = tokens / tiles;
-  const size_t in_larger = tokens % tiles * (least + 1);
+  const Tiles tiles(tokens, kTile);
   // The tiles prefetch as much of the next strip as they can; filling does the rest.
-  const size_t beats = tiles * kBeats;
-  const size_t tile_pace = smaller(Product::kTileLines * kCacheLine, kPanelRows * block_bytes / beats) / 2 * 2;
+  const size_t beats = tiles.count * kBeats;
+  const size_t tile_pace = smaller(Product::kTileLines * kCacheLine, kPanelRows * block_bytes / beats);
   const size_t fill_pace = (kPanelRows * block_bytes - beats * tile_pace) / kPanelVectors;
   Prefetcher ahead{reinterpret_cast<uintptr_t>(strip + kStripRows * stride)};
 
@@ -82,8 +76,7 @@ template <class Product>
     const size_t count = smaller(blocks - first, Product::kSliceBlocks);
     fill({strip + first * block_bytes, stride}, count, ahead, fill_pace, panels);
     ahead.next += count * kStripRows / kLanes * fill_pace;
-    for (size_t t = 0, size = 0; t < tokens; t += size) {
-      size = t < in_larger ? least + 1 : least;
+    tiles.each([&](size_t t, size_t size) INFER_INLINED {
       for (size_t panel = 0; panel < kStripPanels; ++panel) {
         with_count<kTile>(size, [&]<size_t Tokens>() {
           Product::template tile<Tokens>(panels.at[panel], count, prepared + first * tokens + t * Product::kSliceBlocks,
@@ -91,7 +84,7 @@ template <class Product>
         });
         ahead.next += count * kBeats * tile_pace;
       }
-    }
+    });
   }
 }
 

@@ -1,4 +1,5 @@
 // The matrix products of floats and of the encodings of blocks.h.
+#include "kernels/cpu/float_product.h"
 #include "kernels/cpu/parts.h"
 #include "kernels/cpu/product.h"
 
@@ -6,9 +7,9 @@ namespace infer::cpu::INFER_ISA {
 
 ProductKernel product(Encoding encoding) {
   switch (encoding) {
-    case Encoding::f32: return kProductOf<FloatBlock<float>, FloatProduct<>>;
-    case Encoding::f16: return kProductOf<FloatBlock<Half>, FloatProduct<>>;
-    case Encoding::bf16: return kProductOf<FloatBlock<BFloat>, FloatProduct<>>;
+    case Encoding::f32: return kFloatProductOf<F32Block>;
+    case Encoding::f16: return kFloatProductOf<F16Block>;
+    case Encoding::bf16: return kFloatProductOf<BF16Block>;
     case Encoding::q4_0: return kProductOf<blocks::Q4_0>;
     case Encoding::q4_1: return kProductOf<blocks::Q4_1>;
     case Encoding::q5_0: return kProductOf<blocks::Q5_0>;

@@ -1,6 +1,7 @@
 // Reading a matrix with one row in each vector lane, so that a product needs no sums across lanes.
 #pragma once
 
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/vectors.h"
 
 namespace infer::cpu {
@@ -10,6 +11,7 @@ constexpr size_t kCacheLine = 64;
 /// An unpacked panel is this many vectors of rows.
 constexpr size_t kPanelVectors = 2;
 constexpr size_t kPanelRows = kPanelVectors * kLanes;
+constexpr size_t kStripPanels = kStripRows / kPanelRows;
 /// Of each row's unpacked weights at a time, so that a strip's stay in the first-level cache.
 constexpr size_t kSliceBytes = 512;
 
@@ -45,13 +47,14 @@ struct Rows {
 
 /// Walks through the rows that come next while the present ones are multiplied. Reading across rows would defeat the
 /// hardware's prefetcher; this keeps the traffic to memory one sequential stream.
-struct Prefetcher {
+template <bool AsksTwice>
+struct BasicPrefetcher {
   uintptr_t next;
 
   /// Moves on by `bytes`, which is at most Lines cache lines.
   template <size_t Lines>
   INFER_INLINE void advance(size_t bytes) {
-    INFER_UNROLL for (size_t line = 0; line < Lines; ++line) prefetch(next + line * kCacheLine);
+    INFER_UNROLL for (size_t line = 0; line < Lines; ++line) ask(line);
     next += bytes;
   }
 
@@ -61,10 +64,21 @@ struct Prefetcher {
   INFER_INLINE void spread(size_t beat) {
     constexpr size_t kLines = lines_of(Bytes);
     const size_t end = (beat + 1) * kLines / Beats;
-    for (size_t line = beat * kLines / Beats; line < end; ++line) prefetch(next + line * kCacheLine);
+    for (size_t line = beat * kLines / Beats; line < end; ++line) ask(line);
     if (beat + 1 == Beats) next += Bytes;
   }
+
+ private:
+  INFER_INLINE void ask(size_t line) const {
+    constexpr size_t kLag = 4096;
+    prefetch(next + line * kCacheLine);
+    if constexpr (AsksTwice) prefetch(next + line * kCacheLine - kLag);
+  }
 };
+
+using Prefetcher = BasicPrefetcher<false>;
+/// For loops that outrun memory. A core may then drop prefetches, so each line is asked for again a little later.
+using StreamPrefetcher = BasicPrefetcher<true>;
 
 }  // namespace
 }  // namespace infer::cpu

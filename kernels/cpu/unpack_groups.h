@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "kernels/blocks/group_blocks.h"
+#include "kernels/cpu/float_product.h"
 #include "kernels/cpu/unpack.h"
 
 namespace infer::cpu {
@@ -55,17 +56,17 @@ struct Unpack<blocks::Group<Bits, Term>> {
 };
 
 /// For FloatProduct.
-struct Fp8Block : blocks::FP8 {
-  INFER_INLINE static void unpack(Rows rows, auto take) {
+struct Fp8Block {
+  using Input = EvenAndOddColumns;
+  static constexpr size_t kBytes = sizeof(blocks::FP8);
+
+  INFER_INLINE static Floats step(const std::byte* block, size_t i) {
+    using Halves [[gnu::vector_size(2 * kLanes)]] = uint16_t;
+    using SignedHalves [[gnu::vector_size(2 * kLanes)]] = int16_t;
+    const auto pairs = load<Halves>(block + offsetof(blocks::FP8, codes) + i / 2 * sizeof(Halves));
     // A code whose bits are moved into a half stands for 2^-8 times its value.
-    const Floats factor = as<Floats>(rows.words(0).at[0]) * 0x1p8F;
-    INFER_UNROLL for (size_t first = 0; first < kWeights; first += 16) {
-      const RowWords<4> words = rows.words(offsetof(blocks::FP8, codes) + first);
-      INFER_UNROLL for (size_t i = 0; i < 16; ++i) {
-        const Words high = i % 2 == 0 ? words.at[i / 4] << 8 : words.at[i / 4];
-        take(first + i, half_at((high & 0x80008000) | (high >> 1 & 0x3f803f80), i / 2 % 2) * factor);
-      }
-    }
+    const Halves halves = as<Halves>(as<SignedHalves>(i % 2 == 0 ? pairs << 8 : pairs) >> 1) & 0xbf80;
+    return load_halves(&halves) * (load<float>(block) * 0x1p8F);
   }
 };
 

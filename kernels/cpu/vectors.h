@@ -41,8 +41,6 @@ INFER_INLINE auto largest_of(Vector values) {
 
 struct Scaling {
   float scale, inverse;
-
-  INFER_INLINE static Scaling of_unit(float unit) { return {unit, 1 / unit}; }
 };
 
 /// Brings a multiple of kLanes values within ±`largest`. A NaN among them reaches the scale.
@@ -103,6 +101,28 @@ INFER_INLINE void with_count(size_t count, auto work) {
   }
   work.template operator()<Most>();
 }
+
+/// The fewest tiles of at most `most` items. They are as equal as can be, since a small one leaves the multipliers
+/// waiting.
+class Tiles {
+ public:
+  INFER_INLINE Tiles(size_t items, size_t most)
+      : count((items + most - 1) / most), least_(items / count), larger_(items % count) {}
+
+  /// Calls work(first item, size) for each.
+  INFER_INLINE void each(auto work) const {
+    for (size_t tile = 0, first = 0; tile < count; ++tile) {
+      const size_t size = tile < larger_ ? least_ + 1 : least_;
+      work(first, size);
+      first += size;
+    }
+  }
+
+  const size_t count;
+
+ private:
+  size_t least_, larger_;
+};
 
 }  // namespace
 }  // namespace infer::cpu

@@ -14,6 +14,7 @@
 namespace infer::cpu {
 namespace {
 
+constexpr size_t kRegisters = 16;
 constexpr size_t kFloatTileRows = 6;
 #define INFER_HAS_INTEGER_ATTENTION
 constexpr size_t kAttentionTileVectors = 2;
@@ -53,33 +54,6 @@ INFER_INLINE RowWords<4> load_transposed(const std::byte* first, size_t stride) 
   const __m256i back[2] = {_mm256_unpackhi_epi32(rows[0], rows[1]), _mm256_unpackhi_epi32(rows[2], rows[3])};
   return {{as<Words>(_mm256_unpacklo_epi64(front[0], front[1])), as<Words>(_mm256_unpackhi_epi64(front[0], front[1])),
            as<Words>(_mm256_unpacklo_epi64(back[0], back[1])), as<Words>(_mm256_unpackhi_epi64(back[0], back[1]))}};
-}
-
-#define INFER_HAS_HALF_COLUMNS
-/// Sixteen half-precision columns of kLanes rows. Transposing them as 16-bit numbers is nearly twice as fast as
-/// half_at.
-INFER_INLINE void load_half_columns(const std::byte* first, size_t stride, Floats (&columns)[16]) {
-  __m256i rows[8];
-  INFER_UNROLL for (size_t r = 0; r < 8; ++r) rows[r] = load<__m256i>(first + r * stride);
-  const auto interleave = [&](auto low, auto high) INFER_INLINED {
-    __m256i mixed[8];
-    INFER_UNROLL for (size_t i = 0; i < 4; ++i) {
-      mixed[i] = low(rows[2 * i], rows[2 * i + 1]);
-      mixed[i + 4] = high(rows[2 * i], rows[2 * i + 1]);
-    }
-    INFER_UNROLL for (size_t i = 0; i < 8; ++i) rows[i] = mixed[i];
-  };
-  interleave([](__m256i a, __m256i b) { return _mm256_unpacklo_epi16(a, b); },
-             [](__m256i a, __m256i b) { return _mm256_unpackhi_epi16(a, b); });
-  interleave([](__m256i a, __m256i b) { return _mm256_unpacklo_epi32(a, b); },
-             [](__m256i a, __m256i b) { return _mm256_unpackhi_epi32(a, b); });
-  interleave([](__m256i a, __m256i b) { return _mm256_unpacklo_epi64(a, b); },
-             [](__m256i a, __m256i b) { return _mm256_unpackhi_epi64(a, b); });
-  INFER_UNROLL for (size_t column = 0; column < 8; ++column) {
-    const __m256i both = rows[column % 2 * 4 + (column & 2) + column / 4];  // the number's bits are reversed
-    columns[column] = _mm256_cvtph_ps(_mm256_castsi256_si128(both));
-    columns[column + 8] = _mm256_cvtph_ps(_mm256_extracti128_si256(both, 1));
-  }
 }
 
 INFER_INLINE Words joined(const EightShorts* parts) {

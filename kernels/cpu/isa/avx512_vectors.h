@@ -18,6 +18,7 @@
 namespace infer::cpu {
 namespace {
 
+constexpr size_t kRegisters = 32;
 constexpr size_t kFloatTileRows = 8;
 #define INFER_HAS_INTEGER_ATTENTION
 constexpr size_t kAttentionTileVectors = 4;
@@ -43,6 +44,12 @@ INFER_INLINE Floats half_at(Words pairs, size_t index) {
   return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(pairs >> 16 * index)));
 }
 
+/// The same address, which the compiler must take for a new one. Otherwise it keeps one for each row, and spills them.
+INFER_INLINE const std::byte* afresh(const std::byte* address) {
+  asm volatile("" : "+r"(address));
+  return address;
+}
+
 /// Transposes four by four words within each 16 bytes.
 INFER_INLINE RowWords<4> transposed_quads(const __m512i (&rows)[4]) {
   const __m512i front[2] = {_mm512_unpacklo_epi32(rows[0], rows[1]), _mm512_unpacklo_epi32(rows[2], rows[3])};
@@ -53,11 +60,12 @@ INFER_INLINE RowWords<4> transposed_quads(const __m512i (&rows)[4]) {
 
 INFER_INLINE RowWords<4> load_transposed(const std::byte* first, size_t stride) {
   __m512i rows[4];  // r, r + 4, r + 8 and r + 12
-  INFER_UNROLL for (size_t r = 0; r < 4; ++r) {
-    rows[r] = _mm512_broadcast_i32x4(load<__m128i>(first + r * stride));
-    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + (r + 4) * stride), 1);
-    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + (r + 8) * stride), 2);
-    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + (r + 12) * stride), 3);
+  INFER_UNROLL for (size_t r = 0; r < 4; ++r, first += stride) {
+    first = afresh(first);
+    rows[r] = _mm512_broadcast_i32x4(load<__m128i>(first));
+    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + 4 * stride), 1);
+    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + 8 * stride), 2);
+    rows[r] = _mm512_inserti32x4(rows[r], load<__m128i>(first + 12 * stride), 3);
   }
   return transposed_quads(rows);
 }
@@ -66,10 +74,13 @@ INFER_INLINE RowWords<4> load_transposed(const std::byte* first, size_t stride) 
 /// The same for 32 bytes, with half as many loads.
 INFER_INLINE RowWords<8> load_wide_transposed(const std::byte* first, size_t stride) {
   Words rows[8];  // r and r + 4, then r + 8 and r + 12
-  INFER_UNROLL for (size_t i = 0; i < 8; ++i) {
-    const std::byte* row = first + (i % 4 + i / 4 * 8) * stride;
-    rows[i] =
-        as<Words>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(row)), load<__m256i>(row + 4 * stride), 1));
+  INFER_UNROLL for (size_t r = 0; r < 4; ++r, first += stride) {
+    first = afresh(first);
+    const auto two = [&](size_t row) INFER_INLINED {
+      return as<Words>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(first + row * stride)), load<__m256i>(first + (row + 4) * stride), 1));
+    };
+    rows[r] = two(0);
+    rows[r + 4] = two(8);
   }
   RowWords<8> all;
   INFER_UNROLL for (size_t half = 0; half < 2; ++half) {

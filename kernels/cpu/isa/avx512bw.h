@@ -9,8 +9,6 @@ namespace {
 constexpr size_t kStreamTokens = 2;
 constexpr size_t kIntegerTileTokens = 4;
 
-INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) { return sums + multiply_pairs(a, b); }
-
 INFER_INLINE Ints multiply_bytes(Words codes, Ints activations) {
   return as<Ints>(_mm512_maddubs_epi16(raw(codes), raw(activations)));
 }

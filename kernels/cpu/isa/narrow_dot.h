@@ -7,7 +7,9 @@
 namespace infer::cpu {
 namespace {
 
-/// Sums codes times activations over a run of steps: start(), step() kRun times, then widen().
+INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) { return sums + multiply_pairs(a, b); }
+
+/// Sums codes times activations over a run of steps: start(), step() kRun times, then widen() or add_scaled().
 template <Form F>
 struct Dot {
   /// Whole bytes overflow 16 bits at once, so they are widened at every step.
@@ -40,13 +42,15 @@ struct Dot {
     }
   }
 
-  /// Signed byte `index` of each lane, as widen() takes it.
+  /// Signed byte `index` of each lane, as add_scaled() takes it.
   INFER_INLINE static Ints group_scale(Words bytes, size_t index) {
     return kWide ? byte_at(bytes, index) : byte_as_pair(bytes, index);
   }
 
   INFER_INLINE static Ints widen(Ints sums) { return kWide ? sums : multiply_pairs(sums, splat(0x10001)); }
-  INFER_INLINE static Ints widen(Ints sums, Ints scale) { return kWide ? sums * scale : multiply_pairs(sums, scale); }
+  INFER_INLINE static Ints add_scaled(Ints total, Ints sums, Ints scale) {
+    return total + (kWide ? sums * scale : multiply_pairs(sums, scale));
+  }
 };
 
 }  // namespace

@@ -8,6 +8,7 @@
 namespace infer::cpu {
 namespace {
 
+constexpr size_t kRegisters = 32;
 constexpr size_t kStreamTokens = 4;
 constexpr size_t kFloatTileRows = 8;
 

@@ -7,7 +7,8 @@
 namespace infer::cpu {
 namespace {
 
-/// Up to this many tokens are multiplied straight from the file; more go through an unpacked panel.
+constexpr size_t kRegisters = 16;
+/// Up to this many tokens multiply quantized weights straight from the file; more go through an unpacked panel.
 constexpr size_t kStreamTokens = 1;
 /// How many pairs of vectors the integer product and the float product keep as sums in registers.
 constexpr size_t kIntegerTileTokens = 2;

@@ -124,7 +124,7 @@ struct WideSums {
 
   INFER_INLINE static Ints group_scale(Words bytes, size_t index) { return byte_at(bytes, index); }
   INFER_INLINE static Ints widen(Ints sums) { return sums; }
-  INFER_INLINE static Ints widen(Ints sums, Ints scale) { return sums * scale; }
+  INFER_INLINE static Ints add_scaled(Ints total, Ints sums, Ints scale) { return total + sums * scale; }
 };
 
 }  // namespace
