@@ -1,11 +1,13 @@
 // Finds the command, and turns any failure into one line and an exit status.
 #include <algorithm>
+#include <bit>
 #include <filesystem>
 #include <new>
 
 #include "base/edit_distance.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "hub/hub.h"
 #include "tools/commands/commands.h"
 #include "tools/console.h"
@@ -66,6 +68,8 @@ int main(int count, char** arguments) {
   using namespace infer;
   cli::install_signal_handlers();
   try {
+    // All threads read all over the weights, which would otherwise lie behind one node's memory controller.
+    if (const uint64_t nodes = usable_numa_nodes(); std::popcount(nodes) > 1) interleave_memory(nodes);
     cli::dispatch({arguments + 1, arguments + count});
     return 0;
   } catch (const cli::ClosedPipe&) {

@@ -37,7 +37,6 @@ inline void finish(const Epilogue& given) {
       Floats value = apply(e.nonlinearity, biased(e.totals + t * kStripRows, e.bias, row));
       if (e.factors != nullptr)
         value *= as_factor(e.nonlinearity, biased(e.factors + t * kStripRows, e.factor_bias, row));
-      if (e.weights != nullptr) value *= e.weights[t];
       if (e.residual != nullptr) value += load_some(e.residual + start + row, e.rows - row);
       store_some(e.output + start + row, value, e.rows - row);
     }

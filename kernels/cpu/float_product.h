@@ -63,9 +63,7 @@ struct BF16Block {
 template <class Input>
 class FloatProduct {
  public:
-  static size_t prepared_bytes(size_t columns) {
-    return (columns + kSliceColumns - 1) / kSliceColumns * sizeof(Slice);
-  }
+  static size_t prepared_bytes(size_t columns) { return (columns + kSliceColumns - 1) / kSliceColumns * sizeof(Slice); }
 
   /// Tokens lie as [slice][token][step] for streaming, and as [slice][chain][token][step] for a panel.
   static void prepare(const float* input, size_t columns, size_t token, size_t tokens, std::byte* prepared) {

@@ -197,7 +197,8 @@ class AttentionTile {
     const std::byte* const* pages = chunk_.pages + first_page_;
     PagePart parts[2 * kChunkPages + 1];  // in the order of reading
     for (size_t page = 0; page < pages_; ++page) {
-      const uintptr_t later = reinterpret_cast<uintptr_t>(pages[kChunkPages + page]) + bytes * number * share / kCacheLine;
+      const uintptr_t later =
+          reinterpret_cast<uintptr_t>(pages[kChunkPages + page]) + bytes * number * share / kCacheLine;
       parts[page] = {pages[page], later};
       parts[pages_ + page] = {pages[page] + bytes, later + bytes};
     }
@@ -209,8 +210,8 @@ class AttentionTile {
       units_[r] = queries[r * size_ + size_ / 2];
       peaks[r] = splat(-__FLT_MAX__);
     }
-    PairProduct<Element, IsAlone> product = {queries,        size_,      units_,          parts,   share, 1, size_ / 2,
-                                             kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
+    PairProduct<Element, IsAlone> product = {queries,   size_,          units_,     parts,           share,   1,
+                                             size_ / 2, kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
     for (size_t page = 0; page < pages_; ++page, ++product.parts, product.out += kPagePositions) {
       Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of<Element>(pages[kChunkPages + page], size_, 0))};
       if (number == 0) scales.spread<2 * kPagePositions * sizeof(float), 1>(0);
@@ -220,7 +221,7 @@ class AttentionTile {
     finish_scores(peaks);
     weigh(softmaxes, stride);
     round_weights();
-    product = {weights_, kChunkPositions / 2, units_, parts + pages_, share, pages_, kHalfPage,
+    product = {weights_, kChunkPositions / 2,        units_, parts + pages_, share, pages_, kHalfPage,
                size_,    softmaxes + kSoftmaxHeader, stride};
     product.template run<Rows>();
   }

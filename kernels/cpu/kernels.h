@@ -28,7 +28,7 @@ struct ProductKernel {
 /// As the graph's Activation.
 enum class Nonlinearity { none, silu, gelu, sigmoid, tanh, clamped };
 
-/// output = f(totals + bias) * (factors + factor_bias) * weight + residual, where each term but `totals` may be null.
+/// output = f(totals + bias) * (factors + factor_bias) + residual, where each term but `totals` may be null.
 struct Epilogue {
   const float* totals;  ///< [token][kStripRows], as `factors`
   const float* bias;    ///< [kStripRows], as `factor_bias`
@@ -41,7 +41,6 @@ struct Epilogue {
   size_t rows;  ///< how many of the strip's rows to keep
   size_t tokens;
   const uint32_t* places = nullptr;  ///< by token, its row in `residual` and `output`, if that is not its own number
-  const float* weights = nullptr;    ///< by token
 };
 
 /// output = f(input) * scale * factors + residual, where the last two may be null.

@@ -2,6 +2,10 @@
 
 #include <sched.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#endif
 #if defined(__x86_64__)
 #include <cpuid.h>
 #endif
@@ -12,9 +16,11 @@
 #endif
 
 #include <algorithm>
+#include <cstdio>
+#include <filesystem>
 #include <fstream>
+#include <map>
 #include <optional>
-#include <set>
 #include <thread>
 #include <vector>
 
@@ -69,19 +75,40 @@ int system_number(const char* name) {
 }
 #endif
 
+#ifdef __linux__
+/// The folders of the logical CPUs that the process may run on.
+std::vector<std::string> allowed_cpus(const std::string& root) {
+  std::vector<std::string> folders;
+  cpu_set_t allowed;
+  const bool is_known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  for (int cpu = 0; is_known && cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &allowed)) folders.push_back(str("{}/sys/devices/system/cpu/cpu{}", root, cpu));
+  }
+  return folders;
+}
+
+/// A core with less than this share of the fastest one's speed delays the end of each loop by more than it helps.
+constexpr double kLeastSpeed = 0.6;
+/// On x86, the kernel often gives all cores the same capacity.
+#ifdef __x86_64__
+constexpr const char* kSpeedFile = "/cpufreq/cpuinfo_max_freq";
+#else
+constexpr const char* kSpeedFile = "/cpu_capacity";
+#endif
+#endif
+
 size_t physical_cores([[maybe_unused]] const std::string& root) {
 #ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    std::set<std::string> cores;
-    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
-      if (!CPU_ISSET(cpu, &allowed)) continue;
-      std::string siblings = std::to_string(cpu);
-      std::ifstream(str("{}/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", root, cpu)) >> siblings;
-      cores.insert(siblings);
-    }
-    return cores.size();
+  std::map<std::string, uint64_t> speeds;  // by the CPUs of a core
+  uint64_t fastest = 0;
+  for (const std::string& cpu : allowed_cpus(root)) {
+    std::string siblings = cpu;
+    std::ifstream(cpu + "/topology/thread_siblings_list") >> siblings;
+    speeds[siblings] = read_number(cpu + kSpeedFile).value_or(0);
+    fastest = std::max(fastest, speeds[siblings]);
   }
+  if (!speeds.empty())
+    return std::ranges::count_if(speeds, [&](const auto& core) { return core.second >= kLeastSpeed * fastest; });
 #elif defined(__APPLE__)
   if (const int fast = system_number("hw.perflevel0.physicalcpu"); fast > 0) return fast;
 #endif
@@ -122,6 +149,29 @@ int usable_cores(const std::string& root) {
     limit(read_number(group + "/cpu.cfs_quota_us"), read_number(group + "/cpu.cfs_period_us"));
   }
   return std::max(1, static_cast<int>(cores));
+}
+
+uint64_t usable_numa_nodes([[maybe_unused]] const std::string& root) {
+  uint64_t nodes = 0;
+#ifdef __linux__
+  std::error_code absent;
+  for (const std::string& cpu : allowed_cpus(root)) {
+    for (const auto& entry : std::filesystem::directory_iterator(cpu, absent)) {
+      unsigned node = 0;
+      if (std::sscanf(entry.path().filename().c_str(), "node%4u", &node) == 1 && node < 64)
+        nodes |= uint64_t{1} << node;
+    }
+  }
+#endif
+  return nodes;
+}
+
+void interleave_memory([[maybe_unused]] uint64_t nodes) {
+#ifdef __linux__
+  int policy = -1;
+  syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0);
+  if (policy == MPOL_DEFAULT) syscall(SYS_set_mempolicy, MPOL_INTERLEAVE, &nodes, 64 + 1);
+#endif
 }
 
 uint64_t available_memory(const std::string& root) {

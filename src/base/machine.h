@@ -19,8 +19,15 @@ struct CpuFeatures {
 
 CpuFeatures cpu_features();
 
-/// The physical cores that the process may run on, and no more than its container's CPU quota.
+/// The physical cores that the process may run on but for very slow ones, and no more than its container's CPU quota.
 int usable_cores(const std::string& root = "");
+
+/// A bit for each NUMA node that has a CPU on which the process may run.
+uint64_t usable_numa_nodes(const std::string& root = "");
+
+/// Spreads over these nodes the pages that this thread and its later ones touch first, those of files too. It does
+/// nothing if a policy is set already, as by numactl, or if the system refuses.
+void interleave_memory(uint64_t nodes);
 
 /// Bytes that can be had without swapping, within the container's limit. On macOS, all that there are.
 uint64_t available_memory(const std::string& root = "");

@@ -1,39 +1,53 @@
 #include "base/thread_pool.h"
 
 #include <chrono>
+#include <numeric>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "base/error.h"
+#include "base/memory.h"
 
 namespace infer {
 namespace {
 
-constexpr uint64_t kOpen = uint64_t{1} << 20;  // the bits below count workers
-constexpr uint64_t kSerial = kOpen << 1;
+using Clock = std::chrono::steady_clock;
 
-/// Long enough to bridge the sampling between two steps.
-constexpr std::chrono::milliseconds kPatience(2);
+/// Longer than the sampling between two steps, and than a time slice. A thread that sleeps on a busy machine tends to
+/// wake on the core of another.
+constexpr std::chrono::milliseconds kPatience(10);
 
-/// Waits until `ready()`, or gives false when patience runs out. Yielding lets more threads than cores make progress.
-bool spin_until(const auto& ready) {
-  for (int i = 0; i < 200; ++i) {
-    if (ready()) return true;
+void relax() {
 #if defined(__x86_64__)
-    __builtin_ia32_pause();
+  __builtin_ia32_pause();
 #elif defined(__aarch64__)
-    asm volatile("isb");
+  asm volatile("isb");
 #endif
-  }
-  const auto deadline = std::chrono::steady_clock::now() + kPatience;
-  while (!ready()) {
-    if (std::chrono::steady_clock::now() > deadline) return false;
-    std::this_thread::yield();
-  }
-  return true;
 }
 
 }  // namespace
+
+void ThreadPool::Bell::wait(const auto& ready) {
+  for (int i = 0; i < 200; ++i) {
+    if (ready()) return;
+    relax();
+  }
+  // Yielding lets more threads than cores make progress.
+  for (const auto deadline = Clock::now() + kPatience; Clock::now() < deadline; std::this_thread::yield()) {
+    if (ready()) return;
+  }
+  std::unique_lock lock(mutex_);
+  ++sleepers_;
+  rung_.wait(lock, ready);
+  --sleepers_;
+}
+
+void ThreadPool::Bell::ring() {
+  if (sleepers_ == 0) return;
+  const std::lock_guard lock(mutex_);
+  rung_.notify_all();
+}
 
 ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
   try {
@@ -45,11 +59,8 @@ ThreadPool::ThreadPool(size_t threads) : shares_(threads) {
 }
 
 void ThreadPool::stop() {
-  {
-    const std::lock_guard lock(sleep_mutex_);
-    stopping_ = true;
-  }
-  wake_.notify_all();
+  stopping_ = true;
+  begun_.ring();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -60,31 +71,55 @@ void ThreadPool::run(size_t count, const void* work, Call call) {
   }
   work_ = work;
   call_ = call;
+  unfinished_.store(count, std::memory_order_relaxed);
+  const auto start_of = [&](size_t thread) { return static_cast<uint32_t>(divide_up(count * thread, size())); };
   for (size_t thread = 0; thread < size(); ++thread) {
-    shares_[thread].next.store(count * thread / size(), std::memory_order_relaxed);
-    shares_[thread].end = count * (thread + 1) / size();
+    shares_[thread].dealt.store({start_of(thread), start_of(thread + 1)}, std::memory_order_release);
   }
-  state_ += kSerial + kOpen;
-  if (sleepers_ > 0) {
-    const std::lock_guard lock(sleep_mutex_);
-    wake_.notify_all();
-  }
+  ++loops_;
+  begun_.ring();
   take_part(0);
-  state_ -= kOpen;
-  while (!spin_until([&] { return state_ % kOpen == 0; })) std::this_thread::sleep_for(std::chrono::microseconds(50));
+  finished_.wait([&] { return unfinished_ == 0; });
   if (failure_) std::rethrow_exception(std::exchange(failure_, nullptr));
 }
 
 void ThreadPool::take_part(size_t thread) {
-  for (size_t turn = 0; turn < size(); ++turn) {
-    Share& share = shares_[(thread + turn) % size()];
-    while (share.next.load(std::memory_order_relaxed) < share.end) {
-      const size_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-      try {
-        if (index < share.end) call_(work_, index, thread);
-      } catch (...) {
-        keep_failure(index);
+  work_through(shares_[thread].dealt, thread);
+  while (take_over(thread)) work_through(shares_[thread].taken, thread);
+}
+
+void ThreadPool::work_through(std::atomic<Run>& run, size_t thread) {
+  size_t calls = 0;
+  for (Run left = run; left.next < left.end;) {
+    if (!run.compare_exchange_weak(left, {left.next + 1, left.end})) continue;
+    try {
+      call_(work_, left.next, thread);
+    } catch (...) {
+      keep_failure(left.next);
+    }
+    ++calls;
+    left = run;
+  }
+  if (calls > 0 && (unfinished_ -= calls) == 0) finished_.ring();
+}
+
+/// Moves half of the longest run to this thread, unless all are empty.
+bool ThreadPool::take_over(size_t thread) {
+  while (true) {
+    std::atomic<Run>* longest = nullptr;
+    Run left{};
+    for (size_t turn = 1; turn < size(); ++turn) {
+      Share& share = shares_[(thread + turn) % size()];
+      for (std::atomic<Run>* run : {&share.dealt, &share.taken}) {
+        if (const Run seen = *run; seen.end - seen.next > left.end - left.next)
+          std::tie(longest, left) = std::pair(run, seen);
       }
+    }
+    if (longest == nullptr) return false;
+    const uint32_t middle = std::midpoint(left.next, left.end);
+    if (longest->compare_exchange_strong(left, {left.next, middle})) {
+      shares_[thread].taken = {middle, left.end};
+      return true;
     }
   }
 }
@@ -97,19 +132,9 @@ void ThreadPool::keep_failure(size_t index) {
 }
 
 void ThreadPool::serve(size_t thread) {
-  uint64_t seen = 0;
-  const auto has_news = [&] { return state_ / kSerial != seen || stopping_; };
-  while (!stopping_) {
-    if (!spin_until(has_news)) {
-      std::unique_lock lock(sleep_mutex_);
-      ++sleepers_;
-      wake_.wait(lock, has_news);
-      --sleepers_;
-    }
-    const uint64_t entered = state_++;
-    seen = entered / kSerial;
-    if ((entered & kOpen) != 0) take_part(thread);
-    --state_;
+  for (uint64_t seen = 0; !stopping_; take_part(thread)) {
+    begun_.wait([&] { return loops_ != seen || stopping_; });
+    seen = loops_;
   }
 }
 

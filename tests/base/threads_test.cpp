@@ -1,4 +1,9 @@
 #include <sched.h>
+#include <unistd.h>
+#ifdef __linux__
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+#endif
 
 #include <algorithm>
 
@@ -26,6 +31,34 @@ TEST(ThreadPool, RunsEachIndexOnce) {
       ASSERT_FALSE(thread_number_shared);
     }
   }
+}
+
+TEST(ThreadPool, TakesOverAllThatAStuckThreadHasNotBegun) {
+  for (const size_t threads : {2, 5}) {
+    ThreadPool pool(threads);
+    for (size_t stuck = 0; stuck < 100; stuck += 7) {
+      std::atomic<int> others = 0;
+      pool.for_each(100, [&](size_t index, size_t /*thread*/) {  // ends only if no index waits behind the stuck one
+        if (index != stuck) ++others;
+        while (index == stuck && others < 99) std::this_thread::yield();
+      });
+      EXPECT_EQ(others, 99);
+    }
+  }
+}
+
+TEST(ThreadPool, WaitsForACallThatOutlastsItsPatience) {
+  ThreadPool pool(2);
+  std::atomic<bool> has_begun = false;
+  bool has_ended = false;
+  pool.for_each(2, [&](size_t /*index*/, size_t thread) {
+    while (thread == 0 && !has_begun) std::this_thread::yield();
+    if (thread == 0) return;
+    has_begun = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    has_ended = true;
+  });
+  EXPECT_TRUE(has_ended);
 }
 
 TEST(ThreadPool, WakesItsSleepers) {
@@ -85,6 +118,57 @@ TEST(Machine, ThreadsRespectAffinityAndCountSiblingsOnce) {
     root.write("sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/topology/thread_siblings_list", "0-1023\n");
   }
   EXPECT_EQ(usable_cores(root.path()), 1);
+}
+
+std::string folder_of_cpu(int cpu) { return "sys/devices/system/cpu/cpu" + std::to_string(cpu) + "/"; }
+
+TEST(Machine, ThreadsLeaveOutOnlyVerySlowCores) {
+  const test::Scratch root;
+  const int all = usable_cores(root.path());
+  if (all == 1) GTEST_SKIP() << "one core has one speed";
+  const int fast = sched_getcpu();
+  const auto cores_if_others_have = [&](const char* speed) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      for (const char* file : {"cpu_capacity", "cpufreq/cpuinfo_max_freq"})
+        root.write(folder_of_cpu(cpu) + file, cpu == fast ? "1024\n" : speed);
+    }
+    return usable_cores(root.path());
+  };
+  EXPECT_EQ(cores_if_others_have("760\n"), all);  // as Intel's efficiency cores
+  EXPECT_EQ(cores_if_others_have("414\n"), 1);    // as a Cortex-A55 beside an A76
+}
+
+TEST(Machine, FindsTheNumaNodesOfItsOwnCpus) {
+  std::thread([] {
+    const test::Scratch root;
+    EXPECT_EQ(usable_numa_nodes(root.path()), 0);
+    const bool has_more = usable_cores(root.path()) > 1;
+    const int own = sched_getcpu();
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) root.write(folder_of_cpu(cpu) + (cpu == own ? "node3" : "node1"), "");
+    EXPECT_EQ(usable_numa_nodes(root.path()), has_more ? 0b1010 : 0b1000);
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(own, &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(usable_numa_nodes(root.path()), 0b1000);
+  }).join();
+}
+
+TEST(Machine, InterleavesMemoryUnlessAPolicyIsSet) {
+  std::thread([] {
+    const auto policy = [] {
+      int mode = -1;
+      syscall(SYS_get_mempolicy, &mode, nullptr, 0, nullptr, 0);
+      return mode;
+    };
+    const uint64_t nodes = usable_numa_nodes();
+    if (policy() != MPOL_DEFAULT || nodes == 0) GTEST_SKIP() << "this system has no NUMA policy to set";
+    interleave_memory(nodes);
+    EXPECT_EQ(policy(), MPOL_INTERLEAVE);
+    ASSERT_EQ(syscall(SYS_set_mempolicy, MPOL_LOCAL, nullptr, 0), 0);
+    interleave_memory(nodes);
+    EXPECT_EQ(policy(), MPOL_LOCAL);
+  }).join();
 }
 #endif
 

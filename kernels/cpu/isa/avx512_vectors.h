@@ -77,7 +77,8 @@ INFER_INLINE RowWords<8> load_wide_transposed(const std::byte* first, size_t str
   INFER_UNROLL for (size_t r = 0; r < 4; ++r, first += stride) {
     first = afresh(first);
     const auto two = [&](size_t row) INFER_INLINED {
-      return as<Words>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(first + row * stride)), load<__m256i>(first + (row + 4) * stride), 1));
+      return as<Words>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(first + row * stride)),
+                                          load<__m256i>(first + (row + 4) * stride), 1));
     };
     rows[r] = two(0);
     rows[r + 4] = two(8);

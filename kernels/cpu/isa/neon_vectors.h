@@ -33,6 +33,8 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(vqtbl1q_u8(vld1q_u8(table), as<uint8x16_t>(indices)));
 }
 
+INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) { return sums + multiply_pairs(a, b); }
+
 INFER_INLINE auto pin(auto sums) { return sums; }
 
 }  // namespace

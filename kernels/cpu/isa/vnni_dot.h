@@ -1,5 +1,6 @@
 // The integer dot product for instruction sets that multiply unsigned by signed bytes straight into 32-bit lanes.
-// Their header defines add_byte_products, add_pair_products and pin before including this. narrow_dot.h says what the members do.
+// Their header defines add_byte_products, add_pair_products and pin before including this. narrow_dot.h says what the
+// members do.
 #pragma once
 
 #include "kernels/cpu/isa/types.h"

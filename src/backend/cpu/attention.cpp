@@ -1,5 +1,6 @@
 // Attention on the CPU. A task is a few tokens of one sequence and all the query heads of one key head, so each key and
 // value is read once for all of them. Chunks are merged in order, whichever thread computed them.
+#include <atomic>
 #include <memory>
 
 #include "backend/cpu/context.h"
@@ -41,33 +42,46 @@ class AttentionStage {
   void run() {
     divide();
     const size_t tasks = key_heads_ * pieces_.size();
-    const size_t thread_floats = round_up(most_rows_ * (2 + size_ + 2 * softmax_floats_) + size_, 1024);
+    const size_t thread_floats = round_up(most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
     auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats);
     const auto for_each = [&](size_t count, const auto& work) {
       context_.pool.for_each(count, [&](size_t item, size_t thread) {
-        if (!context_.batch->abandoned()) work(item, floats + thread * thread_floats);
+        if (!context_.batch->abandoned()) work(item, thread, floats + thread * thread_floats);
       });
     };
 
-    if (stores_) for_each(tasks, [&](size_t task, float* own) { store(task_at(task), own); });
-    if (context_.pool.size() == 1 || tasks >= 8 * context_.pool.size() || most_chunks_ == 1) {
-      for_each(tasks, [&](size_t number, float* own) {
+    // If no segment is cut, tasks read no positions of one another, and each stores its own on the way.
+    const bool stores_first = stores_ && pieces_.size() > context_.batch->segments.size();
+    stores_on_the_way_ = stores_ && !stores_first;
+    if (stores_first)
+      for_each(tasks, [&](size_t task, size_t /*thread*/, float* own) { store(task_at(task), 0, SIZE_MAX, own); });
+
+    if (context_.pool.size() == 1 || tasks >= kTasksPerThread * context_.pool.size() || most_chunks_ == 1) {
+      for_each(tasks, [&](size_t number, size_t /*thread*/, float* own) {
         const Task task = task_at(number);
-        const Parts parts = load_queries(task, own);
+        const Parts parts = parts_of(own);
+        load_queries(task, parts);
         merge(task, parts.whole, [&](size_t chunk) { return attend(task, chunk, parts, parts.chunk); });
       });
       return;
     }
-    // Too few tasks to keep the threads even: share out their chunks too.
-    const size_t chunk_floats = most_rows_ * softmax_floats_;
+    // Too few tasks to keep the threads even: share out their chunks too. Whoever finishes a task's last merges them.
+    const size_t chunk_floats = round_up(most_rows_ * softmax_floats_, 16);
     auto* results = context_.shared.get<float>(tasks * most_chunks_ * chunk_floats);
-    for_each(tasks * most_chunks_, [&](size_t item, float* own) {
-      const Task task = task_at(item / most_chunks_);
-      const size_t chunk = item % most_chunks_;
-      if (chunk < task.chunks) attend(task, chunk, load_queries(task, own), results + item * chunk_floats);
-    });
-    for_each(tasks, [&](size_t task, float* own) {
-      merge(task_at(task), own, [&](size_t chunk) { return results + (task * most_chunks_ + chunk) * chunk_floats; });
+    std::vector<Counter> finished(tasks);
+    std::vector<size_t> loaded(context_.pool.size(), SIZE_MAX);  // by thread, the task whose queries it holds
+    for_each(tasks * most_chunks_, [&](size_t item, size_t thread, float* own) {
+      const size_t number = item / most_chunks_;
+      const Task task = task_at(number);
+      if (item % most_chunks_ >= task.chunks) return;
+      const Parts parts = parts_of(own);
+      if (loaded[thread] != number) {
+        loaded[thread] = number;
+        load_queries(task, parts);
+      }
+      attend(task, item % most_chunks_, parts, results + item * chunk_floats);
+      if (++finished[number].chunks < task.chunks) return;
+      merge(task, parts.whole, [&](size_t chunk) { return results + (number * most_chunks_ + chunk) * chunk_floats; });
     });
   }
 
@@ -91,6 +105,11 @@ class AttentionStage {
     float* chunk;
     float* whole;
     Visible* visible;
+    float* heads;  ///< a key and a value
+  };
+
+  struct alignas(128) Counter {
+    std::atomic<size_t> chunks;
   };
 
   size_t first_seen(size_t position) const {
@@ -129,28 +148,35 @@ class AttentionStage {
     return padded;
   }
 
-  void store(const Task& task, float* own) const {
+  /// Those of the task's positions that are in [begin, end).
+  void store(const Task& task, size_t begin, size_t end, float* own) const {
     for (size_t row = task.first_row; row < task.first_row + task.tokens; ++row) {
       const size_t position = context_.positions[row];
+      if (position < begin || position >= end) continue;
       kernel_.store(load_head(op_.keys, row, task.key_head, 1, own),
                     load_head(op_.values, row, task.key_head, 1, own + size_), size_, position % kPagePositions,
                     page(task, position / kPagePositions));
     }
   }
 
-  Parts load_queries(const Task& task, float* own) const {
-    for (size_t r = 0; r < task.tokens * group_; ++r) {
-      load_head(op_.queries, task.first_row + r / group_, task.key_head * group_ + r % group_, op_.scale,
-                own + r * size_);
-      if (kernel_.round_query != nullptr) kernel_.round_query(own + r * size_, size_);
-    }
+  Parts parts_of(float* own) const {
     float* chunk = own + most_rows_ * size_;
     float* whole = chunk + most_rows_ * softmax_floats_;
-    return {own, chunk, whole, reinterpret_cast<Visible*>(whole + most_rows_ * softmax_floats_)};
+    float* visible = whole + most_rows_ * softmax_floats_;
+    return {own, chunk, whole, reinterpret_cast<Visible*>(visible), visible + 2 * most_rows_};
+  }
+
+  void load_queries(const Task& task, const Parts& parts) const {
+    for (size_t r = 0; r < task.tokens * group_; ++r) {
+      float* query = parts.queries + r * size_;
+      load_head(op_.queries, task.first_row + r / group_, task.key_head * group_ + r % group_, op_.scale, query);
+      if (kernel_.round_query != nullptr) kernel_.round_query(query, size_);
+    }
   }
 
   const float* attend(const Task& task, size_t chunk, const Parts& parts, float* softmaxes) const {
     const size_t start = (task.first_chunk + chunk) * kChunkPositions;
+    if (stores_on_the_way_) store(task, start, start + kChunkPositions, parts.heads);
     const auto within = [&](size_t position) {
       return static_cast<uint32_t>(std::clamp(position, start, start + kChunkPositions) - start);
     };
@@ -205,6 +231,7 @@ class AttentionStage {
   std::vector<Piece> pieces_;
   size_t most_rows_ = 0;
   size_t most_chunks_ = 0;
+  bool stores_on_the_way_ = false;
 };
 
 }  // namespace

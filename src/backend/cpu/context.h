@@ -18,6 +18,9 @@ namespace infer::cpu {
 /// A planned op: all that could be decided before the first step has been.
 using Stage = std::function<void()>;
 
+/// With this many tasks each, threads of different speeds finish at about the same time.
+constexpr size_t kTasksPerThread = 8;
+
 /// Working memory that stages use one after another. It grows to the largest need, and keeps no content when it does.
 class Workspace {
  public:
@@ -57,15 +60,16 @@ struct Context {
     return arena.data<float>() + plan.offsets[index(value)] + number * graph.width(value);
   }
 
-  /// Calls work(row) for each row of `value`, in runs that are worth handing to another thread.
-  void for_each_row(Value value, const auto& work) {
-    constexpr size_t kFloatsInRun = 16384;
-    const size_t run = divide_up(kFloatsInRun, graph.width(value));
-    const size_t count = rows(value);
+  /// Calls work(item) for items that each go over `floats` numbers, in runs that are worth handing to another thread.
+  void for_each_run(size_t count, size_t floats, const auto& work) {
+    constexpr size_t kFloatsInRun = 8192;
+    const size_t run = divide_up(kFloatsInRun, floats);
     pool.for_each(divide_up(count, run), [&](size_t task, size_t /*thread*/) {
-      for (size_t t = task * run; t < std::min(count, (task + 1) * run); ++t) work(t);
+      for (size_t item = task * run; item < std::min(count, (task + 1) * run); ++item) work(item);
     });
   }
+
+  void for_each_row(Value value, const auto& work) { for_each_run(rows(value), graph.width(value), work); }
 
   /// While planning. Gives the part's offset.
   size_t add_to_page(PageKind kind, size_t bytes) {

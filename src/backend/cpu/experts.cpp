@@ -75,32 +75,18 @@ class ExpertStage {
     const size_t tokens = context_.rows(op_.input);
     if (tokens == 0) return;
     group(tokens);
-    prepared_ = context_.shared.get<std::byte>(places_.size() * forms_.bytes());
-    context_.pool.for_each(groups_.size(), [&](size_t number, size_t /*thread*/) { prepare(groups_[number]); });
-    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(tokens));
     const size_t rows = matrices_[0].rows;
+    const size_t prepared_bytes = places_.size() * forms_.bytes();
+    prepared_ = context_.shared.get<std::byte>(prepared_bytes + (op_.sums ? places_.size() * rows * sizeof(float) : 0));
+    float* results = op_.sums ? reinterpret_cast<float*>(prepared_ + prepared_bytes) : context_.row(op_.output);
+    context_.for_each_run(groups_.size(), places_.size() / groups_.size() * columns_,
+                          [&](size_t number) { prepare(groups_[number]); });
+    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(tokens));
     const size_t strips = divide_up(rows, kStripRows);
-    if (!op_.sums) {
-      context_.pool.for_each(groups_.size() * strips, [&](size_t task, size_t thread) {
-        multiply(groups_[task / strips], task % strips * kStripRows, totals + thread * totals_floats(tokens));
-      });
-      return;
-    }
-    // A task sums some rows over all experts, in their order. Long runs of rows keep the reading sequential.
-    const size_t task_rows = divide_up(strips, context_.pool.size() * (tokens == 1 ? 1 : 4)) * kStripRows;
-    context_.pool.for_each(divide_up(rows, task_rows), [&](size_t task, size_t thread) {
-      const size_t first = task * task_rows;
-      const size_t end = std::min(rows, first + task_rows);
-      for (size_t t = 0; t < tokens; ++t) {
-        float* output = context_.row(op_.output, t) + first;
-        op_.residual ? std::copy_n(context_.row(*op_.residual, t) + first, end - first, output)
-                     : std::fill_n(output, end - first, 0.0F);
-      }
-      for (const Group& each : groups_) {
-        for (size_t row = first; row < end; row += kStripRows)
-          multiply(each, row, totals + thread * totals_floats(tokens));
-      }
+    context_.pool.for_each(groups_.size() * strips, [&](size_t task, size_t thread) {
+      multiply(groups_[task / strips], task % strips * kStripRows, totals + thread * totals_floats(tokens), results);
     });
+    if (op_.sums && !context_.batch->abandoned()) context_.for_each_row(op_.output, [&](size_t t) { sum(t, results); });
   }
 
  private:
@@ -127,14 +113,12 @@ class ExpertStage {
     }
     inputs_.resize(tokens * op_.slots);
     places_.resize(tokens * op_.slots);
-    weights_.resize(tokens * op_.slots);
     const bool shares_input = context_.graph.width(op_.input) == columns_;
     for (size_t t = 0; t < tokens; ++t) {
       for (size_t slot = 0; slot < op_.slots; ++slot) {
         const size_t at = next_[expert_at(t, slot)]++;
         inputs_[at] = context_.row(op_.input, t) + (shares_input ? 0 : slot * columns_);
-        places_[at] = op_.sums ? t : t * op_.slots + slot;
-        if (op_.sums) weights_[at] = context_.row(*op_.routes, t)[op_.slots + slot];
+        places_[at] = t * op_.slots + slot;
       }
     }
   }
@@ -145,17 +129,24 @@ class ExpertStage {
     for (size_t i = 0; i < group.count; ++i) forms_.prepare(inputs_[group.first + i], i, group.count, prepared(group));
   }
 
-  void multiply(const Group& group, size_t row, float* totals) const {
+  void multiply(const Group& group, size_t row, float* totals, float* results) const {
     if (context_.batch->abandoned()) return;
     Epilogue epilogue = multiply_strip(matrices_[group.expert], factors_.empty() ? nullptr : &factors_[group.expert],
                                        op_.activation, row, prepared(group), group.count, totals, context_.kernels);
-    epilogue.output = context_.row(op_.output) + row;
+    epilogue.output = results + row;
     epilogue.places = &places_[group.first];
-    if (op_.sums) {
-      epilogue.residual = epilogue.output;
-      epilogue.weights = &weights_[group.first];
-    }
     context_.kernels.finish(epilogue);
+  }
+
+  /// Adds up a token's results in the order of its slots.
+  void sum(size_t t, const float* results) const {
+    const size_t width = matrices_[0].rows;
+    float* output = context_.row(op_.output, t);
+    const float* so_far = op_.residual ? context_.row(*op_.residual, t) : nullptr;
+    for (size_t slot = 0; slot < op_.slots; ++slot, so_far = output) {
+      context_.kernels.combine({results + (t * op_.slots + slot) * width, false, Nonlinearity::none,
+                                context_.row(*op_.routes, t)[op_.slots + slot], nullptr, so_far, output, width});
+    }
   }
 
   const ExpertMatmul& op_;
@@ -167,10 +158,9 @@ class ExpertStage {
 
   std::vector<size_t> next_;  ///< by expert
   std::vector<Group> groups_;
-  // These three go by group, and then by token.
+  // These two go by group, and then by token.
   std::vector<const float*> inputs_;
   std::vector<uint32_t> places_;
-  std::vector<float> weights_;
   std::byte* prepared_ = nullptr;
 };
 

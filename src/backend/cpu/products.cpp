@@ -30,24 +30,38 @@ class Products {
   void run() {
     const size_t tokens = context_.rows(input_);
     if (tokens == 0) return;
+    const size_t band = band_tokens(tokens);
+    const auto size_of = [&](size_t first) { return std::min(band, tokens - first); };
     auto* prepared = context_.shared.get<std::byte>(tokens * forms_.bytes());
-    context_.for_each_row(input_, [&](size_t t) { forms_.prepare(context_.row(input_, t), t, tokens, prepared); });
-    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(tokens));
-    context_.pool.for_each(strips_, [&](size_t strip, size_t thread) {
+    context_.for_each_row(input_, [&](size_t t) {
+      const size_t first = t - t % band;
+      forms_.prepare(context_.row(input_, t), t - first, size_of(first), prepared + first * forms_.bytes());
+    });
+    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(band));
+    context_.pool.for_each(divide_up(tokens, band) * strips_, [&](size_t task, size_t thread) {
       if (context_.batch->abandoned()) return;
+      const size_t first = task / strips_ * band;
       const Result* result = results_.data();
-      size_t row = strip * kStripRows;
+      size_t row = task % strips_ * kStripRows;
       while (row >= result->matrix.rows) row -= round_up(result++->matrix.rows, kStripRows);
-      Epilogue epilogue =
-          multiply_strip(result->matrix, result->factor ? &*result->factor : nullptr, result->activation, row, prepared,
-                         tokens, totals + thread * totals_floats(tokens), context_.kernels);
-      epilogue.residual = result->residual ? context_.row(*result->residual) + row : nullptr;
-      epilogue.output = context_.row(result->output) + row;
+      Epilogue epilogue = multiply_strip(result->matrix, result->factor ? &*result->factor : nullptr,
+                                         result->activation, row, prepared + first * forms_.bytes(), size_of(first),
+                                         totals + thread * totals_floats(band), context_.kernels);
+      epilogue.residual = result->residual ? context_.row(*result->residual, first) + row : nullptr;
+      epilogue.output = context_.row(result->output, first) + row;
       context_.kernels.finish(epilogue);
     });
   }
 
  private:
+  /// If strips alone are too few to keep the threads even, tokens are cut into bands too. Each unpacks the weights
+  /// again.
+  size_t band_tokens(size_t tokens) const {
+    constexpr size_t kLeastInBand = 96;
+    const size_t wanted = divide_up(kTasksPerThread * context_.pool.size(), strips_);
+    return divide_up(tokens, std::clamp<size_t>(tokens / kLeastInBand, 1, wanted));
+  }
+
   Context& context_;
   Value input_;
   InputForms forms_;
