@@ -50,9 +50,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx512 avx512bw avx512.h ${avx512})
   add_loops(avx512_bf16 cpu/extensions/bf16_product.cpp avx512_bf16.h ${avx512_bf16})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
-  add_instruction_set(neon_base neon_base neon_base.h -march=armv8-a)
-  add_instruction_set(neon neon_base neon.h -march=armv8.2-a+dotprod)
-  add_instruction_set(neon_i8mm neon_base neon.h -march=armv8.2-a+dotprod+i8mm)
+  set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>) # GCC's early scheduling spills the tiles' sums
+  add_instruction_set(neon_base neon_base neon_base.h -march=armv8-a ${unscheduled})
+  add_instruction_set(neon neon_base neon.h -march=armv8.2-a+dotprod ${unscheduled})
+  add_instruction_set(neon_i8mm neon_base neon.h -march=armv8.2-a+dotprod+i8mm ${unscheduled})
 endif()
 
 add_subdirectory(gpu)

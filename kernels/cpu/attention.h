@@ -11,9 +11,6 @@
 namespace infer::cpu {
 namespace {
 
-/// Keys and values are stored in bands of this many columns.
-constexpr size_t kBand = kHeadStep;
-
 template <class Element>
 constexpr bool kIsScaled = std::is_integral_v<Element>;
 

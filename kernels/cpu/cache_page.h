@@ -8,6 +8,8 @@
 namespace infer::cpu {
 namespace {
 
+constexpr size_t kBand = kHeadStep;
+
 INFER_INLINE Floats load_elements(const float* from) { return load<Floats>(from); }
 INFER_INLINE Floats load_elements(const Half* from) { return load_halves(from); }
 #ifndef INFER_HAS_INTEGER_ATTENTION

@@ -37,25 +37,29 @@ struct BandProduct {
       INFER_UNROLL for (size_t r = 0; r < Rows; ++r) sums[r][v] =
           load<Floats>(out + r * out_stride + first + v * kLanes);
     }
-    const auto add = [&](size_t k) INFER_INLINED {
+    const auto add = [&](size_t k, auto factor_of) INFER_INLINED {
       Floats columns[Vectors];
       INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) columns[v] = load_elements(matrix + starts[v] + k * kBand);
       INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
-        const Floats factor = splat(in[r * in_stride + k]);
+        const Floats factor = factor_of(in + r * in_stride);
         INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) sums[r][v] =
             pin(multiply_add(factor, columns[v], sums[r][v]));
       }
     };
     constexpr size_t kInLine = 64 / sizeof(Element) / kBand;  // a band's rows in a cache line
+    constexpr size_t kAtOnce = larger(kInLine, kBroadcastRun);
     constexpr size_t kBands = (Vectors * kLanes + kBand - 1) / kBand;
     size_t k = depth.begin;
-    for (; k + kInLine <= depth.end; k += kInLine) {
-      INFER_UNROLL for (size_t band = 0; band < kBands; ++band) {  // in address order, as much as is being read
-        prefetch(reinterpret_cast<uintptr_t>(next + starts[0] + (k * kBands + band * kInLine) * kBand));
+    for (; k + kAtOnce <= depth.end; k += kAtOnce) {
+      INFER_UNROLL for (size_t line = 0; line < kBands * kAtOnce / kInLine;
+                        ++line) {  // in address order, as much as is being read
+        prefetch(reinterpret_cast<uintptr_t>(next + starts[0] + (k * kBands + line * kInLine) * kBand));
       }
-      INFER_UNROLL for (size_t i = 0; i < kInLine; ++i) add(k + i);
+      INFER_UNROLL for (size_t i = 0; i < kAtOnce; ++i) {
+        add(k + i, [&](const float* row) INFER_INLINED { return broadcast(row + k, i); });
+      }
     }
-    INFER_ROLLED for (; k < depth.end; ++k) add(k);
+    INFER_ROLLED for (; k < depth.end; ++k) add(k, [&](const float* row) INFER_INLINED { return splat(row[k]); });
     float* const results = out + first;
     const size_t stride = out_stride;
     INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {

@@ -193,7 +193,7 @@ class FloatProduct {
       next_tokens.spread<Tokens * Input::kSteps * sizeof(float), 1>(0);
       INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) {
         INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
-          const Floats input = splat(tokens[t][step + i]);
+          const Floats input = broadcast(tokens[t] + step, i);
           INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
             sums[t][v] = pin(Input::add(sums[t][v], panel[step + i][v], input));
           }

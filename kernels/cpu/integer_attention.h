@@ -5,8 +5,8 @@
 // Cauchy-Schwarz inequality, no sum of products can then overflow 32 bits. An 8-bit cache is widened as it is read.
 //
 // Both matrices of a page hold pairs that one instruction multiplies and adds. Keys are [pair of neighbouring
-// features][position]. Values are [pair of positions half a page apart][feature]. Each is cut into bands of kBand
-// columns, stored one after the other.
+// features][position]. Values are [pair of positions half a page apart][feature]. Each is cut into bands as wide
+// as a tile, stored one after the other, so that a tile reads in address order.
 #pragma once
 
 #include "kernels/cpu/attention.h"
@@ -21,7 +21,19 @@ static_assert(kChunkPositions == 16 * 16 && (16 * double{kNorm} + kChunkPosition
 
 constexpr size_t kHalfPage = kPagePositions / 2;
 constexpr size_t kAttentionTileRows = 6;
+constexpr size_t kAttentionTileColumns = kAttentionTileVectors * kLanes;
 constexpr float kLog2OfE = 1.44269504F;
+
+/// Where a column of a matrix of pairs lies, in elements.
+struct PairColumn {
+  size_t first, stride;
+
+  INFER_INLINE PairColumn(size_t column, size_t depth, size_t width) {
+    const size_t band = column / kAttentionTileColumns * kAttentionTileColumns;
+    first = 2 * (band * depth + column - band);
+    stride = 2 * smaller(kAttentionTileColumns, width - band);
+  }
+};
 
 /// What codes must be multiplied by, if the squares of the numbers that they stand for have these sums. It is never 0.
 INFER_INLINE float unit_for(Floats squares) { return __builtin_sqrtf(sum_of(squares) + 1e-30F) * (1 / kNorm); }
@@ -59,13 +71,15 @@ void store_pairs(const float* key, const float* value, size_t head_size, size_t 
   const Scaling of_value = scale_to_peak(value, head_size, kIsByte ? INT8_MAX : kValuePeak);
   const_cast<float*>(scales_of<Element>(page, head_size, 0))[slot] = of_key.scale;
   const_cast<float*>(scales_of<Element>(page, head_size, 1))[slot] = of_value.scale;
-  Element* keys = reinterpret_cast<Element*>(page) + slot / kBand * kBand * head_size + 2 * (slot % kBand);
-  Element* values =
-      reinterpret_cast<Element*>(page) + head_size * kPagePositions + 2 * kBand * (slot % kHalfPage) + slot / kHalfPage;
-  round_head(key, head_size, of_key.inverse,
-             [&](size_t i, int32_t code) { keys[i / 2 * 2 * kBand + i % 2] = static_cast<Element>(code); });
+  auto* keys = reinterpret_cast<Element*>(page);
+  const PairColumn position(slot, head_size / 2, kPagePositions);
+  round_head(key, head_size, of_key.inverse, [&](size_t i, int32_t code) {
+    keys[position.first + i / 2 * position.stride + i % 2] = static_cast<Element>(code);
+  });
+  Element* values = keys + head_size * kPagePositions;
   round_head(value, head_size, of_value.inverse, [&](size_t i, int32_t code) {
-    values[i / kBand * kBand * kPagePositions + 2 * (i % kBand)] = static_cast<Element>(code);
+    const PairColumn feature(i, kHalfPage, head_size);
+    values[feature.first + slot % kHalfPage * feature.stride + slot / kHalfPage] = static_cast<Element>(code);
   });
 }
 
@@ -75,12 +89,12 @@ INFER_INLINE Ints load_pairs(const int8_t* from) { return load_byte_pairs(from);
 /// One page's keys or values.
 struct PagePart {
   const std::byte* pairs;
-  uintptr_t later;  ///< where to prefetch meanwhile, in the next chunk
+  uintptr_t later;  ///< where a tile that is not alone prefetches meanwhile, in the next chunk
 };
 
 /// out[row][column] = units[row] * the sum over k of in[row][k] . matrix[k][column], where those are pairs.
 /// The matrix is cut across into `count` parts of `depth` rows. IsAlone says that no other tile reads this chunk. Such
-/// a tile outruns memory, so like a StreamPrefetcher it asks again for the part that follows.
+/// a tile outruns memory, so like a StreamPrefetcher it asks twice for each line, shortly before it is needed.
 template <class Element, bool IsAlone>
 struct PairProduct {
   const void* in;
@@ -94,10 +108,10 @@ struct PairProduct {
   const float* scales = nullptr;  ///< if given, further factors by column
   Floats* peaks = nullptr;        ///< with scales: by row, what is raised to each lane's largest result
 
-  template <size_t Rows, size_t Vectors = (Rows == 1 ? kPagePositions / kLanes : kAttentionTileVectors)>
+  template <size_t Rows, size_t Vectors = kAttentionTileVectors>
   [[gnu::noinline]] void run(size_t column = 0) const {
     for (; column + Vectors * kLanes <= width; column += Vectors * kLanes) tile<Rows, Vectors>(column);
-    if constexpr (Vectors * kLanes > kBand) {
+    if constexpr (Vectors * kLanes > kHeadStep) {
       if (column < width) run<Rows, Vectors / 2>(column);
     }
   }
@@ -105,23 +119,31 @@ struct PairProduct {
   template <size_t Rows, size_t Vectors>
   INFER_INLINE void tile(size_t column) const {
     constexpr size_t kBytes = 2 * sizeof(Element) * Vectors * kLanes;
-    const size_t pace = IsAlone ? kBytes : kBytes * share / kCacheLine;
-    const size_t skipped = column / (Vectors * kLanes) * depth * pace;
-    const size_t band = 2 * kBand * depth;
+    const size_t pace = kBytes * share / kCacheLine;
+    const size_t part_bytes = 2 * sizeof(Element) * width * depth;
+    const size_t lead = smaller<size_t>(part_bytes, 8192);
+    const PairColumn own(column, depth, width);
     Ints sums[Rows][Vectors] = {};
     const auto* factors = static_cast<const std::byte*>(in);
     for (const PagePart* part = parts; part != parts + count; ++part) {
-      const Element* pairs = reinterpret_cast<const Element*>(part->pairs) + 2 * column * depth;
-      const Element* const end = pairs + band;
-      Prefetcher later{part->later + skipped};
-      Prefetcher next{reinterpret_cast<uintptr_t>(part[1].pairs) + skipped};
-      INFER_ROLLED for (; pairs != end; pairs += 2 * kBand, factors += 4) {
-        pace > kCacheLine ? later.advance<lines_of(kBytes)>(pace) : later.advance<1>(pace);
-        if constexpr (IsAlone) next.advance<lines_of(kBytes)>(pace);
-        Ints columns[Vectors];
-        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
-          columns[v] = load_pairs(pairs + v * kLanes / kBand * band + 2 * (v * kLanes % kBand));
+      const Element* pairs = reinterpret_cast<const Element*>(part->pairs) + own.first;
+      const Element* const end = pairs + depth * own.stride;
+      Prefetcher later{part->later + column / (Vectors * kLanes) * depth * pace};
+      const uintptr_t part_end = reinterpret_cast<uintptr_t>(part->pairs) + part_bytes;
+      const uintptr_t gap = reinterpret_cast<uintptr_t>(part[1].pairs) - part_end;
+      const auto ask = [&](size_t distance) INFER_INLINED {
+        const uintptr_t address = reinterpret_cast<uintptr_t>(pairs) + distance;
+        Prefetcher{address < part_end ? address : address + gap}.spread<kBytes, 1>(0);
+      };
+      INFER_ROLLED for (; pairs != end; pairs += own.stride, factors += 4) {
+        if constexpr (IsAlone) {
+          ask(lead);
+          ask(lead / 4);
+        } else {
+          pace > kCacheLine ? later.advance<lines_of(kBytes)>(pace) : later.advance<1>(pace);
         }
+        Ints columns[Vectors];
+        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) columns[v] = load_pairs(pairs + 2 * v * kLanes);
         INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
           const Ints factor = splat(load<int32_t>(factors + 4 * r * in_stride));
           INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
@@ -185,7 +207,7 @@ class AttentionTile {
     pages_ = visible_[0].begin < end ? (end - 1) / kPagePositions + 1 - first_page_ : 0;
   }
 
-  /// Each of a chunk's tiles prefetches its share of the next chunk.
+  /// Unless it is alone, each of a chunk's tiles prefetches its share of the next chunk.
   template <bool IsAlone>
   [[gnu::noinline]] void run(size_t number, size_t tiles) {
     const size_t stride = kSoftmaxHeader + size_;
@@ -213,7 +235,8 @@ class AttentionTile {
     PairProduct<Element, IsAlone> product = {queries,   size_,          units_,     parts,           share,   1,
                                              size_ / 2, kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
     for (size_t page = 0; page < pages_; ++page, ++product.parts, product.out += kPagePositions) {
-      Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of<Element>(pages[kChunkPages + page], size_, 0))};
+      const std::byte* next = IsAlone ? pages[page + 1] : pages[kChunkPages + page];
+      Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of<Element>(next, size_, 0))};
       if (number == 0) scales.spread<2 * kPagePositions * sizeof(float), 1>(0);
       product.scales = scales_of<Element>(pages[page], size_, 0);
       product.template run<Rows>();

@@ -11,6 +11,7 @@ namespace {
 template <Form F>
 struct IntegerProduct {
   using Sums = Dot<F>;
+  using Run = typename Sums::Run;
   static constexpr size_t kBlock = F.block;
   static constexpr size_t kGroups = F.groups();
   static constexpr size_t kSteps = F.steps();
@@ -83,7 +84,7 @@ struct IntegerProduct {
         ready(Unpack<Block>::unpack(rows, [&](size_t group, auto codes, [[maybe_unused]] Words scale) INFER_INLINED {
           ahead.advance<lines_of(kLanes * sizeof(Block) / kGroups)>(pace / kGroups);
           INFER_UNROLL for (size_t step = 0; step < kSteps; ++step) {
-            block.codes[group][step][v] = ready(codes, step);
+            block.codes[group][step][v] = panel_codes(codes, step);
           }
           if constexpr (kGroups > 1) block.group_scales[group][v] = group_scale(scale, group);
         }));
@@ -95,21 +96,18 @@ struct IntegerProduct {
                                      size_t pace, float* totals) {
     Prefetcher next_tokens{reinterpret_cast<uintptr_t>(tokens + Tokens * kSliceBlocks)};
     for (const PanelBlock* end = panel + count; panel != end; ++panel, ++tokens) {
-      Ints sums[Tokens][kPanelVectors] = {};
+      Ints sums[Tokens + Tokens % kTokensAtOnce][kPanelVectors] = {};
       INFER_ROLLED for (size_t column = 0; column < kBlock; column += 32) {
         ahead.advance<kTileLines>(pace);
         next_tokens.spread<Tokens * sizeof(TokenBlock) * 32 / kBlock, 1>(0);
         INFER_UNROLL for (size_t part = 0; part < 32 / (4 * kSteps); ++part) {
-          const size_t group = column / F.group + part;
-          add_group(
-              group, tokens, [&](size_t step, size_t v) INFER_INLINED { return panel->codes[group][step][v]; },
-              [&](size_t v) INFER_INLINED { return panel->group_scales[group][v]; }, [](size_t /*step*/) {}, sums);
+          add_panel_group<Tokens>(*panel, column / F.group + part, tokens, sums);
         }
       }
       INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
         INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
           float* total = totals + t * kStripRows + v * kLanes;
-          store(total, add_block(sums[t][v], panel->scales[v], tokens[t * kSliceBlocks], load<Floats>(total)));
+          store(total, add_block(sums_of(sums, t, v), panel->scales[v], tokens[t * kSliceBlocks], load<Floats>(total)));
         }
       }
     }
@@ -164,7 +162,7 @@ struct IntegerProduct {
   }
 
   template <size_t Vectors>
-  INFER_INLINE static Ints add_step(Ints sums, Words codes, const int8_t* activations, size_t step) {
+  INFER_INLINE static Run add_step(Run sums, Words codes, const int8_t* activations, size_t step) {
     if constexpr (Vectors == 1 && requires { Sums::sole_step(sums, codes, activations, step); }) {
       return Sums::sole_step(sums, codes, activations, step);
     } else {
@@ -175,41 +173,88 @@ struct IntegerProduct {
   template <size_t Tokens, size_t Vectors>
   INFER_INLINE static void add_group(size_t group, const TokenBlock* tokens, auto codes_of, auto scale_of,
                                      auto each_step, Ints (&sums)[Tokens][Vectors]) {
-    constexpr size_t kPaired = Sums::kPairsTokens ? Tokens / 2 * 2 : 0;
     const auto activations = [&](size_t t) INFER_INLINED { return tokens[t * kSliceBlocks].codes + group * F.group; };
     INFER_UNROLL for (size_t first = 0; first < kSteps; first += Sums::kRun) {
-      Ints run[Tokens][Vectors];
-      if constexpr (kPaired > 0) {
-        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
-          INFER_UNROLL for (size_t t = 0; t < kPaired; t += 2) {
-            Sums::run_pair([&](size_t step) INFER_INLINED { return codes_of(step, v); }, activations(t),
-                           activations(t + 1), run[t][v], run[t + 1][v]);
-          }
-        }
-      }
+      Run run[Tokens][Vectors];
       INFER_UNROLL for (size_t step = first; step < first + Sums::kRun; ++step) {
         each_step(step);
-        INFER_UNROLL for (size_t t = kPaired; t != Tokens; ++t) {
-          const Ints start = Sums::kHasStart ? splat(tokens[t * kSliceBlocks].terms[group]) : Ints{};
+        INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
+          Run start{};
+          if constexpr (Sums::kHasStart) start = splat(tokens[t * kSliceBlocks].terms[group]);
           INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
             run[t][v] = add_step<Vectors>(step == first ? start : run[t][v], codes_of(step, v), activations(t), step);
           }
         }
       }
       INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
-        INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
-          if constexpr (F.float_scales) {
-            sums[t][v] = as<Ints>(
-                multiply_add(to_floats(Sums::widen(run[t][v])), as<Floats>(scale_of(v)), as<Floats>(sums[t][v])));
-          } else if constexpr (kGroups > 1) {
-            sums[t][v] = pin(Sums::add_scaled(sums[t][v], run[t][v], scale_of(v)));
-          } else {
-            sums[t][v] += Sums::widen(run[t][v]);
-          }
-        }
+        INFER_UNROLL for (size_t t = 0; t < Tokens; ++t)
+            add_run(sums[t][v], run[t][v], [&]() INFER_INLINED { return scale_of(v); });
       }
     }
   }
+
+  INFER_INLINE static void add_run(Ints& sums, Run run, auto scale) {
+    if constexpr (F.float_scales) {
+      sums = as<Ints>(multiply_add(to_floats(Sums::widen(run)), as<Floats>(scale()), as<Floats>(sums)));
+    } else if constexpr (kGroups > 1) {
+      sums = pin(Sums::add_scaled(sums, run, scale()));
+    } else {
+      sums += Sums::widen(run);
+    }
+  }
+
+#ifdef INFER_HAS_PAIR_DOT
+  // A panel's even steps hold the front halves of two steps, and its odd ones the back halves. Sums go likewise by
+  // pairs of tokens, and an odd last token is paired with itself.
+  static constexpr size_t kTokensAtOnce = 2;
+
+  INFER_INLINE static Words panel_codes(const auto& codes, size_t step) {
+    const Words half = PairDot::codes(ready(codes, step / 2 * 2), ready(codes, step / 2 * 2 + 1), step % 2);
+    return as<Words>(as<Bytes>(half) - static_cast<uint8_t>(F.zero));
+  }
+
+  template <size_t Tokens, size_t Count>
+  INFER_INLINE static void add_panel_group(const PanelBlock& panel, size_t group, const TokenBlock* tokens,
+                                           Ints (&sums)[Count][kPanelVectors]) {
+    const auto activations = [&](size_t t) INFER_INLINED {
+      return tokens[smaller(t, Tokens - 1) * kSliceBlocks].codes + group * F.group;
+    };
+    Ints run[Count][kPanelVectors] = {};
+    INFER_UNROLL for (size_t step = 0; step < kSteps; step += 2) {
+      INFER_UNROLL for (size_t t = 0; t < Count; ++t) {
+        INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
+          run[t][v] = PairDot::step(run[t][v], panel.codes[group][step + t % 2][v], activations(t / 2 * 2),
+                                    activations(t / 2 * 2 + 1), step);
+        }
+      }
+    }
+    INFER_UNROLL for (size_t t = 0; t < Count; ++t) {
+      INFER_UNROLL for (size_t v = 0; v < kPanelVectors; ++v) {
+        add_run(sums[t][v], run[t][v], [&]() INFER_INLINED {
+          return PairDot::join(panel.group_scales[group][v], panel.group_scales[group][v], t % 2);
+        });
+      }
+    }
+  }
+
+  INFER_INLINE static Ints sums_of(const auto& sums, size_t t, size_t v) {
+    return PairDot::join(sums[t / 2 * 2][v], sums[t / 2 * 2 + 1][v], t % 2);
+  }
+#else
+  static constexpr size_t kTokensAtOnce = 1;
+
+  INFER_INLINE static Words panel_codes(const auto& codes, size_t step) { return ready(codes, step); }
+
+  template <size_t Tokens>
+  INFER_INLINE static void add_panel_group(const PanelBlock& panel, size_t group, const TokenBlock* tokens,
+                                           Ints (&sums)[Tokens][kPanelVectors]) {
+    add_group(
+        group, tokens, [&](size_t step, size_t v) INFER_INLINED { return panel.codes[group][step][v]; },
+        [&](size_t v) INFER_INLINED { return panel.group_scales[group][v]; }, [](size_t /*step*/) {}, sums);
+  }
+
+  INFER_INLINE static Ints sums_of(const auto& sums, size_t t, size_t v) { return sums[t][v]; }
+#endif
 
   INFER_INLINE static Floats add_block(Ints sums, const Scales& scales, const TokenBlock& token, Floats total) {
     Floats block = (F.float_scales ? as<Floats>(sums) : to_floats(sums)) * scales.scale;

@@ -16,6 +16,9 @@ struct BlockScales {
 
 /// From each byte, `count` bits starting at bit `from`, moved to bit `to`.
 INFER_INLINE Words bits(Words bytes, size_t from, size_t count, size_t to = 0) {
+#ifdef __aarch64__  // which shifts single bytes
+  if (from + count == 8 && to == 0) return as<Words>(as<Bytes>(bytes) >> from);
+#endif
   const Words moved = from >= to ? bytes >> (from - to) : bytes << (to - from);
   return moved & (((1U << count) - 1) << to) * 0x01010101;
 }

@@ -51,6 +51,17 @@ INFER_INLINE Scaling scale_to_peak(const float* values, size_t count, float larg
   return {peak / largest, peak > 1e-34F ? largest / peak : 0};
 }
 
+/// Numbers are broadcast from runs of a multiple of this many.
+#ifdef INFER_HAS_LANE_OPERANDS
+constexpr size_t kBroadcastRun = kLanes;
+INFER_INLINE Floats broadcast(const float* run, size_t i) {
+  return splat(pin(load<Floats>(run + i - i % kLanes))[i % kLanes]);
+}
+#else
+constexpr size_t kBroadcastRun = 1;
+INFER_INLINE Floats broadcast(const float* run, size_t i) { return splat(run[i]); }
+#endif
+
 INFER_INLINE Ints lane_numbers() {
   Ints numbers{};
   INFER_UNROLL for (size_t i = 0; i < kLanes; ++i) numbers[i] = static_cast<int32_t>(i);

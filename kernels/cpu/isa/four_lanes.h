@@ -26,11 +26,5 @@ INFER_INLINE void store_bytes(int8_t* to, const Ints* values) {
   for (size_t i = 0; i < 32; ++i) to[i] = static_cast<int8_t>(values[i / kLanes][i % kLanes]);
 }
 
-/// In each lane, the dot product of two pairs of signed 16-bit numbers.
-INFER_INLINE Ints multiply_pairs(Ints a, Ints b) {
-  const auto low = [](Ints pairs) INFER_INLINED { return as<Ints>(as<Words>(pairs) << 16) >> 16; };
-  return low(a) * low(b) + (a >> 16) * (b >> 16);
-}
-
 }  // namespace
 }  // namespace infer::cpu

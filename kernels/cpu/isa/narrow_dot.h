@@ -12,6 +12,9 @@ INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) { return sums + m
 /// Sums codes times activations over a run of steps: start(), step() kRun times, then widen() or add_scaled().
 template <Form F>
 struct Dot {
+  /// The sums of a run.
+  using Run = Ints;
+
   /// Whole bytes overflow 16 bits at once, so they are widened at every step.
   static constexpr bool kWide = F.is_signed && F.largest == 127;
 
@@ -19,8 +22,6 @@ struct Dot {
   static constexpr size_t kRun = kWide ? F.steps() : narrow_run(F);
   static_assert(kRun == F.steps() || F.zero == 0);
 
-  /// Whether there is a run_pair(), which is faster for two tokens than their steps.
-  static constexpr bool kPairsTokens = false;
   static constexpr bool kHasStart = F.zero != 0;
 
   /// Where a group's sums start, given the sums of its activations at places 0, 1 and at places 2, 3 of each step.

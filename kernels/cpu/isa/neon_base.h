@@ -6,30 +6,38 @@
 namespace infer::cpu {
 namespace {
 
-constexpr size_t kIntegerTileTokens = 6;
+constexpr size_t kIntegerTileTokens = 4;
 
-/// Each half of a lane sums two of a step's four products in 16 bits.
+/// Each of a step's sixteen products has its own 16-bit sum.
 template <Form F>
 struct Dot {
+  struct Run {
+    int16x8_t front, back;  ///< two rows each
+  };
+
   static constexpr int kShift = -F.zero;
-  static constexpr size_t kRun = narrow_run(F);
-  static constexpr bool kPairsTokens = false;
+  static constexpr size_t kRun = smaller(F.steps(), 2 * narrow_run(F));
   static constexpr bool kHasStart = false;
 
   INFER_INLINE static int32_t start(int32_t /*front*/, int32_t /*back*/) { return 0; }
 
-  INFER_INLINE static Ints step(Ints sums, Words codes, const int8_t* group, size_t index) {
-    const auto pairs = as<int16x8_t>(codes);
-    const auto add = [&](int16x8_t to, int16x8_t own, size_t pair) INFER_INLINED {
-      const int16x4_t activations = vdup_n_s16(load<int16_t>(group + 4 * index + 2 * pair));
-      return vmlal_s8(to, as<int8x8_t>(vget_low_s16(own)), as<int8x8_t>(activations));
-    };
-    return as<Ints>(add(add(as<int16x8_t>(sums), vuzp1q_s16(pairs, pairs), 0), vuzp2q_s16(pairs, pairs), 1));
+  INFER_INLINE static Run step(Run sums, Words codes, const int8_t* group, size_t index) {
+    const auto own = as<int8x16_t>(codes);
+    const auto activations = as<int8x16_t>(splat(load<int32_t>(group + 4 * index)));
+    if (index % kRun == 0)
+      return {vmull_s8(vget_low_s8(own), vget_low_s8(activations)), vmull_high_s8(own, activations)};
+    return {pin(vmlal_s8(sums.front, vget_low_s8(own), vget_low_s8(activations))),
+            pin(vmlal_high_s8(sums.back, own, activations))};
   }
 
   INFER_INLINE static Ints group_scale(Words bytes, size_t index) { return byte_at(bytes, index); }
-  INFER_INLINE static Ints widen(Ints sums) { return vpaddlq_s16(as<int16x8_t>(sums)); }
-  INFER_INLINE static Ints widen(Ints sums, Ints scale) { return widen(sums) * scale; }
+
+  INFER_INLINE static Ints widen(Run sums) {
+    if constexpr (narrow_run(F) == F.steps()) return vpaddlq_s16(vpaddq_s16(sums.front, sums.back));
+    return vpaddq_s32(vpaddlq_s16(sums.front), vpaddlq_s16(sums.back));
+  }
+
+  INFER_INLINE static Ints add_scaled(Ints total, Run sums, Ints scale) { return total + widen(sums) * scale; }
 };
 
 }  // namespace

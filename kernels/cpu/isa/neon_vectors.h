@@ -14,6 +14,8 @@ constexpr size_t kFloatTileRows = 8;
 
 INFER_INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
 
+#define INFER_HAS_LANE_OPERANDS  // a multiplication can take any lane of a vector for a whole one
+
 INFER_INLINE Ints round_to_ints(Floats values) { return vcvtnq_s32_f32(values); }
 
 INFER_INLINE Floats half_at(Words pairs, size_t index) {
@@ -33,9 +35,16 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(vqtbl1q_u8(vld1q_u8(table), as<uint8x16_t>(indices)));
 }
 
-INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) { return sums + multiply_pairs(a, b); }
+INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
+  const auto left = as<int16x8_t>(a);
+  const auto right = as<int16x8_t>(b);
+  return sums + vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
+}
 
-INFER_INLINE auto pin(auto sums) { return sums; }
+INFER_INLINE auto pin(auto sums) {
+  asm("" : "+w"(sums));
+  return sums;
+}
 
 }  // namespace
 }  // namespace infer::cpu

@@ -53,6 +53,12 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
 
 // The rest serves narrow_dot.h.
 
+/// In each lane, the dot product of two pairs of signed 16-bit numbers.
+INFER_INLINE Ints multiply_pairs(Ints a, Ints b) {
+  const auto low = [](Ints pairs) INFER_INLINED { return as<Ints>(as<Words>(pairs) << 16) >> 16; };
+  return low(a) * low(b) + (a >> 16) * (b >> 16);
+}
+
 /// The even (0) or odd (1) bytes, with their signs.
 INFER_INLINE Shorts widen_bytes(auto bytes, size_t parity) {
   return as<Shorts>(as<SignedShorts>(parity == 0 ? as<Shorts>(bytes) << 8 : as<Shorts>(bytes)) >> 8);

@@ -119,8 +119,8 @@ INFER_INLINE Ints byte_at(Words bytes, size_t index) { return as<Ints>(bytes << 
 /// The part of a Dot (see narrow_dot.h) that is the same wherever bytes are multiplied straight into 32-bit lanes.
 template <Form F>
 struct WideSums {
+  using Run = Ints;
   static constexpr size_t kRun = F.steps();
-  static constexpr bool kPairsTokens = false;
 
   INFER_INLINE static Ints group_scale(Words bytes, size_t index) { return byte_at(bytes, index); }
   INFER_INLINE static Ints widen(Ints sums) { return sums; }
