@@ -16,7 +16,7 @@ MACHINERY = (".ci/", "cmake/", ".clang-tidy", "CMakeLists.txt", "CMakePresets.js
 BELOW_BACKENDS = ("kernels/CMakeLists.txt", "kernels/blocks/", "src/graph/", "tests/backend/")
 GPU_CODE = ("kernels/gpu/", "src/backend/gpu/", "tests/gpu/stand_in/")
 PATHS_BY_CHECK = {
-    "cpu-ops": (*BELOW_BACKENDS, "kernels/cpu/", "src/backend/cpu/", "tests/support/avx512"),
+    "cpu-ops": (*BELOW_BACKENDS, "kernels/cpu/", "src/backend/cpu/", "tests/support/avx512", "tests/support/amx"),
     "cuda-targets": ("kernels/gpu/",),
     "gpu-ops": (*BELOW_BACKENDS, *GPU_CODE),
     "gpu-models": (*GPU_CODE, "src/graph/", "src/arch/", "src/cache/", "src/backend/placement", "tests/gpu/"),

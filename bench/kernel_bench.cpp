@@ -85,8 +85,7 @@ void register_all(const Kernels& kernels) {
   benchmark::RegisterBenchmark("ceiling/float", arithmetic, multiply_floats);
   for (const EncodingInfo& each : encodings()) {
     if (each.decode == nullptr) continue;
-    const bool is_rounded = each.encoding == Encoding::bf16 && kernels.rounded_bf16 != nullptr;
-    const ProductKernel kernel = is_rounded ? *kernels.rounded_bf16 : kernels.product(each.encoding);
+    const ProductKernel kernel = kernels.rounding_product(each.encoding);
     for (const size_t tokens : {1, 2, 4, 8, 16, 512}) {
       const std::string name = str("product/{}/tokens:{}", each.name, tokens);
       benchmark::RegisterBenchmark((name + "/memory").c_str(), product, kernel, each.encoding, tokens, false);

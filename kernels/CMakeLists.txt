@@ -48,7 +48,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_instruction_set(avx_vnni avx2 avx_vnni.h ${avx_vnni})
   add_instruction_set(avx512bw avx512bw avx512bw.h ${avx512bw})
   add_instruction_set(avx512 avx512bw avx512.h ${avx512})
-  add_loops(avx512_bf16 cpu/extensions/bf16_product.cpp avx512_bf16.h ${avx512_bf16})
+  add_loops(avx512_bf16 "cpu/extensions/bf16_product.cpp;cpu/extensions/amx_bf16_product.cpp" avx512_bf16.h ${avx512_bf16})
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(unscheduled $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>) # GCC's early scheduling spills the tiles' sums
   add_instruction_set(neon_base neon_base neon_base.h -march=armv8-a ${unscheduled})

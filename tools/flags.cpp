@@ -162,14 +162,16 @@ void Flags::add_reader(const std::string& spec, const std::string& help, const R
   }
 }
 
-void Flags::add_choice(const std::string& spec, std::string& target, const std::string& help) {
-  add_reader(spec, help, [&target, spec](std::string_view flag, const std::string& text) {
-    const std::vector<std::string_view> choices = split(split(spec, ' ').back(), '|');
+void Flags::add_choice(const std::string& spec, std::string& target, const std::string& help,
+                       const std::vector<std::string_view>& unlisted) {
+  add_reader(spec, help, [&target, spec, unlisted](std::string_view flag, const std::string& text) {
+    const std::vector<std::string_view> choices = unlisted.empty() ? split(split(spec, ' ').back(), '|') : unlisted;
     target = lower_case(text);
     if (std::ranges::count(choices, target) == 0) {
       throw UsageError("{} takes one of {}, not {}", flag, join(choices, ", "), quote(text));
     }
   });
+  if (!unlisted.empty()) offer(unlisted);
 }
 
 void Flags::offer(const std::vector<std::string_view>& choices) {

@@ -72,8 +72,9 @@ class Flags {
     }
   }
 
-  /// The value must be one of those in the spec's last word, "a|b|c", in any letter case.
-  void add_choice(const std::string& spec, std::string& target, const std::string& help);
+  /// The value must be one of those in the spec's last word, "a|b|c", or of `unlisted`, in any letter case.
+  void add_choice(const std::string& spec, std::string& target, const std::string& help,
+                  const std::vector<std::string_view>& unlisted = {});
   using Reader = std::function<void(std::string_view flag, const std::string& text)>;
   void add_reader(const std::string& spec, const std::string& help, const Reader& read);
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "backend/cpu.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "tools/expert_flags.h"
@@ -52,15 +53,9 @@ void add_cache_type_flag(Flags& flags, std::string& type) {
 }  // namespace
 
 void add_isa_flag(Flags& flags, std::string& isa) {
-  static const std::vector<std::string_view> kNames = {"auto",   "portable",    "avx2",      "avx-vnni", "avx512bw",
-                                                       "avx512", "avx512-bf16", "neon-base", "neon",     "neon-i8mm"};
-  flags.add_reader("--isa NAME", "The CPU's instruction set; see `infer devices`",
-                   [&isa](std::string_view flag, const std::string& text) {
-                     isa = lower_case(text);
-                     if (std::ranges::count(kNames, isa) == 0)
-                       throw UsageError("{} takes one of {}, not {}", flag, join(kNames, ", "), quote(text));
-                   });
-  flags.offer(kNames);
+  std::vector<std::string_view> names = known_instruction_sets();
+  names.insert(names.begin(), "auto");
+  flags.add_choice("--isa NAME", isa, "The CPU's instruction set; see `infer devices`", names);
 }
 
 void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residence) {

@@ -113,6 +113,21 @@ struct IntegerProduct {
     }
   }
 
+  /// Adds one block of a token to its total.
+  INFER_INLINE static Floats add_block(Ints sums, const Scales& scales, const TokenBlock& token, Floats total) {
+    Floats block = (F.float_scales ? as<Floats>(sums) : to_floats(sums)) * scales.scale;
+    if constexpr (F.offsets && kGroups == 1) {
+      block = multiply_add(splat(as<float>(token.terms[kSumTerm])), scales.offset[0], block);
+    } else if constexpr (F.offsets) {
+      Ints offsets{};
+      INFER_UNROLL for (size_t pair = 0; pair < kOffsetPairs; ++pair) {
+        offsets = add_pair_products(offsets, scales.offset_pairs[pair], splat(token.terms[pair]));
+      }
+      block = multiply_add(to_floats(offsets), scales.offset[0], block);
+    }
+    return multiply_add(block, splat(token.scale), total);
+  }
+
  private:
   INFER_INLINE static void interleave(Ints* sixteen) {
     struct Pairs {
@@ -255,21 +270,17 @@ struct IntegerProduct {
 
   INFER_INLINE static Ints sums_of(const auto& sums, size_t t, size_t v) { return sums[t][v]; }
 #endif
-
-  INFER_INLINE static Floats add_block(Ints sums, const Scales& scales, const TokenBlock& token, Floats total) {
-    Floats block = (F.float_scales ? as<Floats>(sums) : to_floats(sums)) * scales.scale;
-    if constexpr (F.offsets && kGroups == 1) {
-      block = multiply_add(splat(as<float>(token.terms[kSumTerm])), scales.offset[0], block);
-    } else if constexpr (F.offsets) {
-      Ints offsets{};
-      INFER_UNROLL for (size_t pair = 0; pair < kOffsetPairs; ++pair) {
-        offsets = add_pair_products(offsets, scales.offset_pairs[pair], splat(token.terms[pair]));
-      }
-      block = multiply_add(to_floats(offsets), scales.offset[0], block);
-    }
-    return multiply_add(block, splat(token.scale), total);
-  }
 };
+
+/// One slice of a strip's columns, unpacked.
+template <class Product>
+struct Panels {
+  typename Product::PanelBlock at[kStripPanels][Product::kSliceBlocks];
+};
+
+/// Unpacks some blocks of a strip, and moves a prefetcher by a pace for each block of kLanes rows.
+template <class Product>
+using Fill = void (*)(Rows rows, size_t count, Prefetcher ahead, size_t pace, Panels<Product>& panels);
 
 }  // namespace
 }  // namespace infer::cpu

@@ -23,6 +23,8 @@ struct ProductKernel {
   void (*prepare)(const float* input, size_t columns, size_t token, size_t tokens, std::byte* prepared);
   /// totals[token][kStripRows] = the products with the rows that start at `strip`.
   void (*multiply)(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals);
+  /// If there is one, the same with the same bits, for a CPU with AMX.
+  decltype(multiply) multiply_with_amx = nullptr;
 };
 
 /// As the graph's Activation.
@@ -148,6 +150,11 @@ struct Kernels {
   void (*round)(const RoundingJob& job);
   /// If there is one, a faster product for BF16 weights that rounds its input to BF16.
   const ProductKernel* rounded_bf16 = nullptr;
+
+  /// The fastest product, which may round its input even for float weights.
+  ProductKernel rounding_product(Encoding encoding) const {
+    return encoding == Encoding::bf16 && rounded_bf16 != nullptr ? *rounded_bf16 : product(encoding);
+  }
 };
 
 extern const Kernels portable_kernels;
@@ -156,6 +163,7 @@ extern const Kernels avx_vnni_kernels;
 extern const Kernels avx512bw_kernels;
 extern const Kernels avx512_kernels;
 extern const ProductKernel avx512_bf16_product;
+extern const ProductKernel amx_bf16_product;
 extern const Kernels neon_base_kernels;
 extern const Kernels neon_kernels;
 extern const Kernels neon_i8mm_kernels;

@@ -4,6 +4,10 @@
 
 #include "kernels/cpu/integer_product.h"
 
+#ifdef INFER_HAS_AMX_PRODUCTS
+#include "kernels/cpu/amx_product.h"
+#endif
+
 namespace infer::cpu {
 namespace {
 
@@ -39,12 +43,6 @@ template <class Product, class Block, size_t Tokens>
   }
 }
 
-/// One slice of a strip's columns, unpacked.
-template <class Product>
-struct Panels {
-  typename Product::PanelBlock at[kStripPanels][Product::kSliceBlocks];
-};
-
 template <class Product, class Block>
 [[gnu::noinline]] void fill_panels(Rows rows, size_t count, Prefetcher ahead, size_t pace, Panels<Product>& panels) {
   INFER_ROLLED for (size_t v = 0; v < kStripRows / kLanes; ++v) {
@@ -57,8 +55,7 @@ template <class Product, class Block>
 
 /// Blind to the encoding but for `fill`.
 template <class Product>
-[[gnu::noinline]] void multiply_in_panels(const std::byte* strip, size_t blocks, size_t block_bytes,
-                                          void (*fill)(Rows, size_t, Prefetcher, size_t, Panels<Product>&),
+[[gnu::noinline]] void multiply_in_panels(const std::byte* strip, size_t blocks, size_t block_bytes, Fill<Product> fill,
                                           const typename Product::TokenBlock* prepared, size_t tokens, float* totals) {
   constexpr size_t kTile = Product::kTileTokens;
   constexpr size_t kBeats = Product::kBlock / 32;  // how often a tile prefetches in a block
@@ -106,8 +103,24 @@ void multiply(const std::byte* strip, size_t columns, const std::byte* prepared,
   }
 }
 
-template <class Block, class Product = IntegerProduct<Unpack<Block>::kForm>>
-constexpr ProductKernel kProductOf = {prepared_bytes<Product>, prepare<Product>, multiply<Product, Block>};
+#ifdef INFER_HAS_AMX_PRODUCTS
+template <Form F, class Block, class Product = IntegerProduct<F>>
+void multiply_with_amx(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens,
+                       float* totals) {
+  if (tokens < amx::kRows) return multiply<Product, Block>(strip, columns, prepared, tokens, totals);
+  AmxProduct<F>::multiply(strip, columns / F.block, sizeof(Block), fill_panels<Product, Block>,
+                          reinterpret_cast<const typename Product::TokenBlock*>(prepared), tokens, totals);
+}
+#endif
+
+template <class Block, Form F = Unpack<Block>::kForm, class Product = IntegerProduct<F>>
+constexpr ProductKernel kProductOf = [] {
+  ProductKernel kernel = {prepared_bytes<Product>, prepare<Product>, multiply<Product, Block>};
+#ifdef INFER_HAS_AMX_PRODUCTS
+  if constexpr (!F.float_scales) kernel.multiply_with_amx = multiply_with_amx<F, Block>;
+#endif
+  return kernel;
+}();
 
 }  // namespace
 }  // namespace infer::cpu

@@ -9,6 +9,9 @@
 
 namespace infer {
 
+/// For any CPU.
+std::vector<std::string_view> known_instruction_sets();
+
 /// Those that this CPU runs, best first.
 std::vector<std::string_view> usable_instruction_sets();
 

@@ -125,18 +125,40 @@ CpuFeatures cpu_features() {
                     __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   features.avx512_vnni = features.avx512 && __builtin_cpu_supports("avx512vnni");
   features.avx512_bf16 = features.avx512_vnni && __builtin_cpu_supports("avx512bf16");
+  // Older compilers have no names for these.
   unsigned eax = 0;
+  unsigned edx = 0;
   unsigned other = 0;
-  __get_cpuid_count(7, 1, &eax, &other, &other, &other);  // older versions of clang have no name for AVX-VNNI
+  __get_cpuid_count(7, 1, &eax, &other, &other, &other);
+  __get_cpuid_count(7, 0, &other, &other, &other, &edx);
+  constexpr unsigned kAmxBits = 1U << 22 | 1U << 24 | 1U << 25;  // BF16, tiles and bytes
   features.avx_vnni = features.avx2 && (eax >> 4 & 1) != 0;
+  features.amx = features.avx512_bf16 && (edx & kAmxBits) == kAmxBits;
 #elif defined(__aarch64__) && defined(__linux__)
+  features.neon = true;
   features.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  features.i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  features.i8mm = features.dot_product && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+  uint64_t id = 0;
+  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) asm volatile("mrs %0, midr_el1" : "=r"(id));
+  const uint64_t maker = id >> 24 & 0xff;
+  features.slow_i8mm = maker == 'a' || maker == 'Q';  // Qualcomm's other cores with i8mm carry Arm's letter
 #elif defined(__aarch64__) && defined(__APPLE__)
+  features.neon = true;
   features.dot_product = system_number("hw.optional.arm.FEAT_DotProd") != 0;
-  features.i8mm = system_number("hw.optional.arm.FEAT_I8MM") != 0;
+  features.i8mm = features.dot_product && system_number("hw.optional.arm.FEAT_I8MM") != 0;
+  features.slow_i8mm = true;
 #endif
   return features;
+}
+
+bool request_amx() {
+#if defined(__x86_64__) && defined(__linux__)
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
 }
 
 int usable_cores(const std::string& root) {

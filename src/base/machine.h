@@ -13,11 +13,17 @@ struct CpuFeatures {
   bool avx512 = false;  ///< F, BW, DQ and VL
   bool avx512_vnni = false;
   bool avx512_bf16 = false;  ///< and VNNI
+  bool amx = false;          ///< for bytes and BF16, with all of the above
+  bool neon = false;
   bool dot_product = false;
-  bool i8mm = false;
+  bool i8mm = false;       ///< and dot products
+  bool slow_i8mm = false;  ///< it multiplies no faster than they do, as on Apple's cores and Qualcomm's Oryon
 };
 
 CpuFeatures cpu_features();
+
+/// Asks the system to let this process use AMX.
+bool request_amx();
 
 /// The physical cores that the process may run on but for very slow ones, and no more than its container's CPU quota.
 int usable_cores(const std::string& root = "");

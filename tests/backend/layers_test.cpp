@@ -101,7 +101,8 @@ TEST_P(Layers, TheDefaultCacheIsAboutAsExactAsHalves) {
     size_t tokens, heads, size, window;
     float softcap;
   };
-  for (const Case& each : {Case{530, 2, 8, 0, 0}, {300, 7, 80, 0, 0}, {270, 1, 128, 70, 0}, {70, 100, 20, 0, 2.5F}}) {
+  for (const Case& each :
+       {Case{530, 2, 8, 0, 0}, {300, 7, 80, 0, 0}, {270, 1, 128, 70, 0}, {140, 3, 112, 0, 0}, {70, 100, 20, 0, 2.5F}}) {
     tokens_ = each.tokens;
     const auto heads = [&](size_t count) { return input(count * each.size, normal(tokens_ * count * each.size)); };
     const Value output = graph_.add(Attention{heads(each.heads), heads(1), heads(1), each.size,

@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backend/cpu/amx.h"
+#include "backend/cpu/instruction_sets.h"
 #include "backend/random_weights.h"
 #include "base/memory.h"
 #include "tests/backend/op_suite.h"
@@ -55,7 +57,12 @@ class Products : public OpSuite {
   }
 
   /// More than one slice, and not a whole one; for floats, not even a whole block.
-  static size_t odd_width(const EncodingInfo& each) { return each.is_float() ? 307 : 1024 + each.block_weights; }
+  static size_t odd_width(const EncodingInfo& each) {
+    return !each.is_float() ? 1024 + each.block_weights : is_gpu() ? 307 : 1107;
+  }
+
+  /// Enough for a panel of floats, and for more than two tiles of AMX.
+  static size_t many_tokens() { return is_gpu() ? 23 : 41; }
 };
 
 TEST_P(Products, AreExactWhenActivationsNeedNoRounding) {
@@ -80,10 +87,10 @@ TEST_P(Products, StayWithinHalfAStepOfEachActivation) {
 TEST_P(Products, RoundNoMoreThanTheInputOfBFloats) {
   if (is_gpu()) return;
   cache_ = CacheEncoding::any_16_bits;  // with F32, nothing is rounded
-  const Tensor weights = guarded(random_tensor("w", {64, 1056}, Encoding::bf16, 1, 2));
-  std::vector<float> rows = normal(23 * weights.columns());
+  const Tensor weights = guarded(random_tensor("w", {64, 2144}, Encoding::bf16, 1, 2));
+  std::vector<float> rows = normal(many_tokens() * weights.columns());
   expect_close(weights, rows, 0x1p-8F);
-  expect_same_bits_however_divided(product(weights, rows), {1, 2, 3, 4, 5, 9});
+  expect_same_bits_however_divided(product(weights, rows), {1, 2, 3, 4, 5, 9, 16, 23, 32});
   for (float& value : rows) value = std::round(value * 32) / 32;
   expect_close(weights, rows, 0);
 }
@@ -99,7 +106,7 @@ TEST_P(Products, DoNotSaturateOnExtremeCodes) {
         set_block_scale(each.encoding, out, 1);
       }
     };
-    std::vector<float> rows(5 * 256, 127);
+    std::vector<float> rows((is_gpu() ? 5 : 16) * 256, 127);
     std::fill_n(rows.begin(), 256, -127);
     expect_close(weights, rows, 0);
     expect_same_bits_however_divided(product(weights, rows), {1});
@@ -109,8 +116,17 @@ TEST_P(Products, DoNotSaturateOnExtremeCodes) {
 TEST_P(Products, GiveTheSameBitsInBothLoopsAndEveryTile) {
   for_each_encoding([&](const EncodingInfo& each) {
     const Tensor weights = guarded(random_tensor("w", {64, odd_width(each)}, each.encoding, 1, 3));
-    expect_same_bits_however_divided(product(weights, normal(23 * weights.columns())), {1, 2, 3, 4, 5, 6, 7, 8, 9, 10});
+    expect_same_bits_however_divided(product(weights, normal(many_tokens() * weights.columns())),
+                                     {1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 25, 10});
   });
+}
+
+TEST_P(Products, GiveTheSameBitsWhenTokensAreCutIntoBands) {
+  if (is_gpu()) return;
+  const Value x = input(256, normal(301 * 256));
+  const Linear linear{random_tensor("w", {40, 256}, Encoding::q4_k, 1, 5)};
+  const Value output = graph_.add(Matmul{x, {{linear, Activation::none, input(40, normal(301 * 40))}}}).front();
+  expect_same_bits_however_divided(output, {50, 200});
 }
 
 TEST_P(Products, PassOnLargeValuesZerosAndNaN) {
@@ -155,6 +171,31 @@ TEST_P(Products, ShareAnInputBetweenEncodings) {
 }
 
 INSTANTIATE_OP_SUITE(Products);
+
+TEST(AmxCheck, FindsOneWrongTotalInAnyKindOfWeights) {
+  static const cpu::Kernels& trusted = cpu::kernels_for("portable");
+  EXPECT_TRUE(cpu::products_agree(trusted, trusted));
+  static Encoding broken;
+  cpu::Kernels tested = trusted;
+  tested.product = [](Encoding encoding) {
+    cpu::ProductKernel kernel = trusted.product(encoding);
+    if (encoding != broken) return kernel;
+    kernel.multiply = [](const std::byte* strip, size_t columns, const std::byte* input, size_t tokens, float* totals) {
+      trusted.product(broken).multiply(strip, columns, input, tokens, totals);
+      float& last = totals[tokens * cpu::kStripRows - 1];
+      last = broken == Encoding::bf16 ? last + 0.01F : std::nextafter(last, INFINITY);
+    };
+    return kernel;
+  };
+  for (const Encoding encoding : {Encoding::q4_k, Encoding::q8_0, Encoding::bf16}) {
+    broken = encoding;
+    EXPECT_FALSE(cpu::products_agree(tested, trusted)) << info(encoding).name;
+  }
+}
+
+#if INFER_EMULATE_AVX512
+TEST(AmxCheck, PassesOnTheModelOfTheTiles) { EXPECT_EQ(choose_instruction_set("auto"), "amx"); }
+#endif
 
 }  // namespace
 }  // namespace infer::test

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu.h"
+#include "backend/cpu/instruction_sets.h"
 #include "base/json.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
@@ -53,7 +54,7 @@ TEST_P(Families, MatchTransformersFromTheFolder) {
     EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = "f32", .isa = std::string(isa)}), kTolerance) << isa;
   }
   // This bounds the cache's rounding alone, so the inputs of the BF16 weights stay unrounded.
-  const std::string isa = choose_instruction_set("auto") == "avx512-bf16" ? "avx512" : "auto";
+  const std::string isa = cpu::kernels_for("auto").rounded_bf16 != nullptr ? "avx512" : "auto";
   for (const char* type : {"auto", "f16"})
     EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = type, .isa = isa}), 0.02) << type;
 }

@@ -6,6 +6,7 @@
 namespace infer::cpu {
 namespace {
 
+#define INFER_HAS_AMX_PRODUCTS
 constexpr size_t kStreamTokens = 4;
 constexpr size_t kIntegerTileTokens = 6;
 

@@ -49,9 +49,7 @@ struct Context {
 
   /// Whoever asks for an F32 cache wants float32's results, so BF16 weights then get their input unrounded.
   ProductKernel product(Encoding encoding) const {
-    const bool rounds =
-        encoding == Encoding::bf16 && kernels.rounded_bf16 != nullptr && options.cache != CacheEncoding::f32;
-    return rounds ? *kernels.rounded_bf16 : kernels.product(encoding);
+    return options.cache == CacheEncoding::f32 ? kernels.product(encoding) : kernels.rounding_product(encoding);
   }
 
   size_t rows(Value value) const { return rows_of(graph.shape(value), *batch); }
