@@ -85,7 +85,7 @@ void register_all(const Kernels& kernels) {
   benchmark::RegisterBenchmark("ceiling/float", arithmetic, multiply_floats);
   for (const EncodingInfo& each : encodings()) {
     if (each.decode == nullptr) continue;
-    const ProductKernel kernel = kernels.rounding_product(each.encoding);
+    const ProductKernel kernel = choose_product(kernels, each.encoding, true);
     for (const size_t tokens : {1, 2, 4, 8, 16, 512}) {
       const std::string name = str("product/{}/tokens:{}", each.name, tokens);
       benchmark::RegisterBenchmark((name + "/memory").c_str(), product, kernel, each.encoding, tokens, false);

@@ -16,7 +16,7 @@ ProductKernel group_product(Encoding encoding) {
     case Encoding::g4_wide: return kProductOf<blocks::Group<4, float>>;
     case Encoding::g8_wide: return kProductOf<blocks::Group<8, float>>;
     case Encoding::fp8: return kFloatProductOf<Fp8Block>;
-    default: return {};
+    default: return code_book_product(encoding);
   }
 }
 

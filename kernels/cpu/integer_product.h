@@ -61,7 +61,6 @@ struct IntegerProduct {
   template <class Block, size_t Tokens>
   INFER_INLINE static void stream(Rows rows, size_t count, const TokenBlock* tokens, StreamPrefetcher& ahead,
                                   Floats (&totals)[Tokens]) {
-    asm("" : "+r"(count));  // a compiler that knows it to be small repeats the loop's code
     for (const TokenBlock* end = tokens + count; tokens != end; ++tokens, rows = rows.after(sizeof(Block))) {
       Ints sums[Tokens][1] = {};
       size_t beats = 0;

@@ -148,13 +148,14 @@ struct Kernels {
   /// Extends the softmax `whole` by the positions of `part`.
   void (*merge_softmax)(const float* part, size_t head_size, float* whole);
   void (*round)(const RoundingJob& job);
-  /// If there is one, a faster product for BF16 weights that rounds its input to BF16.
-  const ProductKernel* rounded_bf16 = nullptr;
 
-  /// The fastest product, which may round its input even for float weights.
-  ProductKernel rounding_product(Encoding encoding) const {
-    return encoding == Encoding::bf16 && rounded_bf16 != nullptr ? *rounded_bf16 : product(encoding);
-  }
+  // Extensions of the instruction set, which are filled in at start-up.
+
+  /// A faster product for BF16 weights that rounds its input to BF16.
+  const ProductKernel* rounded_bf16 = nullptr;
+  /// Faster products with the same bits for some encodings, and empty ones for the others.
+  ProductKernel (*faster_product)(Encoding encoding) = nullptr;
+  bool uses_amx = false;
 };
 
 extern const Kernels portable_kernels;
@@ -164,6 +165,9 @@ extern const Kernels avx512bw_kernels;
 extern const Kernels avx512_kernels;
 extern const ProductKernel avx512_bf16_product;
 extern const ProductKernel amx_bf16_product;
+namespace avx512_vbmi {
+ProductKernel code_book_product(Encoding encoding);
+}
 extern const Kernels neon_base_kernels;
 extern const Kernels neon_kernels;
 extern const Kernels neon_i8mm_kernels;

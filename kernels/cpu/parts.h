@@ -9,6 +9,7 @@ namespace infer::cpu::INFER_ISA {
 ProductKernel product(Encoding encoding);
 ProductKernel small_product(Encoding encoding);
 ProductKernel group_product(Encoding encoding);
+ProductKernel code_book_product(Encoding encoding);
 
 }  // namespace infer::cpu::INFER_ISA
 

@@ -33,6 +33,7 @@ template <class Product, class Block, size_t Tokens>
   const size_t stride = blocks * sizeof(Block);
   StreamPrefetcher ahead{reinterpret_cast<uintptr_t>(strip + kLanes * stride)};
   INFER_ROLLED for (size_t row = 0; row < kStripRows; row += kLanes) {
+    keep_rolled(row);
     Floats sums[Tokens] = {};
     for (size_t first = 0; first < blocks; first += Product::kSliceBlocks) {
       Product::template stream<Block>({strip + row * stride + first * sizeof(Block), stride},
@@ -46,6 +47,7 @@ template <class Product, class Block, size_t Tokens>
 template <class Product, class Block>
 [[gnu::noinline]] void fill_panels(Rows rows, size_t count, Prefetcher ahead, size_t pace, Panels<Product>& panels) {
   INFER_ROLLED for (size_t v = 0; v < kStripRows / kLanes; ++v) {
+    keep_rolled(v);
     INFER_ROLLED for (size_t b = 0; b < count; ++b) {
       Product::template unpack<Block>(rows.after(v * kLanes * rows.stride + b * sizeof(Block)), v % kPanelVectors,
                                       ahead, pace, panels.at[v / kPanelVectors][b]);

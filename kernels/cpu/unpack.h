@@ -49,22 +49,28 @@ INFER_INLINE RowWords<8> nibbles(Rows rows, size_t offset) {
 template <size_t Count>
 struct ShiftedCodes : RowWords<Count> {};
 
-/// Each byte, which is below 16, replaced by its level's shifted code.
-template <const int8_t (&Levels)[16], Form F>
-INFER_INLINE Words levels_of(Words indices) {
-  static constexpr auto kTable = [] {
-    struct {
-      uint8_t codes[16];
-    } table{};
-    for (size_t i = 0; i < 16; ++i) table.codes[i] = static_cast<uint8_t>(Levels[i] + F.zero + Dot<F>::kShift);
-    return table;
-  }();
-  return look_up(kTable.codes, indices);
+#ifndef INFER_HAS_BYTE_PERMUTES
+/// Replaces each byte by the entry for its low (0) or high (1) nibble.
+INFER_INLINE Words look_up_nibbles(const uint8_t (&table)[16], Words bytes, size_t nibble) {
+  return look_up(table, bits(bytes, 4 * nibble, 4));
 }
+#endif
 
+/// Each level's shifted code.
+template <const int8_t (&Levels)[16], Form F>
+constexpr auto kLevelCodes = [] {
+  struct {
+    uint8_t of[16];
+  } codes{};
+  for (size_t i = 0; i < 16; ++i) codes.of[i] = static_cast<uint8_t>(Levels[i] + F.zero + Dot<F>::kShift);
+  return codes;
+}();
+
+/// Replaces each byte, which is below 16.
 template <const int8_t (&Levels)[16], Form F, size_t Count>
 INFER_INLINE ShiftedCodes<Count> levels(const RowWords<Count>& indices) {
-  return {each_step<Count>([&](size_t step) INFER_INLINED { return levels_of<Levels, F>(indices.at[step]); })};
+  return {each_step<Count>([&](size_t step)
+                               INFER_INLINED { return look_up(kLevelCodes<Levels, F>.of, indices.at[step]); })};
 }
 
 /// Exchanges the bits that `mask` has with those `distance` above them.

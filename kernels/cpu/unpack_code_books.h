@@ -8,25 +8,18 @@
 
 #include "kernels/blocks/code_books.h"
 #include "kernels/blocks/small_blocks.h"
+#include "kernels/cpu/short_look_up.h"
 #include "kernels/cpu/unpack.h"
 
 namespace infer::cpu {
 namespace {
 
 template <const blocks::CodeBook& Book>
-struct Digits {
-  alignas(64) uint16_t of[Book.size] = {};
-
-  consteval Digits() {
-    for (size_t entry = 0; entry < Book.size; ++entry) {
-      for (size_t i = 0; i < Book.width; ++i)
-        of[entry] |= Book.digit(entry, i) << (i % 2 * 8 + i / 2 * 16 / Book.width);
-    }
-  }
-};
-
-template <const blocks::CodeBook& Book>
-constexpr Digits<Book> kDigits;
+constexpr uint16_t digits_of(size_t entry) {
+  uint16_t digits = 0;
+  for (size_t i = 0; i < Book.width; ++i) digits |= Book.digit(entry, i) << (i % 2 * 8 + i / 2 * 16 / Book.width);
+  return digits;
+}
 
 /// What a nibble stands for: the digit is in its low bits, and any other bit means minus.
 template <const blocks::CodeBook& Book>
@@ -41,64 +34,9 @@ struct NibbleLevels {
                                       kAt<8>, kAt<9>, kAt<10>, kAt<11>, kAt<12>, kAt<13>, kAt<14>, kAt<15>};
 };
 
-/// Replaces the numbers of entries by their digits, with plain loads, which beat the gather instructions of most CPUs.
-/// With entries of eight weights and short vectors, it is faster to pair them before they enter a vector.
-template <const blocks::CodeBook& Book>
-INFER_INLINE Words load_digits(const Words& numbers) {
-  const auto at = [&](size_t i) INFER_INLINED {
-    return kDigits<Book>.of[load<uint16_t>(reinterpret_cast<const std::byte*>(&numbers) + 2 * i)];
-  };
-  using FourWords [[gnu::vector_size(16)]] = uint32_t;
-  EightShorts parts[kLanes / 4] = {};
-  INFER_UNROLL for (size_t part = 0; part < kLanes / 4; ++part) {
-    if constexpr (Book.width == 8 && kLanes < 16) {
-      FourWords pairs{};
-      INFER_UNROLL for (size_t i = 0; i < 4; ++i) pairs[i] = at(8 * part + 2 * i) | uint32_t{at(8 * part + 2 * i + 1)}
-                                                                                        << 16;
-      parts[part] = pin(as<EightShorts>(pairs));
-    } else {
-      INFER_UNROLL for (size_t i = 0; i < 8; ++i) {
-        parts[part][i] = at(8 * part + i);
-        parts[part] = pin(parts[part]);
-      }
-    }
-  }
-  return joined(parts);
+INFER_INLINE Words select_bits(uint32_t mask, Words where_set, Words elsewhere) {
+  return ((where_set ^ elsewhere) & mask) ^ elsewhere;
 }
-
-/// The digits of a block's entries, given their numbers. Both are vectors with two 16-bit parts a lane.
-template <const blocks::CodeBook& Book>
-class Entries {
- public:
-  INFER_INLINE explicit Entries(auto numbers_of) {
-    _Pragma("GCC unroll 32") for (size_t i = 0; i < kVectors; ++i) entries_[i] = numbers_of(i);
-    if constexpr (!kIsPermuted) {
-      asm("" : "+m"(entries_));  // or else the compiler takes the parts out of registers
-      next_ = load_digits<Book>(entries_[0]);
-    }
-  }
-
-  /// To be called for each vector in order.
-  INFER_INLINE Words digits(size_t i) {
-#ifdef INFER_HAS_PERMUTES
-    if constexpr (kIsPermuted) return permute_shorts<Book.size>(kDigits<Book>.of, entries_[i]);
-#endif
-    const Words own = next_;
-    if (i + 1 < kVectors) next_ = load_digits<Book>(entries_[i + 1]);
-    return own;
-  }
-
- private:
-#ifdef INFER_HAS_PERMUTES
-  static constexpr bool kIsPermuted = Book.size <= 1024;
-#else
-  static constexpr bool kIsPermuted = false;
-#endif
-  static constexpr size_t kVectors = 256 / Book.width / 2;
-
-  Words entries_[kVectors];
-  Words next_ = {};  ///< loaded one call early, so that the loads overlap with the arithmetic
-};
 
 /// The functions give each vector of entries' numbers, each sixteen's signs, and each group's s. Of the signs, a
 /// lane's byte holds those of its own weights, at the bits that they have in a sign byte of the file.
@@ -106,30 +44,31 @@ template <const blocks::CodeBook& Book, Form F>
 INFER_INLINE void look_up_groups(auto numbers_of, auto signs_of, auto s_of, auto take) {
   constexpr size_t kGroups = F.groups();
   constexpr size_t kSteps = F.steps();
-  Entries<Book> entries(numbers_of);
+  constexpr const auto& kCodes = kLevelCodes<NibbleLevels<Book>::kAll, F>.of;
+  ShortLookUp<Book.size, digits_of<Book>, 256 / Book.width / 2> entries(numbers_of);
   INFER_UNROLL for (size_t group = 0; group < kGroups; ++group) {
-    RowWords<kSteps> indices;
+    ShiftedCodes<kSteps> codes;
     INFER_UNROLL for (size_t step = 0; step < kSteps; step += 4) {
       const size_t sixteen = (group * kSteps + step) / 4;
       const Words signs = signs_of(sixteen);
       if constexpr (Book.width == 8) {
-        const Words digits = entries.digits(sixteen);
+        const Words digits = entries.take(sixteen);
         INFER_UNROLL for (size_t i = 0; i < 2; ++i) {
-          const Words both = (digits >> 2 * i & 0x33333333) | (signs << (2 - 2 * i) & 0xcccccccc);
-          indices.at[step + i] = bits(both, 0, 4);
-          indices.at[step + i + 2] = bits(both, 4, 4);
+          const Words both = select_bits(0x33333333, digits >> 2 * i, signs << (2 - 2 * i));
+          codes.at[step + i] = look_up_nibbles(kCodes, both, 0);
+          codes.at[step + i + 2] = look_up_nibbles(kCodes, both, 1);
         }
       } else {
         static constexpr uint8_t kSignBits[16] = {0,    8,    8,    8,    0x80, 0x88, 0x88, 0x88,
                                                   0x80, 0x88, 0x88, 0x88, 0x80, 0x88, 0x88, 0x88};
         INFER_UNROLL for (size_t i = 0; i < 2; ++i) {
-          const Words both = entries.digits(2 * sixteen + i) | look_up(kSignBits, bits(signs, 4 * i, 4));
-          indices.at[step + 2 * i] = bits(both, 0, 4);
-          indices.at[step + 2 * i + 1] = bits(both, 4, 4);
+          const Words both = entries.take(2 * sixteen + i) | look_up_nibbles(kSignBits, signs, i);
+          codes.at[step + 2 * i] = look_up_nibbles(kCodes, both, 0);
+          codes.at[step + 2 * i + 1] = look_up_nibbles(kCodes, both, 1);
         }
       }
     }
-    take(group, levels<NibbleLevels<Book>::kAll, F>(indices), (2 * s_of(group) + 1) << group % 4 * 8);
+    take(group, codes, (2 * s_of(group) + 1) << group % 4 * 8);
   }
 }
 
@@ -157,7 +96,7 @@ INFER_INLINE Words upper_bits(const RowWords<Size>& words, size_t low_from, size
 /// Gives each byte of seven signs its eighth.
 INFER_INLINE Words with_parity(Words sevens) {
   static constexpr uint8_t kOdd[16] = {0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0};
-  return sevens | look_up(kOdd, bits(sevens ^ sevens >> 4, 0, 4));
+  return sevens | look_up_nibbles(kOdd, sevens ^ sevens >> 4, 0);
 }
 
 /// The four runs of seven signs in a word, as a sixteen's signs.

@@ -12,8 +12,9 @@ struct CpuFeatures {
   bool avx_vnni = false;
   bool avx512 = false;  ///< F, BW, DQ and VL
   bool avx512_vnni = false;
+  bool avx512_vbmi = false;
   bool avx512_bf16 = false;  ///< and VNNI
-  bool amx = false;          ///< for bytes and BF16, with all of the above
+  bool amx = false;          ///< for bytes and BF16, with avx512_bf16
   bool neon = false;
   bool dot_product = false;
   bool i8mm = false;       ///< and dot products

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backend/cpu/amx.h"
+#include "backend/cpu/agreement.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/random_weights.h"
 #include "base/memory.h"

@@ -60,6 +60,20 @@ INFER_INLINE Words joined(const EightShorts* parts) {
   return as<Words>(_mm256_set_m128i(as<__m128i>(parts[1]), as<__m128i>(parts[0])));
 }
 
+#define INFER_HAS_BLENDED_LOADS
+/// The 16-bit numbers at place(0) to place(15), whose neighbours must be readable.
+INFER_INLINE Words load_blended(auto place) {
+  const auto lanes = [&](size_t half) INFER_INLINED {
+    const auto one = [&](size_t i) INFER_INLINED { return raw(splat(load<int32_t>(place(2 * i + half) - half))); };
+    const auto two = [&](size_t i) INFER_INLINED { return _mm256_blend_epi32(one(i), one(i + 1), 0xaa); };
+    const auto four = [&](size_t i) INFER_INLINED { return _mm256_blend_epi32(two(i), two(i + 2), 0xcc); };
+    return _mm256_blend_epi32(four(0), four(4), 0xf0);
+  };
+  auto both = as<Words>(_mm256_blend_epi16(lanes(0), lanes(1), 0xaa));
+  asm volatile("" : "+x"(both));  // keeps the loads where they are
+  return both;
+}
+
 INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(indices)));
 }

@@ -44,7 +44,8 @@ INFER_INLINE Floats half_at(Words pairs, size_t index) {
   return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(raw(pairs >> 16 * index)));
 }
 
-/// The same address, which the compiler must take for a new one. Otherwise it keeps one for each row, and spills them.
+/// The same address, which the compiler must take for a new one. Otherwise it keeps what it derives from it, and
+/// spills that.
 INFER_INLINE const std::byte* afresh(const std::byte* address) {
   asm volatile("" : "+r"(address));
   return address;

@@ -58,6 +58,9 @@ INFER_INLINE void prefetch(uintptr_t address) {
 #endif
 }
 
+/// GCC repeats the code of a loop with two turns, even against INFER_ROLLED, unless it loses track of the counter.
+INFER_INLINE void keep_rolled(size_t& counter) { asm("" : "+r"(counter)); }
+
 INFER_INLINE Floats splat(float value) { return value - Floats{}; }
 INFER_INLINE Ints splat(int32_t value) { return value - Ints{}; }
 INFER_INLINE Floats to_floats(Ints values) { return __builtin_convertvector(values, Floats); }

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "backend/cpu/instruction_sets.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "graph/backend.h"
@@ -49,7 +50,7 @@ struct Context {
 
   /// Whoever asks for an F32 cache wants float32's results, so BF16 weights then get their input unrounded.
   ProductKernel product(Encoding encoding) const {
-    return options.cache == CacheEncoding::f32 ? kernels.product(encoding) : kernels.rounding_product(encoding);
+    return choose_product(kernels, encoding, options.cache != CacheEncoding::f32);
   }
 
   size_t rows(Value value) const { return rows_of(graph.shape(value), *batch); }

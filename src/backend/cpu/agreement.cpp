@@ -1,13 +1,12 @@
-#include "backend/cpu/amx.h"
+#include "backend/cpu/agreement.h"
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <vector>
 
+#include "backend/cpu/instruction_sets.h"
 #include "backend/random_weights.h"
-#include "base/log.h"
-#include "base/machine.h"
 #include "base/memory.h"
 
 namespace infer::cpu {
@@ -35,32 +34,10 @@ bool products_agree(const Kernels& tested, const Kernels& trusted) {
       std::array{Encoding::q4_k, Encoding::q6_k, Encoding::q8_0, Encoding::bf16}, [&](Encoding encoding) {
         const Tensor weights = random_tensor("", {kStripRows, kSampleColumns}, encoding, 1, 2).in_memory();
         const float tolerance = encoding == Encoding::bf16 ? 1e-3F : 0;  // totals are about 28
-        return std::ranges::equal(sample_products(tested.rounding_product(encoding), weights, input),
-                                  sample_products(trusted.rounding_product(encoding), weights, input),
+        return std::ranges::equal(sample_products(choose_product(tested, encoding, true), weights, input),
+                                  sample_products(choose_product(trusted, encoding, true), weights, input),
                                   [&](float ours, float theirs) { return std::abs(ours - theirs) <= tolerance; });
       });
 }
-
-#ifdef __x86_64__
-const Kernels* checked_amx_kernels(const Kernels& vectors) {
-  static const Kernels kWithTiles = [&] {
-    Kernels kernels = vectors;
-    kernels.rounded_bf16 = &amx_bf16_product;
-    kernels.product = [](Encoding encoding) {
-      ProductKernel kernel = avx512_kernels.product(encoding);
-      if (kernel.multiply_with_amx != nullptr) kernel.multiply = kernel.multiply_with_amx;
-      return kernel;
-    };
-    return kernels;
-  }();
-  static const bool kWorks = [&] {
-    if (!INFER_EMULATE_AVX512 && !request_amx()) return false;
-    if (products_agree(kWithTiles, vectors)) return true;
-    log::warning("AMX gives other products than AVX-512 on this CPU, so it is not used");
-    return false;
-  }();
-  return kWorks ? &kWithTiles : nullptr;
-}
-#endif
 
 }  // namespace infer::cpu
