@@ -38,22 +38,32 @@ class Products {
       forms_.prepare(context_.row(input_, t), t - first, size_of(first), prepared + first * forms_.bytes());
     });
     auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(band));
-    context_.pool.for_each(divide_up(tokens, band) * strips_, [&](size_t task, size_t thread) {
-      if (context_.batch->abandoned()) return;
-      const size_t first = task / strips_ * band;
-      const Result* result = results_.data();
-      size_t row = task % strips_ * kStripRows;
-      while (row >= result->matrix.rows) row -= round_up(result++->matrix.rows, kStripRows);
-      Epilogue epilogue = multiply_strip(result->matrix, result->factor ? &*result->factor : nullptr,
-                                         result->activation, row, prepared + first * forms_.bytes(), size_of(first),
-                                         totals + thread * totals_floats(band), context_.kernels);
-      epilogue.residual = result->residual ? context_.row(*result->residual, first) + row : nullptr;
-      epilogue.output = context_.row(result->output, first) + row;
-      context_.kernels.finish(epilogue);
+    // Taking a task costs a few percent of a strip for a few tokens.
+    const size_t plenty = 2 * kTasksPerThread * context_.pool.size();
+    const size_t run = tokens > 32 ? 1 : std::clamp<size_t>(strips_ / plenty, 1, 4);
+    const size_t runs = divide_up(strips_, run);
+    context_.pool.for_each(divide_up(tokens, band) * runs, [&](size_t task, size_t thread) {
+      const size_t first = task / runs * band;
+      for (size_t strip = task % runs * run; strip < std::min(strips_, (task % runs + 1) * run); ++strip) {
+        multiply(strip, first, size_of(first), prepared + first * forms_.bytes(),
+                 totals + thread * totals_floats(band));
+      }
     });
   }
 
  private:
+  void multiply(size_t strip, size_t first_token, size_t tokens, const std::byte* prepared, float* totals) const {
+    if (context_.batch->abandoned()) return;
+    const Result* result = results_.data();
+    size_t row = strip * kStripRows;
+    while (row >= result->matrix.rows) row -= round_up(result++->matrix.rows, kStripRows);
+    Epilogue epilogue = multiply_strip(result->matrix, result->factor ? &*result->factor : nullptr, result->activation,
+                                       row, prepared, tokens, totals, context_.kernels);
+    epilogue.residual = result->residual ? context_.row(*result->residual, first_token) + row : nullptr;
+    epilogue.output = context_.row(result->output, first_token) + row;
+    context_.kernels.finish(epilogue);
+  }
+
   /// If strips alone are too few to keep the threads even, tokens are cut into bands too. Each unpacks the weights
   /// again.
   size_t band_tokens(size_t tokens) const {
