@@ -17,7 +17,6 @@ from typing import Any
 from program import BUILD, INFER
 
 HERE = Path(__file__).resolve().parent
-INFER_BENCH = [INFER, "bench", "--device", "cpu", "--json"]
 TYPES = "Q4_K_M Q4_0 Q5_K_M Q6_K Q8_0 IQ4_XS F16 BF16".split()
 IK, MAINLINE = "ik_llama.cpp", "llama.cpp"
 
@@ -48,9 +47,9 @@ def drop_from_page_cache(path: Path) -> None:
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def run_infer(row: Row, threads: int) -> Any:
+def run_infer(bench: list[object], row: Row, threads: int) -> Any:
     test = ["-p", row.prompt, "-n", row.generated, "-d", row.depth]
-    return json.loads(output_of(*INFER_BENCH, "-m", row.model, "-t", threads, *test, "-r", 1))[0]
+    return json.loads(output_of(*bench, "-m", row.model, "-t", threads, *test, "-r", 1))[0]
 
 
 def run_ik(program: Path, row: Row, threads: int) -> float:
@@ -68,18 +67,18 @@ def run_mainline(python: Path, row: Row, threads: int) -> float:
     )
 
 
-def measure(row: Row, peers: dict[str, Callable[[Row], float]], threads: int) -> None:
-    ours = run_infer(row, threads)
+def measure(bench: list[object], row: Row, peers: dict[str, Callable[[Row], float]], threads: int) -> None:
+    ours = run_infer(bench, row, threads)
     if row.generated > 0 and row.depth == 0:
         row.shares_of_read.append(ours["gb_per_s"] / float(output_of(BUILD / "bench/read_rate", row.model, threads)))
     for name, rate in {"infer": ours["avg_ts"], **{name: run(row) for name, run in peers.items()}}.items():
         row.rates.setdefault(name, []).append(rate)
 
 
-def step_ratios(model: Path, threads: int, rounds: int) -> dict[int, float]:
+def step_ratios(bench: list[object], model: Path, threads: int, rounds: int) -> dict[int, float]:
     """The time of a step of a few tokens, each with its logits, over that of a step of one."""
     sizes = [1, 2, 4, 8, 16, 32]
-    command = [*INFER_BENCH, "-m", model, "-t", threads, "-p", ",".join(map(str, sizes)), "-n", 0, "-r", 5]
+    command = [*bench, "-m", model, "-t", threads, "-p", ",".join(map(str, sizes)), "-n", 0, "-r", 5]
     results = [json.loads(output_of(*command, "--all-logits")) for _ in range(3 * rounds)]
     return {
         size: median(size * result[0]["avg_ts"] / result[i]["avg_ts"] for result in results)
@@ -120,10 +119,12 @@ def main() -> None:
     parser.add_argument("--generated", type=int, default=32, help="0 skips decode")
     parser.add_argument("--depth", type=int, default=4096, help="of the first model's long tests; 0 skips them")
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--isa", default="auto", help="for infer; the peers must be built for the same")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--plot", type=Path, help="a picture to write; needs matplotlib")
     options = parser.parse_args()
 
+    bench: list[object] = [INFER, "bench", "--device", "cpu", "--isa", options.isa, "--json"]
     peers: dict[str, Callable[[Row], float]] = {}
     if options.ik:
         peers[IK] = lambda row: run_ik(options.ik, row, options.threads)
@@ -152,13 +153,13 @@ def main() -> None:
     )
     for row in rows + (long_rows if options.depth else []):
         for _ in range(options.rounds):
-            measure(row, peers, options.threads)
+            measure(bench, row, peers, options.threads)
         work = f"Prefill of {row.prompt}" if row.prompt else f"Decode at depth {row.depth}" if row.depth else "Decode"
         rates = " | ".join(f"{median(rates):.1f}" for rates in row.rates.values())
         share = f"{median(row.shares_of_read):.0%}" if row.shares_of_read else ""
         print(f"| {work}, {row.label} | {rates} | {row.ratio():.2f}× | {share} |", flush=True)
     print()
-    for size, ratio in step_ratios(first, options.threads, options.rounds).items():
+    for size, ratio in step_ratios(bench, first, options.threads, options.rounds).items():
         print(f"A step of {size} tokens takes {ratio:.2f}× the time of a step of 1.")
     if options.plot:
         plot(rows, options.plot)

@@ -46,10 +46,11 @@ void product(benchmark::State& state, ProductKernel kernel, Encoding encoding, s
   const Buffer prepared(tokens * kernel.prepared_bytes(kColumns));
   const std::vector<float> input = random_floats(kColumns);
   for (size_t t = 0; t < tokens; ++t) kernel.prepare(input.data(), kColumns, t, tokens, prepared.data());
+  const Buffer scratch(kScratchFloats * sizeof(float));
   const Buffer totals(tokens * kStripRows * sizeof(float));
   for (size_t i = 0; state.KeepRunning(); ++i) {
-    kernel.multiply(matrix.data() + i % strips * strip.bytes(), kColumns, prepared.data(), tokens,
-                    totals.data<float>());
+    kernel.multiply(matrix.data() + i % strips * strip.bytes(), kColumns, prepared.data(), tokens, totals.data<float>(),
+                    scratch.data<float>());
   }
   report(state, tokens * strip.weights(), strip.bytes());
 }

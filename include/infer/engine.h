@@ -43,6 +43,9 @@ struct EngineOptions {
   bool cpu_experts = false;
   /// The same for only those layers, counted from 0, for which this is true.
   std::function<bool(size_t layer)> cpu_experts_in;
+
+  /// A CPU with BF16 instructions may round the inputs of BF16 weights to BF16. It never does with an "f32" cache.
+  bool round_to_bf16 = true;
 };
 
 struct Request {

@@ -20,7 +20,7 @@ class AmxProduct {
 
   /// There are at least amx::kRows tokens.
   [[gnu::noinline]] static void multiply(const std::byte* strip, size_t blocks, size_t block_bytes, Fill<Product> fill,
-                                         const TokenBlock* prepared, size_t tokens, float* totals) {
+                                         const TokenBlock* prepared, size_t tokens, float* totals, float* scratch) {
     const size_t stride = blocks * block_bytes;
     const size_t tiles = (tokens + amx::kRows - 1) / amx::kRows;
     const size_t pace = lines_of(kStripRows * block_bytes / tiles);
@@ -28,7 +28,8 @@ class AmxProduct {
     __builtin_memset(totals, 0, tokens * kStripRows * sizeof(float));
     amx::configure(kShapes);
     Panels<Product> panels;
-    ScaledBlock scaled[kIsScaled ? kSliceBlocks : 1];
+    static_assert(kSliceBlocks * sizeof(ScaledBlock) <= kScratchFloats * sizeof(float));
+    [[maybe_unused]] auto* scaled = reinterpret_cast<ScaledBlock*>(scratch);
     BlockSums sums[2];  // the tiles fill one while the vectors add up the other
     for (size_t first = 0; first < blocks; first += kSliceBlocks) {
       const size_t count = smaller(blocks - first, kSliceBlocks);

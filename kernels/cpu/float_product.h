@@ -3,6 +3,9 @@
 // A row is read as vectors of neighbouring columns, called steps. Within a slice of kSliceSteps, each lane sums its own
 // chain of products, and the chains are then added to the total in order. A few tokens are multiplied just so, straight
 // from the file. For many, a slice is transposed into a panel with one row in each lane, which goes chain by chain.
+//
+// In a narrow matrix such chains would be too short to pay. There a chain takes consecutive numbers instead, and every
+// token goes through a panel.
 #pragma once
 
 #include "kernels/cpu/kernels.h"
@@ -73,26 +76,33 @@ class FloatProduct {
       const auto step = [&](size_t i) INFER_INLINED {
         return i < steps ? Input::step(input + first + i / Input::kSteps * kColumnStep, i % Input::kSteps) : Floats{};
       };
-      for (size_t i = 0; i < steps; i += kLanes) {
-        Floats own[kLanes];
-        Floats* some = tokens <= kMostStreamed ? slices[token] + i : own;
-        INFER_UNROLL for (size_t j = 0; j < kLanes; ++j) some[j] = step(i + j);
-        if (tokens <= kMostStreamed) continue;
-        each_chain(own, [&](size_t chain, Floats values) INFER_INLINED {
-          store(reinterpret_cast<Chain*>(slices)[chain * tokens + token] + i, values);
-        });
+      auto* chains = reinterpret_cast<Chain*>(slices) + token;
+      if (is_streamed(columns, tokens)) {
+        for (size_t i = 0; i < steps; ++i) slices[token][i] = step(i);
+      } else if (is_narrow(columns)) {
+        for (size_t i = 0; i < steps * kLanes; i += kLanes) {
+          store(chains[i / kSliceSteps * tokens] + i % kSliceSteps, step(i / kLanes));
+        }
+      } else {
+        for (size_t i = 0; i < steps; i += kLanes) {
+          Floats some[kLanes];
+          INFER_UNROLL for (size_t j = 0; j < kLanes; ++j) some[j] = step(i + j);
+          each_chain(some,
+                     [&](size_t chain, Floats values) INFER_INLINED { store(chains[chain * tokens] + i, values); });
+        }
       }
     }
   }
 
   template <class Block>
-  static void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens,
-                       float* totals) {
+  static void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
+                       float* scratch) {
     const Rows rows = {strip, columns / kColumnStep * Block::kBytes};
     const auto* slices = reinterpret_cast<const Slice*>(prepared);
     __builtin_memset(totals, 0, tokens * kStripRows * sizeof(float));
-    if (tokens <= kMostStreamed) return stream<Block>(rows, columns / kColumnStep, slices, tokens, totals);
-    multiply_in_panels(rows, columns / kColumnStep, Block::kBytes, fill<Block>, slices, tokens, totals);
+    if (is_streamed(columns, tokens)) return stream<Block>(rows, columns / kColumnStep, slices, tokens, totals);
+    multiply_in_panels(rows, columns / kColumnStep, Block::kBytes, fill<Block>, slices, tokens, totals,
+                       *reinterpret_cast<Panels*>(scratch));
   }
 
  private:
@@ -106,6 +116,12 @@ class FloatProduct {
   using Chain = float[kSliceSteps];
   using PanelChain = Floats[kSliceSteps + 1][kPanelVectors];  // padded, so that chains fall into different cache sets
   using Panels = PanelChain[kLanes][kStripPanels];
+  static_assert(sizeof(Panels) <= kScratchFloats * sizeof(float));
+
+  INFER_INLINE static bool is_narrow(size_t columns) { return columns / kColumnStep * Input::kSteps <= 8; }
+  INFER_INLINE static bool is_streamed(size_t columns, size_t tokens) {
+    return tokens <= kMostStreamed && !is_narrow(columns);
+  }
 
   /// Hands `take` each lane's number, and that lane of all the vectors.
   INFER_INLINE static void each_chain(const Floats (&vectors)[kLanes], auto take) {
@@ -165,7 +181,7 @@ class FloatProduct {
   }
 
   template <class Block>
-  [[gnu::noinline]] static void fill(Rows rows, size_t count, Panels& panels) {
+  [[gnu::noinline]] static void fill(Rows rows, size_t count, bool narrow, Panels& panels) {
     INFER_ROLLED for (size_t v = 0; v < kStripRows / kLanes; ++v, rows = rows.after(kLanes * rows.stride)) {
       INFER_ROLLED for (size_t b = 0; b < count; ++b) {
         Floats weights[Input::kSteps][kLanes];
@@ -174,9 +190,13 @@ class FloatProduct {
           INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) weights[i][r] = Block::step(block, i);
         }
         INFER_ROLLED for (size_t i = 0; i < Input::kSteps; ++i) {
-          each_chain(weights[i], [&](size_t chain, Floats column) INFER_INLINED {
-            panels[chain][v / kPanelVectors][b * Input::kSteps + i][v % kPanelVectors] = column;
-          });
+          const size_t step = b * Input::kSteps + i;
+          auto& own = narrow ? panels[step * kLanes / kSliceSteps] : panels[0];
+          auto* first = reinterpret_cast<std::byte*>(
+              &own[v / kPanelVectors][narrow ? step * kLanes % kSliceSteps : step][v % kPanelVectors]);
+          const size_t stride = narrow ? sizeof own[0][0] : sizeof own;
+          each_chain(weights[i],
+                     [&](size_t lane, Floats column) INFER_INLINED { store(first + lane * stride, column); });
         }
       }
     }
@@ -209,21 +229,22 @@ class FloatProduct {
   }
 
   [[gnu::noinline]] static void multiply_in_panels(Rows rows, size_t blocks, size_t block_bytes,
-                                                   void (*fill)(Rows, size_t, Panels&), const Slice* slices,
-                                                   size_t tokens, float* totals) {
+                                                   void (*fill)(Rows, size_t, bool, Panels&), const Slice* slices,
+                                                   size_t tokens, float* totals, Panels& panels) {
     const Tiles tiles(tokens, kFloatTileRows);
     const size_t pace = (kPanelVectors * block_bytes + tiles.count - 1) / tiles.count;
     Prefetcher ahead{reinterpret_cast<uintptr_t>(rows.first + kStripRows * rows.stride)};
-    Panels panels;
     for (size_t first = 0; first < blocks; first += kSliceBlocks, slices += tokens) {
       const size_t count = smaller(blocks - first, kSliceBlocks);
-      fill(rows.after(first * block_bytes), count, panels);
-      for (size_t chain = 0; chain < kLanes; ++chain) {
+      const bool narrow = is_narrow(blocks * kColumnStep);
+      fill(rows.after(first * block_bytes), count, narrow, panels);
+      for (size_t chain = 0, left = count * Input::kSteps * kLanes, steps = 0; left > 0; ++chain, left -= steps) {
+        steps = narrow ? smaller(left, kSliceSteps) : count * Input::kSteps;
         const Chain* inputs = reinterpret_cast<const Chain*>(slices) + chain * tokens;
         tiles.each([&](size_t t, size_t size) INFER_INLINED {
-          for (size_t panel = 0; panel < kStripPanels; ++panel, ahead.next += count * pace) {
+          for (size_t panel = 0; panel < kStripPanels; ++panel, ahead.next += steps / Input::kSteps * pace) {
             with_count<kFloatTileRows>(size, [&]<size_t Tokens>() {
-              panel_tile<Tokens>(panels[chain][panel], count * Input::kSteps, inputs + t, ahead, pace,
+              panel_tile<Tokens>(panels[chain][panel], steps, inputs + t, ahead, pace,
                                  totals + t * kStripRows + panel * kPanelRows);
             });
           }

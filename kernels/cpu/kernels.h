@@ -15,6 +15,9 @@ constexpr size_t kStripRows = 32;
 /// A matrix's columns are a multiple of this.
 constexpr size_t kColumnStep = 32;
 
+/// Working memory for one thread's product, aligned to 64 bytes. It would be too much for some threads' stacks.
+constexpr size_t kScratchFloats = 33 * 1024;
+
 /// The product of a matrix in one encoding with a batch of tokens.
 struct ProductKernel {
   /// Bytes of prepared input for each token.
@@ -22,7 +25,8 @@ struct ProductKernel {
   /// Rounds and lays out one token of `tokens`. Encodings with the same `prepare` can share its result.
   void (*prepare)(const float* input, size_t columns, size_t token, size_t tokens, std::byte* prepared);
   /// totals[token][kStripRows] = the products with the rows that start at `strip`.
-  void (*multiply)(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals);
+  void (*multiply)(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
+                   float* scratch);
   /// If there is one, the same with the same bits, for a CPU with AMX.
   decltype(multiply) multiply_with_amx = nullptr;
 };

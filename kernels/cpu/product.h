@@ -94,7 +94,8 @@ consteval size_t most_streamed() {
 }
 
 template <class Product, class Block>
-void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals) {
+void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
+              float* /*scratch*/) {
   const auto* input = reinterpret_cast<const typename Product::TokenBlock*>(prepared);
   const size_t blocks = columns / Product::kBlock;
   if (tokens > most_streamed<Block>()) {
@@ -107,11 +108,11 @@ void multiply(const std::byte* strip, size_t columns, const std::byte* prepared,
 
 #ifdef INFER_HAS_AMX_PRODUCTS
 template <Form F, class Block, class Product = IntegerProduct<F>>
-void multiply_with_amx(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens,
-                       float* totals) {
-  if (tokens < amx::kRows) return multiply<Product, Block>(strip, columns, prepared, tokens, totals);
+void multiply_with_amx(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
+                       float* scratch) {
+  if (tokens < amx::kRows) return multiply<Product, Block>(strip, columns, prepared, tokens, totals, scratch);
   AmxProduct<F>::multiply(strip, columns / F.block, sizeof(Block), fill_panels<Product, Block>,
-                          reinterpret_cast<const typename Product::TokenBlock*>(prepared), tokens, totals);
+                          reinterpret_cast<const typename Product::TokenBlock*>(prepared), tokens, totals, scratch);
 }
 #endif
 

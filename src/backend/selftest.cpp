@@ -66,6 +66,7 @@ class Case {
 
   Graph graph;
   CacheEncoding cache = CacheEncoding::f32;
+  bool may_round_to_bf16 = false;
   Batch::Shortlist shortlist;
   std::optional<size_t> checked;  ///< the node that the case is about, unless that is the last
 
@@ -138,7 +139,7 @@ class Checker {
     Check result{std::move(name), {}, tolerance};
     if (std::ranges::all_of(each.graph.nodes(),
                             [&](const Graph::Node& node) { return test_.can_run(each.graph, node.op); })) {
-      const BackendOptions options = {kTokens, kTokens, each.cache};
+      const BackendOptions options = {kTokens, kTokens, each.cache, each.may_round_to_bf16};
       const std::vector<float> expected = each.run(*make_reference_backend(each.graph, options), 0, kTokens, kTokens);
       const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
       for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
@@ -169,11 +170,11 @@ class Checker {
     });
   }
 
-  /// What a CPU rounds only with the default cache.
+  /// What a CPU rounds only by default.
   void check_defaults() {
     check_attention("16 bits", CacheEncoding::any_16_bits, 128, 0);
     check("product BF16, input rounded", kBFloatTolerance, [](Case& c) {
-      c.cache = CacheEncoding::any_16_bits;
+      c.may_round_to_bf16 = true;
       return c.graph.add(Matmul{c.input(307), {{{c.matrix(37, 307, Encoding::bf16)}}}}).front();
     });
   }

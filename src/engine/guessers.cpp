@@ -79,8 +79,8 @@ class DraftLayer final : public Guesser {
       : Guesser(target.network.draft_layer->graph, target.network.graph, target.tokenizer.size()),
         layer_(*target.network.draft_layer),
         width_(layer_.graph.width(layer_.given)),
-        backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache}, setup.options.isa,
-                                  setup.options.threads)) {}
+        backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache, setup.limits().may_round_to_bf16},
+                                  setup.options.isa, setup.options.threads)) {}
 
   void follow(const Backend& target, std::span<const Token> tokens, size_t first, size_t end) override {
     if (first < first_ || first > this->end()) {

@@ -132,7 +132,11 @@ size_t threads_or_default(size_t threads) {
   return or_default(threads, usable_cores(), kMostThreads, "the number of threads");
 }
 
-BackendOptions Setup::limits() const { return {options.batch_size, most_outputs, cache_encoding(options.cache_type)}; }
+BackendOptions Setup::limits() const {
+  const CacheEncoding cache = cache_encoding(options.cache_type);
+  // Whoever asks for an F32 cache wants float32's results.
+  return {options.batch_size, most_outputs, cache, options.round_to_bf16 && cache != CacheEncoding::f32};
+}
 
 PageCache Setup::new_cache() const {
   return {cache_shape, most_pages, [&pages = *backend](const ByKind<size_t>& counts) {

@@ -76,6 +76,7 @@ struct BackendOptions {
   size_t most_tokens;
   size_t most_outputs;
   CacheEncoding cache = CacheEncoding::any_16_bits;
+  bool may_round_to_bf16 = false;  ///< the inputs of BF16 weights, on the CPU
 
   size_t most_rows(const Graph::ValueShape& shape) const { return shape.selected ? most_outputs : most_tokens; }
 };

@@ -56,7 +56,7 @@ void add_products(View a, View b, float factor, Strided<float> sums, Part part, 
   const cpu::ProductKernel kernel = kernels.product(Encoding::f32);
   const size_t most_columns = round_up(std::min(a.columns, kColumnsAtOnce), cpu::kColumnStep);
   const size_t most_rows = std::min(a.rows, kRowsInProduct);
-  const size_t own_floats = kStripRows * (most_columns + most_rows);
+  const size_t own_floats = kStripRows * (most_columns + most_rows) + cpu::kScratchFloats;
   const size_t threads = pool == nullptr ? 1 : pool->size();
   const auto memory = std::make_unique_for_overwrite<float[]>(
       threads * own_floats + most_rows * kernel.prepared_bytes(most_columns) / sizeof(float) + 16);
@@ -83,7 +83,8 @@ void add_products(View a, View b, float factor, Strided<float> sums, Part part, 
         float* totals = own + kStripRows * most_columns;
         const View rows = strip_of(right, strip);
         copy_strip(rows, width, own);
-        kernel.multiply(reinterpret_cast<std::byte*>(own), width, prepared, left.rows, totals);
+        kernel.multiply(reinterpret_cast<std::byte*>(own), width, prepared, left.rows, totals,
+                        totals + kStripRows * most_rows);
         for (size_t row = 0; row < left.rows; ++row) {
           float* out = &sums(top + row, strip * kStripRows);
           for (size_t i = 0; i < rows.rows; ++i) out[i] += factor * totals[row * kStripRows + i];

@@ -157,6 +157,19 @@ TEST_P(Layers, AHalfPrecisionCacheStaysFinite) {
 
 INSTANTIATE_OP_SUITE(Layers);
 
+class LongAttention : public OpSuite {};
+
+/// Two threads get whole tasks, three get smaller ones, and forty share out the chunks.
+TEST_P(LongAttention, GivesTheSameBitsHoweverThreadsShareIt) {
+  cache_ = CacheEncoding::any_16_bits;
+  const Value x = input(256, normal(1900 * 256));
+  const Value output = graph_.add(Attention{x, x, x, 256, 0.01F});
+  const std::vector<float> whole = actual(output, SIZE_MAX, 2);
+  for (const size_t threads : {3, 40}) EXPECT_TRUE(actual(output, SIZE_MAX, threads) == whole) << threads;
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, LongAttention, ::testing::Values("auto"), suite_name);
+
 TEST(InstructionSets, OneThatIsAbsentIsNamed) {
   EXPECT_REFUSED(choose_instruction_set("sparc"), "'sparc'");
   EXPECT_EQ(choose_instruction_set("auto"), usable_instruction_sets().front());

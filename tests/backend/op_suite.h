@@ -42,7 +42,7 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   std::vector<float> actual(Value output, size_t step = SIZE_MAX, size_t threads = 2) {
     graph_.keep(output);
-    const BackendOptions options = {tokens_, tokens_, cache_};
+    const BackendOptions options = {tokens_, tokens_, cache_, may_round_to_bf16_};
     return run(
         is_gpu() ? *gpu().make_backend(graph_, options) : *make_cpu_backend(graph_, options, GetParam(), threads),
         output, step);
@@ -62,6 +62,7 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   Graph graph_;
   CacheEncoding cache_ = CacheEncoding::f32;
+  bool may_round_to_bf16_ = false;
   size_t tokens_ = 0;
   std::mt19937 random_;
 

@@ -1,3 +1,5 @@
+#include <pthread.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -86,7 +88,7 @@ TEST_P(Products, StayWithinHalfAStepOfEachActivation) {
 
 TEST_P(Products, RoundNoMoreThanTheInputOfBFloats) {
   if (is_gpu()) return;
-  cache_ = CacheEncoding::any_16_bits;  // with F32, nothing is rounded
+  may_round_to_bf16_ = true;
   const Tensor weights = guarded(random_tensor("w", {64, 2144}, Encoding::bf16, 1, 2));
   std::vector<float> rows = normal(many_tokens() * weights.columns());
   expect_close(weights, rows, 0x1p-8F);
@@ -119,6 +121,21 @@ TEST_P(Products, GiveTheSameBitsInBothLoopsAndEveryTile) {
     expect_same_bits_however_divided(product(weights, normal(many_tokens() * weights.columns())),
                                      {1, 2, 3, 4, 5, 6, 7, 8, 9, 17, 25, 10});
   });
+}
+
+TEST_P(Products, OfFloatsAreRightAtEachNarrowWidth) {
+  if (is_gpu()) return;
+  may_round_to_bf16_ = true;
+  for (const Encoding encoding : {Encoding::f32, Encoding::bf16}) {
+    for (size_t width = 32; width <= 320; width += 32) {
+      graph_ = {};
+      const Tensor weights = guarded(random_tensor("w", {32, width}, encoding, 1, width));
+      std::vector<float> rows = normal(26 * width);
+      for (float& value : rows) value = std::round(value * 32) / 32;  // which BF16 holds
+      expect_close(weights, rows, 0);
+      expect_same_bits_however_divided(product(weights, rows), {1, 7});
+    }
+  }
 }
 
 TEST_P(Products, GiveTheSameBitsWhenTokensAreCutIntoBands) {
@@ -172,6 +189,31 @@ TEST_P(Products, ShareAnInputBetweenEncodings) {
 
 INSTANTIATE_OP_SUITE(Products);
 
+#if defined(NDEBUG) && defined(__x86_64__)
+TEST(CpuProducts, FitTheSmallStackOfACallersThread) {
+  pthread_attr_t small;
+  pthread_attr_init(&small);
+  ASSERT_EQ(pthread_attr_setstacksize(&small, 96 << 10), 0);
+  pthread_attr_setguardsize(&small, 1 << 20);
+  const auto multiply = [](void* /*unused*/) -> void* {
+    for (const Encoding encoding : {Encoding::f16, Encoding::bf16, Encoding::q6_k}) {
+      Graph graph;
+      const Value x = graph.add(Embed{Tensor::of_floats("input", {1, 1024}, std::vector<float>(1024, 0))});
+      const Value output = graph.add(Matmul{x, {{{random_tensor("w", {32, 1024}, encoding, 1, 1)}}}}).front();
+      graph.keep(output);
+      const auto backend = make_cpu_backend(graph, {40, 40}, "auto", 1);
+      backend->step({.tokens = std::vector<int32_t>(40), .segments = {{0, 40}}});
+      EXPECT_EQ(std::ranges::count(backend->read(output), 0), 40 * 32);
+    }
+    return nullptr;
+  };
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &small, multiply, nullptr), 0);
+  pthread_join(thread, nullptr);
+  pthread_attr_destroy(&small);
+}
+#endif
+
 TEST(AmxCheck, FindsOneWrongTotalInAnyKindOfWeights) {
   static const cpu::Kernels& trusted = cpu::kernels_for("portable");
   EXPECT_TRUE(cpu::products_agree(trusted, trusted));
@@ -180,8 +222,9 @@ TEST(AmxCheck, FindsOneWrongTotalInAnyKindOfWeights) {
   tested.product = [](Encoding encoding) {
     cpu::ProductKernel kernel = trusted.product(encoding);
     if (encoding != broken) return kernel;
-    kernel.multiply = [](const std::byte* strip, size_t columns, const std::byte* input, size_t tokens, float* totals) {
-      trusted.product(broken).multiply(strip, columns, input, tokens, totals);
+    kernel.multiply = [](const std::byte* strip, size_t columns, const std::byte* input, size_t tokens, float* totals,
+                         float* scratch) {
+      trusted.product(broken).multiply(strip, columns, input, tokens, totals, scratch);
       float& last = totals[tokens * cpu::kStripRows - 1];
       last = broken == Encoding::bf16 ? last + 0.01F : std::nextafter(last, INFINITY);
     };

@@ -2,7 +2,6 @@
 #include <nlohmann/json.hpp>
 
 #include "backend/cpu.h"
-#include "backend/cpu/instruction_sets.h"
 #include "base/json.h"
 #include "engine/loading.h"
 #include "formats/gguf.h"
@@ -54,9 +53,8 @@ TEST_P(Families, MatchTransformersFromTheFolder) {
     EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = "f32", .isa = std::string(isa)}), kTolerance) << isa;
   }
   // This bounds the cache's rounding alone, so the inputs of the BF16 weights stay unrounded.
-  const std::string isa = cpu::kernels_for("auto").rounded_bf16 != nullptr ? "avx512" : "auto";
   for (const char* type : {"auto", "f16"})
-    EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = type, .isa = isa}), 0.02) << type;
+    EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = type, .round_to_bf16 = false}), 0.02) << type;
 }
 
 TEST_P(Families, MatchTransformersAfterConverting) {

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "backend/cpu.h"
-#include "backend/cpu/instruction_sets.h"
 #include "base/format.h"
 #include "engine/gpu_choice.h"
 #include "engine/loading.h"
@@ -40,7 +39,7 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
   static std::vector<float> logits(const Model& model, EngineOptions options) {
     options.batch_size = 50;
     // The bounds are for the GPU's rounding, so layers on the CPU leave the inputs of BF16 weights unrounded.
-    if (options.device != "reference" && cpu::kernels_for("auto").rounded_bf16 != nullptr) options.isa = "avx512";
+    options.round_to_bf16 = false;
     Engine engine(model, options);
     std::vector<float> all;
     for (const Outcome& outcome : run_all(engine, {{.prompt = prompt(101, 1), .max_tokens = 0},

@@ -226,6 +226,9 @@ TEST_F(Commands, PerplexityScoresTheSecondHalfOfEachChunk) {
   EXPECT_EQ(same["tokens"], 6);
   EXPECT_EQ(same["kl_mean"], 0);
   EXPECT_EQ(same["top1_agreement"], 1);
+  const std::string widened =
+      "infer convert $M/qwen3 wide.gguf --type f32 -q; infer perplexity -m wide.gguf -f text -c 8";
+  EXPECT_LT(json(widened + " --reference $M/qwen3")["kl_mean"], 1e-6) << "the BF16 reference must not be rounded";
   const Json other = json(command + " --reference $M/qwen2");
   EXPECT_GT(other["kl_mean"], 0.1);
   EXPECT_GT(other["kl_p99"], other["kl_mean"]);

@@ -49,6 +49,7 @@ void perplexity_command(Flags& flags) {
   const Model model = made_resident(source.fetch().open(), residence, options);
   const Corpus corpus = text.read(model);
   options.context_size = corpus.length;
+  options.round_to_bf16 = reference_name.empty();  // that rounding would count as a difference between the weights
   Engine engine(model, options);
   std::optional<Engine> reference;
   if (!reference_name.empty())

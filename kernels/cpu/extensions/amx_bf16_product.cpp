@@ -61,7 +61,8 @@ void multiply_bands(const std::byte* strip, size_t row_bytes, const std::byte* b
   }
 }
 
-void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals) {
+void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
+              float* /*scratch*/) {
   static constexpr amx::Shapes kShapes = {.row_bytes = {64, 64, 64, 64, 64, 64, 64, 64},
                                           .rows = {16, 16, 16, 16, 16, 16, 16, 16}};
   const size_t row_bytes = columns * sizeof(BFloat);

@@ -23,8 +23,8 @@ enum class Factors { signed_bytes, signed_and_unsigned_bytes, bfloats };
 }  // namespace
 }  // namespace infer::cpu::amx
 
-#ifdef INFER_AVX512_STAND_IN
-#include "tests/support/amx_stand_in.h"
+#ifdef INFER_AMX_STAND_IN
+#include INFER_AMX_STAND_IN
 #else
 
 namespace infer::cpu::amx {

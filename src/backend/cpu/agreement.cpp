@@ -22,7 +22,9 @@ std::vector<float> sample_products(const ProductKernel& kernel, const Tensor& we
     kernel.prepare(&input[t * kSampleColumns], kSampleColumns, t, kSampleTokens, prepared.data());
   }
   std::vector<float> totals(kSampleTokens * kStripRows);
-  kernel.multiply(weights.view.get(), kSampleColumns, prepared.data(), kSampleTokens, totals.data());
+  const Buffer scratch(kScratchFloats * sizeof(float));
+  kernel.multiply(weights.view.get(), kSampleColumns, prepared.data(), kSampleTokens, totals.data(),
+                  scratch.data<float>());
   return totals;
 }
 

@@ -12,6 +12,8 @@ static_assert(kPagePositions == kPageTokens);
 
 /// Query rows in a task, unless one token has more.
 constexpr size_t kTaskRows = 96;
+constexpr size_t kLeastTaskRows = 18;
+constexpr size_t kResultBytesPerThread = 4 << 20;
 
 AttentionKernel kernel_for(CacheEncoding encoding, const Kernels& kernels) {
   switch (encoding) {
@@ -40,7 +42,7 @@ class AttentionStage {
   }
 
   void run() {
-    divide();
+    const bool shares_chunks = divide();
     const size_t tasks = key_heads_ * pieces_.size();
     const size_t thread_floats = round_up(most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
     auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats);
@@ -56,7 +58,7 @@ class AttentionStage {
     if (stores_first)
       for_each(tasks, [&](size_t task, size_t /*thread*/, float* own) { store(task_at(task), 0, SIZE_MAX, own); });
 
-    if (context_.pool.size() == 1 || tasks >= kTasksPerThread * context_.pool.size() || most_chunks_ == 1) {
+    if (!shares_chunks) {
       for_each(tasks, [&](size_t number, size_t /*thread*/, float* own) {
         const Task task = task_at(number);
         const Parts parts = parts_of(own);
@@ -65,8 +67,8 @@ class AttentionStage {
       });
       return;
     }
-    // Too few tasks to keep the threads even: share out their chunks too. Whoever finishes a task's last merges them.
-    const size_t chunk_floats = round_up(most_rows_ * softmax_floats_, 16);
+    // Whoever finishes a task's last chunk merges them.
+    const size_t chunk_floats = floats_of_chunk();
     auto* results = context_.shared.get<float>(tasks * most_chunks_ * chunk_floats);
     std::vector<Counter> finished(tasks);
     std::vector<size_t> loaded(context_.pool.size(), SIZE_MAX);  // by thread, the task whose queries it holds
@@ -116,10 +118,24 @@ class AttentionStage {
     return op_.window == 0 || position < op_.window ? 0 : position + 1 - op_.window;
   }
 
-  void divide() {
+  size_t floats_of_chunk() const { return round_up(most_rows_ * softmax_floats_, 16); }
+
+  /// Makes the tasks, and says whether their chunks are shared out too. If tasks are too few to keep the threads even,
+  /// that helps as long as all the chunks' results are small. Otherwise the tasks are made smaller.
+  bool divide() {
+    cut_segments(kTaskRows);
+    const size_t threads = context_.pool.size();
+    const size_t tasks = key_heads_ * pieces_.size();
+    if (threads == 1 || tasks >= kTasksPerThread * threads || most_chunks_ == 1) return false;
+    if (tasks * most_chunks_ * floats_of_chunk() * sizeof(float) <= threads * kResultBytesPerThread) return true;
+    cut_segments(std::max(kLeastTaskRows, kTaskRows * tasks / (kTasksPerThread * threads)));
+    return false;
+  }
+
+  void cut_segments(size_t rows) {
     pieces_.clear();
     most_rows_ = most_chunks_ = 0;
-    const size_t step = std::max<size_t>(1, kTaskRows / group_);
+    const size_t step = std::max<size_t>(1, rows / group_);
     for (const Segment& segment : context_.batch->segments) {
       for (size_t done = 0; done < segment.count; done += step) {
         const size_t tokens = std::min(step, segment.count - done);

@@ -48,9 +48,8 @@ struct Context {
         plan(plan_memory(model, limits)),
         arena(plan.floats * sizeof(float)) {}
 
-  /// Whoever asks for an F32 cache wants float32's results, so BF16 weights then get their input unrounded.
   ProductKernel product(Encoding encoding) const {
-    return choose_product(kernels, encoding, options.cache != CacheEncoding::f32);
+    return choose_product(kernels, encoding, options.may_round_to_bf16);
   }
 
   size_t rows(Value value) const { return rows_of(graph.shape(value), *batch); }

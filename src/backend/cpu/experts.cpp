@@ -81,10 +81,10 @@ class ExpertStage {
     float* results = op_.sums ? reinterpret_cast<float*>(prepared_ + prepared_bytes) : context_.row(op_.output);
     context_.for_each_run(groups_.size(), places_.size() / groups_.size() * columns_,
                           [&](size_t number) { prepare(groups_[number]); });
-    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(tokens));
+    auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats(tokens));
     const size_t strips = divide_up(rows, kStripRows);
     context_.pool.for_each(groups_.size() * strips, [&](size_t task, size_t thread) {
-      multiply(groups_[task / strips], task % strips * kStripRows, totals + thread * totals_floats(tokens), results);
+      multiply(groups_[task / strips], task % strips * kStripRows, floats + thread * thread_floats(tokens), results);
     });
     if (op_.sums && !context_.batch->abandoned()) context_.for_each_row(op_.output, [&](size_t t) { sum(t, results); });
   }
@@ -129,10 +129,10 @@ class ExpertStage {
     for (size_t i = 0; i < group.count; ++i) forms_.prepare(inputs_[group.first + i], i, group.count, prepared(group));
   }
 
-  void multiply(const Group& group, size_t row, float* totals, float* results) const {
+  void multiply(const Group& group, size_t row, float* own, float* results) const {
     if (context_.batch->abandoned()) return;
     Epilogue epilogue = multiply_strip(matrices_[group.expert], factors_.empty() ? nullptr : &factors_[group.expert],
-                                       op_.activation, row, prepared(group), group.count, totals, context_.kernels);
+                                       op_.activation, row, prepared(group), group.count, own, context_.kernels);
     epilogue.output = results + row;
     epilogue.places = &places_[group.first];
     context_.kernels.finish(epilogue);

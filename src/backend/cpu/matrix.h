@@ -30,10 +30,11 @@ class Matrix {
   }
 
   /// Fills totals[token][kStripRows] for the strip that starts at `row`, and gives them.
-  float* multiply(size_t row, const std::byte* prepared, size_t tokens, float* totals, const Kernels& kernels) const {
+  float* multiply(size_t row, const std::byte* prepared, size_t tokens, float* totals, float* scratch,
+                  const Kernels& kernels) const {
     const std::byte* strip =
         row < rows_in_view_ ? view_.get() + row * row_bytes_ : copy_.data() + (row - rows_in_view_) * row_bytes_;
-    kernel.multiply(strip, columns, prepared + tokens * prepared_offset, tokens, totals);
+    kernel.multiply(strip, columns, prepared + tokens * prepared_offset, tokens, totals, scratch);
     if (scale != 1) kernels.scale(totals, tokens * kStripRows, scale, totals);
     return totals;
   }
@@ -92,17 +93,19 @@ class InputForms {
   size_t forms_bytes_ = 0;
 };
 
-/// A thread's totals for a matrix and its factor.
-constexpr size_t totals_floats(size_t tokens) { return round_up(2 * tokens * kStripRows, 1024); }
+/// A thread's own memory: scratch, and the totals for a matrix and its factor.
+constexpr size_t thread_floats(size_t tokens) { return kScratchFloats + round_up(2 * tokens * kStripRows, 1024); }
 
 /// Multiplies one strip, and fills in the epilogue but for where its results go.
 inline Epilogue multiply_strip(const Matrix& matrix, const Matrix* factor, Activation activation, size_t row,
-                               const std::byte* prepared, size_t tokens, float* totals, const Kernels& kernels) {
-  return {.totals = matrix.multiply(row, prepared, tokens, totals, kernels),
+                               const std::byte* prepared, size_t tokens, float* own, const Kernels& kernels) {
+  float* totals = own + kScratchFloats;
+  return {.totals = matrix.multiply(row, prepared, tokens, totals, own, kernels),
           .bias = matrix.bias(row),
           .nonlinearity = nonlinearity(activation),
-          .factors = factor != nullptr ? factor->multiply(row, prepared, tokens, totals + tokens * kStripRows, kernels)
-                                       : nullptr,
+          .factors = factor != nullptr
+                         ? factor->multiply(row, prepared, tokens, totals + tokens * kStripRows, own, kernels)
+                         : nullptr,
           .factor_bias = factor != nullptr ? factor->bias(row) : nullptr,
           .stride = matrix.rows,
           .rows = std::min(kStripRows, matrix.rows - row),

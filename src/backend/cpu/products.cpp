@@ -37,7 +37,7 @@ class Products {
       const size_t first = t - t % band;
       forms_.prepare(context_.row(input_, t), t - first, size_of(first), prepared + first * forms_.bytes());
     });
-    auto* totals = context_.per_thread.get<float>(context_.pool.size() * totals_floats(band));
+    auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats(band));
     // Taking a task costs a few percent of a strip for a few tokens.
     const size_t plenty = 2 * kTasksPerThread * context_.pool.size();
     const size_t run = tokens > 32 ? 1 : std::clamp<size_t>(strips_ / plenty, 1, 4);
@@ -46,19 +46,19 @@ class Products {
       const size_t first = task / runs * band;
       for (size_t strip = task % runs * run; strip < std::min(strips_, (task % runs + 1) * run); ++strip) {
         multiply(strip, first, size_of(first), prepared + first * forms_.bytes(),
-                 totals + thread * totals_floats(band));
+                 floats + thread * thread_floats(band));
       }
     });
   }
 
  private:
-  void multiply(size_t strip, size_t first_token, size_t tokens, const std::byte* prepared, float* totals) const {
+  void multiply(size_t strip, size_t first_token, size_t tokens, const std::byte* prepared, float* own) const {
     if (context_.batch->abandoned()) return;
     const Result* result = results_.data();
     size_t row = strip * kStripRows;
     while (row >= result->matrix.rows) row -= round_up(result++->matrix.rows, kStripRows);
     Epilogue epilogue = multiply_strip(result->matrix, result->factor ? &*result->factor : nullptr, result->activation,
-                                       row, prepared, tokens, totals, context_.kernels);
+                                       row, prepared, tokens, own, context_.kernels);
     epilogue.residual = result->residual ? context_.row(*result->residual, first_token) + row : nullptr;
     epilogue.output = context_.row(result->output, first_token) + row;
     context_.kernels.finish(epilogue);
