@@ -7,6 +7,6 @@ for library in "$@"; do
   name=${name#libinfer_kernels_}
   symbols=$(nm --extern-only --defined-only --demangle "$library" | awk 'NF >= 3 && !/DW.ref/')
   echo "$symbols"
-  grep -q " infer::cpu::${name}_\(kernels\|product\)$" <<<"$symbols"
+  grep -q " infer::cpu::$name\(_kernels\|_product\|::code_book_product(.*)\)$" <<<"$symbols"
   if grep -Ev "^[0-9a-f]+ . infer::cpu::$name(_kernels$|_product$|::)" <<<"$symbols"; then exit 1; fi
 done
