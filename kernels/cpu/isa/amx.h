@@ -52,7 +52,7 @@ INFER_INLINE void store(void* to, size_t stride) {
 /// Sums[m][n] += the sum over k of Left[m][k] . Right[k][n], where each element has 32 bits.
 template <Factors F, int Sums, int Left, int Right>
 INFER_INLINE void add_products() {
-  if constexpr (F == Factors::signed_bytes) {
+  if constexpr (F == Factors::signed_bytes) {  // NOLINT(bugprone-branch-clone): it does not read the assembly
     asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(Sums), "n"(Left), "n"(Right));
   } else if constexpr (F == Factors::signed_and_unsigned_bytes) {
     asm volatile("tdpbsud %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "n"(Sums), "n"(Left), "n"(Right));
