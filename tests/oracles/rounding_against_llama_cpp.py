@@ -57,7 +57,7 @@ def main() -> None:
                 for logits in (np.load(saved, mmap_mode="r"), their_logits(path, tokens))
             )
             for depth, own, other in zip([0, len(tokens) - WINDOW], ours, theirs, strict=True):
-                print(f"{kind} at depth {depth}: infer {own:.1e}, llama.cpp {other:.1e}", flush=True)
+                print(f"{kind} at depth {depth}: infer {own:.2e}, llama.cpp {other:.2e}", flush=True)
                 passed &= own <= other
     sys.exit(0 if passed else 1)
 

@@ -48,8 +48,9 @@ struct Context {
         plan(plan_memory(model, limits)),
         arena(plan.floats * sizeof(float)) {}
 
-  ProductKernel product(Encoding encoding) const {
-    return choose_product(kernels, encoding, options.may_round_to_bf16);
+  /// Rounding costs most accuracy just before the logits, and gains least there, where few rows are left.
+  ProductKernel product(Encoding encoding, Value input) const {
+    return choose_product(kernels, encoding, options.may_round_to_bf16 && !graph.shape(input).selected);
   }
 
   size_t rows(Value value) const { return rows_of(graph.shape(value), *batch); }

@@ -67,8 +67,8 @@ class ExpertStage {
  public:
   ExpertStage(const ExpertMatmul& op, Context& context)
       : op_(op), context_(context), columns_(op.matrices[0].weight.columns()), forms_(columns_) {
-    for (const Linear& linear : op.matrices) forms_.add(matrices_.emplace_back(linear, context));
-    for (const Linear& linear : op.factors) forms_.add(factors_.emplace_back(linear, context));
+    for (const Linear& linear : op.matrices) forms_.add(matrices_.emplace_back(linear, op.input, context));
+    for (const Linear& linear : op.factors) forms_.add(factors_.emplace_back(linear, op.input, context));
   }
 
   void run() {

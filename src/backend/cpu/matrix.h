@@ -11,8 +11,8 @@ namespace infer::cpu {
 /// strip that is not whole, which is copied and padded with zeros. A matrix of an odd width is copied altogether.
 class Matrix {
  public:
-  Matrix(const Linear& linear, const Context& context)
-      : kernel(context.product(linear.weight.encoding)),
+  Matrix(const Linear& linear, Value input, const Context& context)
+      : kernel(context.product(linear.weight.encoding, input)),
         rows(linear.weight.rows()),
         columns(round_up(linear.weight.columns(), kColumnStep)),
         scale(linear.scale),

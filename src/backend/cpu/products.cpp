@@ -84,15 +84,16 @@ class Products {
 Stage plan_stage(const Matmul& op, Context& context) {
   const auto products = std::make_shared<Products>(context, op.input);
   for (const Matmul::Projection& projection : op.projections) {
-    products->add({Matrix(projection.linear, context), std::nullopt, projection.activation, projection.residual,
-                   projection.output});
+    products->add({Matrix(projection.linear, op.input, context), std::nullopt, projection.activation,
+                   projection.residual, projection.output});
   }
   return [products] { products->run(); };
 }
 
 Stage plan_stage(const GatedMatmul& op, Context& context) {
   const auto products = std::make_shared<Products>(context, op.input);
-  products->add({Matrix(op.gate, context), Matrix(op.up, context), op.activation, std::nullopt, op.output});
+  products->add(
+      {Matrix(op.gate, op.input, context), Matrix(op.up, op.input, context), op.activation, std::nullopt, op.output});
   return [products] { products->run(); };
 }
 
