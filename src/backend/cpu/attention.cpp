@@ -152,7 +152,7 @@ class AttentionStage {
 
   std::byte* page(const Task& task, size_t number) const {
     const PageKind kind = op_.page_kind();
-    return context_.pages[kind][task.segment->table(kind)[number]].data() + page_offset_ + task.key_head * head_bytes_;
+    return context_.pages[kind][task.segment->table(kind)[number]] + page_offset_ + task.key_head * head_bytes_;
   }
 
   /// Copies one head, times `factor`, and brings it into the cache's size and basis.

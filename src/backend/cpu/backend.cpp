@@ -24,16 +24,19 @@ class CpuBackend final : public Backend {
 
   void reserve_pages(const ByKind<size_t>& counts) override {
     for (const PageKind kind : kPageKinds) {
-      const size_t bytes = context_.page_bytes[kind];
-      std::vector<Buffer> more;
-      while (bytes > 0 && context_.pages[kind].size() + more.size() < counts[kind]) more.emplace_back(bytes);
-      std::ranges::move(more, std::back_inserter(context_.pages[kind]));
+      std::vector<std::byte*>& pages = context_.pages[kind];
+      const size_t pitch = round_up(context_.page_bytes[kind], memory_page_bytes());
+      const size_t more = left_after(counts[kind], pages.size());
+      if (pitch == 0 || more == 0) continue;
+      // At once: asking page by page until the system refuses would leave other threads without memory meanwhile.
+      std::byte* const first = page_memory_.emplace_back(more * pitch).data();
+      for (size_t i = 0; i < more; ++i) pages.push_back(first + i * pitch);
     }
   }
 
   void copy_page(PageKind kind, uint32_t from, uint32_t to) override {
-    const std::vector<Buffer>& pages = context_.pages[kind];
-    if (!pages.empty()) std::memcpy(pages[to].data(), pages[from].data(), context_.page_bytes[kind]);
+    const std::vector<std::byte*>& pages = context_.pages[kind];
+    if (!pages.empty()) std::memcpy(pages[to], pages[from], context_.page_bytes[kind]);
   }
 
   void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }
@@ -153,6 +156,7 @@ class CpuBackend final : public Backend {
 
   Context context_;
   std::vector<Stage> stages_;
+  std::vector<Buffer> page_memory_;
   std::map<const Rotation*, Buffer> turns_;
   size_t output_rows_ = 0;
 };

@@ -85,7 +85,7 @@ struct Context {
   Workspace per_thread;  ///< for equal private parts
 
   ByKind<size_t> page_bytes{};
-  ByKind<std::vector<Buffer>> pages;
+  ByKind<std::vector<std::byte*>> pages;
   std::map<Value, size_t> cached_keys;  ///< where each lies in its pages
 
   const Batch* batch = nullptr;

@@ -16,9 +16,7 @@ class States {
         offset_(context.add_to_page(kStates, floats * sizeof(float))),
         zeros_(floats * sizeof(float)) {}
 
-  float* at(uint32_t number) const {
-    return reinterpret_cast<float*>(context_.pages[kStates][number].data() + offset_);
-  }
+  float* at(uint32_t number) const { return reinterpret_cast<float*>(context_.pages[kStates][number] + offset_); }
   const float* start_of(const Segment& segment) const {
     return segment.position == 0 ? zeros_.data<float>() : at(segment.state);
   }
