@@ -37,10 +37,10 @@ def main() -> None:
         ratios = []
         for seed in range(ROUNDS):
             plain = run(*task, "-s", str(seed), "--speculate", "off")
-            guessed = run(*task, "-s", str(seed), *draft)
-            if guessed["tokens"] != plain["tokens"]:
+            drafted = run(*task, "-s", str(seed), *draft)
+            if drafted["tokens"] != plain["tokens"]:
                 sys.exit(f"error: speculation changed the answer to '{name}' with seed {seed}")
-            ratios.append(guessed["timings"]["decode_tokens_per_s"] / plain["timings"]["decode_tokens_per_s"])
+            ratios.append(drafted["timings"]["decode_tokens_per_s"] / plain["timings"]["decode_tokens_per_s"])
         print(f"{name}: {median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
 
 

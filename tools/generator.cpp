@@ -40,8 +40,8 @@ GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
   add_machine_flags(flags, options_, residence_);
   flags.group("Speculation (on a CPU it never changes the answer)");
   flags.add_choice("--speculate auto|on|off", speculate_,
-                   "Check several guessed tokens in one step; auto does so on a CPU");
-  flags.add("--model-draft,-md MODEL", draft_.name, "A small model with the same vocabulary, to guess with");
+                   "Check several draft tokens in one step; auto does so on a CPU");
+  flags.add("--model-draft,-md MODEL", draft_.name, "A small model with the same vocabulary, to draft with");
   flags.group("Options");
 }
 

@@ -29,15 +29,15 @@ struct EngineOptions {
   std::string device = "auto";      ///< or "cpu", "reference", "cuda", "vulkan", "metal", or as in "cuda:1"
   std::string isa = "auto";         ///< or an instruction set that `infer devices` lists, such as "avx2"
 
-  /// While one request is running, check several guessed tokens in each step. The result stays exactly the same.
+  /// While one request is running, check several draft tokens in each step. The result stays exactly the same.
   bool speculate = true;
-  /// Guesses come from earlier text, from the model's own draft layer, and from this smaller model with the same
+  /// Drafts come from earlier text, from the model's own MTP head, and from this smaller model with the same
   /// vocabulary.
   std::optional<Model> draft_model;
 
   /// With a GPU, how many of the last layers run on it. Default: as many as fit.
   std::optional<size_t> gpu_layers;
-  /// On a GPU, guessing changes the rounding, so there it needs this or a draft model too.
+  /// On a GPU, drafting changes the rounding, so there it needs this or a draft model too.
   bool speculate_on_gpu = false;
   /// With a GPU, a mixture's experts stay on the CPU.
   bool cpu_experts = false;

@@ -5,7 +5,7 @@
 
 namespace infer {
 
-/// Draft layers included. Each layer looks at those before it and at whole lists, so loading is quadratic in this.
+/// MTP heads included. Each layer looks at those before it and at whole lists, so loading is quadratic in this.
 constexpr size_t kMostLayers = 4096;
 
 }  // namespace infer

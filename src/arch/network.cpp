@@ -185,11 +185,11 @@ Value Network::logits(Value x, double scale, double softcap) {
   return softcap == 0 ? plain : add(Elementwise{plain, Activation::tanh, static_cast<float>(softcap)});
 }
 
-bool Network::expect_draft_layer() {
+bool Network::expect_mtp_head() {
   return keeps_all_rows_ = layers() < count("block_count") && has(str("blk.{}.nextn.eh_proj.weight", layers()));
 }
 
-void Network::add_draft_layer(Value source, const std::function<Value(Value)>& add_layer) {
+void Network::add_mtp_head(Value source, const std::function<Value(Value)>& add_layer) {
   graph_.keep(source);
   Graph model = std::exchange(graph_, {});
   const Value given = graph_.add_given(model.width(source));
@@ -200,15 +200,15 @@ void Network::add_draft_layer(Value source, const std::function<Value(Value)>& a
                             ? std::optional(matrix("nextn.shared_head_head", size, width(hidden)))
                             : std::nullopt;
   layer_.reset();
-  const Value guessed = project(hidden, {own_head ? *own_head : head(hidden)}).front();
-  for (const Value value : {hidden, guessed}) graph_.keep(value);
-  draft_layer_ = {source, std::exchange(graph_, std::move(model)), given, hidden, guessed};
+  const Value drafted = project(hidden, {own_head ? *own_head : head(hidden)}).front();
+  for (const Value value : {hidden, drafted}) graph_.keep(value);
+  mtp_head_ = {source, std::exchange(graph_, std::move(model)), given, hidden, drafted};
 }
 
 ModelGraph Network::finish(Value logits) && {
   refuse_unused();
   graph_.keep(logits);
-  return {std::move(graph_), logits, count("context_length"), learned_positions_, std::move(draft_layer_)};
+  return {std::move(graph_), logits, count("context_length"), learned_positions_, std::move(mtp_head_)};
 }
 
 }  // namespace infer

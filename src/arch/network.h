@@ -14,7 +14,7 @@ namespace infer {
 struct ModelGraph {
   /// From the model's `source` at a position, given to it with the next token, it predicts the token after that.
   /// Its `hidden` can take the source's place for one more.
-  struct DraftLayer {
+  struct MtpHead {
     Value source;
     Graph graph;
     Value given, hidden, logits;
@@ -24,7 +24,7 @@ struct ModelGraph {
   Value logits;
   size_t context_length;
   bool learned_positions;  ///< so the context cannot be exceeded
-  std::optional<DraftLayer> draft_layer;
+  std::optional<MtpHead> mtp_head;
 };
 
 /// Throws unless the checkpoint is a whole model of a known family, with no tensor left over, and no key about RoPE
@@ -92,10 +92,10 @@ class Network : public Weights {
   /// Through the output matrix, or else the token embedding.
   Value logits(Value x, double scale = 1, double softcap = 0);
 
-  /// Whether there is one. If so, all rows go on to the last norm, for add_draft_layer().
-  bool expect_draft_layer();
+  /// Whether there is one. If so, all rows go on to the last norm, for add_mtp_head().
+  bool expect_mtp_head();
   /// `add_layer` takes the given value and gives the hidden one, with the names of the first layer after the model's.
-  void add_draft_layer(Value source, const std::function<Value(Value)>& add_layer);
+  void add_mtp_head(Value source, const std::function<Value(Value)>& add_layer);
 
   ModelGraph finish(Value logits) &&;
 
@@ -107,7 +107,7 @@ class Network : public Weights {
   Graph graph_;
   bool learned_positions_ = false;
   bool keeps_all_rows_ = false;
-  std::optional<ModelGraph::DraftLayer> draft_layer_;
+  std::optional<ModelGraph::MtpHead> mtp_head_;
 };
 
 }  // namespace infer

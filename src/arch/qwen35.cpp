@@ -1,4 +1,4 @@
-// Qwen3.5 and 3.6: three gated delta-rule layers for each of gated attention, perhaps with experts, and a draft layer.
+// Qwen3.5 and 3.6: three gated delta-rule layers for each of gated attention, perhaps with experts, and an MTP head.
 #include <cmath>
 #include <numeric>
 
@@ -96,7 +96,7 @@ bool import_delta_layers(Importer& importer) {
 }
 
 /// It becomes one more layer.
-void import_draft_layer(Importer& importer) {
+void import_mtp_head(Importer& importer) {
   const uint32_t layer = importer.layers();
   importer.replace_prefix("mtp.layers.0.", str("layers.{}.", layer));
   importer.set_layers(layer + 1);
@@ -123,7 +123,7 @@ void import_qwen35(Importer& importer) {
 
   const uint32_t period = config.optional_count("full_attention_interval").value_or(kQwen35Period);
   std::vector<bool> is_recurrent = layers_of_type(importer, "linear_attention", period);
-  if (importer.has("mtp.fc.weight")) import_draft_layer(importer);
+  if (importer.has("mtp.fc.weight")) import_mtp_head(importer);
   is_recurrent.resize(importer.layers());
   importer.set("full_attention_interval", period);
   importer.set("attention.recurrent_layers", is_recurrent);
@@ -210,7 +210,7 @@ Value build_qwen35(Network& net) {
   net.count("rope.dimension_count");  // required, since the usual default is the whole head
   const auto rotation = read_rotation(net, net.heads().size, Pairing::halves);
   const bool is_listed = net.metadata().is_array(net.key("attention.recurrent_layers"));
-  const bool has_draft = net.expect_draft_layer();
+  const bool has_draft = net.expect_mtp_head();
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
@@ -223,7 +223,7 @@ Value build_qwen35(Network& net) {
   const Value hidden = net.rms_norm("output_norm", x);
   const size_t width = net.width(hidden);
   if (has_draft) {
-    net.add_draft_layer(hidden, [&](Value given) {
+    net.add_mtp_head(hidden, [&](Value given) {
       const Value token = net.rms_norm("nextn.enorm", net.embed_tokens());
       const Value both =
           net.add(SelectColumns{token, net.rms_norm("nextn.hnorm", given), columns_of_each(2 * width, 1, 0, 1)});

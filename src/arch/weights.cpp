@@ -63,7 +63,7 @@ size_t Weights::layers() const {
   const size_t drafting = count("nextn_predict_layers", 0);
   const size_t all = count("block_count");
   if (all > kMostLayers) throw Error("the model has {} layers, and the limit is {}", all, kMostLayers);
-  if (drafting >= all) throw Error("the model has only draft layers; give the whole model's file");
+  if (drafting >= all) throw Error("the model has only MTP heads; give the whole model's file");
   return all - drafting;
 }
 
@@ -166,7 +166,7 @@ void Weights::refuse_unused() const {
   }
   for (const auto& [name, entry] : tensors_) {
     const size_t number = layer_in(name).value_or(0);
-    if (entry.used || (number >= layers() && number < count("block_count"))) continue;  // guessing may be left out
+    if (entry.used || (number >= layers() && number < count("block_count"))) continue;  // drafting may be left out
     throw Error("tensor {} has no place in a {} model, which would run wrongly without it", quote(name), architecture_);
   }
   refuse_unread_keys(metadata(), architecture_, read_keys_);

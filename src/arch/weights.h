@@ -29,7 +29,7 @@ class Weights {
   std::string key(std::string_view name) const;
   size_t count(std::string_view name, std::optional<size_t> otherwise = {}) const;
   double number(std::string_view name, std::optional<double> otherwise = {}) const;
-  /// Without those that only guess further tokens.
+  /// Without those that only draft further tokens.
   size_t layers() const;
   size_t layer() const { return *layer_; }
   /// By a key that is a flag for each layer, or a period whose last layer alone is unset.

@@ -20,13 +20,13 @@ uint64_t hash_of(std::span<const Token> run) {
 
 }  // namespace
 
-DraftPlan plan_draft(std::span<const double> chances, double guess_cost) {
+DraftPlan plan_draft(std::span<const double> chances, double draft_cost) {
   DraftPlan best;
   double all_right = 1;
   double tokens = 1;
   for (size_t length = 1; length <= chances.size(); ++length) {
     tokens += all_right *= chances[length - 1];
-    const double speedup = tokens / (1 + static_cast<double>(length) * (kTokenCost + guess_cost));
+    const double speedup = tokens / (1 + static_cast<double>(length) * (kTokenCost + draft_cost));
     if (speedup > std::max(best.speedup, kLeastSpeedup)) best = {length, speedup};
   }
   return best;
@@ -68,7 +68,7 @@ DraftPlan Lookup::plan(std::span<const Token> tokens, size_t most) {
   return plan_draft(std::span(chances).first(most), 0);
 }
 
-void Lookup::guess(std::span<const Token> tokens, size_t length, std::vector<Token>& draft) const {
+void Lookup::draft(std::span<const Token> tokens, size_t length, std::vector<Token>& draft) const {
   for (size_t from = source_; from < source_ + length; ++from) {
     const Token next = from < tokens.size() ? tokens[from] : draft[from - tokens.size()];
     draft.push_back(next);

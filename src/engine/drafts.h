@@ -1,5 +1,5 @@
-// Guessing a sequence's next tokens, so that one step can check several. A guess never changes a result: each token is
-// still chosen from the model's own logits, and the guesses after the first wrong one are dropped.
+// Drafting a sequence's next tokens, so that one step can check several. A draft token never changes a result: each
+// token is still chosen from the model's own logits, and the draft tokens after the first wrong one are dropped.
 #pragma once
 
 #include <array>
@@ -15,7 +15,7 @@ constexpr size_t kLongestDraft = 15;
 /// Hit rates are noisy, so a draft must promise at least this.
 constexpr double kLeastSpeedup = 1.1;
 
-/// How often guesses have been right lately.
+/// How often draft tokens have been right lately.
 class HitRate {
  public:
   explicit HitRate(double assumed = 0.5) : hits_(assumed * tries_) {}
@@ -38,11 +38,11 @@ struct DraftPlan {
   double speedup = 1;
 };
 
-/// The length that gives the most tokens in a given time. chances[i] is that of guess i if all before it are right;
-/// `guess_cost` is the time to make one guess, as a share of a plain step.
-DraftPlan plan_draft(std::span<const double> chances, double guess_cost);
+/// The length that gives the most tokens in a given time. chances[i] is that of draft token i if all before it are
+/// right; `draft_cost` is the time to make one draft token, as a share of a plain step.
+DraftPlan plan_draft(std::span<const double> chances, double draft_cost);
 
-/// Finds where the latest tokens occurred before, in the prompt or the answer, and guesses what followed there.
+/// Finds where the latest tokens occurred before, in the prompt or the answer, and drafts what followed there.
 class Lookup {
  public:
   explicit Lookup(std::span<const Token> prompt);
@@ -50,7 +50,7 @@ class Lookup {
   /// `tokens` is the whole sequence, which only ever grows.
   DraftPlan plan(std::span<const Token> tokens, size_t most);
   /// For the length that the last plan gave.
-  void guess(std::span<const Token> tokens, size_t length, std::vector<Token>& draft) const;
+  void draft(std::span<const Token> tokens, size_t length, std::vector<Token>& draft) const;
 
  private:
   static constexpr size_t kLongestMatch = 12;
@@ -59,9 +59,10 @@ class Lookup {
 
   std::unordered_map<uint64_t, size_t> followers_;  ///< for a few tokens' hash, the position after their last use
   size_t seen_ = 0;
-  size_t source_ = 0;   ///< where the guess for the next token stands
-  size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no guess
-  /// By matched_. Every guess is scored when its token is known, whether or not it was drafted, so this costs nothing.
+  size_t source_ = 0;   ///< where the draft token for the next token stands
+  size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no draft token
+  /// By matched_. Every prediction is scored when its token is known, whether or not it was drafted, so this costs
+  /// nothing.
   std::array<HitRate, kLongestMatch + 1> rates_;
 };
 

@@ -9,8 +9,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "engine/batches.h"
+#include "engine/drafters.h"
 #include "engine/generation.h"
-#include "engine/guessers.h"
 #include "engine/setup.h"
 
 namespace infer {
@@ -20,9 +20,9 @@ class Engine::Scheduler {
   Scheduler(std::shared_ptr<const LoadedModel> model, const EngineOptions& options)
       : model_(std::move(model)), setup_(set_up(*model_, options)), cache_(setup_.new_cache()) {
     if (options.draft_model) {
-      guesser_ = make_draft_model(internals(*options.draft_model), *model_, setup_);
-    } else if (model_->network.draft_layer && setup_.options.speculate && !names_gpu(setup_.options.device)) {
-      guesser_ = make_draft_layer(*model_, setup_);
+      drafter_ = make_draft_model(internals(*options.draft_model), *model_, setup_);
+    } else if (model_->network.mtp_head && setup_.options.speculate && !names_gpu(setup_.options.device)) {
+      drafter_ = make_mtp_head(*model_, setup_);
     }
   }
 
@@ -77,8 +77,8 @@ class Engine::Scheduler {
     std::optional<Lookup> lookup;
     std::optional<size_t> reused;
     size_t settled = 0;  ///< the tokens that were evaluated before this step
-    size_t guessed = 0;
-    size_t guessed_right = 0;
+    size_t drafted = 0;
+    size_t accepted = 0;
     bool lacked_memory = false;
 
     size_t evaluated() const { return cached->tokens.size(); }
@@ -189,7 +189,7 @@ class Engine::Scheduler {
     draft_.clear();
     scales_.clear();
     for (Job& job : running_) job.settled = job.evaluated();
-    // With several jobs the step is bound by arithmetic, and a guess costs as much as a real token.
+    // With several jobs the step is bound by arithmetic, and a draft token costs as much as a real token.
     if (options().speculate && running_.size() == 1 && running_.front().pending() == 1) draft(running_.front());
     constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
     for (Job& job : running_) {
@@ -213,7 +213,7 @@ class Engine::Scheduler {
     const auto tokens = std::span(job.generation.tokens()).subspan(start, count);
     segment_.assign(tokens.begin(), tokens.end());
     segment_.insert(segment_.end(), draft_.begin(), draft_.end());
-    job.guessed += draft_.size();
+    job.drafted += draft_.size();
     for (size_t at = first_output; at < start + segment_.size(); ++at) {
       batch_.outputs.push_back(batch_.tokens.size() + at - start);
       outputs_.push_back({&job, at});
@@ -231,11 +231,11 @@ class Engine::Scheduler {
     if (most == 0 || !cache_.grow(job.cached, tokens.size() + most)) return;
     if (!job.lookup) job.lookup.emplace(tokens);
     const DraftPlan from_text = job.lookup->plan(tokens, most);
-    const DraftPlan from_model = guesser_ ? guesser_->plan(tokens, most) : DraftPlan{};
+    const DraftPlan from_model = drafter_ ? drafter_->plan(tokens, most) : DraftPlan{};
     if (from_model.speedup > from_text.speedup) {
-      guesser_->guess(tokens, job.key.salt, from_model.length, job.generation.sampler(), draft_, batch_.abandon);
+      drafter_->draft(tokens, job.key.salt, from_model.length, job.generation.sampler(), draft_, batch_.abandon);
     } else {
-      job.lookup->guess(tokens, from_text.length, draft_);
+      job.lookup->draft(tokens, from_text.length, draft_);
     }
     if (!cache_.can_spare_states(draft_.size())) draft_.clear();
   }
@@ -276,9 +276,9 @@ class Engine::Scheduler {
       return;
     }
     take_outputs();
-    if (guesser_ && running_.size() == 1 && running_.front().generation.goes_on() && !running_.front().lacked_memory) {
+    if (drafter_ && running_.size() == 1 && running_.front().generation.goes_on() && !running_.front().lacked_memory) {
       const Job& job = running_.front();
-      guesser_->follow(*setup_.backend, job.generation.tokens(), job.settled, job.evaluated());
+      drafter_->follow(*setup_.backend, job.generation.tokens(), job.settled, job.evaluated());
     }
   }
 
@@ -288,10 +288,10 @@ class Engine::Scheduler {
       Generation& generation = job->generation;
       if (position >= job->evaluated() || job->lacked_memory) continue;
       if (generation.finished() || job->cached->tokens[position] != generation.tokens()[position]) {
-        cache_.truncate(job->cached, position);  // a wrong guess, or a stop string among forced tokens
+        cache_.truncate(job->cached, position);  // a wrong draft token, or a stop string among forced tokens
         continue;
       }
-      if (!draft_.empty() && row > 0) ++job->guessed_right;
+      if (!draft_.empty() && row > 0) ++job->accepted;
       std::optional<Update> update;
       if (!has_memory_for([&] { update = accept(generation, row); })) fail_for_memory(*job);
       if (update) updates_.emplace_back(std::move(*update)).reused_tokens = *job->reused;
@@ -303,7 +303,7 @@ class Engine::Scheduler {
     for (const Job& job : running_) {
       if (!is_done(job)) continue;
       cache_.close(job.cached);
-      if (job.guessed > 0) log::debug("{} of {} guessed tokens were right", job.guessed_right, job.guessed);
+      if (job.drafted > 0) log::debug("{} of {} draft tokens were accepted", job.accepted, job.drafted);
     }
     running_.remove_if(is_done);
   }
@@ -311,7 +311,7 @@ class Engine::Scheduler {
   std::shared_ptr<const LoadedModel> model_;
   Setup setup_;
   PageCache cache_;
-  std::unique_ptr<Guesser> guesser_;
+  std::unique_ptr<Drafter> drafter_;
   size_t interleaved_ = 0;
   uint64_t next_id_ = 0;
   std::list<Job> waiting_;

@@ -68,7 +68,7 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
   }
 }
 
-/// A draft layer, say, keeps the preset's encoding.
+/// An MTP head, say, keeps the preset's encoding.
 void Quantizer::fix_unmeasured() {
   const std::vector<std::string> measured = calibrated_names(original_);
   for (size_t i = 0; i < assignments_.size(); ++i) {

@@ -38,7 +38,7 @@ TEST(Mlx, ItsOwnLayoutsGiveTheOriginalTensors) {
   for (const char* family : {"deepseek3", "gemma4moe", "gpt_oss_mxfp4", "lfm2", "mixtral", "qwen35"}) {
     const Checkpoint found = import_folder(fixture(str("mlx/{}", family)));
     for (const Tensor& original : import_folder(fixture(str("models/{}", family))).tensors) {
-      if (family == "qwen35"s && original.name.starts_with("blk.4.")) continue;  // MLX drops the draft layer
+      if (family == "qwen35"s && original.name.starts_with("blk.4.")) continue;  // MLX drops the MTP head
       const Tensor& same = tensor(found, original.name);
       EXPECT_EQ(same.shape, original.shape) << family << " " << original.name;
       // It adds one to Qwen3.5's gains in BF16.

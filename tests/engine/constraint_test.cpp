@@ -37,7 +37,7 @@ TEST(Constrained, ForcedTokensTakeOneStep) {
   EXPECT_EQ(tokens, model.tokenize(steps[0] + steps[1]));
 }
 
-TEST(Constrained, ResultsDoNotDependOnCompanyOrGuessing) {
+TEST(Constrained, ResultsDoNotDependOnCompanyOrDrafting) {
   for (const char* family : {"models/llama", "models/qwen35", "models/gemma3"}) {
     const Model model(fixture(family));
     std::vector<Request> requests(4, constrained(model, kPairs));

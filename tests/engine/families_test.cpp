@@ -194,9 +194,9 @@ TEST(FusedTensors, AsOtherConvertersWriteThemMatchTransformers) {
   EXPECT_LT(error_of(scratch / "deepseek.gguf", "deepseek3"), kTolerance);
 }
 
-TEST(DraftLayer, MatchesTransformersModules) {
+TEST(MtpHead, MatchesTransformersModules) {
   const LoadedModel model(open_checkpoint(fixture("models/qwen35")));
-  const ModelGraph::DraftLayer& layer = model.network.draft_layer.value();
+  const ModelGraph::MtpHead& layer = model.network.mtp_head.value();
   const std::vector<Token> tokens = prompt_only().prompt;
   const std::vector<uint32_t> pages = {0, 1, 2, 3, 4};
   const BackendOptions options = {tokens.size(), tokens.size(), CacheEncoding::f32};

@@ -14,7 +14,7 @@ Request request(size_t length, size_t max_tokens, uint64_t seed = 0) {
   return made;
 }
 
-/// Mostly one token, so that guesses are often right and often wrong.
+/// Mostly one token, so that draft tokens are often right and often wrong.
 Request repetitive() {
   Request made = request(70, 90, 1);
   made.sampling = {.logit_bias = {{258, 7}}, .top_p = 1, .min_p = 0};
@@ -126,7 +126,7 @@ TEST(Windows, LetAContextOfAnyLengthFitASmallCache) {
               run_alone(model, request(3000, 5), {.context_size = 5000}));
 }
 
-TEST(DraftLayer, SavesStepsWhereLookupCannot) {
+TEST(MtpHead, SavesStepsWhereLookupCannot) {
   // So hot that the shared random draws decide, and the text never repeats.
   Request noisy = request(300, 150);
   noisy.sampling = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 30};

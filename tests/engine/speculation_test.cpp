@@ -10,9 +10,9 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
-Tokens guesses(Lookup& lookup, const Tokens& tokens) {
+Tokens drafts(Lookup& lookup, const Tokens& tokens) {
   Tokens draft;
-  lookup.guess(tokens, lookup.plan(tokens, kLongestDraft).length, draft);
+  lookup.draft(tokens, lookup.plan(tokens, kLongestDraft).length, draft);
   return draft;
 }
 
@@ -37,22 +37,22 @@ TEST(Drafts, AreLongerTheLikelierAndCheaperTheyAre) {
 TEST(Lookup, FollowsACopyAndGrowsBolder) {
   Tokens tokens = count_up(0, 200);
   Lookup lookup(tokens);
-  EXPECT_EQ(guesses(lookup, tokens), Tokens{});
+  EXPECT_EQ(drafts(lookup, tokens), Tokens{});
   for (const Token token : count_up(50, 56)) tokens.push_back(token);
-  const Tokens early = guesses(lookup, tokens);
+  const Tokens early = drafts(lookup, tokens);
   ASSERT_FALSE(early.empty());
   EXPECT_EQ(early, count_up(56, 56 + static_cast<Token>(early.size())));
   for (const Token token : count_up(56, 150)) tokens.push_back(token);
-  EXPECT_EQ(guesses(lookup, tokens), count_up(150, 165));
+  EXPECT_EQ(drafts(lookup, tokens), count_up(150, 165));
 }
 
-TEST(Lookup, StopsGuessingWhereMatchesMislead) {
+TEST(Lookup, StopsDraftingWhereMatchesMislead) {
   Tokens tokens = {1, 2, 3, 100};
   Lookup lookup(tokens);
   size_t drafted = 0;
   for (Token fresh = 101; fresh < 200; ++fresh) {
     for (const Token token : {1, 2, 3}) tokens.push_back(token);
-    drafted += guesses(lookup, tokens).empty() ? 0 : 1;
+    drafted += drafts(lookup, tokens).empty() ? 0 : 1;
     tokens.push_back(fresh);
   }
   EXPECT_GT(drafted, 0);
@@ -84,7 +84,7 @@ class Speculation : public ::testing::Test {
     return {.prompt = count_up(0, 20), .sampling = std::move(sampling), .max_tokens = 300, .ignore_eos = true};
   }
 
-  /// Mostly one token, so that guesses are often right and often wrong.
+  /// Mostly one token, so that draft tokens are often right and often wrong.
   static Sampling repetitive(uint64_t seed) { return {.logit_bias = {{258, 8}}, .top_p = 1, .min_p = 0, .seed = seed}; }
 
   Model model_{fixture("models/qwen2.gguf")};
@@ -110,7 +110,7 @@ TEST_F(Speculation, ADraftModelGivesTheSameTokensAndLogits) {
   const Request sampled = request({.repeat_penalty = 1.3F, .temperature = 1.5, .seed = 1});
   EXPECT_LT(steps_for(sampled, {.draft_model = Model(scratch / "draft.gguf")}), steps_for(sampled, {}) - 50);
 
-  Request past_its_context = sampled;  // and it guesses badly
+  Request past_its_context = sampled;  // and it drafts badly
   past_its_context.max_tokens = 340;
   steps_for(past_its_context, {.draft_model = Model(fixture("models/gpt2.gguf"))});
 }

@@ -300,7 +300,7 @@ Respelling qwen35moe_with_mtp_head() {
 
 TEST_F(Spellings, AnMtpHeadsExpertsAreStacked) {
   const LoadedModel model(open_checkpoint(written(qwen35moe_with_mtp_head())));
-  EXPECT_TRUE(model.network.draft_layer.has_value());
+  EXPECT_TRUE(model.network.mtp_head.has_value());
   for (const char* part : {"gate", "up", "down"}) {
     EXPECT_TRUE(tensor(model.checkpoint, str("blk.2.ffn_{}_exps.weight", part)).decode_all() ==
                 tensor(model.checkpoint, str("blk.0.ffn_{}_exps.weight", part)).decode_all());

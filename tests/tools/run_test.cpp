@@ -155,7 +155,7 @@ TEST_F(Run, SpeculationChangesNeitherTokensNorLogprobs) {
   const Json plain = json(command + "--speculate off");
   EXPECT_EQ(json(command)["logprobs"], plain["logprobs"]);
   EXPECT_EQ(json(command + "-md $M/gpt2.gguf")["logprobs"], plain["logprobs"]);
-  EXPECT_NE(shell(command + "--json -v").err.find("guessed tokens were right"), std::string::npos);
+  EXPECT_NE(shell(command + "--json -v").err.find("draft tokens were accepted"), std::string::npos);
 }
 
 TEST_F(Run, SavedLogitsNeverReplaceAnInput) {

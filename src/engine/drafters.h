@@ -1,4 +1,4 @@
-// The sources of drafts that run a network: a smaller model, or a model's own draft layer. Each follows one sequence.
+// The sources of drafts that run a network: a smaller model, or a model's own MTP head. Each follows one sequence.
 #pragma once
 
 #include <memory>
@@ -9,42 +9,42 @@
 
 namespace infer {
 
-class Guesser {
+class Drafter {
  public:
-  /// `vocabulary` counts the tokens that it may guess.
-  Guesser(const Graph& own, const Graph& target, size_t vocabulary);
-  virtual ~Guesser() = default;
+  /// `vocabulary` counts the tokens that it may draft.
+  Drafter(const Graph& own, const Graph& target, size_t vocabulary);
+  virtual ~Drafter() = default;
 
   /// Is told that the target's last step began with the positions [first, end) of `tokens`, and had no other sequence.
   virtual void follow(const Backend& /*target*/, std::span<const Token> /*tokens*/, size_t /*first*/, size_t /*end*/) {}
   DraftPlan plan(std::span<const Token> tokens, size_t most);
   /// `sampler` is the sequence's own: with the same random draws, the two agree more often.
   /// Nothing that it has cached under another `salt` is used.
-  void guess(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,
+  void draft(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,
              std::vector<Token>& draft, const std::atomic<bool>* abandon);
 
  private:
-  /// Gets ready to guess `length` tokens, or gives false if it lacks the memory.
+  /// Gets ready to draft `length` tokens, or gives false if it lacks the memory.
   virtual bool prepare(std::span<const Token> /*tokens*/, const std::string& /*salt*/, size_t /*length*/) {
     return true;
   }
   virtual size_t longest_draft(std::span<const Token> tokens) const = 0;
-  /// The logits after `tokens`, the last `guessed` of which are its own. Empty if that was abandoned.
-  virtual std::span<const float> predict(std::span<const Token> tokens, size_t guessed,
+  /// The logits after `tokens`, the last `drafted` of which are its own. Empty if that was abandoned.
+  virtual std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
                                          const std::atomic<bool>* abandon) = 0;
 
   size_t vocabulary_;
-  double guess_cost_;
+  double draft_cost_;
   HitRate rate_{0.7};
-  size_t rests_ = 0;           ///< plans in a row that made no guess
-  std::vector<Token> tokens_;  ///< the sequence, then the guesses
-  size_t guessed_from_ = 0;
+  size_t rests_ = 0;           ///< plans in a row that made no draft token
+  std::vector<Token> tokens_;  ///< the sequence, then the draft tokens
+  size_t drafted_from_ = 0;
 };
 
 /// Throws unless the two have the same vocabulary.
-std::unique_ptr<Guesser> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
+std::unique_ptr<Drafter> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
                                           const Setup& target_setup);
 /// The target runs on the host, and must outlive the result.
-std::unique_ptr<Guesser> make_draft_layer(const LoadedModel& target, const Setup& target_setup);
+std::unique_ptr<Drafter> make_mtp_head(const LoadedModel& target, const Setup& target_setup);
 
 }  // namespace infer

@@ -1,4 +1,4 @@
-#include "engine/guessers.h"
+#include "engine/drafters.h"
 
 #include <algorithm>
 
@@ -21,10 +21,10 @@ Setup set_up_draft(const LoadedModel& model, const Setup& target) {
   return set_up(model, std::move(options), target.promised_gpu_bytes);
 }
 
-class DraftModel final : public Guesser {
+class DraftModel final : public Drafter {
  public:
   DraftModel(std::shared_ptr<const LoadedModel> model, const LoadedModel& target, const Setup& target_setup)
-      : Guesser(model->network.graph, target.network.graph, std::min(model->tokenizer.size(), target.tokenizer.size())),
+      : Drafter(model->network.graph, target.network.graph, std::min(model->tokenizer.size(), target.tokenizer.size())),
         model_(std::move(model)),
         setup_(set_up_draft(*model_, target_setup)),
         cache_(setup_.new_cache()) {}
@@ -47,11 +47,11 @@ class DraftModel final : public Guesser {
     return cache_.grow(sequence_, tokens.size() + length - 1) && cache_.can_spare_states(length);
   }
 
-  std::span<const float> predict(std::span<const Token> tokens, size_t guessed,
+  std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
                                  const std::atomic<bool>* abandon) override {
     batch_.abandon = abandon;
     for (size_t start = 0; (start = sequence_->tokens.size()) < tokens.size();) {
-      if (guessed == 0) cache_.settle(sequence_);
+      if (drafted == 0) cache_.settle(sequence_);
       const size_t count = std::min(tokens.size() - start, setup_.options.batch_size);
       clear_rows(batch_);
       add_segment(batch_, cache_, sequence_, tokens.subspan(start, count), {.all = true});
@@ -72,12 +72,12 @@ class DraftModel final : public Guesser {
 };
 
 /// Its row for a position takes the target's hidden state there and the next token. Where it has missed some, as after
-/// a prefix from the cache, it starts anew: rotary positions are relative, and a poor guess only costs time.
-class DraftLayer final : public Guesser {
+/// a prefix from the cache, it starts anew: rotary positions are relative, and a poor draft token only costs time.
+class MtpHead final : public Drafter {
  public:
-  DraftLayer(const LoadedModel& target, const Setup& setup)
-      : Guesser(target.network.draft_layer->graph, target.network.graph, target.tokenizer.size()),
-        layer_(*target.network.draft_layer),
+  MtpHead(const LoadedModel& target, const Setup& setup)
+      : Drafter(target.network.mtp_head->graph, target.network.graph, target.tokenizer.size()),
+        layer_(*target.network.mtp_head),
         width_(layer_.graph.width(layer_.given)),
         backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache, setup.limits().may_round_to_bf16},
                                   setup.options.isa, setup.options.threads)) {}
@@ -105,12 +105,12 @@ class DraftLayer final : public Guesser {
     return !waiting_.empty() && end() + 1 == tokens.size() ? kLongestDraft : 0;
   }
 
-  std::span<const float> predict(std::span<const Token> tokens, size_t guessed,
+  std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
                                  const std::atomic<bool>* /*abandon*/) override {
-    if (guessed == 0) {
+    if (drafted == 0) {
       evaluate_waiting(waiting_.size(), true);
     } else {
-      evaluate(tokens.last(1), backend_->read(layer_.hidden), evaluated_ + guessed - 1, true);
+      evaluate(tokens.last(1), backend_->read(layer_.hidden), evaluated_ + drafted - 1, true);
     }
     return backend_->read(layer_.logits);
   }
@@ -133,7 +133,7 @@ class DraftLayer final : public Guesser {
     backend_->step(batch_);
   }
 
-  const ModelGraph::DraftLayer& layer_;
+  const ModelGraph::MtpHead& layer_;
   size_t width_;
   std::unique_ptr<Backend> backend_;
   size_t first_ = 0;  ///< the target's position of its first row
@@ -147,34 +147,34 @@ class DraftLayer final : public Guesser {
 
 }  // namespace
 
-Guesser::Guesser(const Graph& own, const Graph& target, size_t vocabulary)
-    : vocabulary_(vocabulary), guess_cost_(static_cast<double>(matrix_bytes(own)) / matrix_bytes(target)) {}
+Drafter::Drafter(const Graph& own, const Graph& target, size_t vocabulary)
+    : vocabulary_(vocabulary), draft_cost_(static_cast<double>(matrix_bytes(own)) / matrix_bytes(target)) {}
 
-DraftPlan Guesser::plan(std::span<const Token> tokens, size_t most) {
-  if (tokens.size() > guessed_from_ && common_length(tokens, tokens_) >= guessed_from_) {
-    for (size_t i = guessed_from_; i < std::min(tokens.size(), tokens_.size()); ++i) {
+DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most) {
+  if (tokens.size() > drafted_from_ && common_length(tokens, tokens_) >= drafted_from_) {
+    for (size_t i = drafted_from_; i < std::min(tokens.size(), tokens_.size()); ++i) {
       rate_.record(tokens[i] == tokens_[i]);
       if (tokens[i] != tokens_[i]) break;
     }
-    guessed_from_ = tokens_.size();
+    drafted_from_ = tokens_.size();
   }
   most = std::min(most, longest_draft(tokens));
   if (most == 0) return {};
 
   std::array<double, kLongestDraft> chances{};
   chances.fill(rate_.value());
-  const DraftPlan best = plan_draft(std::span(chances).first(most), guess_cost_);
-  // One that has stopped guessing learns nothing, so it tries again now and then.
+  const DraftPlan best = plan_draft(std::span(chances).first(most), draft_cost_);
+  // One that has stopped drafting learns nothing, so it tries again now and then.
   constexpr size_t kLongestRest = 16;
   if (best.length == 0 && ++rests_ > kLongestRest) return {1, kLeastSpeedup};
   return best;
 }
 
-void Guesser::guess(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,
+void Drafter::draft(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,
                     std::vector<Token>& draft, const std::atomic<bool>* abandon) {
   rests_ = 0;
   tokens_.assign(tokens.begin(), tokens.end());
-  guessed_from_ = tokens_.size();
+  drafted_from_ = tokens_.size();
   if (std::ranges::max(tokens) >= static_cast<Token>(vocabulary_) || !prepare(tokens, salt, length)) return;
   while (draft.size() < length) {
     const std::span<const float> logits = predict(tokens_, draft.size(), abandon);
@@ -185,7 +185,7 @@ void Guesser::guess(std::span<const Token> tokens, const std::string& salt, size
   }
 }
 
-std::unique_ptr<Guesser> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
+std::unique_ptr<Drafter> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
                                           const Setup& target_setup) {
   if (!same_vocabulary(model->tokenizer, target.tokenizer)) {
     throw Error(
@@ -195,8 +195,8 @@ std::unique_ptr<Guesser> make_draft_model(std::shared_ptr<const LoadedModel> mod
   return std::make_unique<DraftModel>(std::move(model), target, target_setup);
 }
 
-std::unique_ptr<Guesser> make_draft_layer(const LoadedModel& target, const Setup& target_setup) {
-  return std::make_unique<DraftLayer>(target, target_setup);
+std::unique_ptr<Drafter> make_mtp_head(const LoadedModel& target, const Setup& target_setup) {
+  return std::make_unique<MtpHead>(target, target_setup);
 }
 
 }  // namespace infer
