@@ -10,10 +10,11 @@ size_t common_length(std::span<const int32_t> a, std::span<const int32_t> b) {
   return std::ranges::mismatch(a, b).in1 - a.begin();
 }
 
-ByKind<size_t> CacheShape::claim(size_t tokens, size_t marks) const {
+ByKind<size_t> CacheShape::claim(size_t tokens, size_t checkpoints) const {
   const size_t each_window = divide_up(window + kNear, page_tokens) + 1;
-  const size_t window_pages = (1 + marks) * each_window + divide_up(step_tokens, page_tokens);
-  return {0, window == 0 ? 0 : std::min(window_pages, divide_up(tokens, page_tokens)), has_states ? 2 + marks : 0};
+  const size_t window_pages = (1 + checkpoints) * each_window + divide_up(step_tokens, page_tokens);
+  return {0, window == 0 ? 0 : std::min(window_pages, divide_up(tokens, page_tokens)),
+          has_states ? 2 + checkpoints : 0};
 }
 
 ByKind<size_t> PageCache::pages_made() const {
@@ -94,7 +95,8 @@ std::optional<PageCache::Opened> PageCache::open(std::span<const int32_t> prefix
   for (Copy& copy : opened.copies)
     copy.to = copy.kind == kFullPages ? table.pages[whole] : table.window_pages.emplace_back(take(copy.kind));
   std::erase_if(opened.copies, [](const Copy& copy) { return copy.from == copy.to; });
-  if (common >= CacheShape::kNear) mark(opened.sequence, common < length + CacheShape::kNear ? length : common);
+  if (common >= CacheShape::kNear)
+    add_checkpoint(opened.sequence, common < length + CacheShape::kNear ? length : common);
   return opened;
 }
 
@@ -116,8 +118,8 @@ bool PageCache::can_claim(const ByKind<size_t>& wanted, const ByKind<size_t>& ea
   return true;
 }
 
-bool PageCache::set_claim(Table& table, size_t tokens, size_t marks) {
-  const ByKind<size_t> wanted = shape_.claim(tokens, marks);
+bool PageCache::set_claim(Table& table, size_t tokens, size_t checkpoints) {
+  const ByKind<size_t> wanted = shape_.claim(tokens, checkpoints);
   if (!can_claim(wanted, table.claim)) return false;
   for (const PageKind kind : kPageKinds) claimed_[kind] += wanted[kind] - table.claim[kind];
   table.claim = wanted;
@@ -128,21 +130,22 @@ bool PageCache::grow(Sequence sequence, size_t tokens) {
   std::vector<uint32_t>& pages = sequence->pages;
   const size_t needed = std::max(pages_for(tokens), pages.size());
   if (!can_claim({needed - pages.size()}, {}) ||
-      !set_claim(*sequence, needed * shape_.page_tokens, sequence->marks.size()))
+      !set_claim(*sequence, needed * shape_.page_tokens, sequence->checkpoints.size()))
     return false;
   while (pages.size() < needed) hold_open(pages.emplace_back(take(kFullPages)));
   return true;
 }
 
-bool PageCache::mark(Sequence sequence, size_t length, size_t leeway) {
+bool PageCache::add_checkpoint(Sequence sequence, size_t length, size_t leeway) {
   if (shape_.window == 0 && !shape_.has_states) return true;
-  std::vector<size_t>& marks = sequence->marks;
-  if (std::ranges::any_of(marks, [&](size_t other) { return other <= length && length < other + leeway; })) return true;
-  if (length == 0 || length < sequence->tokens.size() || marks.size() == CacheShape::kMostMarks ||
-      !set_claim(*sequence, sequence->pages.size() * shape_.page_tokens, marks.size() + 1)) {
+  std::vector<size_t>& checkpoints = sequence->checkpoints;
+  if (std::ranges::any_of(checkpoints, [&](size_t other) { return other <= length && length < other + leeway; }))
+    return true;
+  if (length == 0 || length < sequence->tokens.size() || checkpoints.size() == CacheShape::kMostCheckpoints ||
+      !set_claim(*sequence, sequence->pages.size() * shape_.page_tokens, checkpoints.size() + 1)) {
     return false;
   }
-  marks.push_back(length);
+  checkpoints.push_back(length);
   return true;
 }
 
@@ -157,13 +160,13 @@ uint32_t PageCache::append(Sequence sequence, std::span<const int32_t> tokens, U
   }
   if (!shape_.has_states) return 0;
 
-  const auto is_marked = [&](size_t length) { return std::ranges::count(table.marks, length) > 0; };
+  const auto is_checkpoint = [&](size_t length) { return std::ranges::count(table.checkpoints, length) > 0; };
   const uint32_t from = start == 0 ? 0 : table.snapshots.back().state;
   // Writing a state where it was read saves a third of its traffic.
-  const bool overwrites = start > 0 && !undo.all && !is_marked(start) && pools_[kStates].users[from] == 1;
+  const bool overwrites = start > 0 && !undo.all && !is_checkpoint(start) && pools_[kStates].users[from] == 1;
   if (overwrites) table.snapshots.pop_back();
   for (size_t length = start + 1; length < end; ++length) {
-    if (length + undo.each_of_last >= end || is_marked(length)) table.snapshots.push_back({length, take(kStates)});
+    if (length + undo.each_of_last >= end || is_checkpoint(length)) table.snapshots.push_back({length, take(kStates)});
   }
   table.snapshots.push_back({end, overwrites ? from : take(kStates)});
   return from;
@@ -184,7 +187,7 @@ void PageCache::truncate(Sequence sequence, size_t tokens) {
 void PageCache::settle(Sequence sequence) {
   Table& table = *sequence;
   const auto is_kept = [&](const auto& serves) {
-    return serves(table.tokens.size()) || std::ranges::any_of(table.marks, serves);
+    return serves(table.tokens.size()) || std::ranges::any_of(table.checkpoints, serves);
   };
   drop_snapshots(table, [&](size_t length) { return !is_kept([&](size_t kept) { return kept == length; }); });
   for (size_t i = 0; i < table.window_pages.size(); ++i) {

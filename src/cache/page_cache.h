@@ -1,4 +1,4 @@
-// Which pages of the cache hold which sequence's tokens. This is bookkeeping; the backend holds the pages' content.
+// Which pages of the KV cache hold which sequence's tokens. This is bookkeeping; the backend holds the pages' content.
 #pragma once
 
 #include <cstddef>
@@ -18,9 +18,9 @@ size_t common_length(std::span<const int32_t> a, std::span<const int32_t> b);
 
 /// What a model's cache needs beside its full pages.
 struct CacheShape {
-  /// The lengths that a sequence may mark, to be returned to.
-  static constexpr size_t kMostMarks = 3;
-  /// Fewer tokens than this are not worth a mark, and a window is kept for going back this far.
+  /// A state checkpoint is a length at which a sequence keeps its recurrent state and its window, to resume from there.
+  static constexpr size_t kMostCheckpoints = 3;
+  /// Fewer tokens than this are not worth a checkpoint, and a window is kept for going back this far.
   static constexpr size_t kNear = 16;
 
   size_t page_tokens;
@@ -29,12 +29,12 @@ struct CacheShape {
   bool has_states = false;
 
   /// The most window pages and states that a sequence holds.
-  ByKind<size_t> claim(size_t tokens, size_t marks) const;
+  ByKind<size_t> claim(size_t tokens, size_t checkpoints) const;
 };
 
 /// Sequences with a common prefix share its whole pages. A closed sequence's pages stay for reuse until others need
 /// them: they are taken before any new page is made, so the cache is never larger than its busiest moment.
-/// Windows and states cannot rewind, so with those a prefix is reused up to a sequence's end or one of its marks.
+/// Windows and states cannot rewind, so with those a prefix is reused up to a sequence's end or one of its checkpoints.
 class PageCache {
  public:
   static constexpr uint32_t kNoPage = UINT32_MAX;
@@ -62,7 +62,7 @@ class PageCache {
     std::vector<uint32_t> pages;
     std::vector<uint32_t> window_pages;  ///< kNoPage for those that were let go
     std::vector<Snapshot> snapshots;     ///< by rising length
-    std::vector<size_t> marks;
+    std::vector<size_t> checkpoints;
     ByKind<size_t> claim{};
   };
   /// Valid from open() to close(), and only read in between.
@@ -93,13 +93,13 @@ class PageCache {
   }
   /// Starts a sequence with as much of `prefix` as is cached, and with room for `tokens`, which exceeds the prefix.
   /// Gives nothing unless `spare_pages` would be left. All tokens appended so far must have been evaluated.
-  /// It marks where the prefix parts from the other sequences.
+  /// It gets a checkpoint where the prefix diverges from the other sequences.
   std::optional<Opened> open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages = 0,
                              const Key& key = {});
   /// Makes room for `tokens` in all, unless the open sequences would then need too many pages.
   bool grow(Sequence sequence, size_t tokens);
   /// Whether this length, or one less than `leeway` before it, can be reused once the sequence has reached it.
-  bool mark(Sequence sequence, size_t length, size_t leeway = 1);
+  bool add_checkpoint(Sequence sequence, size_t length, size_t leeway = 1);
   /// The sequence has room for them. Its snapshots past the earlier length are those that the step must save.
   /// Gives the state to start from.
   uint32_t append(Sequence sequence, std::span<const int32_t> tokens, Undo undo);
@@ -133,7 +133,7 @@ class PageCache {
   size_t first_in_window(size_t length, size_t back) const;
   size_t pages_for(size_t tokens) const;
   bool can_claim(const ByKind<size_t>& wanted, const ByKind<size_t>& earlier);
-  bool set_claim(Table& table, size_t tokens, size_t marks);
+  bool set_claim(Table& table, size_t tokens, size_t checkpoints);
   uint32_t take(PageKind kind);
   void release(PageKind kind, uint32_t& page);
   void drop_snapshots(Table& table, const auto& is_dropped);

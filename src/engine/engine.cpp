@@ -162,13 +162,13 @@ class Engine::Scheduler {
       job->cached = opened->sequence;
       if (!job->reused) job->reused = job->evaluated();
       for (const PageCache::Copy& copy : opened->copies) setup_.backend->copy_page(copy.kind, copy.from, copy.to);
-      cache_.mark(job->cached, job->generation.lasting_length());
+      cache_.add_checkpoint(job->cached, job->generation.lasting_length());
       running_.splice(running_.end(), waiting_, job++);
     }
   }
 
-  /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for. It then marks the
-  /// prefix's end.
+  /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for. It then keeps a
+  /// checkpoint at the prefix's end.
   bool is_about_to_be_cached(std::span<const Token> prefix, const PageCache::Key& key) {
     constexpr size_t kWorthAStep = CacheShape::kNear;
     std::optional<size_t> cached;
@@ -178,7 +178,7 @@ class Engine::Scheduler {
       if (coming < kWorthAStep) return false;
       if (!cached) cached = cache_.cached_length(prefix, key);
       return coming >= *cached + kWorthAStep && coming > job.evaluated() &&
-             cache_.mark(job.cached, coming, kWorthAStep);
+             cache_.add_checkpoint(job.cached, coming, kWorthAStep);
     });
   }
 

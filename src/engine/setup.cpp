@@ -57,7 +57,7 @@ uint64_t bytes_of(const ByKind<size_t>& pages, const ByKind<size_t>& page_bytes)
 
 /// What one sequence of this length may need.
 ByKind<size_t> least_pages(const CacheShape& shape, size_t tokens) {
-  ByKind<size_t> pages = shape.claim(tokens, CacheShape::kMostMarks);
+  ByKind<size_t> pages = shape.claim(tokens, CacheShape::kMostCheckpoints);
   pages[kFullPages] = divide_up(tokens, kPageTokens);
   return pages;
 }

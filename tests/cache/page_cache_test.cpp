@@ -72,13 +72,13 @@ TEST(PageCache, StopsGrowingAtTheWindow) {
   EXPECT_LE(cache.pages_made()[kWindowPages], (10 + CacheShape::kNear) / 4 + 2);
 }
 
-TEST(PageCache, ReturnsToAMarkOrAnEnd) {
+TEST(PageCache, ReturnsToACheckpointOrAnEnd) {
   PageCache cache({4, 0, 100, true}, {100, 0, 100}, always);
   const auto first = cache.open({}, 12)->sequence;
-  EXPECT_TRUE(cache.mark(first, 5));
+  EXPECT_TRUE(cache.add_checkpoint(first, 5));
   cache.append(first, Tokens(12), {});
   cache.settle(first);
-  EXPECT_FALSE(cache.mark(first, 7));
+  EXPECT_FALSE(cache.add_checkpoint(first, 7));
   cache.close(first);
   for (const auto& [length, reused] : {std::pair{4, 0}, {5, 5}, {11, 5}, {12, 12}, {20, 12}})
     EXPECT_EQ(cache.cached_length(Tokens(length)), reused);
@@ -158,7 +158,7 @@ TEST_P(Content, IsNeverLostOrMixed) {
     const auto chosen = open.begin() + static_cast<int>(random_() % open.size());
     const size_t count = 1 + random_() % GetParam().step_tokens;
     const size_t size = (*chosen)->tokens.size();
-    cache_.mark(*chosen, size + random_() % 50);
+    cache_.add_checkpoint(*chosen, size + random_() % 50);
     if (size >= kLongest || random_() % 20 == 0 || !cache_.grow(*chosen, size + count)) {
       cache_.close(*chosen);
       open.erase(chosen);
