@@ -362,7 +362,7 @@ RECORD Attend {
 CONSTANT uint kSlice = 128;
 CONSTANT uint kFindPeaks = 0, kPickSlices = 1;
 
-RECORD Shortlist {
+RECORD TopK {
   Address logits;
   Address peaks;
   Address numbers;  ///< out: by row and rank, of the slice

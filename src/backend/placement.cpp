@@ -40,7 +40,7 @@ Placement place_from(const Placer& placer, size_t first) {
 class SplitBackend final : public Backend {
  public:
   SplitBackend(const Graph& graph, const Placement& placement, const BackendMaker& make)
-      : given_(graph.legs().front().given) {
+      : given_(graph.splits().front().given) {
     const bool starts_on_gpu = placement.is_on_gpu.front();
     for (const bool is_gpu : {starts_on_gpu, !starts_on_gpu}) {
       Side& side = sides_[is_gpu == starts_on_gpu ? 0 : 1];
@@ -50,7 +50,7 @@ class SplitBackend final : public Backend {
         if (placement.is_on_gpu[n] == is_gpu) side.numbers.push_back(n);
       }
     }
-    turns_ = sides_[0].graph.legs().size() + sides_[1].graph.legs().size();
+    turns_ = sides_[0].graph.splits().size() + sides_[1].graph.splits().size();
   }
 
   ByKind<size_t> page_bytes() const override {
@@ -73,16 +73,16 @@ class SplitBackend final : public Backend {
     batch_ = batch;
     for (size_t turn = 0; turn < turns_ && !batch.abandoned(); ++turn) {
       Side& side = sides_[turn % 2];
-      const Graph::Leg& leg = side.graph.legs()[batch_.leg = turn / 2];
-      for (const Value value : leg.given) {
+      const Graph::Split& split = side.graph.splits()[batch_.split = turn / 2];
+      for (const Value value : split.given) {
         side.backend->write(value, held_.at(value));
         if (std::ranges::count(given_, value) == 0) spare_.push_back(held_.extract(value));
       }
-      // A leg's nodes are consecutive in both graphs.
-      if (!batch.seconds.empty()) batch_.seconds = batch.seconds.subspan(side.numbers[leg.first] - leg.first);
-      batch_.shortlist = turn + 1 == turns_ ? batch.shortlist : Batch::Shortlist{};
+      // A split's nodes are consecutive in both graphs.
+      if (!batch.seconds.empty()) batch_.seconds = batch.seconds.subspan(side.numbers[split.first] - split.first);
+      batch_.top_k = turn + 1 == turns_ ? batch.top_k : Batch::TopK{};
       side.backend->step(batch_);
-      for (const Value value : leg.handed) hold(value, side.backend->read(value));
+      for (const Value value : split.handed) hold(value, side.backend->read(value));
     }
   }
 
@@ -90,8 +90,8 @@ class SplitBackend final : public Backend {
     return sides_[std::ranges::count(sides_[0].graph.kept(), value) > 0 ? 0 : 1].backend->read(value);
   }
 
-  size_t longest_shortlist() const override { return last().longest_shortlist(); }
-  void read_shortlist(size_t row, Entries& entries) const override { last().read_shortlist(row, entries); }
+  size_t largest_top_k() const override { return last().largest_top_k(); }
+  void read_top_k(size_t row, Entries& entries) const override { last().read_top_k(row, entries); }
 
  private:
   struct Side {

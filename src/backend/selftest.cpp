@@ -50,7 +50,7 @@ class Case {
     backend.reserve_pages({pages.size(), pages.size(), kTokens + 1});
     std::vector<float> results;
     for (size_t first = start; first < end; first += step) {
-      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first)), .shortlist = shortlist};
+      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first)), .top_k = top_k};
       std::iota(batch.tokens.begin(), batch.tokens.end(), first);
       batch.segments = {{0, batch.tokens.size(), first, pages, {}, static_cast<uint32_t>(first)}};
       batch.saves.resize(batch.tokens.size());  // every state is kept, so that any token can be run again
@@ -67,7 +67,7 @@ class Case {
   Graph graph;
   CacheEncoding cache = CacheEncoding::f32;
   bool may_round_to_bf16 = false;
-  Batch::Shortlist shortlist;
+  Batch::TopK top_k;
   std::optional<size_t> checked;  ///< the node that the case is about, unless that is the last
 
  private:
@@ -120,7 +120,7 @@ class Checker {
     check_rows();
     check_experts();
     check_recurrence();
-    check_shortlist();
+    check_top_k();
     return passed_;
   }
 
@@ -279,24 +279,24 @@ class Checker {
   }
 
   /// The error is the share of rows whose largest number is missing.
-  void check_shortlist() {
+  void check_top_k() {
     constexpr size_t kWidth = 3000;
-    if (test_.subjects && !test_.subjects->contains("shortlist")) return;
+    if (test_.subjects && !test_.subjects->contains("top_k")) return;
     Case each;
     const Value value = each.graph.add(SelectRows{each.input(kWidth)});
     each.graph.keep(value);
     const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, {kTokens, kTokens});
-    if (backend->longest_shortlist() == 0) return;
+    if (backend->largest_top_k() == 0) return;
     Check result{"top-k", {}, 0};
     for (const size_t step : kCheckedSteps) {
       const std::vector<float> all = each.run(*backend, 0, step, step);
-      each.shortlist = {value, kWidth, 2};
+      each.top_k = {value, kWidth, 2};
       each.run(*backend, 0, step, step);
-      each.shortlist = {};
+      each.top_k = {};
       double missing = 0;
       Backend::Entries entries;
       for (size_t row = 0; row < step; ++row) {
-        backend->read_shortlist(row, entries);
+        backend->read_top_k(row, entries);
         const auto numbers = std::span(all).subspan(row * kWidth, kWidth);
         const auto found = std::ranges::find(entries.columns, std::ranges::max_element(numbers) - numbers.begin());
         missing += found != entries.columns.end() && entries.numbers[found - entries.columns.begin()] == numbers[*found]
@@ -320,7 +320,7 @@ class Checker {
 }  // namespace
 
 std::set<std::string> subjects_of(const Graph& graph, CacheEncoding cache) {
-  std::set<std::string> subjects = {"shortlist"};
+  std::set<std::string> subjects = {"top_k"};
   for (const Graph::Node& node : graph.nodes()) subjects.merge(subjects_of(node.op, cache));
   return subjects;
 }

@@ -241,19 +241,19 @@ class Engine::Scheduler {
   }
 
   /// From a GPU, whole rows of logits would take longer to fetch and search than a layer takes to run.
-  Batch::Shortlist shortlist() const {
+  Batch::TopK top_k() const {
     size_t longest = 0;
     for (const Output& output : outputs_) {
-      const size_t length = output.job->generation.shortlist_length();
-      if (length == 0 || length > setup_.backend->longest_shortlist()) return {};
+      const size_t length = output.job->generation.device_top_k();
+      if (length == 0 || length > setup_.backend->largest_top_k()) return {};
       longest = std::max(longest, length);
     }
     return {model_->network.logits, model_->tokenizer.size(), longest};
   }
 
   std::optional<Update> accept(Generation& generation, size_t row) {
-    if (batch_.shortlist.count > 0) {
-      setup_.backend->read_shortlist(row, entries_);
+    if (batch_.top_k.count > 0) {
+      setup_.backend->read_top_k(row, entries_);
       return generation.accept(entries_.numbers, entries_.columns);
     }
     const size_t width = model_->vocabulary_size();
@@ -261,7 +261,7 @@ class Engine::Scheduler {
   }
 
   void evaluate() {
-    batch_.shortlist = shortlist();
+    batch_.top_k = top_k();
     if (const std::optional<Value>& given = model_->network.graph.adapter_scales())
       setup_.backend->write(*given, scales_);
     const bool had_memory = has_memory_for([&] { setup_.backend->step(batch_); });

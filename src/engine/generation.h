@@ -35,10 +35,10 @@ class Generation {
   Sampler& sampler() { return sampler_; }
 
   /// Takes the logits of the position next_output(). After the last known token's, chooses the next.
-  /// If `ids` are given, the logits are those of a shortlist.
+  /// If `ids` are given, the logits are the top-k that the device chose.
   std::optional<Update> accept(std::span<const float> logits, std::span<const Token> ids = {});
   /// How many of the largest logits are enough; 0 if all are needed.
-  size_t shortlist_length() const { return request_.on_logits || matcher_ ? 0 : sampler_.deciding_logits(); }
+  size_t device_top_k() const { return request_.on_logits || matcher_ ? 0 : sampler_.deciding_logits(); }
 
  private:
   Update next_update(std::span<const float> logits, std::span<const Token> ids);

@@ -36,12 +36,12 @@ struct Segment {
 
 struct Batch {
   /// Asks for only the `count` largest among the first `columns` of each row of a kept value. Zero asks for all.
-  struct Shortlist {
+  struct TopK {
     Value value{};
     size_t columns = 0;
     size_t count = 0;
 
-    bool operator==(const Shortlist&) const = default;
+    bool operator==(const TopK&) const = default;
   };
 
   std::vector<int32_t> tokens;
@@ -50,11 +50,11 @@ struct Batch {
   std::span<double> seconds;      ///< if not empty, each node's time is added to its entry
   /// Once this is set, from any thread, the step may end early. Its results and its tokens' cache are then undefined.
   const std::atomic<bool>* abandon = nullptr;
-  Shortlist shortlist;
+  TopK top_k;
   /// By row, where the state after it goes, or kUnsaved. Only a segment's last row may take the state that it started
   /// from, and does so if this is empty.
   std::vector<uint32_t> saves;
-  size_t leg = 0;  ///< of the graph; a step runs each in turn
+  size_t split = 0;  ///< of the graph; a step runs each in turn
 
   uint32_t save_at(const Segment& segment, size_t row) const {
     return !saves.empty() ? saves[row] : row + 1 == segment.first_row + segment.count ? segment.state : kUnsaved;
@@ -92,7 +92,7 @@ class Backend {
   virtual void reserve_pages(const ByKind<size_t>& counts) = 0;
   virtual void copy_page(PageKind kind, uint32_t from, uint32_t to) = 0;
 
-  /// Sets a given value for the next leg.
+  /// Sets a given value for the next split.
   virtual void write(Value value, std::span<const float> rows) = 0;
   virtual void step(const Batch& batch) = 0;
   /// A kept or handed value of the last step, row after row.
@@ -104,10 +104,10 @@ class Backend {
     std::vector<float> numbers;
   };
 
-  /// The most that a batch's shortlist may ask for.
-  virtual size_t longest_shortlist() const { return 0; }
+  /// The most that a batch's top-k may ask for.
+  virtual size_t largest_top_k() const { return 0; }
   /// In place of read(). The entries include those that were asked for, or else one that is not finite.
-  virtual void read_shortlist(size_t /*row*/, Entries& /*entries*/) const {}
+  virtual void read_top_k(size_t /*row*/, Entries& /*entries*/) const {}
 };
 
 /// How many rows a value of this shape has in this step.
@@ -115,10 +115,10 @@ inline size_t rows_of(const Graph::ValueShape& shape, const Batch& batch) {
   return shape.selected ? batch.outputs.size() : batch.tokens.size();
 }
 
-/// Calls run(n) for each node of the batch's leg, and times it if the batch asks.
+/// Calls run(n) for each node of the batch's split, and times it if the batch asks.
 void run_nodes(const Graph& graph, const Batch& batch, const auto& run) {
-  const Graph::Leg& leg = graph.legs()[batch.leg];
-  for (size_t n = leg.first; n < leg.end && !batch.abandoned(); ++n) {
+  const Graph::Split& split = graph.splits()[batch.split];
+  for (size_t n = split.first; n < split.end && !batch.abandoned(); ++n) {
     if (batch.seconds.empty()) {
       run(n);
     } else {

@@ -28,11 +28,11 @@ Value Graph::new_value(ValueShape shape) {
   return Value{values_.size() - 1};
 }
 
-Value Graph::add_given(size_t width) { return legs_.front().given.emplace_back(new_value({width, false})); }
+Value Graph::add_given(size_t width) { return splits_.front().given.emplace_back(new_value({width, false})); }
 
 void Graph::add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs) {
   nodes_.push_back({std::move(op), std::move(inputs), std::move(outputs), layer_});
-  legs_.back().end = nodes_.size();
+  splits_.back().end = nodes_.size();
 }
 
 template <class OneOutput>
@@ -234,7 +234,7 @@ std::vector<size_t> Graph::last_uses() const {
 Graph Graph::part(const std::function<bool(size_t node)>& is_in) const {
   Graph part;
   part.values_ = values_;
-  part.legs_.clear();
+  part.splits_.clear();
   std::vector<bool> is_read_outside(values_.size());
   for (size_t n = 0; n < nodes_.size(); ++n) {
     for (const Value value : nodes_[n].inputs)
@@ -243,17 +243,17 @@ Graph Graph::part(const std::function<bool(size_t node)>& is_in) const {
   std::vector<bool> is_known(values_.size());
   for (size_t n = 0; n < nodes_.size(); ++n) {
     if (!is_in(n)) continue;
-    if (n == 0 || !is_in(n - 1)) part.legs_.push_back({part.nodes_.size()});
+    if (n == 0 || !is_in(n - 1)) part.splits_.push_back({part.nodes_.size()});
     part.nodes_.push_back(nodes_[n]);
-    Leg& leg = part.legs_.back();
-    leg.end = part.nodes_.size();
+    Split& split = part.splits_.back();
+    split.end = part.nodes_.size();
     for (const Value value : nodes_[n].inputs) {
-      if (!is_known[index(value)]) leg.given.push_back(value);
+      if (!is_known[index(value)]) split.given.push_back(value);
       is_known[index(value)] = true;
     }
     for (const Value value : nodes_[n].outputs) {
       is_known[index(value)] = true;
-      if (is_read_outside[index(value)]) leg.handed.push_back(value);
+      if (is_read_outside[index(value)]) split.handed.push_back(value);
       if (std::ranges::count(kept_, value) > 0) part.keep(value);
     }
   }

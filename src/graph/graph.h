@@ -25,8 +25,8 @@ class Graph {
     size_t layer;  ///< 0 is the embedding, and the last is the head
   };
 
-  /// Consecutive nodes that run without a pause. Between two legs, another graph has its turn.
-  struct Leg {
+  /// A graph split: consecutive nodes that run on one device. Between two splits, another device runs its own.
+  struct Split {
     size_t first = 0;
     size_t end = 0;
     std::vector<Value> given;   ///< written before it
@@ -59,7 +59,7 @@ class Graph {
   /// Makes any value readable after a step.
   void keep(Value value) { kept_.push_back(value); }
 
-  /// Some of the nodes, whose values have the same numbers. Each run of them is a leg.
+  /// Some of the nodes, whose values have the same numbers. Each run of them is a split.
   Graph part(const std::function<bool(size_t node)>& is_in) const;
 
   /// For each value, the last node that reads it, or else the one that makes it.
@@ -67,7 +67,7 @@ class Graph {
 
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<ValueShape>& values() const { return values_; }
-  const std::vector<Leg>& legs() const { return legs_; }
+  const std::vector<Split>& splits() const { return splits_; }
   /// Without the embedding and the head.
   size_t layers() const { return std::max<size_t>(layer_, 1) - 1; }
   const std::vector<Value>& kept() const { return kept_; }
@@ -88,7 +88,7 @@ class Graph {
 
   std::vector<Node> nodes_;
   std::vector<ValueShape> values_;
-  std::vector<Leg> legs_{1};
+  std::vector<Split> splits_{1};
   size_t layer_ = 0;
   std::vector<Value> kept_;
   std::optional<Value> adapter_scales_;

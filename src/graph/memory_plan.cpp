@@ -14,9 +14,9 @@ MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options) {
 MemoryPlan plan_memory(const Graph& graph, const BackendOptions& options, std::vector<size_t> last_use) {
   const std::vector<Graph::Node>& nodes = graph.nodes();
   std::map<size_t, std::vector<Value>> given;  // by the node that they are written before
-  for (const Graph::Leg& leg : graph.legs()) {
-    given[leg.first] = leg.given;
-    for (const Value value : leg.handed) last_use[index(value)] = std::max(last_use[index(value)], leg.end - 1);
+  for (const Graph::Split& split : graph.splits()) {
+    given[split.first] = split.given;
+    for (const Value value : split.handed) last_use[index(value)] = std::max(last_use[index(value)], split.end - 1);
   }
   for (const Value value : graph.kept()) last_use[index(value)] = nodes.size();
 

@@ -119,7 +119,7 @@ TEST_P(OnDevice, LayersCanBeSplitWithTheCpu) {
   EXPECT_FALSE(resolved.speculate);
 }
 
-TEST_P(OnDevice, AShortlistGivesTheTokensThatAllLogitsDo) {
+TEST_P(OnDevice, TopKGivesTheTokensThatAllLogitsDo) {
   const Model model(fixture("models/llama"));
   for (const int top_k : {1, 2, 40}) {
     const Request request = {
@@ -134,7 +134,7 @@ TEST_P(OnDevice, AShortlistGivesTheTokensThatAllLogitsDo) {
   }
 }
 
-TEST_P(OnDevice, AShortlistHasTheLargestAndWhatIsNotFinite) {
+TEST_P(OnDevice, TopKHasTheLargestAndWhatIsNotFinite) {
   constexpr size_t kWidth = 5000;
   std::vector<float> rows(2 * kWidth, -1);
   for (const size_t column : {4989, 17, 2600}) rows[column] = 1;
@@ -145,16 +145,16 @@ TEST_P(OnDevice, AShortlistHasTheLargestAndWhatIsNotFinite) {
   graph.keep(value);
   const Gpu gpu(find_gpu(GetParam()));
   const auto backend = gpu.make_backend(graph, {2, 2});
-  backend->step({.tokens = {0, 1}, .segments = {{0, 2, 0, {}}}, .outputs = {0, 1}, .shortlist = {value, 4990, 3}});
+  backend->step({.tokens = {0, 1}, .segments = {{0, 2, 0, {}}}, .outputs = {0, 1}, .top_k = {value, 4990, 3}});
   Backend::Entries entries;
-  backend->read_shortlist(0, entries);
+  backend->read_top_k(0, entries);
   std::vector<int32_t> positive;
   for (size_t i = 0; i < entries.columns.size(); ++i) {
     if (entries.numbers[i] > 0) positive.push_back(entries.columns[i]);
   }
   EXPECT_EQ(positive, (std::vector{17, 2600, 4989}));
   EXPECT_LT(entries.columns.size(), 400);
-  backend->read_shortlist(1, entries);
+  backend->read_top_k(1, entries);
   EXPECT_EQ(std::ranges::count_if(entries.numbers, [](float number) { return std::isnan(number); }), 1);
 }
 

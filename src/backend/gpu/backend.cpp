@@ -23,12 +23,12 @@ class GpuBackend final : public Backend {
         planner_(graph, options, device_.get(), multiprocessors) {
     const auto floats = [&](Value value) { return round_up(planner_.most_rows(value) * graph.width(value), 4); };
     for (const Value value : graph.kept()) on_host_[value] = allocate(floats(value), Place::host);
-    // The legs share one buffer for what they are given and hand on.
+    // The splits share one buffer for what they are given and hand on.
     std::map<Value, size_t> offsets;
     size_t most = 0;
-    for (const Graph::Leg& leg : graph.legs()) {
+    for (const Graph::Split& split : graph.splits()) {
       size_t end = 0;
-      for (const std::vector<Value>* values : {&leg.given, &leg.handed}) {
+      for (const std::vector<Value>* values : {&split.given, &split.handed}) {
         for (const Value value : *values) offsets[value] = std::exchange(end, end + floats(value));
       }
       most = std::max(most, end);
@@ -73,13 +73,13 @@ class GpuBackend final : public Backend {
     if (batch.abandoned()) return;
     if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
     shape_ = StepShape(batch);
-    shortlist_ = batch.shortlist;
-    leg_ = batch.leg;
+    top_k_ = batch.top_k;
+    split_ = batch.split;
     Recorded& recorded = recorded_step();
-    if (leg_ == 0) recorded.step.write(batch, pages_, host_step_.host);
+    if (split_ == 0) recorded.step.write(batch, pages_, host_step_.host);
     if (batch.seconds.empty()) return recorded.recording->run();
     device_->run(uploads(recorded.step));
-    for (size_t n = leg().first; n < leg().end; ++n) batch.seconds[n] += time(n, recorded.step);
+    for (size_t n = split().first; n < split().end; ++n) batch.seconds[n] += time(n, recorded.step);
     if (const std::vector<Launch> last = downloads(); !last.empty()) device_->run(last);
   }
 
@@ -87,13 +87,13 @@ class GpuBackend final : public Backend {
     return {reinterpret_cast<const float*>(on_host_.at(value).host), floats_of(value)};
   }
 
-  size_t longest_shortlist() const override { return kLongestShortlist; }
+  size_t largest_top_k() const override { return kLargestTopK; }
 
-  void read_shortlist(size_t row, Entries& entries) const override {
-    const Shortlist places = shortlist_places();
+  void read_top_k(size_t row, Entries& entries) const override {
+    const TopK places = top_k_places();
     const auto* slices = reinterpret_cast<const uint*>(picked_.host) + row * places.count;
     const auto* logits = reinterpret_cast<const float*>(picked_.host + (places.picked - places.numbers));
-    std::array<std::pair<uint, size_t>, kLongestShortlist> order;
+    std::array<std::pair<uint, size_t>, kLargestTopK> order;
     for (size_t rank = 0; rank < places.count; ++rank) order[rank] = {slices[rank] * kSlice, row * places.count + rank};
     std::sort(order.begin(), order.begin() + places.count);
     entries.columns.clear();
@@ -107,22 +107,22 @@ class GpuBackend final : public Backend {
   }
 
  private:
-  static constexpr size_t kLongestShortlist = 128;
+  static constexpr size_t kLargestTopK = 128;
 
   struct Recorded {
     Step step;
-    size_t leg;
-    Batch::Shortlist shortlist;
+    size_t split;
+    Batch::TopK top_k;
     std::unique_ptr<Recording> recording;
   };
 
-  const Graph::Leg& leg() const { return graph_.legs()[leg_]; }
+  const Graph::Split& split() const { return graph_.splits()[split_]; }
   Memory allocate(size_t words, Place place) { return device_->allocate(round_up(4 * words + 1, 16), place); }
   size_t floats_of(Value value) const { return shape_.rows_of(graph_.shape(value)) * graph_.width(value); }
 
   Recorded& recorded_step() {
     const auto found = std::ranges::find_if(recordings_, [&](const Recorded& each) {
-      return each.leg == leg_ && each.step.shape == shape_ && each.shortlist == shortlist_;
+      return each.split == split_ && each.step.shape == shape_ && each.top_k == top_k_;
     });
     if (found != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, found);
@@ -131,14 +131,14 @@ class GpuBackend final : public Backend {
     make_room();
     const Step step(shape_, planner_.rotations(), device_step_.address);
     std::vector<Launch> launches = uploads(step);
-    for (size_t n = leg().first; n < leg().end; ++n) planner_.add_launches(n, step, launches);
+    for (size_t n = split().first; n < split().end; ++n) planner_.add_launches(n, step, launches);
     std::ranges::copy(downloads(), std::back_inserter(launches));
-    if (recordings_.size() == kMostRecordings * graph_.legs().size()) recordings_.pop_back();
-    recordings_.push_front({step, leg_, shortlist_, device_->record(launches)});
+    if (recordings_.size() == kMostRecordings * graph_.splits().size()) recordings_.pop_back();
+    recordings_.push_front({step, split_, top_k_, device_->record(launches)});
     return recordings_.front();
   }
 
-  /// For this step's arrays and shortlist.
+  /// For this step's arrays and top_k.
   void make_room() {
     if (const size_t bytes = Step(shape_, planner_.rotations(), 0).bytes; bytes > step_bytes_) {
       recordings_.clear();
@@ -146,44 +146,45 @@ class GpuBackend final : public Backend {
       device_step_ = device_->allocate(2 * bytes, Place::device);
       step_bytes_ = 2 * bytes;
     }
-    if (shortlist_.count == 0 || picked_.owner) return;
-    peaks_ = allocate(options_.most_outputs * divide_up(graph_.width(shortlist_.value), kSlice), Place::device);
-    picked_ = allocate(options_.most_outputs * kLongestShortlist * (1 + kSlice), Place::host);
+    if (top_k_.count == 0 || picked_.owner) return;
+    peaks_ = allocate(options_.most_outputs * divide_up(graph_.width(top_k_.value), kSlice), Place::device);
+    picked_ = allocate(options_.most_outputs * kLargestTopK * (1 + kSlice), Place::host);
   }
 
   std::vector<Launch> uploads(const Step& step) const {
-    // A later leg has the arrays already, but its list of launches must not be empty.
-    std::vector<Launch> launches = {copy_launch(host_step_.address, device_step_.address, leg_ == 0 ? step.bytes : 0)};
-    for (const Value value : leg().given)
+    // A later split has the arrays already, but its list of launches must not be empty.
+    std::vector<Launch> launches = {
+        copy_launch(host_step_.address, device_step_.address, split_ == 0 ? step.bytes : 0)};
+    for (const Value value : split().given)
       launches.push_back(copy_launch(on_host_.at(value).address, planner_.address(value), 4 * floats_of(value)));
     return launches;
   }
 
   std::vector<Launch> downloads() const {
     std::vector<Launch> launches;
-    std::vector<Value> values = leg().handed;
-    if (leg_ + 1 == graph_.legs().size()) values.insert(values.end(), graph_.kept().begin(), graph_.kept().end());
+    std::vector<Value> values = split().handed;
+    if (split_ + 1 == graph_.splits().size()) values.insert(values.end(), graph_.kept().begin(), graph_.kept().end());
     for (const Value value : values) {
       if (floats_of(value) == 0) continue;
-      if (shortlist_.count == 0 || value != shortlist_.value) {
+      if (top_k_.count == 0 || value != top_k_.value) {
         launches.push_back(copy_launch(planner_.address(value), on_host_.at(value).address, 4 * floats_of(value)));
         continue;
       }
-      const size_t slices = divide_up(shortlist_.columns, kSlice);
+      const size_t slices = divide_up(top_k_.columns, kSlice);
       for (const uint pass : {kFindPeaks, kPickSlices})
-        launches.push_back({{Kernel::shortlist, pass}, {slices, shape_.outputs}, shortlist_places()});
+        launches.push_back({{Kernel::top_k, pass}, {slices, shape_.outputs}, top_k_places()});
     }
     return launches;
   }
 
-  Shortlist shortlist_places() const {
-    return {.logits = planner_.address(shortlist_.value),
+  TopK top_k_places() const {
+    return {.logits = planner_.address(top_k_.value),
             .peaks = peaks_.address,
             .numbers = picked_.address,
-            .picked = picked_.address + 4 * options_.most_outputs * kLongestShortlist,
-            .width = static_cast<uint>(graph_.width(shortlist_.value)),
-            .columns = static_cast<uint>(shortlist_.columns),
-            .count = static_cast<uint>(std::min(shortlist_.count, divide_up(shortlist_.columns, kSlice)))};
+            .picked = picked_.address + 4 * options_.most_outputs * kLargestTopK,
+            .width = static_cast<uint>(graph_.width(top_k_.value)),
+            .columns = static_cast<uint>(top_k_.columns),
+            .count = static_cast<uint>(std::min(top_k_.count, divide_up(top_k_.columns, kSlice)))};
   }
 
   /// With the cost of a submission of its own.
@@ -211,8 +212,8 @@ class GpuBackend final : public Backend {
   Memory peaks_, picked_;
   std::list<Recorded> recordings_;  ///< the latest first
   StepShape shape_;
-  size_t leg_ = 0;
-  Batch::Shortlist shortlist_;
+  size_t split_ = 0;
+  Batch::TopK top_k_;
 };
 
 }  // namespace

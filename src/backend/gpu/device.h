@@ -37,7 +37,7 @@ enum class Kernel {
   pick,
   prepare,
   repack,
-  shortlist,
+  top_k,
   store,
   stream,
   tensor_product,

@@ -26,7 +26,7 @@ constexpr Api kApis[] = {{"cuda", gpu::list_cuda, gpu::open_cuda},
 constexpr std::string_view kKernelNames[] = {
     "attend", "blend",          "choose", "combine", "convolve", "cooperative", "cooperative_flash",
     "copy",   "delta",          "embed",  "enqueue", "experts",  "flash",       "gather",
-    "join",   "merge",          "pick",   "prepare", "repack",   "shortlist",   "store",
+    "join",   "merge",          "pick",   "prepare", "repack",   "top_k",       "store",
     "stream", "tensor_product", "tile"};
 // Both lists are in the order of the alphabet.
 static_assert(std::ranges::is_sorted(kKernelNames) &&

@@ -40,8 +40,8 @@ std::vector<size_t> Planner::fuse() {
   std::vector<size_t> last_use = graph_.last_uses();
   std::map<Value, size_t> reads;
   for (const Value value : graph_.kept()) ++reads[value];
-  for (const Graph::Leg& leg : graph_.legs()) {
-    for (const Value value : leg.handed) ++reads[value];
+  for (const Graph::Split& split : graph_.splits()) {
+    for (const Value value : split.handed) ++reads[value];
   }
   for (const Graph::Node& node : nodes) {
     for (const Value value : node.inputs) ++reads[value];

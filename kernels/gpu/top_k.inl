@@ -1,5 +1,5 @@
 // The slices of each row that hold its largest logits, in the two passes A. A workgroup takes one slice of one row.
-KERNEL(shortlist, Shortlist, kSlice)
+KERNEL(top_k, TopK, kSlice)
 
 FN void main() {
   await_input();
