@@ -303,14 +303,14 @@ RECORD Heads {
   uint padded_size;
 };
 
-/// A step's own queries, keys and values. The first two get an RMSNorm by head if there are gains, and are turned.
+/// A step's own queries, keys and values. The first two get an RMSNorm by head if there are gains, and then RoPE.
 RECORD Sources {
   Address queries;
   Address keys;
   Address values;
   Address query_gain;
   Address key_gain;
-  Address turns;  ///< cosine and sine, by token and pair
+  Address cos_sin;  ///< cosine and sine, by token and pair
   float epsilon;
   uint pairs;
   uint are_neighbours;

@@ -31,7 +31,7 @@ FN Source source_of(uint token, uint head) {
   return source;
 }
 
-/// Normalized and turned, and zeros past the head's end.
+/// Normalized and rotated by RoPE, and zeros past the head's end.
 FN vec4 source_quad(Source source, uint quad) {
   const bool are_neighbours = p.sources.are_neighbours != 0;
   vec4 own = quad_of(source.features, source.row, p.heads.size, 4 * quad);
@@ -46,9 +46,10 @@ FN vec4 source_quad(Source source, uint quad) {
     const uint other = are_neighbours ? i ^ 1 : is_second ? i - source.pairs : i + source.pairs;
     signs[j] = is_second ? 1.0f : -1.0f;
     if (i < 2 * source.pairs) {
-      const uvec2 turn = PAIRS(p.sources.turns)[source.token * source.pairs + (are_neighbours ? i / 2 : min(i, other))];
-      cosines[j] = uintBitsToFloat(turn.x);
-      sines[j] = uintBitsToFloat(turn.y);
+      const uvec2 cos_sin =
+          PAIRS(p.sources.cos_sin)[source.token * source.pairs + (are_neighbours ? i / 2 : min(i, other))];
+      cosines[j] = uintBitsToFloat(cos_sin.x);
+      sines[j] = uintBitsToFloat(cos_sin.y);
       others[j] = FLOATS(source.features)[source.row * p.heads.size + other];
       if (source.gain != 0) other_gains[j] = FLOATS(source.gain)[other];
     }

@@ -1,4 +1,5 @@
-// Turns queries and keys, and rounds keys and values into a cache of kind A. A workgroup takes some heads of one token.
+// Applies RoPE to queries and keys, and rounds keys and values into a cache of kind A. A workgroup takes some heads of
+// one token.
 SHARED vec4 transformed_quads[kLargestHead / 4];
 
 KERNEL(store, Store, 256)

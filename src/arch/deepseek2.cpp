@@ -1,4 +1,4 @@
-// DeepSeek V2 and V3: latent attention, and routed experts beside shared ones.
+// DeepSeek V2 and V3: multi-head latent attention (MLA), and routed experts beside shared ones.
 // The cache holds only the latent: each head's key matrix is applied to its query, and its value matrix to its result.
 #include <cmath>
 
@@ -68,14 +68,14 @@ void import_deepseek2(Importer& importer) {
   import_sizes(importer);
   const uint32_t latent = config.count("kv_lora_rank");
   const uint32_t plain = config.count("qk_nope_head_dim");
-  const uint32_t turned = config.count("qk_rope_head_dim");
-  import_rotation(importer, turned, kDeepseek2Rotary);
+  const uint32_t rope_size = config.count("qk_rope_head_dim");
+  import_rope(importer, rope_size, kDeepseek2Rotary);
   importer.set("attention.head_count_kv", uint32_t{1});
   importer.set("attention.q_lora_rank", config.count_or_zero("q_lora_rank"));
   importer.set("attention.kv_lora_rank", latent);
-  importer.set("attention.key_length", latent + turned);
+  importer.set("attention.key_length", latent + rope_size);
   importer.set("attention.value_length", latent);
-  importer.set("attention.key_length_mla", plain + turned);
+  importer.set("attention.key_length_mla", plain + rope_size);
   importer.copy_count("v_head_dim", "attention.value_length_mla");
 
   importer.leave_out(str("layers.{}.", importer.layers()), kUnusedMtpLayers);
@@ -103,32 +103,33 @@ class LatentAttention {
       : net_(net),
         heads_(net.count("attention.head_count")),
         latent_(net.count("attention.kv_lora_rank")),
-        turned_(net.count("rope.dimension_count")),
+        rope_size_(net.count("rope.dimension_count")),
         query_size_(net.count("attention.key_length_mla", net.count("attention.key_length"))),
         value_size_(net.count("attention.value_length_mla", net.count("attention.value_length"))),
-        rotation_(read_rotation(net, turned_, Pairing::neighbours, kDeepseek2Rotary)) {
-    if (query_size_ <= turned_) throw Error("the model's keys have no features beside the rotary ones");
+        rope_(read_rope(net, rope_size_, Pairing::neighbours, kDeepseek2Rotary)) {
+    if (query_size_ <= rope_size_) throw Error("the model's keys have no features beside the rotary ones");
     if (net.number("attention.temperature_scale", 0) != 0)
       throw Error("the model's attention.temperature_scale is not supported");
   }
 
   Value operator()(Value x) {
-    const size_t plain = query_size_ - turned_;
+    const size_t plain = query_size_ - rope_size_;
     const auto [key_matrices, value_matrices] = expansions();
     const Value queries = project_queries(x);
     const auto part = [&](size_t first, size_t count) {
       return net_.add(SelectColumns{queries, {}, columns_of_each(heads_ * query_size_, query_size_, first, count)});
     };
     const Value absorbed = net_.add(ExpertMatmul{.input = part(0, plain), .matrices = key_matrices});
-    const Value whole_queries = join_heads(absorbed, part(plain, turned_));
+    const Value whole_queries = join_heads(absorbed, part(plain, rope_size_));
 
-    const std::vector<Value> compressed =
-        net_.project(x, split_rows(net_.matrix("attn_kv_a_mqa", latent_ + turned_, net_.width(x)), {latent_, turned_}));
+    const std::vector<Value> compressed = net_.project(
+        x, split_rows(net_.matrix("attn_kv_a_mqa", latent_ + rope_size_, net_.width(x)), {latent_, rope_size_}));
     const Value keys = join_heads(norm("attn_kv_a_norm.weight", compressed[0]), compressed[1]);
     const double scale = yarn_score_factor(net_) / std::sqrt(query_size_);
-    const Value attended = net_.attend({whole_queries, keys, keys}, {heads_, 1, latent_ + turned_}, {.scale = scale});
+    const Value attended =
+        net_.attend({whole_queries, keys, keys}, {heads_, 1, latent_ + rope_size_}, {.scale = scale});
     const Value latents =
-        net_.add(SelectColumns{attended, {}, columns_of_each(net_.width(attended), latent_ + turned_, 0, latent_)});
+        net_.add(SelectColumns{attended, {}, columns_of_each(net_.width(attended), latent_ + rope_size_, 0, latent_)});
     return net_.add(ExpertMatmul{.input = latents, .matrices = value_matrices});
   }
 
@@ -143,19 +144,19 @@ class LatentAttention {
     return net_.linear("attn_q_b", norm("attn_q_a_norm.weight", narrow), heads_ * query_size_);
   }
 
-  /// Each head's latent features, and then its rotary ones, turned.
+  /// Each head's latent features, and then its rotary ones after RoPE.
   Value join_heads(Value latents, Value rest) {
     std::vector<uint32_t> columns;
-    for (size_t head = 0; head < net_.width(rest) / turned_; ++head) {
+    for (size_t head = 0; head < net_.width(rest) / rope_size_; ++head) {
       for (size_t i = 0; i < latent_; ++i) columns.push_back(head * latent_ + i);
-      for (size_t i = 0; i < turned_; ++i) columns.push_back(net_.width(latents) + head * turned_ + i);
+      for (size_t i = 0; i < rope_size_; ++i) columns.push_back(net_.width(latents) + head * rope_size_ + i);
     }
-    return net_.add(SelectColumns{latents, net_.add(Rope{rest, turned_, rotation_}), std::move(columns)});
+    return net_.add(SelectColumns{latents, net_.add(Rope{rest, rope_size_, rope_}), std::move(columns)});
   }
 
   /// Older files hold the two as one matrix.
   std::pair<std::vector<Linear>, std::vector<Linear>> expansions() {
-    const size_t plain = query_size_ - turned_;
+    const size_t plain = query_size_ - rope_size_;
     if (net_.has("attn_k_b.weight")) {
       net_.ignore("attn_kv_b.weight");
       return {net_.stack("attn_k_b", heads_, latent_, plain), net_.stack("attn_v_b", heads_, value_size_, latent_)};
@@ -172,8 +173,8 @@ class LatentAttention {
   }
 
   Network& net_;
-  size_t heads_, latent_, turned_, query_size_, value_size_;
-  std::shared_ptr<const Rotation> rotation_;
+  size_t heads_, latent_, rope_size_, query_size_, value_size_;
+  std::shared_ptr<const RopeParameters> rope_;
 };
 
 Value build_deepseek2(Network& net) {

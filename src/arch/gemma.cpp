@@ -38,7 +38,7 @@ uint32_t import_gemma(Importer& importer, const Generation& generation) {
 
 void import_gemma2(Importer& importer) {
   importer.assume(R"({"max_position_embeddings": 8192, "attn_logit_softcapping": 50, "final_logit_softcapping": 30})");
-  import_rotation(importer, import_gemma(importer, kSecond));
+  import_rope(importer, import_gemma(importer, kSecond));
   for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping"})
     importer.set(key, static_cast<float>(importer.config().number(key).value_or(0)));
 }
@@ -47,7 +47,7 @@ void import_gemma3(Importer& importer) {
   if (importer.config().number("attn_logit_softcapping"))
     throw importer.config().unsupported("attn_logit_softcapping", "null");
   importer.assume(R"({"rope_theta": 1e6})");
-  import_rotation(importer, import_gemma(importer, kThird), {.has_local_base = true});
+  import_rope(importer, import_gemma(importer, kThird), {.has_local_base = true});
 }
 
 Value build_gemma(Network& net, const Generation& generation) {
@@ -55,8 +55,8 @@ Value build_gemma(Network& net, const Generation& generation) {
   const Heads heads = net.heads();
   const size_t width = net.count("embedding_length");
   const size_t window = net.count("attention.sliding_window", is_second ? 4096 : 0);
-  const auto global = read_rotation(net, heads.size, Pairing::halves);
-  const auto local = is_second ? global : read_local_rotation(net, heads.size);
+  const auto global = read_rope(net, heads.size, Pairing::halves);
+  const auto local = is_second ? global : read_local_rope(net, heads.size);
   AttentionOptions options = {
       .scale = net.number("attention.scale", generation.usual_scale(net.layers(), width, heads.queries, heads.size)),
       .softcap = is_second ? net.number("attn_logit_softcapping", 50) : 0};

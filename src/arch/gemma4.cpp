@@ -73,7 +73,7 @@ void import_gemma4(Importer& importer) {
   importer.set(kPattern, has_window);
 
   const auto [global_size, global_keys] = global_heads(config, has_window);
-  import_rotation(importer, global_size, {.has_local_base = true});
+  import_rope(importer, global_size, {.has_local_base = true});
   for (const char* key : {"attention.key_length", "attention.value_length", "rope.dimension_count"}) {
     importer.set(key, global_size);
     importer.set(str("{}_swa", key), local_size);
@@ -104,9 +104,9 @@ class Gemma4 {
   explicit Gemma4(Network& net)
       : net_(net), width_(net.count("embedding_length")), own_width_(net.count("embedding_length_per_layer_input", 0)) {
     kinds_[0].head_size = net.count("attention.key_length");
-    kinds_[0].rotation = read_rotation(net, kinds_[0].head_size, Pairing::halves);
+    kinds_[0].rope = read_rope(net, kinds_[0].head_size, Pairing::halves);
     kinds_[1].head_size = net.count("attention.key_length_swa");
-    kinds_[1].rotation = read_local_rotation(net, kinds_[1].head_size);
+    kinds_[1].rope = read_local_rope(net, kinds_[1].head_size);
     kinds_[1].window = net.count("attention.sliding_window");
     if (own_width_ == 0) return;
     table_ = net.tensor("per_layer_token_embd.weight", {net.vocabulary_size(), net.layers() * own_width_});
@@ -129,7 +129,7 @@ class Gemma4 {
   /// The layers without a window, or those with one.
   struct Kind {
     size_t head_size;
-    std::shared_ptr<const Rotation> rotation;
+    std::shared_ptr<const RopeParameters> rope;
     size_t window = 0;
     std::optional<QueryKeyValue> latest;  ///< of the last layer that has keys of its own
   };
@@ -140,13 +140,13 @@ class Gemma4 {
     if (net_.layer() + net_.count("attention.shared_kv_layers", 0) < net_.layers()) {
       QueryKeyValue projected = project(x, heads);
       projected.values = net_.rms_norm(projected.values, std::vector<float>(heads.size, 1));
-      kind.latest = net_.rotate(net_.norm_heads(projected, heads), heads, kind.rotation);
+      kind.latest = net_.rotate(net_.norm_heads(projected, heads), heads, kind.rope);
     } else {
       if (!kind.latest) throw Error("layer {} shares its keys, but no earlier layer of its kind has any", net_.layer());
       for (const char* unused : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"}) net_.ignore(unused);
       const Value queries =
           net_.rms_norm("attn_q_norm", net_.linear("attn_q", x, heads.queries * heads.size), heads.size);
-      kind.latest->queries = net_.add(Rope{queries, heads.size, kind.rotation});
+      kind.latest->queries = net_.add(Rope{queries, heads.size, kind.rope});
     }
     return net_.attend(*kind.latest, heads, {.window = kind.window, .scale = 1});
   }

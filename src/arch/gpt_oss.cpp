@@ -44,7 +44,7 @@ void import_gpt_oss(Importer& importer) {
     throw config.unsupported("swiglu_alpha", "1.702");
   if (!config.section("rope_scaling") && !config.section("rope_parameters"))
     throw config.unsupported("rope_scaling", "an object");
-  import_rotation(importer, import_sizes(importer), kGptOssRotary);
+  import_rope(importer, import_sizes(importer), kGptOssRotary);
   import_window_pattern(importer, kGptOssPeriod);
   importer.copy_count("num_local_experts", "expert_count");
   importer.copy_count("num_experts_per_tok", "expert_used_count");
@@ -63,11 +63,11 @@ void import_gpt_oss(Importer& importer) {
 
 Value build_gpt_oss(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::halves, kGptOssRotary);
+  const auto rope = read_rope(net, heads.size, Pairing::halves, kGptOssRotary);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
-    const QueryKeyValue projected = net.rotate(net.project_heads(net.rms_norm("attn_norm", x), heads), heads, rotation);
+    const QueryKeyValue projected = net.rotate(net.project_heads(net.rms_norm("attn_norm", x), heads), heads, rope);
     const bool has_window = net.is_set_for_layer("attention.sliding_window_pattern", kGptOssPeriod);
     const AttentionOptions options = {.window = has_window ? net.count("attention.sliding_window") : 0,
                                       .sinks = net.floats("attn_sinks.weight", {heads.queries})};

@@ -18,7 +18,7 @@ void import_granite(Importer& importer) {
 
 Value build_granite(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::neighbours);
+  const auto rope = read_rope(net, heads.size, Pairing::neighbours);
   const bool rotates = net.metadata().flag(net.key("rope.scaling.finetuned")).value_or(true);
   const auto given = [&](std::string_view name) {
     return net.number(name) == 0 ? std::nullopt : std::optional(net.number(name));
@@ -28,7 +28,7 @@ Value build_granite(Network& net) {
   Value x = net.embed_tokens(given("embedding_scale").value_or(1));
   net.for_each_layer([&] {
     QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    if (rotates) projected = net.rotate(projected, heads, rotation);
+    if (rotates) projected = net.rotate(projected, heads, rope);
     x = net.add_linear("attn_output", net.attend(projected, heads, {.scale = given("attention.scale")}), x, branch);
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x, branch);
   });

@@ -32,7 +32,7 @@ void import_lfm2(Importer& importer) {
   importer.assume(R"({"rope_theta": 1e6, "norm_eps": 1e-5, "conv_L_cache": 3, "tie_word_embeddings": true,
                       "block_auto_adjust_ff_dim": true, "block_ffn_dim_multiplier": 1, "block_multiple_of": 256})");
   const Config& config = importer.config();
-  import_rotation(importer, import_sizes(importer));
+  import_rope(importer, import_sizes(importer));
   importer.set("feed_forward_length", inner_width(config));
   importer.copy_number("norm_eps", "attention.layer_norm_rms_epsilon");
   importer.copy_count("conv_L_cache", "shortconv.l_cache");
@@ -71,7 +71,7 @@ Value gated_convolution(Network& net, Value x) {
 Value build_lfm2(Network& net) {
   const size_t head_size =
       net.count("attention.key_length", net.count("embedding_length") / net.count("attention.head_count"));
-  const auto rotation = read_rotation(net, head_size, Pairing::halves);
+  const auto rope = read_rope(net, head_size, Pairing::halves);
   const size_t window = net.count("attention.sliding_window", 0);
 
   Value x = net.embed_tokens();
@@ -82,7 +82,7 @@ Value build_lfm2(Network& net) {
     } else {
       const Heads heads = net.heads();
       const QueryKeyValue projected = net.norm_heads(net.project_heads(normed, heads), heads);
-      x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads, {window}), x);
+      x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads, {window}), x);
     }
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
   });

@@ -23,13 +23,13 @@ void import_llama(Importer& importer) {
 
 Value build_llama(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::neighbours);
+  const auto rope = read_rope(net, heads.size, Pairing::neighbours);
   const size_t window = net.count("attention.sliding_window", 0);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads, {window}), x);
+    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads, {window}), x);
     x = add_feed_forward(net, net.rms_norm("ffn_norm", x), x);
   });
   return net.logits(net.rms_norm("output_norm", x));

@@ -81,7 +81,7 @@ void import_llama_like(Importer& importer, void (*take_matrices)(Importer&), con
   for (const std::string& kind : config.texts("layer_types")) {
     if (kind != "full_attention") throw config.unsupported("layer_types", "full_attention");
   }
-  import_rotation(importer, import_sizes(importer), rotary);
+  import_rope(importer, import_sizes(importer), rotary);
   if (config.flag("attention_bias") == true) importer.require("layers.#.self_attn.q_proj.bias");
   if (config.flag("mlp_bias") == true) importer.require("layers.#.mlp.up_proj.bias");
   if (take_matrices != nullptr) take_matrices(importer);

@@ -18,10 +18,9 @@ void import_mistral3(Importer& importer) {
 
 Value build_mistral3(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::neighbours);
-  if (2 * rotation->frequencies.size() != heads.size)
-    throw Error("this family's rotary positions must turn whole heads");
-  const auto growing = std::make_shared<Rotation>(*rotation);
+  const auto rope = read_rope(net, heads.size, Pairing::neighbours);
+  if (2 * rope->frequencies.size() != heads.size) throw Error("this family's RoPE must rotate whole heads");
+  const auto growing = std::make_shared<RopeParameters>(*rope);
   growing->growth = static_cast<float>(net.number("attention.temperature_scale", 0));
   growing->original_context = net.count("rope.scaling.original_context_length", net.count("context_length"));
   const size_t window = net.count("attention.sliding_window", 0);
@@ -30,7 +29,7 @@ Value build_mistral3(Network& net) {
   net.for_each_layer([&] {
     QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
     projected.queries = net.add(Rope{projected.queries, heads.size, growing});
-    projected.keys = net.add(Rope{projected.keys, heads.size, rotation});
+    projected.keys = net.add(Rope{projected.keys, heads.size, rope});
     x = net.add_linear("attn_output", net.attend(projected, heads, {window}), x);
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
   });

@@ -141,9 +141,9 @@ QueryKeyValue Network::norm_heads(QueryKeyValue projected, const Heads& heads) {
 }
 
 QueryKeyValue Network::rotate(QueryKeyValue projected, const Heads& heads,
-                              const std::shared_ptr<const Rotation>& rotation) {
-  projected.queries = graph_.add(Rope{projected.queries, heads.size, rotation});
-  projected.keys = graph_.add(Rope{projected.keys, heads.size, rotation});
+                              const std::shared_ptr<const RopeParameters>& rope) {
+  projected.queries = graph_.add(Rope{projected.queries, heads.size, rope});
+  projected.keys = graph_.add(Rope{projected.keys, heads.size, rope});
   return projected;
 }
 

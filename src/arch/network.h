@@ -81,7 +81,7 @@ class Network : public Weights {
   QueryKeyValue project_heads(Value x, const Heads& heads);
   /// With attn_q_norm and attn_k_norm.
   QueryKeyValue norm_heads(QueryKeyValue projected, const Heads& heads);
-  QueryKeyValue rotate(QueryKeyValue projected, const Heads& heads, const std::shared_ptr<const Rotation>& rotation);
+  QueryKeyValue rotate(QueryKeyValue projected, const Heads& heads, const std::shared_ptr<const RopeParameters>& rope);
   Value attend(const QueryKeyValue& projected, const Heads& heads, AttentionOptions options = {});
   /// A tensor of features by taps, or some features of it.
   Value convolve(const Tensor& taps, Value x, Activation activation, std::vector<float> bias = {});

@@ -26,7 +26,7 @@ double base_of(const std::vector<double>& frequencies) {
 }
 
 /// Whatever scaling the frequencies had becomes a divisor of each.
-void add_scaling(const onnx::Decoder::Rotation& rotation, Checkpoint& checkpoint) {
+void add_scaling(const onnx::Decoder::RopeParameters& rotation, Checkpoint& checkpoint) {
   const size_t pairs = rotation.frequencies.size();
   const double base = base_of(rotation.frequencies);
   std::vector<float> divisors;

@@ -21,13 +21,13 @@ void import_phi3(Importer& importer) {
 
 Value build_phi3(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::halves, kPhi3Rotary);
+  const auto rope = read_rope(net, heads.size, Pairing::halves, kPhi3Rotary);
   const size_t window = net.count("attention.sliding_window", 0);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads, {window}), x);
+    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads, {window}), x);
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
   });
   return net.logits(net.rms_norm("output_norm", x));

@@ -10,12 +10,12 @@ void import_qwen2(Importer& importer) { import_llama_like(importer); }
 
 Value build_qwen2(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::halves);
+  const auto rope = read_rope(net, heads.size, Pairing::halves);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads), x);
+    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads), x);
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
   });
   return net.logits(net.rms_norm("output_norm", x));

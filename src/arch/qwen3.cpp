@@ -22,12 +22,12 @@ void import_qwen3moe(Importer& importer) {
 
 Value build_qwen3(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::halves);
+  const auto rope = read_rope(net, heads.size, Pairing::halves);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.norm_heads(net.project_heads(net.rms_norm("attn_norm", x), heads), heads);
-    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rotation), heads), x);
+    x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads), x);
     x = add_feed_forward(net, net.rms_norm("ffn_norm", x), x);
   });
   return net.logits(net.rms_norm("output_norm", x));

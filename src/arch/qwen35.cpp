@@ -112,7 +112,7 @@ void import_qwen35(Importer& importer) {
   importer.assume(R"({"head_dim": 256, "partial_rotary_factor": 0.25})");
   const Config& config = importer.config();
   require_silu(config);
-  import_rotation(importer, import_sizes(importer), {.may_be_partial = true});
+  import_rope(importer, import_sizes(importer), {.may_be_partial = true});
   // Images would need these sections. For text, all have the same position.
   const auto rotary = config.section("rope_parameters");
   const std::vector<float> given = rotary ? rotary->numbers("mrope_section") : std::vector<float>();
@@ -182,7 +182,7 @@ Value delta_layer(Network& net, Value x) {
 }
 
 /// Each query head is followed by its gate.
-Value gated_attention(Network& net, Value x, const std::shared_ptr<const Rotation>& rotation) {
+Value gated_attention(Network& net, Value x, const std::shared_ptr<const RopeParameters>& rope) {
   const Heads heads = net.heads();
   QueryKeyValue projected = net.project_heads(x, {2 * heads.queries, heads.keys, heads.size});
   const Value both = projected.queries;
@@ -190,7 +190,7 @@ Value gated_attention(Network& net, Value x, const std::shared_ptr<const Rotatio
     return net.add(SelectColumns{both, {}, columns_of_each(net.width(both), 2 * heads.size, first, heads.size)});
   };
   projected.queries = half(0);
-  const Value attended = net.attend(net.rotate(net.norm_heads(projected, heads), heads, rotation), heads);
+  const Value attended = net.attend(net.rotate(net.norm_heads(projected, heads), heads, rope), heads);
   return net.add(Elementwise{.input = half(heads.size), .activation = Activation::sigmoid, .factor = attended});
 }
 
@@ -208,7 +208,7 @@ Value add_second_half(Network& net, Value x) {
 
 Value build_qwen35(Network& net) {
   net.count("rope.dimension_count");  // required, since the usual default is the whole head
-  const auto rotation = read_rotation(net, net.heads().size, Pairing::halves);
+  const auto rope = read_rope(net, net.heads().size, Pairing::halves);
   const bool is_listed = net.metadata().is_array(net.key("attention.recurrent_layers"));
   const bool has_draft = net.expect_mtp_head();
 
@@ -217,7 +217,7 @@ Value build_qwen35(Network& net) {
     const Value normed = net.rms_norm("attn_norm", x);
     x = net.is_set_for_layer(is_listed ? "attention.recurrent_layers" : "full_attention_interval", kQwen35Period)
             ? net.add_linear("ssm_out", delta_layer(net, normed), x)
-            : net.add_linear("attn_output", gated_attention(net, normed, rotation), x);
+            : net.add_linear("attn_output", gated_attention(net, normed, rope), x);
     x = add_second_half(net, x);
   });
   const Value hidden = net.rms_norm("output_norm", x);
@@ -228,7 +228,7 @@ Value build_qwen35(Network& net) {
       const Value both =
           net.add(SelectColumns{token, net.rms_norm("nextn.hnorm", given), columns_of_each(2 * width, 1, 0, 1)});
       Value y = net.linear("nextn.eh_proj", both, width);
-      y = net.add_linear("attn_output", gated_attention(net, net.rms_norm("attn_norm", y), rotation), y);
+      y = net.add_linear("attn_output", gated_attention(net, net.rms_norm("attn_norm", y), rope), y);
       return net.rms_norm("nextn.shared_head_norm", add_second_half(net, y));
     });
   }

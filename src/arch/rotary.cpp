@@ -83,7 +83,7 @@ void import_long(Importer& importer, const Config& scaling) {
   }
 }
 
-/// Only the first pairs turn, at the frequencies of the whole head.
+/// Only the first pairs rotate, at the frequencies of the whole head.
 void import_proportional(Importer& importer, const Config& scaling, double share, uint32_t head_size) {
   if (scaling.number("factor").value_or(1) != 1) throw scaling.unsupported("factor", "1");
   std::vector<float> divisors(static_cast<size_t>(share * head_size / 2), 1);
@@ -102,18 +102,18 @@ void import_local_base(Importer& importer, const std::optional<Config>& section)
 
 std::vector<float> frequencies(double base, size_t features, size_t head_size) {
   if (features % 2 != 0 || features > std::min<size_t>(head_size, kLargestHead))
-    throw Error("rotary positions cannot turn {} features of heads of {}", features, head_size);
+    throw Error("RoPE cannot rotate {} features of heads of {}", features, head_size);
   if (base == 0) throw Error("the model's rotary base is 0, which cannot be");
   std::vector<float> all(features / 2);
   for (size_t pair = 0; pair < all.size(); ++pair) all[pair] = frequency(base, pair, features);
   return all;
 }
 
-void divide(Rotation& rotation, const std::vector<float>& divisors) {
+void divide(RopeParameters& rope, const std::vector<float>& divisors) {
   for (size_t pair = 0; pair < divisors.size(); ++pair) {
     if (std::isnan(divisors[pair]) || divisors[pair] <= 0)
       throw Error("the model has a rotary factor of {}", divisors[pair]);
-    rotation.frequencies[pair] /= divisors[pair];
+    rope.frequencies[pair] /= divisors[pair];
   }
 }
 
@@ -124,9 +124,10 @@ double scaling_factor(const Network& network) {
 
 /// Slows the pairs that turn less than once in the original context, keeps those that turn 32 times, and blends
 /// between.
-void apply_yarn(const Network& network, double base, double factor, const RotaryOptions& options, Rotation& rotation) {
+void apply_yarn(const Network& network, double base, double factor, const RotaryOptions& options,
+                RopeParameters& rope) {
   const double original = network.count("rope.scaling.original_context_length");
-  const auto pairs = static_cast<double>(rotation.frequencies.size());
+  const auto pairs = static_cast<double>(rope.frequencies.size());
   const auto pair_turning = [&](double turns) { return pairs * std::log(original / (turns * kTurn)) / std::log(base); };
   double first = pair_turning(network.number("rope.scaling.yarn_beta_fast", 32));
   double last = pair_turning(network.number("rope.scaling.yarn_beta_slow", 1));
@@ -138,19 +139,19 @@ void apply_yarn(const Network& network, double base, double factor, const Rotary
   last = std::min(last, 2 * pairs - 1);
   if (first == last) last += 0.001;
 
-  for (size_t pair = 0; pair < rotation.frequencies.size(); ++pair) {
+  for (size_t pair = 0; pair < rope.frequencies.size(); ++pair) {
     const double slowed = std::clamp((static_cast<double>(pair) - first) / (last - first), 0.0, 1.0);
-    rotation.frequencies[pair] = static_cast<float>(rotation.frequencies[pair] * (1 - slowed + slowed / factor));
+    rope.frequencies[pair] = static_cast<float>(rope.frequencies[pair] * (1 - slowed + slowed / factor));
   }
   const double strength = network.number(kYarnStrength, 0);
   const double usual =
       options.yarn_scales_scores && strength != 0 ? 1 : yarn_magnitude(factor) / yarn_magnitude(factor, strength);
-  rotation.magnitude *= static_cast<float>(network.number("rope.scaling.yarn_attn_factor", usual));
+  rope.magnitude *= static_cast<float>(network.number("rope.scaling.yarn_attn_factor", usual));
 }
 
 }  // namespace
 
-void import_rotation(Importer& importer, uint32_t head_size, const RotaryOptions& options) {
+void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& options) {
   const Config& config = importer.config();
   if (head_size > kLargestHead) throw config.unsupported("head_dim");
   const std::optional<Config> older = config.section("rope_scaling");
@@ -197,39 +198,39 @@ void import_rotation(Importer& importer, uint32_t head_size, const RotaryOptions
   }
 }
 
-std::shared_ptr<const Rotation> read_rotation(Network& network, size_t head_size, Pairing pairing,
-                                              const RotaryOptions& options) {
+std::shared_ptr<const RopeParameters> read_rope(Network& network, size_t head_size, Pairing pairing,
+                                                const RotaryOptions& options) {
   const double base = network.number("rope.freq_base", kDefaultBase);
-  Rotation rotation{.frequencies = frequencies(base, network.count("rope.dimension_count", head_size), head_size),
-                    .magnitude = static_cast<float>(network.number("rope.scaling.attn_factor", 1)),
-                    .neighbours = pairing == Pairing::neighbours};
-  const size_t pairs = rotation.frequencies.size();
-  divide(rotation, network.optional_floats("rope_freqs.weight", {pairs}));
+  RopeParameters rope{.frequencies = frequencies(base, network.count("rope.dimension_count", head_size), head_size),
+                      .magnitude = static_cast<float>(network.number("rope.scaling.attn_factor", 1)),
+                      .neighbours = pairing == Pairing::neighbours};
+  const size_t pairs = rope.frequencies.size();
+  divide(rope, network.optional_floats("rope_freqs.weight", {pairs}));
 
   const std::string type = network.metadata().text(network.key("rope.scaling.type")).value_or("linear");
   if (options.may_be_long && network.has("rope_factors_long.weight")) {
-    Rotation longer = rotation;
+    RopeParameters longer = rope;
     divide(longer, network.floats("rope_factors_long.weight", {pairs}));
-    divide(rotation, network.floats("rope_factors_short.weight", {pairs}));
-    rotation.long_frequencies = longer.frequencies;
-    rotation.original_context = network.count("rope.scaling.original_context_length");
-    const double factor = 1.0 * network.count("context_length") / rotation.original_context;
-    rotation.magnitude = static_cast<float>(
-        network.number("rope.scaling.attn_factor", long_magnitude(factor, rotation.original_context)));
+    divide(rope, network.floats("rope_factors_short.weight", {pairs}));
+    rope.long_frequencies = longer.frequencies;
+    rope.original_context = network.count("rope.scaling.original_context_length");
+    const double factor = 1.0 * network.count("context_length") / rope.original_context;
+    rope.magnitude =
+        static_cast<float>(network.number("rope.scaling.attn_factor", long_magnitude(factor, rope.original_context)));
   } else if (type == "linear") {
-    divide(rotation, std::vector(pairs, static_cast<float>(scaling_factor(network))));
+    divide(rope, std::vector(pairs, static_cast<float>(scaling_factor(network))));
   } else if (type == "yarn") {
-    apply_yarn(network, base, scaling_factor(network), options, rotation);
+    apply_yarn(network, base, scaling_factor(network), options, rope);
   } else if (type != "none") {
     throw Error("the rotary scaling {} is not supported here; linear, Llama 3's and YaRN are", quote(type));
   }
-  return std::make_shared<const Rotation>(std::move(rotation));
+  return std::make_shared<const RopeParameters>(std::move(rope));
 }
 
-std::shared_ptr<const Rotation> read_local_rotation(Network& network, size_t head_size) {
-  return std::make_shared<const Rotation>(
-      Rotation{frequencies(network.number("rope.freq_base_swa", kDefaultBase),
-                           network.count("rope.dimension_count_swa", head_size), head_size)});
+std::shared_ptr<const RopeParameters> read_local_rope(Network& network, size_t head_size) {
+  return std::make_shared<const RopeParameters>(
+      RopeParameters{frequencies(network.number("rope.freq_base_swa", kDefaultBase),
+                                 network.count("rope.dimension_count_swa", head_size), head_size)});
 }
 
 double yarn_score_factor(const Network& network) {

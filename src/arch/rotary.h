@@ -21,13 +21,13 @@ struct RotaryOptions {
 };
 
 /// From `rope_theta` with `rope_scaling`, or from the newer `rope_parameters`.
-void import_rotation(Importer& importer, uint32_t head_size, const RotaryOptions& options = {});
+void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& options = {});
 
 enum class Pairing { neighbours, halves };
 
-std::shared_ptr<const Rotation> read_rotation(Network& network, size_t head_size, Pairing pairing,
-                                              const RotaryOptions& options = {});
-std::shared_ptr<const Rotation> read_local_rotation(Network& network, size_t head_size);
+std::shared_ptr<const RopeParameters> read_rope(Network& network, size_t head_size, Pairing pairing,
+                                                const RotaryOptions& options = {});
+std::shared_ptr<const RopeParameters> read_local_rope(Network& network, size_t head_size);
 /// What `yarn_scales_scores` multiplies them by.
 double yarn_score_factor(const Network& network);
 

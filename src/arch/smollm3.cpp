@@ -25,13 +25,12 @@ void import_smollm3(Importer& importer) {
 
 Value build_smollm3(Network& net) {
   const Heads heads = net.heads();
-  const auto rotation = read_rotation(net, heads.size, Pairing::neighbours);
+  const auto rope = read_rope(net, heads.size, Pairing::neighbours);
 
   Value x = net.embed_tokens();
   net.for_each_layer([&] {
     QueryKeyValue projected = net.project_heads(net.rms_norm("attn_norm", x), heads);
-    if (net.is_set_for_layer("attention.rope_pattern", kSmollm3Period))
-      projected = net.rotate(projected, heads, rotation);
+    if (net.is_set_for_layer("attention.rope_pattern", kSmollm3Period)) projected = net.rotate(projected, heads, rope);
     x = net.add_linear("attn_output", net.attend(projected, heads), x);
     x = net.add_linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::silu), x);
   });

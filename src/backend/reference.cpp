@@ -189,7 +189,7 @@ class ReferenceBackend final : public Backend {
   }
 
   void run(const Rope& op) {
-    const Rotation& rotation = *op.rotation;
+    const RopeParameters& rotation = *op.parameters;
     const size_t pairs = rotation.frequencies.size();
     for (size_t t = 0; t < rows(op.output); ++t) {
       const std::span<const float> input = row(op.input, t);

@@ -211,13 +211,13 @@ class Checker {
         str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
         [&](Case& c) {
           c.cache = cache;
-          const auto rotation = std::make_shared<Rotation>(Rotation{c.vector(size / 2), 1, window == 0});
-          const auto turned = [&](size_t heads) {
+          const auto rotation = std::make_shared<RopeParameters>(RopeParameters{c.vector(size / 2), 1, window == 0});
+          const auto rotated = [&](size_t heads) {
             const Value x = c.input(heads * size);
             return c.graph.add(Rope{size == 64 ? x : c.graph.add(Norm{x, c.vector(size), {}, 1e-5F}), size, rotation});
           };
           const float scale = 1 / std::sqrt(static_cast<float>(size));
-          return c.graph.add(Attention{turned(6), turned(2), c.input(2 * size), size, scale, window,
+          return c.graph.add(Attention{rotated(6), rotated(2), c.input(2 * size), size, scale, window,
                                        size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
         });
   }
@@ -230,7 +230,8 @@ class Checker {
       return c.graph.add(Norm{c.input(2307), c.vector(2307), c.vector(2307), 1e-5F, true});
     });
     check("rotary positions", kFloatTolerance, [](Case& c) {
-      return c.graph.add(Rope{c.input(2 * 26), 26, std::make_shared<Rotation>(Rotation{c.vector(9), 1.25F})});
+      return c.graph.add(
+          Rope{c.input(2 * 26), 26, std::make_shared<RopeParameters>(RopeParameters{c.vector(9), 1.25F})});
     });
     check("row selection", kFloatTolerance, [](Case& c) { return c.graph.add(SelectRows{c.input(301)}); });
     check("column selection", kFloatTolerance, [](Case& c) {

@@ -62,7 +62,7 @@ size_t longest_window(const Graph& graph) {
 size_t longest_short_sequence(const Graph& graph) {
   for (const Graph::Node& node : graph.nodes()) {
     const auto* op = std::get_if<Rope>(&node.op);
-    if (op != nullptr && !op->rotation->long_frequencies.empty()) return op->rotation->original_context;
+    if (op != nullptr && !op->parameters->long_frequencies.empty()) return op->parameters->original_context;
   }
   return SIZE_MAX;
 }

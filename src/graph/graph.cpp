@@ -131,7 +131,7 @@ Value Graph::add(GatedMatmul op) {
 Value Graph::add(Rope op) {
   const Value input = op.input;
   require(width(input) % op.head_size == 0 && !shape(input).selected, "rotary positions and their input");
-  require(2 * op.rotation->frequencies.size() <= op.head_size, "rotary positions and the head size");
+  require(2 * op.parameters->frequencies.size() <= op.head_size, "rotary positions and the head size");
   return append(std::move(op), shape(input), {input});
 }
 

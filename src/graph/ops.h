@@ -90,9 +90,9 @@ struct GatedMatmul {
   Value output;
 };
 
-/// Pair i of a head turns by position * frequencies[i], and grows by magnitude_at(position).
+/// RoPE: pair i of a head rotates by position * frequencies[i], and grows by magnitude_at(position).
 /// Further features stay as they are.
-struct Rotation {
+struct RopeParameters {
   std::vector<float> frequencies;
   float magnitude = 1;
   bool neighbours = false;  ///< pair i is features (2 i, 2 i + 1), or else (i, i + frequencies.size())
@@ -113,12 +113,13 @@ struct Rotation {
 struct Rope {
   Value input;
   size_t head_size;
-  std::shared_ptr<const Rotation> rotation;  ///< shared between layers, so that angles are computed once a step
+  std::shared_ptr<const RopeParameters> parameters;  ///< shared between layers, so that angles are computed once a step
   Value output;
 };
 
 /// Stores the keys and values in this op's cache, then lets each token attend to its sequence up to itself.
-/// Consecutive query heads share a key head. Ops with the same keys have the same values and window, and one cache.
+/// With GQA, consecutive query heads share a key head. Ops with the same keys have the same values and window, and one
+/// cache.
 struct Attention {
   Value queries;
   Value keys;

@@ -126,7 +126,7 @@ class Rules {
 
   void apply(const Rope& op) {
     Matrix given = take(op.output);
-    const Rotation& rotation = *op.rotation;
+    const RopeParameters& rotation = *op.parameters;
     const std::vector<float>& frequencies = rotation.frequencies_of(length_ > rotation.original_context);
     const size_t pairs = frequencies.size();
     for_each(given.rows, [&](size_t t) {
@@ -138,9 +138,9 @@ class Rules {
         for (size_t head = 0; head < given.columns; head += op.head_size) {
           float& a = given[t][head + (rotation.neighbours ? 2 * i : i)];
           float& b = (&a)[rotation.neighbours ? 1 : pairs];
-          const float turned = a * cosine + b * sine;
+          const float rotated = a * cosine + b * sine;
           b = b * cosine - a * sine;
-          a = turned;
+          a = rotated;
         }
       }
     });

@@ -94,7 +94,7 @@ TEST(Refusals, SizesMustMatchTheTensors) {
   EXPECT_REFUSED(build_folder("qwen35moe", largest), "should have 50331648 rows");  // 3 x 4096 x 4096
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 0U), "head_count is 0");
   EXPECT_REFUSED(build_with("qwen2.attention.head_count", 64U), "more heads than features");
-  EXPECT_REFUSED(build_with("qwen2.attention.key_length", 1U << 30), "rotary positions cannot turn");
+  EXPECT_REFUSED(build_with("qwen2.attention.key_length", 1U << 30), "RoPE cannot rotate");
   EXPECT_REFUSED(build_with("qwen2.rope.freq_base", -1.0F), "freq_base is -1");
 }
 
@@ -170,7 +170,7 @@ TEST(Refusals, AMissingMagnitudeOfLongRopeFollowsFromTheContexts) {
   const auto rope =
       std::ranges::find_if(graph.nodes(), [](const auto& node) { return std::holds_alternative<Rope>(node.op); });
   ASSERT_NE(rope, graph.nodes().end());
-  EXPECT_FLOAT_EQ(std::get<Rope>(rope->op).rotation->magnitude, 1.190238F);  // as in Phi-3.5's published files
+  EXPECT_FLOAT_EQ(std::get<Rope>(rope->op).parameters->magnitude, 1.190238F);  // as in Phi-3.5's published files
 }
 
 TEST(Refusals, AnEncodingWithoutKernelsIsNamed) {

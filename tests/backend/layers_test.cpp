@@ -34,7 +34,7 @@ TEST_P(Layers, RotaryPositions) {
   for (const size_t pairs : {13, 9}) {
     for (const bool neighbours : {false, true}) {
       const Value output =
-          graph_.add(Rope{x, 26, std::make_shared<Rotation>(Rotation{normal(pairs), 1.25, neighbours})});
+          graph_.add(Rope{x, 26, std::make_shared<RopeParameters>(RopeParameters{normal(pairs), 1.25, neighbours})});
       EXPECT_LT(largest_difference(actual(output, 9), expected(output)), 2 * 5 * 4 * kEpsilon);
     }
   }

@@ -112,15 +112,15 @@ class CpuBackend final : public Backend {
     };
   }
 
-  /// For each row, each turned feature's cosine and then each one's sine.
-  static void compute_turns(Context& c, const Rotation& rotation, float* turns) {
+  /// For each row, each rotated feature's cosine and then each one's sine.
+  static void compute_cos_sin(Context& c, const RopeParameters& rotation, float* cos_sin) {
     const size_t pairs = rotation.frequencies.size();
     c.pool.for_each(c.positions.size(), [&](size_t t, size_t /*thread*/) {
       const float magnitude = rotation.magnitude_at(c.positions[t]);
       const std::vector<float>& frequencies = rotation.frequencies_of(c.batch->segment_of(t).is_long);
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(c.positions[t]) * frequencies[i];
-        float* first = turns + 4 * pairs * t + (rotation.neighbours ? 2 * i : i);
+        float* first = cos_sin + 4 * pairs * t + (rotation.neighbours ? 2 * i : i);
         float* second = first + (rotation.neighbours ? 1 : pairs);
         first[0] = second[0] = std::cos(angle) * magnitude;
         second[2 * pairs] = std::sin(angle) * magnitude;
@@ -130,16 +130,17 @@ class CpuBackend final : public Backend {
   }
 
   Stage plan(const Rope& op) {
-    const size_t pairs = op.rotation->frequencies.size();
-    const auto entry = turns_.try_emplace(op.rotation.get(), context_.options.most_tokens * 4 * pairs * sizeof(float));
-    return [&op, &c = context_, pairs, turns = entry.first->second.data<float>(), is_first_use = entry.second] {
-      if (is_first_use) compute_turns(c, *op.rotation, turns);
+    const size_t pairs = op.parameters->frequencies.size();
+    const auto entry =
+        cos_sin_.try_emplace(op.parameters.get(), context_.options.most_tokens * 4 * pairs * sizeof(float));
+    return [&op, &c = context_, pairs, cos_sin = entry.first->second.data<float>(), is_first_use = entry.second] {
+      if (is_first_use) compute_cos_sin(c, *op.parameters, cos_sin);
       c.for_each_row(op.output, [&](size_t t) {
-        const float* cosines = turns + 4 * pairs * t;
+        const float* cosines = cos_sin + 4 * pairs * t;
         for (size_t head = 0; head < c.graph.width(op.input); head += op.head_size) {
           const float* input = c.row(op.input, t) + head;
           float* output = c.row(op.output, t) + head;
-          c.kernels.rotate(input, pairs, op.rotation->neighbours, cosines, cosines + 2 * pairs, output);
+          c.kernels.rotate(input, pairs, op.parameters->neighbours, cosines, cosines + 2 * pairs, output);
           std::copy(input + 2 * pairs, input + op.head_size, output + 2 * pairs);
         }
       });
@@ -157,7 +158,7 @@ class CpuBackend final : public Backend {
   Context context_;
   std::vector<Stage> stages_;
   std::vector<Buffer> page_memory_;
-  std::map<const Rotation*, Buffer> turns_;
+  std::map<const RopeParameters*, Buffer> cos_sin_;
   size_t output_rows_ = 0;
 };
 

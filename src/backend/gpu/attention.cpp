@@ -17,10 +17,10 @@ uint cache_number(CacheEncoding cache) {
   return cache == CacheEncoding::q8 ? kByteCache : cache == CacheEncoding::f32 ? kFloatCache : kHalfCache;
 }
 
-void add_turns(const Rope& rope, const Step& step, Sources& sources) {
-  sources.turns = step.turns.at(rope.rotation.get());
-  sources.pairs = rope.rotation->frequencies.size();
-  sources.are_neighbours = rope.rotation->neighbours;
+void add_cos_sin(const Rope& rope, const Step& step, Sources& sources) {
+  sources.cos_sin = step.cos_sin.at(rope.parameters.get());
+  sources.pairs = rope.parameters->frequencies.size();
+  sources.are_neighbours = rope.parameters->neighbours;
 }
 
 Variant variant_for(const Heads& heads, uint cache, bool stores, const StepShape& shape, const Traits& traits) {
@@ -54,7 +54,7 @@ Stage Planner::plan(const Rope& op) {
                    .sources = {.queries = address(op.input)},
                    .outputs = address(op.output),
                    .count = count};
-    add_turns(op, step, store.sources);
+    add_cos_sin(op, step, store.sources);
     launches.push_back(store_launch(kFloatCache, step.shape.tokens, store));
   };
 }
@@ -99,7 +99,7 @@ Stage Planner::plan(const Attention& op) {
     sources.queries = address(source_of(op.queries));
     sources.keys = address(source_of(op.keys));
     sources.values = address(op.values);
-    if (rope != nullptr) add_turns(*rope, step, sources);
+    if (rope != nullptr) add_cos_sin(*rope, step, sources);
 
     const Variant variant = variant_for(heads, cache, stores, shape, traits_);
     const bool is_flash = variant.kernel != Kernel::attend;

@@ -22,8 +22,8 @@ Planner::Planner(const Graph& graph, const BackendOptions& options, Device* devi
   plan_ = plan_memory(graph, options, fuse());
   for (const Graph::Node& node : graph.nodes()) {
     const auto* rope = std::get_if<Rope>(&node.op);
-    if (rope != nullptr && std::ranges::count(rotations_, rope->rotation.get()) == 0)
-      rotations_.push_back(rope->rotation.get());
+    if (rope != nullptr && std::ranges::count(rotations_, rope->parameters.get()) == 0)
+      rotations_.push_back(rope->parameters.get());
     const bool is_fused = fused_.contains(node.outputs[0]);
     stages_.push_back(is_fused ? Stage() : std::visit([&](const auto& op) { return plan(op); }, node.op));
   }
@@ -61,7 +61,7 @@ std::vector<size_t> Planner::fuse() {
     } else if (const auto* attention = std::get_if<Attention>(&nodes[n].op)) {
       const Rope* first = only_maker.operator()<Rope>(attention->queries);
       const Rope* second = only_maker.operator()<Rope>(attention->keys);
-      if (first != nullptr && second != nullptr && first->rotation == second->rotation &&
+      if (first != nullptr && second != nullptr && first->parameters == second->parameters &&
           first->head_size == attention->head_size && second->head_size == attention->head_size) {
         take_over(first);
         take_over(second);

@@ -29,7 +29,7 @@ StepShape::StepShape(const Batch& batch)
   pages = std::bit_ceil(std::max(pages, kFewPages));
 }
 
-Step::Step(const StepShape& sizes, std::span<const Rotation* const> rotations, Address start) : shape(sizes) {
+Step::Step(const StepShape& sizes, std::span<const RopeParameters* const> rotations, Address start) : shape(sizes) {
   const auto next = [&](size_t words) { return start + std::exchange(bytes, bytes + round_up(4 * words, 16)); };
   ids = next(shape.tokens);
   positions = next(shape.tokens);
@@ -41,7 +41,8 @@ Step::Step(const StepShape& sizes, std::span<const Rotation* const> rotations, A
   segments = next(2 * shape.segments);
   starts = next(2 * shape.segments);
   saves = next(2 * shape.tokens);
-  for (const Rotation* rotation : rotations) turns[rotation] = next(2 * shape.tokens * rotation->frequencies.size());
+  for (const RopeParameters* rotation : rotations)
+    cos_sin[rotation] = next(2 * shape.tokens * rotation->frequencies.size());
 }
 
 void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const {
@@ -67,7 +68,7 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
       if (i % kSpanTokens == 0)
         put(spans, span++, std::array{static_cast<uint>(row), std::min<uint>(kSpanTokens, segment.count - i)});
       // A GPU's sine is poor for large angles.
-      for (const auto& [rotation, array] : turns) {
+      for (const auto& [rotation, array] : cos_sin) {
         const std::vector<float>& frequencies = rotation->frequencies_of(segment.is_long);
         const size_t pairs = frequencies.size();
         const float magnitude = rotation->magnitude_at(segment.position + i);

@@ -26,7 +26,7 @@ struct StepShape {
 
 /// Where each array of a step starts. parameters.h says what they hold.
 struct Step {
-  Step(const StepShape& sizes, std::span<const Rotation* const> rotations, Address start);
+  Step(const StepShape& sizes, std::span<const RopeParameters* const> rotations, Address start);
 
   /// Fills the host's copy of the arrays.
   void write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const;
@@ -34,7 +34,7 @@ struct Step {
 
   StepShape shape;
   Address ids, positions, tables, outputs, spans, pages, window_pages, segments, starts, saves;
-  std::map<const Rotation*, Address> turns;
+  std::map<const RopeParameters*, Address> cos_sin;
   size_t bytes = 0;
 };
 

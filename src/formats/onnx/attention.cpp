@@ -12,11 +12,12 @@ using Linear = Recovery::Linear;
 using Match = Recovery::Match;
 
 /// Tables hold angles modulo a turn, so each doubling of the position refines the frequency from the one before.
-Decoder::Rotation rotation_of_tables(const Recovery& recovery, Name cosines, Name sines) {
+Decoder::RopeParameters rotation_of_tables(const Recovery& recovery, Name cosines, Name sines) {
   const Tensor across = recovery.floats(cosines, 2);
   const Tensor up = recovery.floats(sines, 2);
   recovery.require(across.shape == up.shape && across.rows() > 1, cosines, "rotary table");
-  Decoder::Rotation rotation = {std::vector<double>(across.columns()), across.decode_rows(0, 1)[0], across.rows()};
+  Decoder::RopeParameters rotation = {std::vector<double>(across.columns()), across.decode_rows(0, 1)[0],
+                                      across.rows()};
   const auto for_each_pair = [&](size_t position, const auto& work) {
     const std::vector<float> x = across.decode_rows(position, 1);
     const std::vector<float> y = up.decode_rows(position, 1);

@@ -11,7 +11,7 @@ namespace infer::onnx {
 
 /// A model of Llama's shape, perhaps with biases and with norms on its heads.
 struct Decoder {
-  struct Rotation {
+  struct RopeParameters {
     std::vector<double> frequencies;
     double magnitude = 1;
     size_t positions = 0;  ///< of its tables, if it has them
@@ -19,7 +19,7 @@ struct Decoder {
 
   Checkpoint weights;                   ///< under Hugging Face's names
   std::map<std::string, double> sizes;  ///< under the keys of config.json
-  Rotation rotation;
+  RopeParameters rotation;
 };
 
 /// The path, if that is an ONNX file; or the one in a folder that has no other weights.
