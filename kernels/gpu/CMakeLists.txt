@@ -31,7 +31,7 @@ endfunction()
 if(GLSLC)
   add_custom_target(metal_sources)
   foreach(name attend blend choose combine convolve copy delta embed enqueue experts gather join merge pick prepare
-               repack top_k store stream tile)
+               repack store stream tile top_k)
     add_shader(${name} ${name})
     if(SPIRV_CROSS)
       add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv

@@ -12,7 +12,7 @@
 
 /// X(name, A, B)
 #define INFER_PORTABLE_KERNELS(X)                                                                                    \
-  X(copy, 0, 0) X(enqueue, 0, 0) X(gather, 0, 0) X(join, 0, 0) X(top_k, 0, 0) X(top_k, 1, 0)                 \
+  X(copy, 0, 0) X(enqueue, 0, 0) X(gather, 0, 0) X(join, 0, 0) X(top_k, 0, 0) X(top_k, 1, 0)                         \
   X(blend, 0, 0) X(choose, 0, 0) X(combine, 0, 0) X(convolve, 0, 0) X(delta, 0, 0) X(pick, 0, 0)                     \
   INFER_GPU_ENCODINGS(X, experts, 0)                                                                                 \
   X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0)                                                                 \

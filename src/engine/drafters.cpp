@@ -72,7 +72,7 @@ class DraftModel final : public Drafter {
 };
 
 /// Its row for a position takes the target's hidden state there and the next token. Where it has missed some, as after
-/// a prefix from the cache, it starts anew: rotary positions are relative, and a poor draft token only costs time.
+/// a prefix from the cache, it starts anew: rotary positions are relative, and a poor draft only costs time.
 class MtpHead final : public Drafter {
  public:
   MtpHead(const LoadedModel& target, const Setup& setup)

@@ -36,7 +36,7 @@ class Drafter {
   size_t vocabulary_;
   double draft_cost_;
   HitRate rate_{0.7};
-  size_t rests_ = 0;           ///< plans in a row that made no draft token
+  size_t rests_ = 0;           ///< plans in a row that made no draft
   std::vector<Token> tokens_;  ///< the sequence, then the draft tokens
   size_t drafted_from_ = 0;
 };

@@ -59,8 +59,8 @@ class Lookup {
 
   std::unordered_map<uint64_t, size_t> followers_;  ///< for a few tokens' hash, the position after their last use
   size_t seen_ = 0;
-  size_t source_ = 0;   ///< where the draft token for the next token stands
-  size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no draft token
+  size_t source_ = 0;   ///< where the prediction for the next token stands
+  size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no prediction
   /// By matched_. Every prediction is scored when its token is known, whether or not it was drafted, so this costs
   /// nothing.
   std::array<HitRate, kLongestMatch + 1> rates_;

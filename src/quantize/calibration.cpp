@@ -18,14 +18,14 @@ constexpr size_t kSampledRows = 32;
 constexpr size_t kSmallBlock = 32;
 constexpr size_t kLargeBlock = 256;
 
-/// A wider model has more moments to estimate from the same text. The ends were tuned on widths of 576 and 2,048.
+/// A wider model has a larger Hessian to estimate from the same text. The ends were tuned on widths of 576 and 2,048.
 Calibration::Trust trust_for(const ModelGraph& network) {
   const auto width = static_cast<float>(network.graph.width(network.graph.nodes().front().outputs[0]));
   const float wideness = std::clamp(width / 1024 - 1, 0.0F, 1.0F);
   const auto between = [&](float narrow, float wide) { return std::lerp(narrow, wide, wideness); };
   const float damping = between(0.2F, 1);
-  return {.input_doubt = {between(0.05F, 0.5F), damping},
-          .gradient_doubt = {between(2.5F, 8), damping},
+  return {.input_damping = {between(0.05F, 0.5F), damping},
+          .gradient_damping = {between(2.5F, 8), damping},
           .gradient_share = between(0.5F, 0.85F)};
 }
 
@@ -52,11 +52,11 @@ std::vector<size_t> sample_rows(const std::vector<double>& weights, double total
 }
 
 /// Without gradients, an error counts by its share of the matrix's output.
-std::vector<double> relative_row_weights(const Tensor& matrix, const Matrix& moments) {
+std::vector<double> relative_row_weights(const Tensor& matrix, const Matrix& hessian) {
   double energy = 0;
   for (size_t i = 0; i < kSampledRows; ++i) {
     const std::vector<float> row = matrix.decode_rows(i * matrix.rows() / kSampledRows, 1);
-    for (size_t j = 0; j < row.size(); ++j) energy += row[j] * row[j] * moments[j][j] * matrix.rows() / kSampledRows;
+    for (size_t j = 0; j < row.size(); ++j) energy += row[j] * row[j] * hessian[j][j] * matrix.rows() / kSampledRows;
   }
   std::vector<double> weights(matrix.rows(), energy > 0 ? 1 / energy : 0);
   return weights;
@@ -102,17 +102,17 @@ Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& mach
   for (const Graph::Node& node : graph.nodes()) {
     const auto* embed = std::get_if<Embed>(&node.op);
     if (embed == nullptr || multiplied.contains(embed->table.name)) continue;
-    Matrix& moments = sensitivities_[embed->table.name].table_moments;
-    if (moments.rows > 0) continue;
-    moments = Matrix(embed->table.columns(), embed->table.columns());  // without gradients, all its errors count alike
-    for (size_t i = 0; i < moments.rows; ++i) moments[i][i] = 1;
+    Matrix& hessian = sensitivities_[embed->table.name].table_hessian;
+    if (hessian.rows > 0) continue;
+    hessian = Matrix(embed->table.columns(), embed->table.columns());  // without gradients, all its errors count alike
+    for (size_t i = 0; i < hessian.rows; ++i) hessian[i][i] = 1;
   }
 }
 
 void Calibration::add_inputs(const std::string& name, const Inputs& given) {
   const View inputs = given.rows;
   const size_t first_token = given.first_token;
-  Matrix& sums = inputs_[name].moments;
+  Matrix& sums = inputs_[name].hessian;
   if (sums.rows == 0) sums = Matrix(inputs.columns, inputs.columns);
   // Some of the weight is spread evenly, because few tokens would carry it all otherwise.
   const std::vector<float> none;
@@ -151,23 +151,23 @@ void Calibration::advance() {
     add_inputs(*names.insert(matrix).first, inputs);
   });
   for (const std::string& name : names) {
-    Matrix& sums = inputs_.at(name).moments;
+    Matrix& sums = inputs_.at(name).hessian;
     if (!all_finite(sums.values)) {
       throw Error("the inputs of {} are not finite; the model's weights are damaged", name);
     }
     // A head that is also the embedding must serve both. Its rows matter to each about as often as their tokens occur.
     const auto found = sensitivities_.find(name);
-    if (found == sensitivities_.end() || found->second.table_moments.rows == 0) continue;
+    if (found == sensitivities_.end() || found->second.table_hessian.rows == 0) continue;
     const double total = std::accumulate(found->second.rows.begin(), found->second.rows.end(), 0.0);
     for (size_t i = 0; total > 0 && i < sums.values.size(); ++i)
-      sums.values[i] += found->second.table_moments.values[i] / total;
+      sums.values[i] += found->second.table_hessian.values[i] / total;
   }
   walked_.merge(names);
 }
 
-const Matrix& Calibration::moments(const std::string& name) {
+const Matrix& Calibration::hessian(const std::string& name) {
   if (const auto table = sensitivities_.find(name); table != sensitivities_.end() && table->second.tokens.empty()) {
-    return table->second.table_moments;
+    return table->second.table_hessian;
   }
   if (!walk_ || (walked_.contains(name) && !inputs_.contains(name))) {
     walk_.emplace(model_.network.graph, text_, machine_);
@@ -175,11 +175,11 @@ const Matrix& Calibration::moments(const std::string& name) {
     inputs_.clear();
   }
   while (!inputs_.contains(name)) advance();
-  return inputs_.at(name).moments;
+  return inputs_.at(name).hessian;
 }
 
 std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Writable* const> targets) {
-  const Matrix& inputs = moments(matrix.name);
+  const Matrix& inputs = hessian(matrix.name);
   const auto found = sensitivities_.find(matrix.name);
   const std::vector<double> weights = found != sensitivities_.end() && !found->second.rows.empty()
                                           ? found->second.rows
@@ -189,11 +189,11 @@ std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Wri
   const size_t runs[] = {matrix.columns() % kLargeBlock == 0 ? kLargeBlock : kSmallBlock, kSmallBlock, 16, 1};
   const std::vector<size_t> rows = sample_rows(weights, total);
   std::vector<double> estimates =
-      mean_losses(matrix, rows, targets, Loss::of_moments(inputs, runs, trust_.input_doubt, machine_), machine_);
+      mean_losses(matrix, rows, targets, Loss::of_hessian(inputs, runs, trust_.input_damping, machine_), machine_);
   if (const std::vector<BandLoss> bands = band_losses(matrix.name); !bands.empty() && total > 0) {
     double left = 0;  // of the rows' weights, once they make up for each other
     for (const BandLoss& band : bands)
-      left += band.loss.unit * band.loss.order.size() / (1 + trust_.gradient_doubt.own);
+      left += band.loss.unit * band.loss.order.size() / (1 + trust_.gradient_damping.own);
     for (double& estimate : estimates) estimate *= left / total;
   }
   for (size_t r = 0; inputs_.contains(matrix.name) && r < rows.size(); ++r) {
@@ -213,15 +213,15 @@ std::vector<BandLoss> Calibration::band_losses(const std::string& name) {
   if (!sensitivities_.contains(name)) return losses;
   const size_t runs[] = {1};
   for (const Band& band : sensitivities_.at(name).bands)
-    losses.push_back({band.first_row, Loss::of_moments(band.moments, runs, trust_.gradient_doubt, machine_)});
+    losses.push_back({band.first_row, Loss::of_hessian(band.hessian, runs, trust_.gradient_damping, machine_)});
   return losses;
 }
 
 Tensor Calibration::rounded(const Tensor& matrix, const Writable& target) {
-  const Matrix& known = moments(matrix.name);
+  const Matrix& known = hessian(matrix.name);
   if (const auto found = inputs_.find(matrix.name); found != inputs_.end() && found->second.by_expert)
     return rounded_by_squares(matrix, target, found->second.by_expert->means(matrix.name), machine_);
-  Loss loss = Loss::of_moments(known, runs_of(target.grid), trust_.input_doubt, machine_);
+  Loss loss = Loss::of_hessian(known, runs_of(target.grid), trust_.input_damping, machine_);
   const std::vector<BandLoss> bands = band_losses(matrix.name);
   if (bands.empty()) return infer::rounded(matrix, target, std::make_shared<Loss>(std::move(loss)), machine_);
   const auto bytes = std::make_shared<std::vector<std::byte>>(round_bands(matrix, target, loss, bands, machine_));

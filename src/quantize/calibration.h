@@ -29,7 +29,7 @@ class Calibration {
   };
 
   struct Trust {
-    Doubt input_doubt, gradient_doubt;
+    Damping input_damping, gradient_damping;
     float gradient_share;  ///< of the tokens' weights
   };
 
@@ -46,15 +46,15 @@ class Calibration {
  private:
   /// What is known of a matrix's inputs, as weighted means over the tokens.
   struct Statistics {
-    Matrix moments;  ///< the lower triangle
+    Matrix hessian;  ///< the lower triangle
     /// Engines round the inputs of a quantized matrix to 8 bits, with a scale for each of its blocks. By the size of
     /// those: the variance that this adds in each block.
     std::map<size_t, std::vector<double>> noise;
-    /// For experts with inputs of their own. Each sees too few tokens for more, so the moments are only a diagonal.
+    /// For experts with inputs of their own. Each sees too few tokens for more, so the Hessian is only a diagonal.
     std::optional<SquareSums> by_expert;
   };
 
-  const Matrix& moments(const std::string& name);
+  const Matrix& hessian(const std::string& name);
   std::vector<BandLoss> band_losses(const std::string& name);
   void advance();
   void add_inputs(const std::string& name, const Inputs& given);

@@ -156,10 +156,10 @@ Loss Loss::of_squares(std::span<const float> squares, size_t columns) {
   return loss;
 }
 
-Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, Doubt doubt, Machine& machine) {
-  const size_t size = moments.rows;
+Loss Loss::of_hessian(const Matrix& hessian, std::span<const size_t> kept, Damping added, Machine& machine) {
+  const size_t size = hessian.rows;
   std::vector<float> diagonal(size);
-  for (size_t i = 0; i < size; ++i) diagonal[i] = moments[i][i];
+  for (size_t i = 0; i < size; ++i) diagonal[i] = hessian[i][i];
   const double mean = normalize(diagonal);
   Loss loss{
       .importance = std::vector<float>(size), .feedback = Matrix(size, size), .order = std::vector<uint32_t>(size)};
@@ -170,13 +170,13 @@ Loss Loss::of_moments(const Matrix& moments, std::span<const size_t> kept, Doubt
   // With the order reversed, the factor's rows say how each column makes up for those before it.
   Matrix& factor = loss.feedback;
   const auto scale = static_cast<float>(mean > 0 ? 1 / mean : 0);
-  for (float damping = doubt.median * std::max(diagonal[size / 2], kLeastImportance);; damping *= 4) {
+  for (float damping = added.median * std::max(diagonal[size / 2], kLeastImportance);; damping *= 4) {
     machine.pool.for_each(size, [&](size_t i, size_t /*thread*/) {
       for (size_t j = 0; j <= i; ++j) {
         const auto [column, row] = std::minmax(loss.order[size - 1 - i], loss.order[size - 1 - j]);
-        factor[i][j] = moments[row][column] * scale;
+        factor[i][j] = hessian[row][column] * scale;
       }
-      factor[i][i] += doubt.own * factor[i][i] + damping;
+      factor[i][i] += added.own * factor[i][i] + damping;
     });
     if (factor_cholesky(factor, machine)) break;  // or else rounding has made it indefinite
   }

@@ -11,8 +11,8 @@
 
 namespace infer {
 
-/// What is added to the diagonal of second moments, so that feedback does not trust what the text happened to hold.
-struct Doubt {
+/// What is added to the diagonal of a Hessian, so that feedback does not trust what the text happened to hold.
+struct Damping {
   float own = 0;        ///< a share of each entry
   float median = 0.2F;  ///< a share of the median entry
 };
@@ -26,10 +26,10 @@ struct Loss {
 
   /// From each input's mean square, or from nothing if that is empty.
   static Loss of_squares(std::span<const float> squares, size_t columns);
-  /// e H eᵀ, given the lower triangle of the inputs' second moments H. The columns that matter most are rounded first,
-  /// so that the rest can make up for them, but each run of `kept` stays together: a list of sizes such as {256, 32,
-  /// 1}. Nothing moves within a run of the last size.
-  static Loss of_moments(const Matrix& moments, std::span<const size_t> kept, Doubt doubt, Machine& machine);
+  /// e H eᵀ, given the lower triangle of the Hessian H, the inputs' second moments. The columns that matter most are
+  /// rounded first, so that the rest can make up for them, but each run of `kept` stays together: a list of sizes such
+  /// as {256, 32, 1}. Nothing moves within a run of the last size.
+  static Loss of_hessian(const Matrix& hessian, std::span<const size_t> kept, Damping added, Machine& machine);
 };
 
 /// How the errors count down a column, over some consecutive rows: their order and feedback are those of rows.
@@ -38,7 +38,7 @@ struct BandLoss {
   Loss loss;
 };
 
-/// What Loss::of_moments must keep together for this grid.
+/// What Loss::of_hessian must keep together for this grid.
 std::vector<size_t> runs_of(const cpu::Grid& grid);
 
 /// The matrix in the encoding, computed as its rows are read. Reading throws an Error for a weight that is not finite,

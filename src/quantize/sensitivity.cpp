@@ -57,7 +57,7 @@ class Tally {
   void add(const Tensor& matrix, bool is_table, bool is_head, View gradient) {
     const size_t tokens = text_.tokens.size();
     Sensitivity& sums = all_[matrix.name];
-    if (is_table) return add_moments(gradient, sums.table_moments);
+    if (is_table) return add_to_hessian(gradient, sums.table_hessian);
     const size_t first_row = std::exchange(rows_seen_[matrix.name], rows_seen_[matrix.name] + gradient.columns);
     if (!is_head) add_bands(gradient, first_row, sums.bands);
     sums.tokens.resize(tokens);
@@ -84,9 +84,9 @@ class Tally {
   }
 
  private:
-  void add_moments(View gradient, Matrix& moments) {
-    if (moments.rows == 0) moments = Matrix(gradient.columns, gradient.columns);
-    add_products(gradient.transposed(), gradient.transposed(), 1.0F / text_.tokens.size(), moments.view(), Part::lower,
+  void add_to_hessian(View gradient, Matrix& hessian) {
+    if (hessian.rows == 0) hessian = Matrix(gradient.columns, gradient.columns);
+    add_products(gradient.transposed(), gradient.transposed(), 1.0F / text_.tokens.size(), hessian.view(), Part::lower,
                  machine_.kernels, &machine_.pool);
   }
 
@@ -95,7 +95,7 @@ class Tally {
     for (size_t first = 0; first < gradient.columns; first += step) {
       auto band = std::ranges::find(bands, first_row + first, &Band::first_row);
       if (band == bands.end()) band = bands.insert(band, {first_row + first});
-      add_moments(gradient.columns_from(first, std::min(step, gradient.columns - first)), band->moments);
+      add_to_hessian(gradient.columns_from(first, std::min(step, gradient.columns - first)), band->hessian);
     }
   }
 

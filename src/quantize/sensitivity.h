@@ -14,10 +14,10 @@
 
 namespace infer {
 
-/// The second moments of the gradient at some consecutive rows' products, as a lower triangle.
+/// The lower triangle of the Hessian for some consecutive rows: the second moments of the gradient at their products.
 struct Band {
   size_t first_row;
-  Matrix moments;
+  Matrix hessian;
 };
 
 struct Sensitivity {
@@ -25,7 +25,7 @@ struct Sensitivity {
   std::vector<double> rows;   ///< for each, the mean square of its gradient; for a table alone, how often it is taken
   std::vector<Band> bands;    ///< all rows in order, or none for the head
   /// For a table, the second moments of the gradient at its rows. These take the place of a matrix's inputs.
-  Matrix table_moments;
+  Matrix table_hessian;
 };
 
 /// By tensor name.

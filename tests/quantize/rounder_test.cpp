@@ -21,7 +21,7 @@ class Rounding : public ::testing::Test {
   }
 
   /// Of inputs that are alike in a few directions.
-  Matrix moments(size_t size) {
+  Matrix hessian(size_t size) {
     const Matrix directions = normal(size, 24);
     Matrix sums(size, size);
     for (size_t i = 0; i < size; ++i) {
@@ -41,13 +41,13 @@ class Rounding : public ::testing::Test {
   }
 
   /// The mean over the rows of e H eᵀ.
-  static double loss_of(const Matrix& weights, const std::vector<float>& result, const Matrix& moments) {
+  static double loss_of(const Matrix& weights, const std::vector<float>& result, const Matrix& hessian) {
     double sum = 0;
     std::vector<double> errors(weights.columns);
     for (size_t row = 0; row < weights.rows; ++row) {
       for (size_t i = 0; i < errors.size(); ++i) errors[i] = weights[row][i] - result[row * errors.size() + i];
       for (size_t i = 0; i < errors.size(); ++i)
-        sum += errors[i] * std::inner_product(errors.begin(), errors.end(), moments[i], 0.0);
+        sum += errors[i] * std::inner_product(errors.begin(), errors.end(), hessian[i], 0.0);
     }
     return sum / weights.rows;
   }
@@ -78,7 +78,7 @@ TEST_F(Rounding, LosesAboutAsLittleAsLlamaCpp) {
 
 TEST_F(Rounding, FeedbackLowersTheLossThatItPredicts) {
   const Matrix weights = normal(16, 512);
-  const Matrix inputs = moments(512);
+  const Matrix inputs = hessian(512);
   std::vector<size_t> rows(weights.rows);
   std::iota(rows.begin(), rows.end(), 0);
   Matrix damped = inputs;
@@ -88,7 +88,7 @@ TEST_F(Rounding, FeedbackLowersTheLossThatItPredicts) {
   for (size_t i = 0; i < 512; ++i) damped[i][i] += 0.2F * diagonal[256];
   for (const Writable& target : writables()) {
     SCOPED_TRACE(info(target.encoding).name);
-    const Loss loss = Loss::of_moments(inputs, runs_of(target.grid), {}, machine_);
+    const Loss loss = Loss::of_hessian(inputs, runs_of(target.grid), {}, machine_);
     const double found = loss_of(weights, round(tensor_of(weights), target, loss), damped);
     EXPECT_LT(found, 0.4 * loss_of(weights, round(tensor_of(weights), target, Loss::of_squares({}, 512)), damped));
     const Writable* const targets[] = {&target};
@@ -99,9 +99,9 @@ TEST_F(Rounding, FeedbackLowersTheLossThatItPredicts) {
 TEST_F(Rounding, LaterRowsMakeUpForEarlierOnes) {
   constexpr size_t kRows = 150;
   const Matrix weights = normal(2 * kRows, 64);
-  const Matrix outputs = moments(kRows);
+  const Matrix outputs = hessian(kRows);
   const size_t runs[] = {1};
-  const Loss down = Loss::of_moments(outputs, runs, {}, machine_);
+  const Loss down = Loss::of_hessian(outputs, runs, {}, machine_);
   const BandLoss bands[] = {{0, down}, {kRows, down}};
   const Writable& target = *find_writable(Encoding::q5_0);
   const Loss across = Loss::of_squares({}, 64);
@@ -129,7 +129,7 @@ TEST_F(Rounding, TakesZerosConstantsAndUnusedInputs) {
   for (const Writable& target : writables()) {
     SCOPED_TRACE(info(target.encoding).name);
     for (const Loss& loss : {Loss::of_squares(std::vector<float>(256), 256), Loss::of_squares(partly_unused, 256),
-                             Loss::of_moments(Matrix(256, 256), runs_of(target.grid), {}, machine_)}) {
+                             Loss::of_hessian(Matrix(256, 256), runs_of(target.grid), {}, machine_)}) {
       const std::vector<float> result = round(tensor_of(weights), target, loss);
       EXPECT_LT(test::largest_difference(result, weights.values), 4);
       if (loss.importance[7] > 2) continue;
@@ -150,7 +150,7 @@ TEST_F(Rounding, RefusesWhatCannotBeStored) {
 }
 
 TEST_F(Rounding, TheCholeskyFactorMultipliesBack) {
-  const Matrix whole = moments(300);
+  const Matrix whole = hessian(300);
   Matrix factor = whole;
   ASSERT_TRUE(factor_cholesky(factor, machine_));
   for (size_t i = 0; i < 300; ++i) {

@@ -62,10 +62,10 @@ FN uint lifted_bytes(uint word, uint i) { return pick_bytes(word, 0x64, i == 0 ?
 #include "kernels/gpu/pick.inl"
 #include "kernels/gpu/prepare.inl"
 #include "kernels/gpu/repack.inl"
-#include "kernels/gpu/top_k.inl"
 #include "kernels/gpu/store.inl"
 #include "kernels/gpu/stream.inl"
 #include "kernels/gpu/tile.inl"
+#include "kernels/gpu/top_k.inl"
 #if INFER_HAS_TENSOR_KERNELS
 #include "kernels/gpu/cuda/staging.inl"
 #include "kernels/gpu/cuda/flash.inl"

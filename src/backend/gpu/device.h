@@ -37,11 +37,11 @@ enum class Kernel {
   pick,
   prepare,
   repack,
-  top_k,
   store,
   stream,
   tensor_product,
   tile,
+  top_k,
 };
 
 struct Variant {

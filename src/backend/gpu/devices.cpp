@@ -24,13 +24,13 @@ constexpr Api kApis[] = {{"cuda", gpu::list_cuda, gpu::open_cuda},
                          {"vulkan", gpu::list_vulkan, gpu::open_vulkan}};
 
 constexpr std::string_view kKernelNames[] = {
-    "attend", "blend",          "choose", "combine", "convolve", "cooperative", "cooperative_flash",
-    "copy",   "delta",          "embed",  "enqueue", "experts",  "flash",       "gather",
-    "join",   "merge",          "pick",   "prepare", "repack",   "top_k",       "store",
-    "stream", "tensor_product", "tile"};
+    "attend",         "blend", "choose", "combine", "convolve", "cooperative", "cooperative_flash",
+    "copy",           "delta", "embed",  "enqueue", "experts",  "flash",       "gather",
+    "join",           "merge", "pick",   "prepare", "repack",   "store",       "stream",
+    "tensor_product", "tile",  "top_k"};
 // Both lists are in the order of the alphabet.
 static_assert(std::ranges::is_sorted(kKernelNames) &&
-              std::size(kKernelNames) == static_cast<size_t>(gpu::Kernel::tile) + 1);
+              std::size(kKernelNames) == static_cast<size_t>(gpu::Kernel::top_k) + 1);
 
 const Api* find_api(std::string_view id) {
   const Api* api = std::ranges::find(kApis, split(id, ':').front(), &Api::name);
