@@ -14,7 +14,8 @@ ALLOWED = {
     "include/infer": [],
     "src/base": [],
     "src/formats": ["kernels/blocks"],
-    "src/text": ["src/formats"],
+    "src/jinja": [],
+    "src/text": ["src/formats", "src/jinja"],
     "src/graph": ["kernels/blocks"],
     "src/arch": ["src/graph", "src/formats"],
     "src/backend": ["src/graph", "kernels/blocks", "kernels/cpu", "kernels/gpu"],
@@ -23,7 +24,7 @@ ALLOWED = {
     "src/hub": [],
     "src/engine": [*BELOW_ENGINE, "kernels/blocks", "kernels/cpu", "include/infer"],
     "src/quantize": [*BELOW_ENGINE, "src/engine", "kernels/blocks", "kernels/cpu", "include/infer"],
-    "tools": [*BELOW_ENGINE, "src/engine", "src/quantize", "include/infer"],
+    "tools": [*BELOW_ENGINE, "src/jinja", "src/engine", "src/quantize", "include/infer"],
     "packaging": ["tools", "src/base", "src/hub"],
 }
 

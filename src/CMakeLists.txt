@@ -40,7 +40,8 @@ add_room(cache infer_base)
 add_room(sample infer_base carried::pcre2-8)
 
 find_carried(utf8proc HEADER utf8proc.h)
-add_room(text infer_formats carried::utf8proc)
+add_room(jinja infer_base carried::utf8proc)
+add_room(text infer_formats infer_jinja)
 target_include_directories(infer_text SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 include(${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake)
 

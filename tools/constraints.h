@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "engine/constraint.h"
-#include "tools/flags.h"
+#include "tools/flags/flags.h"
 
 namespace infer::cli {
 

@@ -10,9 +10,9 @@
 #include "base/machine.h"
 #include "hub/hub.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/signals.h"
-#include "tools/suggestion.h"
+#include "tools/flags/suggestion.h"
+#include "tools/terminal/console.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

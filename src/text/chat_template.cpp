@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/jinja/template.h"
+#include "jinja/template.h"
 
 namespace infer {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "base/json.h"
-#include "text/marked_text.h"
+#include "base/marked_text.h"
 
 namespace infer {
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/marked_text.h"
+#include "base/marked_text.h"
 
 namespace infer {
 

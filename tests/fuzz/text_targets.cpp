@@ -3,12 +3,12 @@
 
 #include "base/error.h"
 #include "infer/engine.h"
+#include "jinja/template.h"
 #include "sample/grammar/gbnf.h"
 #include "sample/grammar/matcher.h"
 #include "sample/schema/schema.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/testing.h"
-#include "text/jinja/template.h"
 #include "tools/batch/requests.h"
 #include "tools/serve/http.h"
 #include "tools/serve/question.h"

@@ -1,8 +1,8 @@
 #include <gmock/gmock.h>
 
+#include "jinja/template.h"
 #include "tests/support/testing.h"
 #include "text/channels.h"
-#include "text/jinja/template.h"
 #include "text/markdown.h"
 #include "text/thinking.h"
 

@@ -7,8 +7,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "jinja/template.h"
 #include "tests/support/testing.h"
-#include "text/jinja/template.h"
 
 namespace infer {
 namespace {

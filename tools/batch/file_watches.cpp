@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "tools/signals.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -11,8 +11,8 @@
 #include "base/output_file.h"
 #include "base/whole_number.h"
 #include "engine/settings.h"
-#include "tools/console.h"
-#include "tools/outputs.h"
+#include "tools/files/outputs.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/jinja/parser.h"
+#include "jinja/parser.h"
 
 namespace infer::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
-#include "text/jinja/lexer.h"
+#include "jinja/lexer.h"
 
 namespace infer::cli {
 namespace {

@@ -4,9 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "text/jinja/template.h"
+#include "jinja/template.h"
 #include "tools/batch/records.h"
-#include "tools/generator.h"
+#include "tools/flags/generator.h"
 
 namespace infer::cli {
 

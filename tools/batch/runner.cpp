@@ -4,7 +4,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "tools/batch/version_one.h"
-#include "tools/signals.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -9,7 +9,7 @@
 #include "hub/checksum.h"
 #include "tools/batch/journal.h"
 #include "tools/batch/requests.h"
-#include "tools/progress_bar.h"
+#include "tools/terminal/progress_bar.h"
 
 namespace infer::cli {
 

@@ -7,7 +7,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "tools/chat/terminal.h"
-#include "tools/console.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "tools/answering.h"
 #include "tools/chat/conversation.h"
-#include "tools/generator.h"
+#include "tools/flags/generator.h"
 
 namespace infer::cli {
 

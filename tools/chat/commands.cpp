@@ -12,10 +12,10 @@
 #include "engine/settings.h"
 #include "tools/chat/answer_view.h"
 #include "tools/chat/typing.h"
-#include "tools/console.h"
-#include "tools/machine_flags.h"
-#include "tools/prompt_flags.h"
-#include "tools/suggestion.h"
+#include "tools/flags/machine_flags.h"
+#include "tools/flags/prompt_flags.h"
+#include "tools/flags/suggestion.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

@@ -1,7 +1,7 @@
 // The loop of a chat: messages, and the commands between them.
 #pragma once
 
-#include "tools/generator.h"
+#include "tools/flags/generator.h"
 
 namespace infer::cli {
 

@@ -11,7 +11,7 @@
 #include <cstdlib>
 
 #include "base/variables.h"
-#include "tools/signals.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-#include "tools/console.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -11,16 +11,16 @@
 #include "engine/identity.h"
 #include "engine/loading.h"
 #include "engine/settings.h"
-#include "text/jinja/clock.h"
+#include "jinja/clock.h"
 #include "text/stream.h"
 #include "tools/adapter_choice.h"
 #include "tools/batch/runner.h"
 #include "tools/batch/table_header.h"
 #include "tools/commands/commands.h"
-#include "tools/outputs.h"
-#include "tools/progress_bar.h"
-#include "tools/signals.h"
-#include "tools/text_files.h"
+#include "tools/files/outputs.h"
+#include "tools/files/text_files.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

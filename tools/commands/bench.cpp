@@ -15,9 +15,9 @@
 #include "engine/profile.h"
 #include "graph/costs.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/machine_flags.h"
-#include "tools/model_source.h"
+#include "tools/flags/machine_flags.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "tools/flags.h"
+#include "tools/flags/flags.h"
 
 namespace infer::cli {
 

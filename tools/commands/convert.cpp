@@ -12,10 +12,10 @@
 #include "quantize/merge.h"
 #include "quantize/presets.h"
 #include "tools/commands/commands.h"
-#include "tools/model_source.h"
-#include "tools/outputs.h"
-#include "tools/progress_bar.h"
-#include "tools/signals.h"
+#include "tools/files/outputs.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "base/machine.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -9,12 +9,12 @@
 #include "quantize/importance.h"
 #include "quantize/importance_file.h"
 #include "quantize/merge.h"
-#include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
-#include "tools/model_source.h"
-#include "tools/outputs.h"
-#include "tools/progress_bar.h"
-#include "tools/signals.h"
+#include "tools/files/outputs.h"
+#include "tools/flags/chunk_flags.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

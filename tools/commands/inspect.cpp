@@ -12,8 +12,8 @@
 #include "graph/memory_plan.h"
 #include "text/tokenizer/keys.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/model_source.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

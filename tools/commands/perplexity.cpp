@@ -5,12 +5,12 @@
 #include "base/machine.h"
 #include "engine/loading.h"
 #include "quantize/evaluation.h"
-#include "tools/chunk_flags.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/machine_flags.h"
-#include "tools/model_source.h"
-#include "tools/progress_bar.h"
+#include "tools/flags/chunk_flags.h"
+#include "tools/flags/machine_flags.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/console.h"
+#include "tools/terminal/progress_bar.h"
 
 namespace infer::cli {
 namespace {

@@ -2,8 +2,8 @@
 #include <nlohmann/json.hpp>
 
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/model_source.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -20,12 +20,12 @@
 #include "quantize/merge.h"
 #include "quantize/tensor_kinds.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/outputs.h"
-#include "tools/progress_bar.h"
-#include "tools/quantize_flags.h"
-#include "tools/signals.h"
-#include "tools/text_files.h"
+#include "tools/files/outputs.h"
+#include "tools/files/text_files.h"
+#include "tools/flags/quantize_flags.h"
+#include "tools/terminal/console.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include "base/error.h"
 #include "hub/removal.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -10,13 +10,13 @@
 #include "tools/chat/session.h"
 #include "tools/chat/terminal.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/generator.h"
+#include "tools/files/npy_file.h"
+#include "tools/files/outputs.h"
+#include "tools/flags/generator.h"
+#include "tools/flags/prompt_flags.h"
 #include "tools/logprobs.h"
-#include "tools/npy_file.h"
-#include "tools/outputs.h"
-#include "tools/prompt_flags.h"
-#include "tools/signals.h"
+#include "tools/terminal/console.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -6,8 +6,8 @@
 #include "engine/gpu_choice.h"
 #include "engine/setup.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/machine_flags.h"
+#include "tools/flags/machine_flags.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {

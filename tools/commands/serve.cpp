@@ -12,9 +12,9 @@
 #include "base/variables.h"
 #include "tools/adapter_choice.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
 #include "tools/serve/routes.h"
-#include "tools/signals.h"
+#include "tools/terminal/console.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -4,11 +4,11 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "engine/chat.h"
-#include "tools/chat_flags.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/model_source.h"
-#include "tools/text_files.h"
+#include "tools/files/text_files.h"
+#include "tools/flags/chat_flags.h"
+#include "tools/flags/model_source.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -7,9 +7,9 @@
 #include "base/stopwatch.h"
 #include "engine/loading.h"
 #include "tools/commands/commands.h"
-#include "tools/console.h"
-#include "tools/model_source.h"
-#include "tools/prompt_flags.h"
+#include "tools/flags/model_source.h"
+#include "tools/flags/prompt_flags.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 

@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "engine/loading.h"
-#include "tools/signals.h"
+#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

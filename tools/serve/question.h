@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/tool_calls.h"
-#include "tools/generator.h"
+#include "tools/flags/generator.h"
 
 namespace infer::cli {
 

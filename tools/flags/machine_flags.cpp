@@ -1,0 +1,84 @@
+#include "tools/flags/machine_flags.h"
+
+#include <array>
+#include <memory>
+#include <utility>
+
+#include "backend/cpu.h"
+#include "base/error.h"
+#include "base/strings.h"
+#include "tools/flags/expert_flags.h"
+
+namespace infer::cli {
+namespace {
+
+/// It also takes llama.cpp's names: "none", "CUDA0", "MTL0" and lists.
+std::string device_named(Flags& flags, const std::string& typed) {
+  const std::string name = lower_case(split(typed, ',').front());
+  if (name.size() < typed.size()) flags.warn(str("one GPU is used, which is {}", quote(name)));
+  if (name == "none") return "cpu";
+  const size_t digits = name.find_last_not_of("0123456789") + 1;
+  const std::string api = name.substr(0, digits) == "mtl" ? "metal" : name.substr(0, digits);
+  const bool is_numbered = digits < name.size() && (api == "cuda" || api == "vulkan" || api == "metal");
+  return is_numbered ? str("{}:{}", api, name.substr(digits)) : name;
+}
+
+/// Nothing stands for as many as fit. llama.cpp also spells auto and all as -1 and -2.
+std::optional<size_t> gpu_layers_named(std::string_view flag, const std::string& text) {
+  if (text == "auto") return std::nullopt;
+  if (text == "all" || text == "-2") return INT32_MAX;
+  int layers = 0;
+  parse_value(flag, text, layers);
+  return layers < 0 ? std::nullopt : std::optional<size_t>(layers);
+}
+
+/// llama.cpp has more types, and one each for keys and values. They get our smallest that is as exact as all.
+void add_cache_type_flag(Flags& flags, std::string& type) {
+  static constexpr std::array<std::string_view, 4> kBySize = {"q8_0", "auto", "f16", "f32"};
+  static constexpr std::array<std::string_view, 5> kSmaller = {"q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"};
+  const auto read = [&flags, &type, given = std::make_shared<bool>()](auto /*flag*/, const std::string& text) {
+    const std::string asked = lower_case(text);
+    const std::string ours = asked == "bf16" ? "f32" : std::ranges::count(kSmaller, asked) > 0 ? "q8_0" : asked;
+    if (std::ranges::count(kBySize, ours) == 0)
+      throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0 or f32", quote(text));
+    if (ours != asked) flags.warn(str("there is no {} cache, so the larger {} is used", asked, ours));
+    const bool differs = std::exchange(*given, true) && type != ours;
+    if (!differs || std::ranges::find(kBySize, ours) > std::ranges::find(kBySize, type)) type = ours;
+    if (differs) flags.warn(str("keys and values share one cache type, so both are {}", type));
+  };
+  flags.add_reader("--cache-type,-ctk,-ctv auto|f16|q8_0|f32", "How keys and values are both kept; auto has 16 bits",
+                   read);
+}
+
+}  // namespace
+
+void add_isa_flag(Flags& flags, std::string& isa) {
+  std::vector<std::string_view> names = known_instruction_sets();
+  names.insert(names.begin(), "auto");
+  flags.add_choice("--isa NAME", isa, "The CPU's instruction set; see `infer devices`", names);
+}
+
+void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residence) {
+  flags.group("Machine");
+  flags.add("-t,--threads N", options.threads, "Default: the physical cores");
+  flags.add("-b,--batch-size N", options.batch_size, "Tokens in a step (512)");
+  flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal", "Or one from `infer devices`, such as cuda:1",
+                   [&](auto /*flag*/, const std::string& text) { options.device = device_named(flags, text); });
+  add_isa_flag(flags, options.isa);
+  add_cache_type_flag(flags, options.cache_type);
+  flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N",
+                   "Layers to put on a GPU, or all. Default, or auto: as many as fit",
+                   [&](auto flag, const std::string& text) { options.gpu_layers = gpu_layers_named(flag, text); });
+  add_expert_flags(flags, options);
+  flags.add_reader("--cache-size SIZE",
+                   "The most for the cache, such as 4GB. Default: half of what is free, or a GPU's rest",
+                   [&options](auto flag, const std::string& text) { options.cache_size = parse_size(flag, text); });
+  flags.add("--no-mmap", residence.is_copied, "Read the weights into memory, instead of mapping their file");
+  flags.add("--mlock", residence.is_locked, "Lock the weights in memory, so that they are never paged out");
+}
+
+std::string backend_name(const EngineOptions& resolved) {
+  return resolved.device == "cpu" ? str("cpu ({})", resolved.isa) : resolved.device;
+}
+
+}  // namespace infer::cli

@@ -1,0 +1,18 @@
+// The flags that choose threads, a device, the KV cache, and where the weights are kept.
+#pragma once
+
+#include <string>
+
+#include "engine/residence.h"
+#include "infer/engine.h"
+#include "tools/flags/flags.h"
+
+namespace infer::cli {
+
+void add_isa_flag(Flags& flags, std::string& isa);
+void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residence);
+
+/// "cpu (avx2)" or "reference".
+std::string backend_name(const EngineOptions& resolved);
+
+}  // namespace infer::cli

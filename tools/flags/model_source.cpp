@@ -1,0 +1,100 @@
+#include "tools/flags/model_source.h"
+
+#include <unistd.h>
+
+#include <cctype>
+#include <cmath>
+#include <cstdio>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/output_file.h"
+#include "engine/loading.h"
+#include "formats/adapter.h"
+#include "formats/gguf.h"
+#include "formats/onnx/onnx.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
+
+namespace infer::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool confirm_download(std::string_view name, uint64_t bytes) {
+  constexpr uint64_t kWorthAsking = 5'000'000'000;
+  if (bytes <= kWorthAsking || isatty(STDIN_FILENO) == 0 || isatty(STDERR_FILENO) == 0) {
+    log::info("downloading {} ({})", name, human_bytes(bytes));
+    return true;
+  }
+  std::fputs(str("Download {} ({})? [y/N] ", printable(name), human_bytes(bytes)).c_str(), stderr);
+  char answer[64] = {};
+  const bool answered = std::fgets(answer, sizeof answer, stdin) != nullptr;
+  check_interrupt();
+  return answered && std::tolower(answer[0]) == 'y';
+}
+
+Adapter parse_adapter(std::string_view flag, const std::string& text) {
+  const size_t colon = text.rfind(':');
+  if (text.empty() || colon == 0) throw UsageError("{} takes PATH or PATH:SCALE, not {}", flag, quote(text));
+  if (std::error_code absent; colon == std::string::npos || fs::exists(text, absent)) return {text};
+  Adapter adapter = {text.substr(0, colon)};
+  char* end = nullptr;
+  adapter.scale = std::strtof(&text[colon + 1], &end);
+  if (*end == '\0' && end != &text[colon + 1] && std::isfinite(adapter.scale)) return adapter;
+  if (std::error_code absent; !fs::exists(adapter.name, absent)) return {text};  // org/repo:QUANT
+  throw UsageError("the scale in {} {} is not a number", flag, quote(text));
+}
+
+void refuse_file_in(const fs::path& folder, const std::string& output) {
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    const fs::path kind = entry.path().extension();
+    if (kind != ".gguf" && kind != ".npy") refuse_same_file(entry.path().string(), output);  // those are our outputs
+  }
+}
+
+void refuse_file_of(const std::string& path, const std::string& output) {
+  const std::optional<std::string> folder = peft_folder(path) ? peft_folder(path) : model_folder(path);
+  if (!folder) {
+    for (const std::string& shard : read_gguf(path).files) refuse_same_file(shard, output);
+    return;
+  }
+  refuse_file_in(*folder, output);
+  if (const std::optional<std::string> graph = onnx::find_file(path))
+    refuse_file_in(fs::absolute(*graph).parent_path(), output);
+}
+
+}  // namespace
+
+void add_model_flag(Flags& flags, std::string& model) { flags.add("-m,--model,-hf MODEL", model, kModelHelp); }
+
+std::string fetch_model(const std::string& model, hub::Options options) {
+  if (model.empty()) throw UsageError("no model was given; name one with -m, or see `infer list`");
+  ProgressBar bar(ProgressBar::Unit::bytes);
+  options.progress = bar.callback();
+  options.confirm = confirm_download;
+  return hub::resolve(model, options);
+}
+
+void ModelSource::add_adapter_flag(Flags& flags, const std::string& help) {
+  flags.add_reader("--lora,--lora-scaled PATH[:SCALE]", help,
+                   [this](auto flag, const std::string& text) { adapters.push_back(parse_adapter(flag, text)); });
+}
+
+ModelSource& ModelSource::fetch() {
+  path = fetch_model(name);
+  fetched_ = adapters;
+  for (Adapter& adapter : fetched_) adapter.name = fetch_model(adapter.name);
+  return *this;
+}
+
+void ModelSource::refuse_as_output(const std::string& output) const {
+  refuse_file_of(path, output);
+  for (const Adapter& adapter : fetched_) refuse_file_of(adapter.name, output);
+}
+
+// Ollama's entry adds to its file.
+Model ModelSource::open() const { return {hub::is_ollama_name(name) ? name : path, fetched_}; }
+
+}  // namespace infer::cli
