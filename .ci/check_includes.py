@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BELOW_ENGINE = ["src/formats", "src/text", "src/graph", "src/arch", "src/backend", "src/cache", "src/sample", "src/hub"]
+BELOW_ENGINE = ["src/formats", "src/text", "src/graph", "src/arch", "src/backend", "src/cache", "src/sample"]
+ABOVE_ENGINE = ["src/jinja", "src/hub", "src/chat", "src/api", "src/library", "include/infer"]
 # Besides these, a folder may include itself, and those in src/ and tools/ may include src/base.
 ALLOWED = {
     "kernels/blocks": [],
@@ -15,7 +16,7 @@ ALLOWED = {
     "src/base": [],
     "src/formats": ["kernels/blocks"],
     "src/jinja": [],
-    "src/text": ["src/formats", "src/jinja"],
+    "src/text": ["src/formats"],
     "src/graph": ["kernels/blocks"],
     "src/arch": ["src/graph", "src/formats"],
     "src/backend": ["src/graph", "kernels/blocks", "kernels/cpu", "kernels/gpu"],
@@ -23,8 +24,11 @@ ALLOWED = {
     "src/sample": [],
     "src/hub": [],
     "src/engine": [*BELOW_ENGINE, "kernels/blocks", "kernels/cpu", "include/infer"],
-    "src/quantize": [*BELOW_ENGINE, "src/engine", "kernels/blocks", "kernels/cpu", "include/infer"],
-    "tools": [*BELOW_ENGINE, "src/jinja", "src/engine", "src/quantize", "include/infer"],
+    "src/chat": ["src/engine", "src/jinja", "src/text", "src/sample", "include/infer"],
+    "src/api": ["src/sample", "include/infer"],
+    "src/library": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/engine", "kernels/blocks"],
+    "src/quantize": [*BELOW_ENGINE, "src/engine", "src/library", "kernels/blocks", "kernels/cpu", "include/infer"],
+    "tools": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/quantize"],
     "packaging": ["tools", "src/base", "src/hub"],
 }
 

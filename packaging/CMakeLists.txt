@@ -9,7 +9,7 @@ install(FILES ${PROJECT_SOURCE_DIR}/models/catalogue.json DESTINATION ${CMAKE_IN
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC RENAME copyright)
 include(notices.cmake)
 
-# The library is the archives of infer_engine and of all that it links, each before those that it needs.
+# The library is the archives of infer_library and of all that it links, each before those that it needs.
 function(list_archives target)
   get_target_property(needed ${target} INTERFACE_LINK_LIBRARIES)
   get_target_property(type ${target} TYPE)
@@ -24,7 +24,7 @@ function(list_archives target)
   set(archives ${archives} PARENT_SCOPE)
 endfunction()
 
-list_archives(infer_engine)
+list_archives(infer_library)
 set(archive_folder ${CMAKE_INSTALL_LIBDIR}/infer)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/infer)
 foreach(target ${archives})

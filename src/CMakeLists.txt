@@ -41,18 +41,22 @@ add_room(sample infer_base carried::pcre2-8)
 
 find_carried(utf8proc HEADER utf8proc.h)
 add_room(jinja infer_base carried::utf8proc)
-add_room(text infer_formats infer_jinja)
+add_room(text infer_formats carried::utf8proc)
 target_include_directories(infer_text SYSTEM PRIVATE ${PROTOZERO_HEADERS})
-include(${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake)
 
 add_subdirectory(hub)
 
-add_room(engine infer_arch infer_backend infer_cache infer_hub infer_sample infer_text)
+add_room(engine infer_arch infer_backend infer_cache infer_sample infer_text)
 target_include_directories(infer_engine PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(infer_engine PUBLIC cxx_std_20)
-add_library(infer::infer ALIAS infer_engine)
+
+add_room(chat infer_engine infer_jinja)
+include(${PROJECT_SOURCE_DIR}/cmake/embed_templates.cmake)
+add_room(api infer_chat)
+add_room(library infer_api infer_hub)
+add_library(infer::infer ALIAS infer_library)
 
 find_package(Eigen3 REQUIRED NO_MODULE)
-add_room(quantize infer_engine)
+add_room(quantize infer_library)
 target_link_libraries(infer_quantize PRIVATE Eigen3::Eigen)
 target_compile_options(infer_quantize PRIVATE -fno-math-errno -fno-trapping-math $<$<CONFIG:Release>:-O3>) # plain loops are vectorized

@@ -52,7 +52,9 @@ add_suite(arch unit infer_arch)
 add_suite(cache unit infer_cache)
 add_suite(sample unit infer_sample)
 add_suite(hub unit infer_hub)
-add_suite(engine unit infer_engine infer_quantize)
+add_suite(engine unit infer_quantize)
+add_suite(chat unit infer_library)
+add_suite(library unit infer_library)
 add_suite(quantize unit infer_quantize)
 
 # Other builds only compile the fuzzer's sources.
@@ -60,7 +62,8 @@ add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/outpu
 target_link_libraries(fuzz_targets PUBLIC test_support infer_commands)
 compile_by_folder(fuzz_targets)
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" AND INFER_SANITIZERS MATCHES address)
-  foreach(parsing infer_base infer_formats infer_text infer_graph infer_arch infer_sample infer_hub infer_engine infer_commands)
+  foreach(parsing infer_base infer_formats infer_jinja infer_text infer_graph infer_arch infer_sample infer_hub infer_engine
+                  infer_chat infer_api infer_library infer_commands)
     target_compile_options(${parsing} PRIVATE -fsanitize=fuzzer-no-link)
   endforeach()
   set_source_files_properties(${PROJECT_SOURCE_DIR}/src/quantize/importance_file.cpp TARGET_DIRECTORY infer_quantize
@@ -82,11 +85,11 @@ foreach(name serve package)
   set_tests_properties(${name} PROPERTIES LABELS program
                        ENVIRONMENT "INFER=${PROJECT_BINARY_DIR}/infer;INFER_TEST_DATA=${INFER_TEST_DATA}")
 endforeach()
-add_suite(real download infer_engine infer_quantize)
+add_suite(real download infer_quantize)
 target_compile_definitions(real_test PRIVATE PUBLISHED_FILES="${PROJECT_SOURCE_DIR}/build/published")
 
 # The same programs run on each kind of device, which their suites' names choose.
-add_suite(gpu gpu infer_engine infer_quantize)
+add_suite(gpu gpu infer_quantize)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT "GTEST_FILTER=Placing.*")
 function(add_gpu_run name label suite filter)
   add_test(NAME ${name} COMMAND ${suite}_test --gtest_filter=${filter})

@@ -12,7 +12,7 @@ endif()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(infer_commands STATIC ${sources})
-target_link_libraries(infer_commands PUBLIC infer_engine infer_quantize PRIVATE Boost::boost CLI11::CLI11 carried::edit)
+target_link_libraries(infer_commands PUBLIC infer_quantize PRIVATE Boost::boost CLI11::CLI11 carried::edit)
 compile_by_folder(infer_commands)
 target_compile_options(infer_commands PRIVATE $<$<CONFIG:Sanitize>:-O0>) # optimizing it takes longer than its tests run
 

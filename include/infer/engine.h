@@ -54,7 +54,8 @@ struct Request {
   size_t max_tokens = std::numeric_limits<size_t>::max();  ///< 0 only evaluates the prompt
   std::vector<std::string> stop;                           ///< the text ends before the first of these
   bool ignore_eos = false;                                 ///< go on after an end token
-  /// The text is a message of its own, so a space that the tokenizer puts before every text is left out.
+  /// The text is a message of its own: a space that the tokenizer puts before every text is left out, and control
+  /// tokens are spelled, since they may mark its parts. Chat, in infer/chat.h, tells those parts apart.
   bool new_text = false;
 
   /// Called during step() with the logits of each evaluated position from `logits_from` on, in order.
@@ -69,8 +70,9 @@ struct Request {
   /// Requests share cached tokens only if this is equal. Give each user one of their own: the count of reused tokens,
   /// and the time that they save, show how an earlier prompt began.
   std::string cache_salt;
-  /// With `new_text`, each of these ends the message as an end token does, whether it is a token or only text.
-  std::vector<std::string> end_marks;
+  /// Called during step() with each token, after `on_logits`. `is_end` says that it ends the answer.
+  /// The tokens that it returns come next, as far as a constraint allows them and has not already decided otherwise.
+  std::function<std::vector<Token>(Token token, bool is_end)> on_token;
 };
 
 enum class Finish {

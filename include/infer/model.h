@@ -16,6 +16,7 @@
 
 namespace infer {
 
+/// For Model::chat_prompt(). A ChatMessage, in infer/chat.h, can also hold thinking and tool calls.
 struct Message {
   std::string role;  ///< "system", "user" or "assistant"
   std::string content;
@@ -32,7 +33,9 @@ struct Adapter {
   float scale = 1;
 };
 
+struct ChatFormat;
 struct LoadedModel;
+struct ModelEntry;
 
 /// Immutable. Copies share everything, and any thread may use one.
 class Model {
@@ -64,7 +67,12 @@ class Model {
  private:
   friend const std::shared_ptr<const LoadedModel>& internals(const Model& model) { return model.loaded_; }
   friend void set_internals(Model& model, std::shared_ptr<const LoadedModel> loaded) { model.loaded_.swap(loaded); }
+  friend const ChatFormat& chat_format(const Model& model) { return *model.format_; }
+  friend const ModelEntry& entry_of(const Model& model) { return *model.entry_; }
+
   std::shared_ptr<const LoadedModel> loaded_;
+  std::shared_ptr<const ChatFormat> format_;
+  std::shared_ptr<const ModelEntry> entry_;
 };
 
 }  // namespace infer

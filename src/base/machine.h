@@ -29,6 +29,9 @@ bool request_amx();
 /// The physical cores that the process may run on but for very slow ones, and no more than its container's CPU quota.
 int usable_cores(const std::string& root = "");
 
+/// Zero gives the usable cores. Throws a UsageError for too many.
+size_t threads_or_default(size_t threads);
+
 /// A bit for each NUMA node that has a CPU on which the process may run.
 uint64_t usable_numa_nodes(const std::string& root = "");
 

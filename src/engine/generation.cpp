@@ -9,18 +9,10 @@
 namespace infer {
 namespace {
 
-Opening checked_opening(const Request& request, const Tokenizer& tokenizer) {
+std::vector<Token> checked_prompt(const Request& request, const Tokenizer& tokenizer) {
   if (request.prompt.empty()) throw UsageError("the prompt is empty");
   for (const Token token : request.prompt) check_token(token, tokenizer, "prompt");
-  return opening_of(tokenizer, request.prompt, request.new_text);
-}
-
-bool has_end_marks(const Request& request) { return request.new_text && !request.ignore_eos; }
-
-std::vector<std::string> stop_strings_of(const Request& request) {
-  std::vector<std::string> stops = request.stop;
-  if (has_end_marks(request)) stops.insert(stops.end(), request.end_marks.begin(), request.end_marks.end());
-  return stops;
+  return request.prompt;
 }
 
 }  // namespace
@@ -29,14 +21,13 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
     : id_(id),
       request_(std::move(request)),
       tokenizer_(tokenizer),
-      tokens_(request_.prompt),
+      tokens_(checked_prompt(request_, tokenizer)),
       longest_(std::min(context_size, tokens_.size() + std::min(request_.max_tokens, context_size))),
       next_output_(std::min(tokens_.size() - 1, request_.on_logits ? request_.logits_from : SIZE_MAX)),
       sampler_(checked_settings(request_.sampling, tokenizer)),
-      opening_(checked_opening(request_, tokenizer)),
-      decoder_(tokenizer, {.drop_prefix_space = request_.new_text && !request_.constraint}),
-      channels_(request_.new_text, opening_),
-      stops_(stop_strings_of(request_)) {
+      decoder_(tokenizer,
+               {.show_control = request_.new_text, .drop_prefix_space = request_.new_text && !request_.constraint}),
+      stops_(request_.stop) {
   if (tokens_.size() + std::min<size_t>(request_.max_tokens, 1) > context_size) {
     throw Error("the prompt has {} tokens{}, but the context holds {}; shorten the prompt or enlarge the context",
                 tokens_.size(), tokens_.size() == context_size ? " and needs room for an answer" : "", context_size);
@@ -44,7 +35,7 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
   if (!request_.constraint) return;
   const CompiledConstraint& constraint = CompiledConstraint::in(*request_.constraint);
   if (&constraint.model->tokenizer != &tokenizer) throw UsageError("the constraint was made for another model");
-  matcher_.emplace(constraint.matcher(opening_));
+  matcher_.emplace(constraint.matcher_for(request_));
   force();
 }
 
@@ -57,8 +48,8 @@ void Generation::force() {
 
 size_t Generation::most_evaluated() const { return std::max(longest_ - 1, request_.prompt.size()); }
 
-/// Templates write an earlier answer's header differently from a new one's, for instance without its thinking. They
-/// agree up to the control token before the role's name.
+/// When a prompt comes back with its answer, its last few tokens have often been rewritten. The two agree up to the
+/// last control token that a word follows.
 size_t Generation::lasting_length() const {
   constexpr size_t kLongestHeader = 16;
   const size_t last = request_.prompt.size() - 1;
@@ -105,24 +96,33 @@ Update Generation::next_update(std::span<const float> logits, std::span<const To
       tokens_.push_back(sampler_.choose(logits.first(tokenizer_.size()), tokens_));
     }
   }
-  return report(tokens_[next_output_], next_output_ + 1 == tokens_.size());
+  return report(tokens_[next_output_]);
 }
 
-/// `is_last` says that no later token is known.
-Update Generation::report(Token token, bool is_last) {
-  Update update{id_, token};
-  const bool is_mark = has_end_marks(request_) && std::ranges::count(request_.end_marks, tokenizer_.piece(token)) > 0;
-  const bool is_end_token = is_mark || ((matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token)) ||
-                            std::ranges::count(request_.sampling.stop_tokens, token) > 0;
-  if (!is_end_token) {
-    // Half a character at the end of the thinking would otherwise show at the start of the constrained answer.
-    if (matcher_ && tokenizer_.is_control(token)) update.text = channels_.push("", decoder_.finish());
-    update.text += channels_.push(tokenizer_.piece(token), decoder_.push(token));
-    update.text = stops_.push(update.text);
+void Generation::interject(std::span<const Token> wanted) {
+  for (const Token token : wanted) {
+    if (token < 0 || token >= std::ssize(tokenizer_)) throw Error("there is no token {} to put next", token);
+    if (tokens_.size() == longest_ || (matcher_ && !matcher_->allows(token))) break;
+    tokens_.push_back(token);
+    if (matcher_) matcher_->advance(token);
   }
-  const bool ends = is_end_token || (is_last && matcher_ && matcher_->is_finished());
+  if (matcher_ && !wanted.empty()) force();
+}
+
+Update Generation::report(Token token) {
+  Update update{id_, token};
+  const auto is_last_known = [&] { return next_output_ + 1 == tokens_.size(); };
+  const bool is_end_token = ((matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token)) ||
+                            std::ranges::count(request_.sampling.stop_tokens, token) > 0;
+  if (request_.on_token) {
+    const std::vector<Token> wanted = request_.on_token(token, is_end_token);
+    if (!is_end_token && is_last_known()) interject(wanted);
+  }
+  const bool is_hidden = is_end_token || (request_.new_text && tokenizer_.ends_generation(token));
+  if (!is_hidden) update.text = stops_.push(decoder_.push(token));
+  const bool ends = is_end_token || (is_last_known() && matcher_ && matcher_->is_finished());
   if (ends || stops_.stopped() || next_output_ + 1 == longest_) {
-    update.text += stops_.push(decoder_.finish() + (ends ? channels_.finish() : ""));
+    update.text += stops_.push(decoder_.finish());
     update.finish = ends || stops_.stopped() ? Finish::stop : Finish::length;
     update.text += stops_.finish();
   }

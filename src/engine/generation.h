@@ -8,7 +8,6 @@
 #include "infer/engine.h"
 #include "sample/grammar/matcher.h"
 #include "sample/sampler.h"
-#include "text/channels.h"
 #include "text/stream.h"
 
 namespace infer {
@@ -43,7 +42,8 @@ class Generation {
  private:
   Update next_update(std::span<const float> logits, std::span<const Token> ids);
   void force();
-  Update report(Token token, bool is_last);
+  void interject(std::span<const Token> wanted);
+  Update report(Token token);
 
   uint64_t id_;
   Request request_;
@@ -53,10 +53,8 @@ class Generation {
   size_t next_output_;
   bool finished_ = false;
   Sampler sampler_;
-  Opening opening_;
   std::optional<grammar::Matcher> matcher_;
   StreamDecoder decoder_;
-  ChannelReader channels_;
   StopFilter stops_;
 };
 

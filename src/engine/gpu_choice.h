@@ -9,18 +9,14 @@
 
 namespace infer {
 
-SelfTest selftest_of(const Gpu& gpu);
-
 /// The one that the options lead to, before any test. A named device that is absent is an Error.
 std::optional<GpuInfo> wanted_gpu(const EngineOptions& options);
 
 /// Whether the options keep a layer's experts on the CPU.
 std::function<bool(size_t layer)> experts_on_cpu(const EngineOptions& options);
 
-/// The first use of a device with a driver runs the self-test's checks of the subjects. A named device that is absent
-/// or fails them is an Error; with "auto" it is a warning, and the CPU is used.
+/// One that has passed the checks of the subjects. A named device that is absent or fails them is an Error; with "auto"
+/// it is a warning, and the CPU is used.
 std::optional<Gpu> choose_gpu(const EngineOptions& options, const std::set<std::string>& subjects);
-/// So that the next use is tested again.
-void forget_gpu_passes();
 
 }  // namespace infer

@@ -1,9 +1,7 @@
 // From a request's sampling to the settings of the sampler, checked.
 #pragma once
 
-#include <string>
 #include <string_view>
-#include <vector>
 
 #include "infer/sampling.h"
 #include "sample/sampler.h"
@@ -16,8 +14,5 @@ SamplerSettings checked_settings(const Sampling& sampling, const Tokenizer& toke
 
 /// Throws a UsageError that says `where` it was found, unless the token is in the vocabulary.
 void check_token(Token token, const Tokenizer& tokenizer, std::string_view where);
-
-/// The names of the samplers that llama.cpp abbreviates with these letters. Throws a UsageError for any other.
-std::vector<std::string> samplers_by_letter(std::string_view letters);
 
 }  // namespace infer

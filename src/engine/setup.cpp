@@ -17,7 +17,6 @@ namespace infer {
 namespace {
 
 constexpr size_t kLargestBatch = 1 << 16;
-constexpr size_t kMostThreads = 1024;
 constexpr size_t kLargestContext = 1 << 24;  // positions are exact as floats up to here
 /// Layers are fitted to a GPU leaving room for this context, unless one is given.
 constexpr size_t kFittedContext = 8192;
@@ -127,10 +126,6 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
 }
 
 }  // namespace
-
-size_t threads_or_default(size_t threads) {
-  return or_default(threads, usable_cores(), kMostThreads, "the number of threads");
-}
 
 BackendOptions Setup::limits() const {
   const CacheEncoding cache = cache_encoding(options.cache_type);

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "cache/page_cache.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "graph/backend.h"
 #include "infer/engine.h"
 
@@ -28,9 +28,6 @@ struct Setup {
   PageCache new_cache() const;
   BackendOptions limits() const;
 };
-
-/// Zero gives the cores that the process may use. Throws a UsageError for too many.
-size_t threads_or_default(size_t threads);
 
 /// It leaves `promised_gpu_bytes` to another setup.
 Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes = 0);

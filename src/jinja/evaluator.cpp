@@ -62,6 +62,7 @@ Value Evaluator::evaluate(const Expression& expression, const Scope& scope) {
 
 Value Evaluator::variable(const std::string& name, const Scope& scope) {
   if (const Value* value = scope.find(name)) return *value;
+  if (const Value* value = context_.is_lenient ? callers_variable(name) : nullptr) return *value;
   return find_global(context_, name).value_or(Undefined{Text::borrow(name)});
 }
 
@@ -91,10 +92,14 @@ Value Evaluator::access(const Expression& expression, const Scope& scope) {
 }
 
 Value Evaluator::call(const Expression& expression, const Scope& scope, const Value& caller) {
+  if (std::optional<Value> result = context_.is_lenient ? change_list(expression, scope) : std::nullopt) return *result;
   const Value callee = evaluate(expression.operands[0], scope);
   Arguments given = arguments(expression, scope);
   if (!caller.is_undefined()) add_keyword(given, Text::borrow("caller"), caller);
-  return call_value(callee, given);
+  callers_.push_back(&scope);  // an error ends the rendering, so it need not be taken off then
+  Value result = call_value(callee, given);
+  callers_.pop_back();
+  return result;
 }
 
 Value Evaluator::builtin(const Expression& expression, const Scope& scope) {
@@ -173,6 +178,7 @@ void Evaluator::assign(const Expression& target, const Value& value, Scope& scop
     return;
   }
   const Value owner = evaluate(target.operands[0], scope);
+  if (context_.is_lenient && owner.if_dict() != nullptr) return replace(target, value, scope);
   auto* names = object_as<Namespace>(owner);
   if (names == nullptr)
     throw Error("{} is not a namespace, so it cannot be assigned into", quote(target.operands[0].text));

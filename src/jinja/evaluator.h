@@ -13,6 +13,8 @@ class Scope {
 
   void set(std::string_view name, Value value) { variables_.set(Text::borrow(name), std::move(value)); }
   const Value* find(std::string_view name) const;
+  /// Sets it in the scope that has it. Only lenient rendering does so.
+  void replace(std::string_view name, const Value& value) const;
 
   /// Expires with the scope. A macro holds this, as it may be smuggled out in a namespace.
   std::weak_ptr<const Scope*> handle();
@@ -22,7 +24,7 @@ class Scope {
 
  private:
   const Scope* outer_;
-  Dict variables_;
+  mutable Dict variables_;
   std::shared_ptr<const Scope*> handle_;
 };
 
@@ -50,6 +52,13 @@ class Evaluator {
   Arguments arguments(const Expression& expression, const Scope& scope);
   void add_keyword(Arguments& arguments, const Text& name, const Value& value);
 
+  // For lenient rendering.
+  const Value* callers_variable(std::string_view name) const;
+  void replace(const Expression& place, const Value& value, const Scope& scope);
+  /// Nothing unless it is a call of a list's `append` or `pop`.
+  std::optional<Value> change_list(const Expression& call, const Scope& scope);
+
+  std::vector<const Scope*> callers_;
   Context& context_;
   Budget& budget_;
   int& line_;

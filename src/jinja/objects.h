@@ -73,6 +73,7 @@ class Context {
 
   Budget budget;
   const Clock clock;
+  bool is_lenient = false;  ///< see lenient.cpp
 
  private:
   /// Holding them all lets the destructor break cycles, and keeps a chain of them from being destroyed recursively.

@@ -81,6 +81,7 @@ Template::Template(std::string_view source, std::string name) : name_(std::move(
 MarkedText Template::render(const Json& variables, const RenderOptions& options) const {
   if (!variables.is_object()) throw Error("the variables of a {} must be a JSON object", name_);
   Context context(limits_for(variables, options.limits), Clock(options.now));
+  context.is_lenient = options.is_lenient;
   int line = 0;
   try {
     Dict values(context.budget);

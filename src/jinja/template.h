@@ -29,6 +29,8 @@ struct RenderOptions {
   /// Seconds since 1970, shown in UTC. Without it the clock is SOURCE_DATE_EPOCH, or else the local time.
   std::optional<int64_t> now;
   Limits limits;
+  /// Lists and dicts may be changed, and a macro sees its caller's variables, as in llama.cpp.
+  bool is_lenient = false;
 };
 
 /// Parsed once, cheap to copy, and safe to render from many threads.

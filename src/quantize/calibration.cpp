@@ -1,5 +1,9 @@
 #include "quantize/calibration.h"
 
+#include "quantize/encode.h"
+
+#include "base/machine.h"
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -76,6 +80,13 @@ std::vector<std::string> calibrated_names(const LoadedModel& model) {
       names.insert(names.begin(), whole.name);  // not if the graph cuts up its columns
   }
   return names;
+}
+
+void check_for_calibration(const Model& model) {
+  const LoadedModel& loaded = *internals(model);
+  if (is_differentiable(loaded.network.graph))
+    warn_if_memory_is_short("calibrating", sensitivity_bytes(loaded.network));
+  for (const Tensor& tensor : loaded.checkpoint.tensors) refuse_not_finite(tensor);
 }
 
 Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options,

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "quantize/importance.h"
 #include "quantize/input_walk.h"
 #include "quantize/rounder.h"
@@ -17,6 +17,9 @@ namespace infer {
 
 /// The matrices that a text says something about: the tables, and then the rest as the model uses them.
 std::vector<std::string> calibrated_names(const LoadedModel& model);
+
+/// Throws if a weight is not finite, and warns if memory is short.
+void check_for_calibration(const Model& model);
 
 /// Matrices are asked about in order(), once or twice. Their statistics are made as the questions reach them.
 /// The model, the tokens and the machine must outlive it.

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 
 namespace infer {
 namespace {

@@ -4,19 +4,21 @@
 
 #include "arch/family.h"
 #include "base/log.h"
-#include "engine/loading.h"
+#include "library/entry.h"
+#include "library/facts.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
 
-void warn_of_omissions(const LoadedModel& model) {
-  for (const auto& [part, bytes] : model.checkpoint.left_out)
+void warn_of_omissions(const Model& model) {
+  const hub::Preset& preset = entry_of(model).preset;
+  for (const auto& [part, bytes] : checkpoint_of(model).left_out)
     log::warning("the written file leaves out {} ({}); keep the source if you need that", part, human_bytes(bytes));
   std::vector<std::string_view> settings;
-  if (!model.preset.system.empty()) settings.emplace_back("system prompt");
-  if (!model.preset.messages.empty()) settings.emplace_back("messages");
-  if (model.preset.parameters != hub::Preset().parameters) settings.emplace_back("parameters");
-  if (model.preset.has_projector) settings.emplace_back("projector for images or sound");
+  if (!preset.system.empty()) settings.emplace_back("system prompt");
+  if (!preset.messages.empty()) settings.emplace_back("messages");
+  if (preset.parameters != hub::Preset().parameters) settings.emplace_back("parameters");
+  if (preset.has_projector) settings.emplace_back("projector for images or sound");
   if (!settings.empty())
     log::warning("the written file leaves out what Ollama keeps beside the model: its {}", join(settings, ", "));
 }

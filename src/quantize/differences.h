@@ -5,10 +5,10 @@
 
 namespace infer {
 
-struct LoadedModel;
+class Model;
 
 /// Names each part of the model's source that a written file lacks.
-void warn_of_omissions(const LoadedModel& model);
+void warn_of_omissions(const Model& model);
 
 /// Names each feature of the model that llama.cpp would ignore in a written file.
 void warn_of_differences(const Metadata& metadata);

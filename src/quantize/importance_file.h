@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "quantize/importance.h"
 
 namespace infer {

@@ -32,7 +32,8 @@ Tensor plus_product(const Tensor& matrix, const LoadedAdapter::Factors& factors,
 
 }  // namespace
 
-Checkpoint merged(const LoadedModel& model) {
+Checkpoint merged(const Model& given) {
+  const LoadedModel& model = *internals(given);
   Checkpoint result = model.checkpoint;
   if (result.find(kHeadName) == nullptr && (is_adapted(model, kEmbeddingName) || is_adapted(model, kHeadName))) {
     result.tensors.push_back(*result.find(kEmbeddingName));
@@ -54,7 +55,8 @@ Checkpoint merged(const LoadedModel& model) {
   return result;
 }
 
-std::map<std::string, Encoding> merged_encodings(const LoadedModel& model) {
+std::map<std::string, Encoding> merged_encodings(const Model& given) {
+  const LoadedModel& model = *internals(given);
   std::map<std::string, Encoding> encodings;
   for (const LoadedAdapter& adapter : model.adapters) {
     for (const auto& [name, factors] : adapter.factors) {
@@ -67,12 +69,13 @@ std::map<std::string, Encoding> merged_encodings(const LoadedModel& model) {
   return encodings;
 }
 
-std::shared_ptr<const LoadedModel> with_whole_matrices(std::shared_ptr<const LoadedModel> model) {
+std::shared_ptr<const LoadedModel> with_whole_matrices(const Model& given) {
+  std::shared_ptr<const LoadedModel> model = internals(given);
   const auto has_parts = [](const Tensor& tensor) { return tensor.parts != nullptr; };
   if (!model->adapters.empty() || std::ranges::any_of(model->checkpoint.tensors, has_parts)) {
-    Checkpoint checkpoint = merged(*model);
+    Checkpoint checkpoint = merged(given);
     for (Tensor& tensor : checkpoint.tensors) tensor.parts = nullptr;
-    model = std::make_shared<LoadedModel>(std::move(checkpoint), model->preset);
+    model = std::make_shared<LoadedModel>(std::move(checkpoint));
   }
   return model;
 }

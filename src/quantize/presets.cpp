@@ -11,7 +11,7 @@ namespace infer {
 namespace {
 
 using enum Encoding;
-using enum Role;
+using enum TensorRole;
 
 bool always(const Place& /*place*/) { return true; }
 bool first_two(const Place& place) { return place.layer < 2; }

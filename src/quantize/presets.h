@@ -10,11 +10,11 @@
 
 namespace infer {
 
-enum class Role { other, head, embedding, query, key, value, attention_output, down, gate_or_up };
+enum class TensorRole { other, head, embedding, query, key, value, attention_output, down, gate_or_up };
 
 /// All that a preset goes by.
 struct Place {
-  Role role;
+  TensorRole role;
   size_t layer;
   size_t layers;
   size_t queries_per_key;
@@ -24,7 +24,7 @@ struct Place {
 
 struct Preset {
   struct Rule {
-    Role role;
+    TensorRole role;
     Encoding encoding;
     bool (*applies)(const Place& place);
   };

@@ -10,16 +10,16 @@
 namespace infer {
 namespace {
 
-Role role_of(std::string_view name, bool is_tied) {
-  if (name == kHeadName || (name == kEmbeddingName && is_tied)) return Role::head;
-  if (name == kEmbeddingName || name == "per_layer_token_embd.weight") return Role::embedding;
+TensorRole role_of(std::string_view name, bool is_tied) {
+  if (name == kHeadName || (name == kEmbeddingName && is_tied)) return TensorRole::head;
+  if (name == kEmbeddingName || name == "per_layer_token_embd.weight") return TensorRole::embedding;
   const std::string_view kind = kind_in(name);
-  if (kind == "attn_q") return Role::query;
-  if (kind == "attn_k") return Role::key;
-  if (kind == "attn_v" || kind.starts_with("attn_qkv") || kind == "attn_kv_b") return Role::value;
-  if (kind == "attn_output") return Role::attention_output;
-  if (kind.starts_with("ffn_down")) return Role::down;
-  return kind.starts_with("ffn_gate") || kind.starts_with("ffn_up") ? Role::gate_or_up : Role::other;
+  if (kind == "attn_q") return TensorRole::query;
+  if (kind == "attn_k") return TensorRole::key;
+  if (kind == "attn_v" || kind.starts_with("attn_qkv") || kind == "attn_kv_b") return TensorRole::value;
+  if (kind == "attn_output") return TensorRole::attention_output;
+  if (kind.starts_with("ffn_down")) return TensorRole::down;
+  return kind.starts_with("ffn_gate") || kind.starts_with("ffn_up") ? TensorRole::gate_or_up : TensorRole::other;
 }
 
 /// All but the role and the layer.
@@ -72,7 +72,7 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
     const Encoding own = info(tensor.encoding).is_in_gguf() ? tensor.encoding : Encoding::q8_0;
     place.role = role_of(tensor.name, is_tied);
     place.layer = layer_in(tensor.name).value_or(0);
-    if (place.role == Role::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(own);
+    if (place.role == TensorRole::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(own);
     if (tensor.name == kEmbeddingName && recipe.embedding) chosen = recipe.embedding;
 
     if (!chosen && is_trained_rounded(tensor)) chosen = own;
@@ -81,8 +81,8 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
     const Encoding usual = recipe.preset->usual;
     const Encoding wanted = chosen.value_or(recipe.is_pure ? usual : recipe.preset->encoding_for(place));
     // A head of an odd width is spared the fallback's few bits.
-    const bool is_odd_head =
-        !chosen && !recipe.is_pure && place.role == Role::head && tensor.columns() % info(usual).block_weights != 0;
+    const bool is_odd_head = !chosen && !recipe.is_pure && place.role == TensorRole::head &&
+                             tensor.columns() % info(usual).block_weights != 0;
     assignments.push_back({fitted(is_odd_head ? Encoding::q8_0 : wanted, tensor.columns()), wanted, !chosen});
   }
   return assignments;

@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "quantize/importance.h"
 
 namespace infer {

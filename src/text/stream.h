@@ -23,6 +23,7 @@ class StreamDecoder {
 
   /// The text that this token completes.
   std::string push(Token token);
+  bool is_within_character() const { return !held_.empty(); }
   /// U+FFFD if the tokens ended inside a character.
   std::string finish();
 

@@ -163,6 +163,25 @@ std::vector<Token> Tokenizer::encode(std::string_view text, const EncodeOptions&
   return tokens;
 }
 
+std::vector<Token> Tokenizer::encode_continuation(std::string_view text) const {
+  const EncodeOptions plain = {.add_special = false, .parse_special = false};
+  if (!adds_space_prefix()) return encode(text, plain);
+  // The space goes before a line end instead, and the tokens of both are dropped.
+  std::vector<Token> tokens = encode(str("\n{}", text), plain);
+  auto first = tokens.end();
+  for (size_t length = 0; first != tokens.begin() && length < text.size();) length += piece(*--first).size();
+  tokens.erase(tokens.begin(), first);
+  return tokens;
+}
+
+std::optional<Token> Tokenizer::single_token(std::string_view text) const {
+  const std::vector<Token> tokens = encode(text, {.add_special = false});
+  const bool is_one = tokens.size() == 1 || (tokens.size() == 2 && piece(tokens[0]) == " ");
+  return is_one && piece(tokens.back()) == text ? std::optional(tokens.back()) : std::nullopt;
+}
+
+std::optional<Token> Tokenizer::added_token_at(std::string_view text) const { return parts_->added.at_start(text); }
+
 size_t Tokenizer::size() const { return parts_->vocabulary.size(); }
 
 std::string_view Tokenizer::spelling(Token token) const { return parts_->vocabulary.spelling(parts_->checked(token)); }

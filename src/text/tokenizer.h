@@ -40,6 +40,13 @@ class Tokenizer {
   /// The text need not be valid UTF-8.
   std::vector<Token> encode(std::string_view text, const EncodeOptions& options = {}) const;
 
+  /// A text that follows another, so that it gets no space of the tokenizer's own. No control token is parsed.
+  std::vector<Token> encode_continuation(std::string_view text) const;
+  /// The token that is spelled so, if there is one.
+  std::optional<Token> single_token(std::string_view text) const;
+  /// The longest control or user-defined token that the text starts with.
+  std::optional<Token> added_token_at(std::string_view text) const;
+
   // These four throw an Error for a token outside the vocabulary. The views last as long as the tokenizer.
 
   /// The vocabulary's own string, such as "Ġthe" or "<0x0A>".

@@ -5,8 +5,9 @@
 
 #include "base/files.h"
 #include "base/json.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "quantize/merge.h"
 #include "tests/support/models.h"
@@ -70,7 +71,7 @@ TEST_P(Adapted, MatchesPeftOnAGgufBase) {
 }
 
 TEST_P(Adapted, MatchesPeftOnceMerged) {
-  write_gguf(converted(merged(*internals(adapted(base_, {{adapter(GetParam())}}))), "f32"), scratch_ / "all.gguf");
+  write_gguf(converted(merged(adapted(base_, {{adapter(GetParam())}})), "f32"), scratch_ / "all.gguf");
   EXPECT_LT(error_of(Model(scratch_ / "all.gguf"), GetParam()), kAdapterTolerance);
 }
 
@@ -99,7 +100,7 @@ TEST(Adapters, AreReadFromGgufAndFromAPeftFile) {
 TEST(Adapters, AddUpWithTheirScales) {
   EXPECT_LT(error_of(with_both("llama-00001-of-00003.gguf"), "both"), kAdapterTolerance);
   const Scratch scratch;
-  write_gguf(converted(merged(*internals(with_both())), "f32"), scratch / "all.gguf");
+  write_gguf(converted(merged(with_both()), "f32"), scratch / "all.gguf");
   EXPECT_LT(error_of(Model(scratch / "all.gguf"), "both"), kAdapterTolerance);
 }
 
@@ -128,7 +129,7 @@ TEST(Adapters, AddToPackedAndPermutedWeightsAsWhenMerged) {
     }
     write_gguf(file, scratch / "adapter.gguf");
     const Model model = adapted(base, {{scratch / "adapter.gguf"}});
-    write_gguf(converted(merged(*internals(model)), "f32"), scratch / "all.gguf");
+    write_gguf(converted(merged(model), "f32"), scratch / "all.gguf");
     const auto logits = [](const Model& each) {
       return run_alone(each, {.prompt = {1, 2, 3}, .max_tokens = 0}, {.cache_type = "f32", .device = "reference"})
           .logits;

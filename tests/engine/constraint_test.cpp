@@ -61,16 +61,15 @@ TEST(Constrained, ResultsDoNotDependOnCompanyOrDrafting) {
 
 TEST(Constrained, ThinkingIsFreeAndCannotEndTheAnswer) {
   const Model model(fixture("models/llama"));
-  const Constraint constraint = Constraint::of_grammar(model, R"(root ::= "yes")");
+  Request request = constrained(model, R"(root ::= "yes")", 0, "<think>\n");
   const Token end = *internals(model)->tokenizer.eos();
-  grammar::Matcher matcher = CompiledConstraint::in(constraint).matcher(Opening::thinking);
+  grammar::Matcher matcher = CompiledConstraint::in(*request.constraint).matcher_for(request);
   for (const Token token : model.tokenize("Any <text> </thin.</think>\n\n")) {
     EXPECT_FALSE(matcher.allows(end));
     ASSERT_TRUE(matcher.allows(token));
     matcher.advance(token);
   }
   EXPECT_EQ(matcher.forced_text(), "yes");
-  Request request = constrained(model, R"(root ::= "yes")", 0, "<think>\n");
   request.max_tokens = 9;
   EXPECT_EQ(run_alone(model, request).finish, Finish::length);
 }

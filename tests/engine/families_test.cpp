@@ -3,9 +3,10 @@
 
 #include "backend/cpu.h"
 #include "base/json.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "formats/transforms.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"

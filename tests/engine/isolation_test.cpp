@@ -3,9 +3,10 @@
 #include <fstream>
 
 #include "base/files.h"
-#include "engine/loading.h"
-#include "engine/residence.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
+#include "library/opening.h"
+#include "library/residence.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 

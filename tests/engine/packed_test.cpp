@@ -10,10 +10,11 @@
 #include <set>
 
 #include "base/files.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
 #include "kernels/blocks/half.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "quantize/encode.h"
 #include "tests/support/models.h"

@@ -7,9 +7,10 @@
 
 #include "base/files.h"
 #include "base/format.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "infer/engine.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "quantize/importance_file.h"
 #include "tests/fuzz/targets.h"

@@ -5,47 +5,61 @@
 
 #include "base/strings.h"
 #include "hub/hub.h"
+#include "tests/chat/published.h"
+#include "tests/chat/speaking.h"
 #include "tests/fuzz/targets.h"
 #include "tests/support/testing.h"
-#include "text/channels.h"
 #include "text/markdown.h"
-#include "text/tool_calls.h"
+#include "text/word_wrapper.h"
 #include "tools/batch/journal.h"
 #include "tools/chat/conversation.h"
 
 namespace infer::test {
 namespace {
 
-/// The first byte chooses where the prompt ended and the form of calls. Tokens are divided by backslashes.
+/// The first byte chooses a dialect, and the second a vocabulary, a format and where the prompt ended.
+/// What a grammar admits must be read as calls with JSON objects.
 void read_answer(const std::string& input) {
-  if (input.empty()) return;
-  static const auto parameters = std::make_shared<const Json>(
-      parse_json(R"({"f": {"properties": {"a": {"type": "integer"}, "b": {"type": ["string", "null"]}}}})", ""));
-  const auto choice = static_cast<uint8_t>(input[0]);
-  const auto opening = static_cast<Opening>(choice % 4);
-  ChannelReader channels(true, opening);
-  ThinkingSplitter thinking(opening, choice > '9');
-  ToolCallReader calls(static_cast<ToolFormat>(choice % 3), parameters, choice > '9');
-  MarkdownStyler styler;
-  const auto pass_on = [&](const ThinkingSplitter::Parts& parts) {
-    calls.push(parts.answer);
-    styler.push(parts.answer);
-  };
-  for (const std::string_view piece : split(std::string_view(input).substr(1), '\\'))
-    pass_on(thinking.push(channels.push(piece, std::string(piece))));
-  pass_on(thinking.push(channels.finish()));
-  pass_on(thinking.finish());
-  calls.finish();
-  styler.finish();
+  constexpr std::array kNames = {"qwen3",  "qwen3-coder", "llama3.1", "gpt-oss",
+                                 "gemma4", "lfm2",        "glm-4.7",  "mistral-v11"};
+  if (input.size() < 2) return;
+  const auto choice = static_cast<uint8_t>(input[1]);
+  const std::pair key(kNames[static_cast<uint8_t>(input[0]) % kNames.size()], static_cast<Markers>(choice % 3));
+  static std::map<std::pair<const char*, Markers>,
+                  std::pair<std::unique_ptr<Speaking>, std::unique_ptr<chat::AnswerGrammar>>>
+      models;
+  auto& [model, rules] = models[key];
+  if (!model) {
+    model = std::make_unique<Speaking>(builtin(key.first), key.second);
+    rules = std::make_unique<chat::AnswerGrammar>(model->grammar());
+  }
+  const std::string written = input.substr(2);
+  const chat::Opening opening = {static_cast<chat::Opening::Place>(choice / 3 % 4)};
+  const bool has_format = choice > 'z';
+  const ChatMessage message =
+      model->parsed(written, rules->functions, opening,
+                    has_format ? AnswerFormat::Kind::grammar : AnswerFormat::Kind::free, choice > 200);
+  if (::testing::Test::HasFailure()) std::abort();
+  if (!has_format && key.second != Markers::text && model->refused(written, *rules, opening).empty()) {
+    for (const ToolCall& call : message.calls()) {
+      if (!Json::accept(call.arguments)) std::abort();
+    }
+  }
+  WordWrapper(8).push(MarkdownStyler().push(message.text()));
 }
 
 FuzzTarget answers() {
   return {
-      {R"(9<think>\a\</think>\<tool_call>\{"name": "f", "arguments": {"a": 1}}\</tool_call>)",
-       "0<tool_call><function=f><parameter=a>\n1\n</parameter><parameter=b>x</parameter></function></tool_call>",
-       R"(1{"name": "f",\ "parameters": {}})",
-       R"(;<|channel|>\analysis\<|message|>\a\<|end|>\<|start|>\<|channel|>\commentary to=functions.f\<|message|>\{})",
-       "1<|channel>\\thought\n\\a\\<channel|>\\[THINK]\\b\\[/THINK]", "0# A\n- *b\\* **c** `d`\n```\ne\n`\\``\n"},
+      {"00<think>a</think>b<tool_call>\n{\"name\": \"get_tide\", \"arguments\": {\"harbour\": \"a\"}}\n</tool_call>",
+       "11<tool_call>\n<function=get_tide_table>\n<parameter=days>\n[1]\n</parameter>\n<parameter=note>\nx\n</"
+       "parameter>\n</function>\n</tool_call>",
+       R"(20{"name": "get_tide_table", "parameters": {}})",
+       "30<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary "
+       "to=functions.get_tide_table<|message|>{}",
+       "40<|channel>thought\na<channel|><|tool_call>call:get_tide_table{days:[{k:<|\"|>a<|\"|>}]}<tool_call|>",
+       "52<|tool_call_start|>[get_tide(harbour='a', hours=1), get_tide_table()]<|tool_call_end|>",
+       "61<tool_call>get_tide<arg_key>harbour</arg_key><arg_value>a</arg_value></tool_call>",
+       "70[TOOL_CALLS]get_tide_table[CALL_ID]a[ARGS]{}", "02# A\n- *b* **c** `d`\n```\ne\n```\n"},
       read_answer};
 }
 
@@ -58,7 +72,7 @@ void read_stored(const std::string& input) {
     cli::Conversation::load(scratch.write("chat.json", content)).messages(0);
   } else if (input.starts_with('s')) {
     scratch.write("out.state", content);
-    const cli::Journal journal(scratch.write("out", "{}\n"), job, false);
+    const cli::Journal journal(scratch.write("out", "{}\n"), job, std::nullopt, false);
   } else if (input.starts_with('m')) {
     std::filesystem::copy(fixture("ollama/blobs"), scratch / "blobs",
                           std::filesystem::copy_options::skip_existing | std::filesystem::copy_options::recursive);

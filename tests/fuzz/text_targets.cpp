@@ -11,7 +11,7 @@
 #include "tests/support/testing.h"
 #include "tools/batch/requests.h"
 #include "tools/serve/http.h"
-#include "tools/serve/question.h"
+#include "tools/serve/requests.h"
 
 namespace infer::test {
 namespace {
@@ -25,7 +25,8 @@ FuzzTarget templates() {
         .render(variables, {.literal = {"word", "people", "schema"},
                             .trusted = {"people", "name"},
                             .now = 0,
-                            .limits = {100'000, 10'000'000}});
+                            .limits = {100'000, 10'000'000},
+                            .is_lenient = input.size() % 2 == 0});
   };
   return target;
 }
@@ -104,15 +105,20 @@ void read_batch(const std::string& input) {
   TextReader reader(scratch.write("in", input), TextReader::Form::prose);
   const cli::Records records = cli::read_records(reader, {.fields = prompts.fields()});
   while (const std::optional<cli::Record> record = records()) {
-    const cli::Label label(*record, 0);
+    cli::OutputLines lines;
+    if (input.size() % 2 == 0) lines.table.emplace().make_room_for(*record, prompts.fields());
+    const cli::Label label(*record, 0, lines.table);
+    std::string line;
     try {
-      prompts.request_for(*record, label, {}, generator());
-      cli::result_line(label, {}, {}, "model");
+      const auto [request, options] = prompts.request_for(*record, label, {}, generator());
+      line = lines.result(
+          label, api::ResponseWriter(generator().model, options, {}, generator().chat.prepare(request)).whole(), 0);
     } catch (const Error& error) {
-      cli::error_line(label, error.what());
+      line = lines.error(label, error.what());
     } catch (const UsageError& error) {
-      cli::error_line(label, error.what());
+      line = lines.error(label, error.what());
     }
+    if (lines.first_length(line) != line.size()) std::abort();
   }
 }
 
@@ -132,7 +138,7 @@ FuzzTarget batches() {
 }
 
 void read_request(const std::string& input) {
-  static const cli::QuestionReader reader(generator(), "model", true);
+  static const cli::RequestReader reader(generator(), "model", true);
   const Json body = parse_json(input, "the body");
   try {
     reader.read(body, body.contains("messages"), "");

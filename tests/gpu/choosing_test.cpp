@@ -3,8 +3,10 @@
 
 #include "backend/placement.h"
 #include "backend/random_weights.h"
+#include "backend/tested_gpu.h"
 #include "engine/gpu_choice.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
+#include "library/opening.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 

@@ -3,11 +3,13 @@
 #include <cmath>
 
 #include "backend/cpu.h"
+#include "backend/tested_gpu.h"
 #include "base/format.h"
 #include "engine/gpu_choice.h"
-#include "engine/loading.h"
-#include "engine/residence.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
+#include "library/opening.h"
+#include "library/residence.h"
 #include "quantize/convert.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"

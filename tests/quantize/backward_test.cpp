@@ -6,8 +6,9 @@
 
 #include "backend/reference.h"
 #include "base/format.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "graph/costs.h"
+#include "library/opening.h"
 #include "tests/support/models.h"
 
 namespace infer {

@@ -3,9 +3,10 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "engine/loading.h"
+#include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "hub/hub.h"
+#include "library/opening.h"
 #include "quantize/quantizer.h"
 #include "tests/support/running.h"
 #include "tests/support/testing.h"

@@ -3,9 +3,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "engine/loading.h"
 #include "formats/gguf.h"
 #include "hub/hub.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"

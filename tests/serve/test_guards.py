@@ -26,7 +26,7 @@ BAD_BODIES = [
             {"messages": [{"role": "user", "content": "secret " * 300}]},
             {"temperature": -1},
             {"max_tokens": "many"},
-            {"n": 2},
+            {"n": 0},
             {"stream": 1},
             {"model": 1},
             {"stop": [1]},

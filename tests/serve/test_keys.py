@@ -23,11 +23,11 @@ NEUTRAL = {
     **{"add_special_tokens": False, "include_reasoning": True, "structured_outputs": None, "guided_json": None},
 }
 REFUSED = {
-    **{"n": 2, "audio": {"voice": "x"}, "modalities": ["audio"], "web_search_options": {}, "verbosity": "low"},
+    **{"best_of": 2, "audio": {"voice": "x"}, "modalities": ["audio"], "web_search_options": {}, "verbosity": "low"},
     **{"function_call": {"name": "f"}, "top_logprobs": 2, "n_cmpl": 2, "n_probs": 3, "n_indent": 4, "min_keep": 5},
     **{"mirostat": 2, "dynatemp_range": 0.5, "top_n_sigma": 1, "adaptive_target": 0, "t_max_predict_ms": 100},
-    **{"grammar_lazy": True, "reasoning_format": "x", "reasoning_budget_tokens": 0, "thinking_token_budget": 9},
-    **{"continue_final_message": True, "chat_template": "x", "use_beam_search": True, "min_tokens": 3},
+    **{"grammar_lazy": True, "reasoning_format": "x", "reasoning_budget_tokens": "x", "include_reasoning": False},
+    **{"continue_final_message": 2, "chat_template": "x", "use_beam_search": True, "min_tokens": 3},
     **{"include_stop_str_in_output": True, "skip_special_tokens": False, "allowed_token_ids": [1], "bad_words": ["a"]},
     **{"truncate_prompt_tokens": 2, "prompt_logprobs": 0, "add_special_tokens": True, "return_token_ids": True},
     **{"guided_whitespace_pattern": "", "structured_outputs": {"structural_tag": "{}"}, "guided_grammar": "start: X"},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openai
 import pytest
-from serving import HELLO, LLAMA, ROOT, run, serving, with_tags
+from serving import HELLO, LLAMA, ROOT, serving, with_tags
 
 TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
 QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
@@ -16,7 +16,7 @@ HARMONY_TAGS = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constra
 FORMATS = {
     "qwen3": ("Qwen-Qwen3-0.6B", QWEN_TAGS, False),
     "qwen3.5": ("Qwen3.5-4B", QWEN_TAGS, False),
-    "llama3": ("meta-llama-Llama-3.1-8B-Instruct", [], True),
+    "llama3": ("meta-llama-Llama-3.1-8B-Instruct", ["<|python_tag|>"], True),
     "gpt-oss": ("openai-gpt-oss-120b", HARMONY_TAGS, True),
 }
 CITY = {"type": "object", "properties": {"city": {"enum": ["Oslo", "Rome"]}}, "required": ["city"]}
@@ -74,10 +74,10 @@ def test_a_required_call_may_have_a_schema_as_mcp_servers_write_it(server):
     assert sorted(arguments["cities"]) == ["Oslo", "Rome"]
 
 
-def test_what_cannot_be_enforced_is_left_out_and_named(server):
+def test_what_cannot_be_enforced_is_left_out_of_a_strict_function(server):
     odd = {"properties": {"a": {"$ref": "other.json"}, "b": {"pattern": r"(a)\1"}}}
     tools = [
-        {"type": "function", "function": {"name": name, "description": "Does it.", "parameters": parameters}}
+        {"type": "function", "function": {"name": name, "strict": True, "parameters": parameters}}
         for name, parameters in [("needs", odd | {"required": ["b"]}), ("may", odd)]
     ]
     options = {"tool_choice": "required", "logit_bias": server.brief, "parallel_tool_calls": False}
@@ -112,17 +112,17 @@ def test_a_call_is_read_as_the_template_writes_it(server):
     assert choice.message.content == ("Look." if server.format == "gpt-oss" else None)
 
 
-def test_a_strict_function_is_called_rightly_or_not_at_all(server):
-    opening = (
-        server.ids.get("<tool_call>") or run("-m", server.folder, "--raw", "-p", "{", "-n", 0)["prompt_tokens"][-1]
-    )
+@pytest.mark.parametrize("tools", [TOOLS, STRICT], ids=["plain", "strict"])
+def test_a_function_is_called_rightly_or_not_at_all(server, tools):
+    opening = next(server.ids[tag] for tag in ("<tool_call>", "<|python_tag|>", "<|channel|>") if tag in server.ids)
     biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(-4, 20)]
     choices = [
-        server.chat(tools=STRICT, seed=seed, logit_bias=bias, temperature=2).choices[0]
+        server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2).choices[0]
         for seed, bias in enumerate(biases)
     ]
     assert {choice.finish_reason for choice in choices} >= {"stop", "tool_calls"}
-    assert {arguments["city"] for choice in choices for _, arguments in calls_of(choice.message)} <= {"Oslo", "Rome"}
+    made = [call for choice in choices if choice.finish_reason != "length" for call in calls_of(choice.message)]
+    assert all(name in ("weather", "time") and arguments["city"] in ("Oslo", "Rome") for name, arguments in made)
 
 
 def test_an_answer_with_a_schema_holds_no_call(server):
@@ -143,14 +143,10 @@ def test_an_answer_with_a_functions_name_is_no_call(server):
 
 
 @pytest.mark.parametrize("name", ["get time", "t" * 128, "t" * 129], ids=len)
-def test_a_function_is_called_by_its_whole_name_or_refused(server, name):
+def test_a_function_is_called_by_its_whole_name(server, name):
     tools = [{"type": "function", "function": TOOLS[0]["function"] | {"name": name}}]
     options = {"tools": tools, "tool_choice": "required", "logit_bias": server.brief, "parallel_tool_calls": False}
-    if server.format == "gpt-oss" and len(name) != 128:
-        with pytest.raises(openai.BadRequestError, match="no space and at most 128 bytes"):
-            server.chat(**options)
-    else:
-        assert [called for called, _ in calls_of(server.chat(**options).choices[0].message)] == [name]
+    assert [called for called, _ in calls_of(server.chat(**options).choices[0].message)] == [name]
 
 
 def test_thinking_comes_before_the_schema(server):

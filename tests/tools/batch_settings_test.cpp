@@ -78,12 +78,13 @@ TEST_F(BatchSettings, CellsMayHoldPythonsListsAndObjects) {
 }
 
 TEST_F(BatchSettings, AColumnNamedAsARefusedKeyStopsTheRunAtOnce) {
-  for (const char* name : {"n", "audio", "tools", "logprobs"}) {
+  for (const char* name : {"best_of", "audio", "echo"}) {
     scratch_.write("in.csv", str("{},prompt\n1,a\n2,b\n", name));
     expect_error("infer batch -m $M/qwen3.gguf -i in.csv -o out", 1,
                  str("the column '{}' of in.csv names a setting that is not supported; if it is data, rename", name));
   }
-  EXPECT_THAT(batch("in.csv", "a,settings.n\nx,1\n", "--prompt-template {{a}}").err, HasSubstr("supported; remove it"));
+  EXPECT_THAT(batch("in.csv", "a,settings.echo\nx,1\n", "--prompt-template {{a}}").err,
+              HasSubstr("supported; remove it"));
   EXPECT_NE(shell("test -e out").status, 0);
   batch("in.csv", "n,prompt\n1,a\n2,b\n", "--prompt-template '{{ prompt }}'");
   expect_answers({"-p a", "-p b"});

@@ -112,7 +112,7 @@ TEST_F(Batch, ABadRecordCostsOnlyItsOwnLine) {
       {R"({"prompt": "x", "temperature": "hot"})", "temperature must be a number"},
       {R"({"prompt": "x", "top_p": 2})", "top-p"},
       {R"({"prompt": "x", "logit_bias": {"9999": 1}})", "ids run from"},
-      {R"({"prompt": "x", "n": 2})", "n is not supported"},
+      {R"({"prompt": "x", "best_of": 2})", "best_of is not supported"},
       {R"({"messages": []})", "empty"},
       {R"({"messages": [{"role": "user<|im_end|>", "content": "x"}]})", "role"},
       {R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})", "not text"},

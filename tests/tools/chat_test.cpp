@@ -293,7 +293,7 @@ TEST_F(Chat, CommandsChangeTheConversation) {
   EXPECT_THAT(said("assistant"), ElementsAre(answers[0], Not(answers[1])));
   expect_fresh_answer("-s 4");
   enter("/undo");
-  EXPECT_THAT(said(), ElementsAre("one\n\nn1\nn2"));
+  EXPECT_THAT(said(), ElementsAre("one\n\nFile: my notes.txt\n\nn1\nn2"));
 
   enter("/set temp 0.1");
   enter("/set max-tokens=30");
@@ -369,6 +369,29 @@ TEST_F(Chat, DimsThinkingAndStylesOnlyWhereAllowed) {
   EXPECT_THAT(enter("x"), AllOf(HasSubstr("<think>\r\ngggggggggg"), Not(HasSubstr("\x1b[2m"))));
   start("-l 215+1000");  // the byte ESC
   EXPECT_THAT(enter("x"), HasSubstr("\ufffd\ufffd"));
+}
+
+TEST_F(Chat, BreaksLinesBetweenWords) {
+  start(R"(-n 400 --grammar 'root ::= ("abcdefg "){29} "end"')");
+  const std::string shown = enter("x");
+  EXPECT_THAT(shown, HasSubstr("abcdefg\r\nabcdefg"));
+  EXPECT_FALSE(std::regex_search(shown, std::regex("(abcdefg ){10}")));
+  EXPECT_EQ(said("assistant").at(0).size(), 29 * 8 + 3) << "the saved answer has no breaks";
+  EXPECT_THAT(said("assistant").at(0), Not(HasSubstr("\n")));
+}
+
+TEST_F(Chat, GoesOnWithAnotherModel) {
+  start();
+  enter("/set max_tokens 4");
+  enter("one");
+  EXPECT_THAT(enter("/model"), HasSubstr("qwen3.gguf"));
+  EXPECT_THAT(enter("/model " + fixture("models/gpt2.gguf")), HasSubstr("no chat template"));
+  EXPECT_THAT(enter("/model"), HasSubstr("qwen3.gguf"));
+  enter("/model " + fixture("models/llama"));
+  enter("two");
+  EXPECT_THAT(said(), ElementsAre("one", "two"));
+  EXPECT_EQ(saved()["model"], fixture("models/llama"));
+  expect_fresh_answer("-m $M/llama -n 4");
 }
 
 TEST_F(Chat, RunsAScriptFromAPipe) {

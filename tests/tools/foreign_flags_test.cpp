@@ -190,18 +190,19 @@ TEST_F(ForeignFlags, AllFaultsComeInOneLine) {
       "--rope-scaling, --rope-scale '4', --yarn-orig-ctx '32768' are not supported (the model's own RoPE "
       "settings always apply); --control-vector is not supported (there are no control vectors); "
       "-ub needs a value; -n takes a whole number, not 'many'\n");
-  for (const auto& [typed, cause] : {std::pair{"serve x --ssl-key-file k --ssl-cert-file c", "there is no TLS"},
-                                     {"run x --reasoning-budget 512", "--reasoning-budget '512' is not supported"},
-                                     {"run x --shard y.gguf", "--shard is not supported"},
-                                     {"run x -o out", "-o is not supported (the result goes to stdout)"},
-                                     {"run x --image cat.png", "--image is not supported"},
-                                     {"run x --think=maybe", "--think cannot take 'maybe'"},
-                                     {"run x -ub many", "-ub cannot take 'many'"},
-                                     {"run x -ot exps", "takes PATTERN=DEVICE"},
-                                     {"run x -ot '(=CPU'", "is not a regular expression"},
-                                     {"run x -ctk q9", "the cache type 'q9' is not supported"},
-                                     {"run -hff x.gguf", "--hf-file needs its repository"},
-                                     {"inspect x --jinja", "unknown flag '--jinja'"}}) {
+  for (const auto& [typed, cause] :
+       {std::pair{"serve x --ssl-key-file k --ssl-cert-file c", "there is no TLS"},
+        {"run x --reasoning-budget-message Now", "--reasoning-budget-message 'Now' is not"},
+        {"run x --shard y.gguf", "--shard is not supported"},
+        {"run x -o out", "-o is not supported (the result goes to stdout)"},
+        {"run x --image cat.png", "--image is not supported"},
+        {"run x --think=maybe", "--think cannot take 'maybe'"},
+        {"run x -ub many", "-ub cannot take 'many'"},
+        {"run x -ot exps", "takes PATTERN=DEVICE"},
+        {"run x -ot '(=CPU'", "is not a regular expression"},
+        {"run x -ctk q9", "the cache type 'q9' is not supported"},
+        {"run -hff x.gguf", "--hf-file needs its repository"},
+        {"inspect x --jinja", "unknown flag '--jinja'"}}) {
     expect_error(str("infer {}", typed), 2, cause);
   }
 }

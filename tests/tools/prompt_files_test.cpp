@@ -335,7 +335,7 @@ TEST_F(PromptFiles, ChatAndTemplateTakeAnEncoding) {
   shell(R"(printf '/file utf8\né\n/save chat\n' > script; printf 'café' > utf8; printf 'caf\xe9' > latin)");
   const std::string chat = "infer chat -m $M/qwen3.gguf -n 1 ";
   shell("sed s/utf8/latin/ script | iconv -f UTF-8 -t LATIN1 | " + chat + "--encoding latin1");
-  EXPECT_EQ(read_json(scratch_ / "chat")["messages"][0]["content"], "é\n\ncafé");
+  EXPECT_EQ(read_json(scratch_ / "chat")["messages"][0]["content"], "é\n\nFile: latin\n\ncafé");
   expect_error(chat + "< latin", 1, "stdin, line 1: the text is not UTF-8");
 
   scratch_.write("messages", "[{\"role\": \"user\", \"content\": \"caf\xe9\"}]");

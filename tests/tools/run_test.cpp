@@ -113,9 +113,12 @@ TEST_F(Run, ThinkingThatATemplateAlwaysOpensCanBeClosedOrHidden) {
   EXPECT_EQ(prompt_of("infer -p x --chat-template-file t.jinja --reasoning off"), "x<think>\n</think>\n\n");
   EXPECT_EQ(prompt_of("infer -p x --chat-template-file t.jinja --reasoning on"), "x<think>\n");
   const std::string thinks = "infer run $M/qwen3.gguf x -n 2 -l 258+1000 --chat-template-file t.jinja ";
-  EXPECT_EQ(shell(thinks).out, " the the\n");
-  EXPECT_EQ(shell(thinks + "--hidethinking").out, "");
-  EXPECT_EQ(shell(thinks + "--hidethinking --reasoning off").out, " the the\n");
+  const Result shown = shell(thinks);
+  EXPECT_EQ(shown.out, "");
+  EXPECT_TRUE(shown.err.starts_with("<think>\nthe the\n")) << shown.err;
+  const Result hidden = shell(thinks + "--hidethinking");
+  EXPECT_FALSE(contains(hidden.out + hidden.err, "the the"));
+  EXPECT_EQ(shell(thinks + "--hidethinking --reasoning off").out, "the the\n");
 }
 
 TEST_F(Run, LeavesBackslashesAloneUnlessAsked) {

@@ -7,10 +7,10 @@
 #include <cerrno>
 #include <filesystem>
 
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/output_file.h"
 #include "base/whole_number.h"
-#include "engine/settings.h"
 #include "tools/files/outputs.h"
 #include "tools/terminal/console.h"
 
@@ -42,8 +42,8 @@ Json json_or_null(std::string_view text) {
 
 }  // namespace
 
-Journal::Journal(std::string path, Json job, bool overwrite)
-    : path_(std::move(path)), job_(std::move(job)), overwrites_(overwrite) {
+Journal::Journal(std::string path, Json job, std::optional<OutputTable> table, bool overwrite)
+    : path_(std::move(path)), job_(std::move(job)), lines_{std::move(table)}, overwrites_(overwrite) {
   if (path_ == kStdout) return;
   std::error_code absent;
   keeps_state_ = !fs::exists(path_, absent) || fs::is_regular_file(path_, absent);
@@ -88,13 +88,16 @@ void Journal::read_state() {
                  whole_number<int64_t>(state.at("clock")), state.at("isa")},
                 {whole_number<size_t>(state.at("input").at("records")), state.at("input").at("sha256")},
                 static_cast<int>(version)};
+    lines_.table.reset();
+    if (const Json& table = member(state, "table"); !table.is_null())
+      lines_.table = {table.at("delimiter"), table.at("inputs"), table.at("keys"), table.at("extras")};
     job = state.at("job");
     is_same_model = job.at("model") == job_["model"];
   } catch (const Json::exception&) {
     refuse(str("cannot be resumed, since {} is damaged", path));
   }
   if (!is_same_model) refuse("was written with another model");
-  const Json defaults = by_name(Request());  // a setting that is newer than the state was at its default
+  const Json defaults = api::by_name({});  // a setting that is newer than the state was at its default
   for (const auto& [name, value] : defaults.items()) job.emplace(name, Json(value));
   const Json wanted = Json::parse(dump_json(job_));  // as it would be read back
   for (const auto& [name, value] : wanted.items()) {
@@ -102,31 +105,43 @@ void Journal::read_state() {
     refuse(str("was written with other settings: {} was {}, not {}", name, quote(dump_json(job[name])),
                quote(dump_json(value))));
   }
+  const std::optional<std::string_view> header = lines_.table ? earlier_line() : std::nullopt;
+  if (header && header != lines_.table->header()) refuse("has another header than it was written with");
 }
 
-std::optional<Json> Journal::earlier_line() {
+std::optional<std::string_view> Journal::earlier_line() {
   if (!earlier_) return std::nullopt;
-  size_t end = 0;
-  for (size_t from = unread_start_; (end = unread_.find('\n', from)) == std::string::npos;) {
+  size_t length = 0;
+  while ((length = lines_.first_length(std::string_view(unread_).substr(unread_start_))) == 0) {
     unread_.erase(0, std::exchange(unread_start_, 0));
-    from = unread_.size();
-    if (!read_some(*output_, path_, unread_)) return std::nullopt;
+    // Doubling keeps the time for a long line linear.
+    const size_t known = unread_.size();
+    while (unread_.size() <= 2 * known && read_some(*output_, path_, unread_)) continue;
+    if (unread_.size() == known) return std::nullopt;
   }
-  const size_t start = std::exchange(unread_start_, end + 1);
-  whole_bytes_ += end + 1 - start;
-  watch_->add(std::string_view(unread_).substr(start, end + 1 - start));
-  return json_or_null(std::string_view(unread_).substr(start, end - start));
+  const std::string_view line = std::string_view(unread_).substr(unread_start_, length);
+  unread_start_ += length;
+  whole_bytes_ += length;
+  watch_->add(line);
+  return line;
 }
 
 void Journal::begin(const Origin& origin, const InputMark& input) {
-  if (!keeps_state_) return;
+  if (keeps_state_) write_state(origin, input);
+  if (lines_.table && whole_bytes_ == 0) append(lines_.table->header(), input);
+}
+
+void Journal::write_state(const Origin& origin, const InputMark& input) {
   // In this order, a new state never vouches for old lines.
   const auto whole = static_cast<off_t>(whole_bytes_);
   if (fs::file_size(path_) != whole_bytes_) check(ftruncate(output_->get(), whole) == 0, path_);
   check(lseek(output_->get(), whole, SEEK_SET) == whole, path_);
 
-  const Json rest = {
+  Json rest = {
       {"seed", origin.seed}, {"time", origin.time}, {"clock", origin.clock}, {"isa", origin.isa}, {"job", job_}};
+  if (const std::optional<OutputTable>& table = lines_.table)
+    rest["table"] = {
+        {"delimiter", table->delimiter}, {"inputs", table->inputs}, {"keys", table->keys}, {"extras", table->extras}};
   const std::string path = state_path(path_);
   OutputFile file(path);
   file.write(state_head(input) + dump_json(rest, 2).substr(1) + "\n");
@@ -157,8 +172,9 @@ void Journal::append(std::string_view lines, const InputMark& input) {
     if (written < 0 && errno == EINTR) throw Interrupted();
     if (written < 0 && keeps_state_) {  // leaves no torn line for readers to meet
       const int cause = errno;
-      const auto whole = static_cast<off_t>(whole_bytes_ + lines.substr(0, done).rfind('\n') + 1);
-      if (ftruncate(output_->get(), whole) == 0) errno = cause;
+      size_t whole = 0;
+      while (const size_t length = lines_.first_length(lines.substr(whole, done - whole))) whole += length;
+      if (ftruncate(output_->get(), static_cast<off_t>(whole_bytes_ + whole)) == 0) errno = cause;
     }
     check(written >= 0, path_);
     done += written;

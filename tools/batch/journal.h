@@ -30,7 +30,8 @@ class Journal {
 
   /// `job` is an object of all that shapes the results, but the input and the origin. Throws if `path` holds the
   /// results of another job, or is being written. Stdout, a pipe or a device is written with no state.
-  Journal(std::string path, Json job, bool overwrite);
+  /// An earlier run's output stays the table that it is, or JSON lines, whatever `table` says.
+  Journal(std::string path, Json job, std::optional<OutputTable> table, bool overwrite);
 
   static std::string state_path(const std::string& output) { return output + ".state"; }
 
@@ -42,8 +43,9 @@ class Journal {
 
   /// The run that is being resumed.
   const std::optional<Earlier>& earlier() const { return earlier_; }
-  /// Its next whole line, as null if that is not JSON.
-  std::optional<Json> earlier_line();
+  /// Its next whole line, after any header. It lasts until the next call.
+  std::optional<std::string_view> earlier_line();
+  const OutputLines& lines() const { return lines_; }
   /// Throws the error for an output that must not be added to.
   [[noreturn]] void refuse(std::string_view why) const;
 
@@ -55,11 +57,13 @@ class Journal {
 
  private:
   void read_state();
+  void write_state(const Origin& origin, const InputMark& input);
   void print_watched(std::string_view lines);
   void check(bool succeeded, const std::string& path) const;
 
   std::string path_;
   Json job_;
+  OutputLines lines_;
   bool overwrites_;
   std::optional<Descriptor> output_;
   bool keeps_state_ = false;

@@ -1,11 +1,10 @@
 #include "tools/batch/record_settings.h"
 
+#include "api/openai/request.h"
+#include "api/openai/unsupported_keys.h"
 #include "base/error.h"
 #include "base/strings.h"
-#include "engine/settings.h"
 #include "tools/batch/python_literal.h"
-#include "tools/constraints.h"
-#include "tools/openai.h"
 
 namespace infer::cli {
 namespace {
@@ -15,33 +14,7 @@ constexpr std::string_view kSettingsKey = "settings";
 constexpr std::string_view kSettingsPrefix = "settings.";
 constexpr std::string_view kIfData = "if it is data, rename it or add --prompt-template '{{ prompt }}'";
 
-/// The readers of requests know their keys, so they are asked: a key is a setting if a value has an effect or is
-/// refused.
-bool names_setting(const std::string& name) {
-  if (name == "system" || name == "lora") return true;
-  try {
-    for (const Json& value : {Json("?"), Json(2), Json(true)}) {
-      const Json body = {{name, value}};
-      refuse_in_batches(body);
-      if (Request request; set_by_name(request, name, value) || rules_in(body) || !variables_in(body).empty())
-        return true;
-    }
-    return false;
-  } catch (const Error&) {
-    return true;
-  } catch (const UsageError&) {
-    return true;
-  }
-}
-
-bool is_unsupported(std::string_view name) {
-  try {
-    refuse_in_batches({{name, "?"}});
-    return false;
-  } catch (const Error&) {
-    return true;
-  }
-}
+bool names_setting(const std::string& name) { return name == "system" || api::is_setting(name); }
 
 std::string_view without_settings_prefix(std::string_view name) {
   return name.substr(name.starts_with(kSettingsPrefix) ? kSettingsPrefix.size() : 0);
@@ -125,17 +98,10 @@ Json request_body(const Record& record, const PromptFields& prompt) {
   return body;
 }
 
-void refuse_in_batches(const Json& body) {
-  refuse_unsupported(body);
-  if (!member(body, "tools").empty()) throw Error("tools is not supported");
-  if (!member(body, "logprobs").is_null() && member(body, "logprobs") != false)
-    throw Error("logprobs is not supported");
-}
-
 void refuse_unsupported_fields(const Json& fields) {
   const Json body = with_plain_names(fields);
   try {
-    refuse_in_batches(body);
+    api::refuse_unsupported(body);
   } catch (const Error& error) {
     throw Error("{}; {}", error.what(), kIfData);
   }
@@ -144,7 +110,7 @@ void refuse_unsupported_fields(const Json& fields) {
 void refuse_unsupported_columns(std::string_view table, const std::vector<std::string>& names,
                                 const PromptFields& prompt) {
   for (const std::string& name : names) {
-    if (!is_taken_as_setting(name, prompt) || !is_unsupported(without_settings_prefix(name))) continue;
+    if (!is_taken_as_setting(name, prompt) || !api::is_unsupported(without_settings_prefix(name))) continue;
     throw Error("the column {} of {} names a setting that is not supported; {}", quote(name), table,
                 holds_settings(name) ? "remove it" : kIfData);
   }
@@ -154,7 +120,7 @@ std::vector<std::string> SettingNotes::settings_among(const std::vector<std::str
   std::vector<std::string> taken;
   std::vector<std::string> data;
   for (const std::string& name : names) {
-    if (!seen_.insert(name).second || is_unsupported(name)) continue;
+    if (!seen_.insert(name).second || api::is_unsupported(name)) continue;
     if (is_taken_as_setting(name, prompt_)) {
       taken.push_back(name);
     } else if (prompt_.has_template && !prompt_.has(name) && names_setting(name)) {

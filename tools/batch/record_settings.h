@@ -17,9 +17,7 @@ bool is_taken_as_setting(const std::string& name, const PromptFields& prompt, bo
 /// become the values that they spell. Under a template, the prompt is still to be added.
 Json request_body(const Record& record, const PromptFields& prompt);
 
-/// Throws if the body asks for something that only the server gives.
-void refuse_in_batches(const Json& body);
-/// The same for a plain record without a template, whose field may be data that only has such a name.
+/// For a plain record without a template. Throws if a field has the name of a key that is refused, and may be data.
 void refuse_unsupported_fields(const Json& fields);
 /// Throws if a column of this table would be taken as such a request.
 void refuse_unsupported_columns(std::string_view table, const std::vector<std::string>& names,

@@ -23,7 +23,8 @@ struct Record {
   bool is_row = false;  ///< of a table, so that all its fields are texts
   /// If the fields have numbers that Json would round or respell: a copy with those as texts.
   Json with_long_numbers;
-  Json in_version_one;  ///< of a good row: see version_one.h
+  Json in_version_one;             ///< of a good row: see version_one.h
+  std::vector<std::string> cells;  ///< all of a row's
 
   const Json& exact_fields() const { return with_long_numbers.is_null() ? fields : with_long_numbers; }
 };
@@ -64,6 +65,8 @@ struct InputOptions {
   std::string format = "auto";  ///< text, jsonl, csv or tsv; auto tells from the name and the first line
   CsvDialect dialect;
   PromptFields fields;
+  /// Is told the names of a table's columns, as they are written.
+  std::function<void(const std::vector<std::string>&)> on_header = [](const auto& /*names*/) {};
   Note note = [](std::string_view /*note*/) {};
 };
 

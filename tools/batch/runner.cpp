@@ -42,9 +42,9 @@ void BatchRunner::resume() {
                                       version_one ? "as an older version of infer read it, or " : "");
   const InputMark covered = journal_.earlier() ? journal_.earlier()->input : InputMark{0, hash_.digits()};
   // After a power cut, the output may also run ahead of the state. Those lines are known by their ids alone.
-  std::optional<Json> line = journal_.earlier_line();
+  size_t with_thinking = 0;
+  std::optional<std::string_view> line = journal_.earlier_line();
   while (line || records_read_ < covered.records) {
-    if (line && line->is_null()) journal_.refuse(str("is damaged in line {}", tally_.lines + 1));
     std::optional<Unstarted> next = read();
     if (!next) journal_.refuse(other_input);
     if (version_one) version_one->add(next->record, line && plan_.shard.has(records_read_ - 1));
@@ -55,8 +55,12 @@ void BatchRunner::resume() {
       backlog_.push_back(std::move(*next));
       continue;
     }
-    if (!has_id_of(*line, Label(next->record, records_read_ - 1))) journal_.refuse(other_input);
-    tally_.failed += is_error(*line) ? 1 : 0;
+    using Earlier = OutputLines::Earlier;
+    const Earlier kind = journal_.lines().judge(*line, Label(next->record, records_read_ - 1, journal_.lines().table));
+    if (kind == Earlier::damaged) journal_.refuse(str("is damaged in line {}", tally_.lines + 1));
+    if (kind == Earlier::another_records) journal_.refuse(other_input);
+    tally_.failed += kind == Earlier::error ? 1 : 0;
+    with_thinking += kind == Earlier::answer_with_thinking ? 1 : 0;
     tally_.resumed = ++tally_.lines;
     line = journal_.earlier_line();
   }
@@ -66,6 +70,12 @@ void BatchRunner::resume() {
         "an older version of infer wrote the first {}, and gave another meaning to these fields: {}; --overwrite "
         "answers all records again",
         count_of(tally_.resumed, "line"), printable(join(std::vector(names.begin(), names.end()), ", ")));
+  }
+  if (version_one && with_thinking > 0 && generator_.uses_template) {
+    log::warning(
+        "an older version of infer left the thinking in the text of {}; the others get it as reasoning_content, and "
+        "--overwrite answers all records again",
+        count_of(with_thinking, "line"));
   }
   journal_.begin(plan_.origin, {records_read_, hash_.digits()});
   stopwatch_ = {};
@@ -96,7 +106,7 @@ std::optional<BatchRunner::Unstarted> BatchRunner::take_checked() {
 }
 
 void BatchRunner::fail(Item& item, std::string_view error) {
-  item.line = error_line(item.label, error);
+  item.line = journal_.lines().error(item.label, error);
   item.failed = true;
   if (complaints_++ >= kMostComplaints) return;
   bar_.erase();
@@ -104,11 +114,16 @@ void BatchRunner::fail(Item& item, std::string_view error) {
 }
 
 void BatchRunner::start(const Unstarted& next) {
-  Item& item = items_.emplace_back(Item{Label(next.record, next.mark.records - 1), next.mark});
+  Item& item = items_.emplace_back(Item{Label(next.record, next.mark.records - 1, journal_.lines().table), next.mark});
   try {
-    Request request = prompts_.request_for(next.record, item.label, plan_.origin, generator_);
-    item.result = {.seed = request.sampling.seed, .prompt_tokens = request.prompt.size()};
-    running_[generator_.engine.submit(std::move(request))] = &item;
+    const auto [request, options] = prompts_.request_for(next.record, item.label, plan_.origin, generator_);
+    const PreparedRequest prepared = generator_.chat.prepare(request);
+    item.seed = request.sampling.seed;
+    item.response.emplace(generator_.model, options,
+                          api::Envelope{std::to_string(item.label.position + 1), plan_.origin.time, generator_.name},
+                          prepared);
+    running_[generator_.chat.submit(prepared)] = &item;
+    running_choices_ += prepared.choices();
   } catch (const Error& error) {
     fail(item, error.what());
   } catch (const UsageError& error) {
@@ -122,7 +137,7 @@ void BatchRunner::run() {
   while (const std::optional<Unstarted> next = take_checked()) {
     start(*next);
     write_ready();
-    while (running_.size() >= plan_.parallel || items_.size() >= plan_.parallel * kHeldBack) advance();
+    while (running_choices_ >= plan_.parallel || items_.size() >= plan_.parallel * kHeldBack) advance();
   }
   while (advance()) continue;
   bar_.erase();
@@ -130,24 +145,33 @@ void BatchRunner::run() {
   input_.check_content();
 }
 
+void BatchRunner::add(const ChatEvent& event) {
+  Item& item = *running_.at(event.request);
+  item.response->add(event);
+  tally_.completion_tokens += std::holds_alternative<NewToken>(event.what) ? 1 : 0;
+  const auto* end = std::get_if<End>(&event.what);
+  if (end == nullptr) return;
+  --running_choices_;
+  tally_.cut_off += end->ending == Ending::length ? 1 : 0;
+  tally_.longest = std::max(tally_.longest, end->usage.prompt_tokens + end->usage.answer_tokens);
+  if (!end->error.empty() && item.error.empty()) item.error = end->error;
+  if (!end->is_last) return;
+  tally_.prompt_tokens += item.response->usage().prompt_tokens;
+  tally_.reused_tokens += item.response->usage().cached_tokens;
+  try {
+    if (!item.error.empty()) throw Error("{}", item.error);
+    item.line = journal_.lines().result(item.label, item.response->whole(), item.seed);
+  } catch (const Error& error) {
+    fail(item, error.what());
+  }
+  item.response.reset();
+  running_.erase(event.request);
+}
+
 bool BatchRunner::advance() {
   if (running_.empty()) return false;
   is_mid_step_ = true;
-  for (const Update& update : generator_.engine.step(interrupt_flag())) {
-    Item& item = *running_.at(update.request);
-    item.result.text += update.text;
-    item.result.completion_tokens += update.token ? 1 : 0;
-    tally_.completion_tokens += update.token ? 1 : 0;
-    if (!update.finish) continue;
-    item.result.finish = *update.finish;
-    tally_.cut_off += update.finish == Finish::length && update.error.empty() ? 1 : 0;
-    tally_.longest = std::max(tally_.longest, item.result.prompt_tokens + item.result.completion_tokens);
-    tally_.prompt_tokens += item.result.prompt_tokens;
-    tally_.reused_tokens += update.reused_tokens;
-    item.line = result_line(item.label, std::exchange(item.result, {}), plan_.origin, generator_.name);
-    if (!update.error.empty()) fail(item, update.error);
-    running_.erase(update.request);
-  }
+  for (const ChatEvent& event : generator_.chat.step(interrupt_flag())) add(event);
   write_ready();
   const size_t done = tally_.lines + items_.size() - running_.size();
   bar_.update(str("{:.0f} tokens/s", tally_.completion_tokens / stopwatch_.seconds()), done, plan_.lines);
@@ -160,7 +184,7 @@ void BatchRunner::write_ready() {
   InputMark mark;
   for (; !items_.empty() && items_.front().line; items_.pop_front()) {
     Item& item = items_.front();
-    lines += *item.line + "\n";
+    lines += *item.line;
     mark = std::move(item.mark);
     ++tally_.lines;
     tally_.failed += item.failed ? 1 : 0;

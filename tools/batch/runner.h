@@ -57,7 +57,9 @@ class BatchRunner {
   struct Item {
     Label label;
     InputMark mark;
-    Result result;
+    std::optional<api::ResponseWriter> response;  ///< while it runs
+    uint64_t seed = 0;
+    std::string error;  ///< of the first choice that has failed
     std::optional<std::string> line;
     bool failed = false;
   };
@@ -75,6 +77,7 @@ class BatchRunner {
   /// are answered.
   std::optional<Unstarted> take_checked();
   void start(const Unstarted& next);
+  void add(const ChatEvent& event);
   void fail(Item& item, std::string_view error);
   void write_ready();
 
@@ -90,6 +93,7 @@ class BatchRunner {
   std::deque<Unstarted> backlog_;  ///< read while resuming
   std::deque<Item> items_;
   std::map<uint64_t, Item*> running_;
+  size_t running_choices_ = 0;
   bool is_mid_step_ = false;  ///< it stays so if advance() throws
   Tally tally_;
   size_t complaints_ = 0;

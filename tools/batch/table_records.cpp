@@ -29,6 +29,7 @@ class TableRecords {
     std::vector<std::string> settings = SettingNotes(options).settings_among(names_);
     std::ranges::sort(settings);
     for (const std::string& name : settings) take_column(name, false);
+    options.on_header(header_.row.cells);
     reader.skip(header_.row.end + 1);
   }
 
@@ -48,6 +49,7 @@ class TableRecords {
         record.in_version_one = version_one_fields(row, names_, prompt_);
         record.fields = fields_of(row);
       }
+      record.cells = std::move(row.cells);
       reader_.skip(row.end + 1);
       return record;
     }

@@ -4,17 +4,16 @@
 #include <filesystem>
 #include <random>
 
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/variables.h"
-#include "engine/generation.h"
-#include "engine/loading.h"
-#include "engine/settings.h"
-#include "tools/chat/answer_view.h"
+#include "library/entry.h"
 #include "tools/chat/typing.h"
 #include "tools/flags/machine_flags.h"
 #include "tools/flags/prompt_flags.h"
 #include "tools/flags/suggestion.h"
+#include "tools/terminal/answer_view.h"
 #include "tools/terminal/console.h"
 
 namespace infer::cli {
@@ -67,6 +66,7 @@ std::vector<std::string> files_near(const std::string& typed) {
 std::span<const ChatCommands::Command> ChatCommands::commands() {
   static constexpr Command kCommands[] = {
       {"/help", "", &ChatCommands::help, "Show this"},
+      {"/model", "[MODEL]", &ChatCommands::model, "Show the model, or go on with another"},
       {"/system", "[TEXT|none]", &ChatCommands::system, "Show, set or remove the system prompt"},
       {"/set", "[NAME VALUE]", &ChatCommands::set, "Show the settings, or change one"},
       {"/think", "[on|off|auto]", &ChatCommands::think, "Whether the model thinks before it answers"},
@@ -112,13 +112,13 @@ std::vector<std::string> ChatCommands::complete(const std::string& typed) const 
   std::vector<std::string> choices;
   for (const Command& command : commands()) {
     if (name == typed) choices.push_back(str("{}{}", command.name, command.argument.empty() ? "" : " "));
-    if (name == typed || command.name != name || command.argument != "PATH") continue;
+    if (name == typed || command.name != name || (command.argument != "PATH" && name != "/model")) continue;
     for (const std::string& path : files_near(typed.substr(name.size() + 1)))
       choices.push_back(str("{} {}", name, path));
   }
   if (typed.starts_with("/think ")) choices = {"/think on", "/think off", "/think auto"};
   if (typed.starts_with("/set ")) {
-    const Json settings = by_name(chat_.generator().request);
+    const Json settings = api::by_name(session_.generator().request);
     for (const auto& setting : settings.items()) choices.push_back(str("/set {} ", setting.key()));
   }
   std::erase_if(choices, [&](const std::string& choice) { return !choice.starts_with(typed); });
@@ -129,7 +129,7 @@ void ChatCommands::send(std::string_view text) {
   if (trimmed(text).empty()) return;
   std::string message(text);
   for (const std::string& file : std::exchange(attached_, {})) message = with_file(message, file);
-  chat_.ask(message);
+  session_.ask(message);
 }
 
 void ChatCommands::help(const std::string& /*argument*/) {
@@ -139,10 +139,21 @@ void ChatCommands::help(const std::string& /*argument*/) {
   print(text.append(kKeys));
 }
 
+void ChatCommands::model(const std::string& name) {
+  const Generator& present = session_.generator();
+  if (name.empty()) return print(printable(present.name) + "\n");
+  Generator other = flags_.open_other(path_from(name), present.encoding);
+  other.request.thinks = present.request.thinks;
+  other.request.sampling.seed = present.request.sampling.seed;
+  api::set_all_by_name(other.request, settings_);
+  session_.use(std::move(other));
+  remark(str("Chatting with {}, which sees the conversation so far.", present.name));
+}
+
 void ChatCommands::system(const std::string& text) {
-  std::optional<std::string>& system = chat_.conversation().system;
+  std::optional<std::string>& system = session_.conversation().system;
   if (text.empty()) {
-    const std::string shown = system.value_or(internals(chat_.generator().model)->preset.system);
+    const std::string shown = system.value_or(entry_of(session_.generator().model).preset.system);
     if (shown.empty()) return print("There is no system prompt.\n");
     for (const std::string_view line : split(shown, '\n')) print(printable(line) + "\n");
     return;
@@ -159,12 +170,12 @@ void ChatCommands::set(const std::string& argument) {
   if (word == "nothink") return think("off");
   if (word == "think") return think(rest.empty() ? "on" : rest);
 
-  Request request = chat_.generator().request;
+  ChatRequest request = session_.generator().request;
   std::string spaced = argument;
   if (const size_t end = spaced.find_first_of(" ="); end != std::string::npos) spaced[end] = ' ';
   auto [name, text] = split_word(spaced);
   if (name.empty()) {
-    const Json settings = by_name(request);
+    const Json settings = api::by_name(request);
     for (const auto& [key, value] : settings.items()) print(str("  {:20}{}\n", key, dump_json(value)));
     return;
   }
@@ -176,40 +187,38 @@ void ChatCommands::set(const std::string& argument) {
   Json value = Json::accept(spelled) ? parse_json(spelled, "the value") : Json();
   if (value.is_null() || (name == "stop" && value.is_number())) value = text;
   if (name == "seed" && value == -1) value = std::random_device()();
-  if (!set_by_name(request, name == "n" || name == "num_predict" ? "max_tokens" : name, value)) {
-    const Json settings = by_name(request);
+  const std::string setting_name = name == "n" || name == "num_predict" ? "max_tokens" : name;
+  if (!api::set_by_name(request, setting_name, value)) {
+    const Json settings = api::by_name(request);
     std::vector<std::string> names = {"temp"};
     for (const auto& setting : settings.items()) names.push_back(setting.key());
     throw UsageError("there is no setting {}; {}", quote(name), suggestion(name, names, "/set"));
   }
-  checked_settings(request.sampling, internals(chat_.generator().model)->tokenizer);
-  chat_.generator().request = request;
+  session_.generator().chat.prepare({.sampling = request.sampling, .prompt = std::vector<Token>()});  // which checks it
+  session_.generator().request = request;
+  settings_.erase(setting_name);  // so that it overrides its other spellings
+  settings_[setting_name] = value;
   remark(str("{} is now {}.", name, dump_json(name == "seed" ? Json(request.sampling.seed) : value)));
 }
 
 void ChatCommands::think(const std::string& choice) {
   if (!choice.empty() && choice != "on" && choice != "off" && choice != "auto")
     throw UsageError("/think takes on, off or auto");
-  if (!chat_.generator().chat().reads(kThinkingSwitch))
-    throw Error("this model's chat template has no switch for thinking");
-  Json& variables = chat_.variables();
-  if (choice == "auto") variables.erase(kThinkingSwitch);
-  if (choice == "on" || choice == "off") variables[kThinkingSwitch] = choice == "on";
-  const bool is_chosen = variables.contains(kThinkingSwitch);
-  remark(str("Thinking is {}.", !is_chosen                           ? "left to the template"
-                                : variables[kThinkingSwitch] == true ? "on"
-                                                                     : "off"));
+  if (!session_.generator().can_switch_thinking()) throw Error("this model's chat template has no switch for thinking");
+  std::optional<bool>& thinks = session_.generator().request.thinks;
+  if (!choice.empty()) thinks = choice == "auto" ? std::nullopt : std::optional(choice == "on");
+  remark(str("Thinking is {}.", !thinks ? "left to the template" : *thinks ? "on" : "off"));
 }
 
-void ChatCommands::retry(const std::string& /*argument*/) { chat_.retry(); }
+void ChatCommands::retry(const std::string& /*argument*/) { session_.retry(); }
 
 void ChatCommands::undo(const std::string& /*argument*/) {
-  chat_.undo();
-  remark(str("The last turn is taken back; {} left.", count_of(chat_.conversation().turns.size(), "turn")));
+  session_.undo();
+  remark(str("The last turn is taken back; {} left.", count_of(session_.conversation().turns.size(), "turn")));
 }
 
 void ChatCommands::clear(const std::string& /*argument*/) {
-  chat_.start({.system = chat_.conversation().system});
+  session_.start({.system = session_.conversation().system});
   attached_.clear();
   remark("The chat is cleared.");
 }
@@ -217,36 +226,36 @@ void ChatCommands::clear(const std::string& /*argument*/) {
 void ChatCommands::file(const std::string& path) {
   if (std::error_code absent; fs::exists(path, absent) && !fs::is_regular_file(path, absent))
     throw Error("{} is not a file", path);
-  std::string text(as_message(read_prose(path, chat_.generator().encoding)));
+  const std::string text(as_message(read_prose(path, session_.generator().encoding)));
   if (trimmed(text).empty()) throw Error("{} is empty", path);
-  const size_t tokens = chat_.generator().model.tokenize(text).size();
-  if (tokens >= chat_.context_size())
-    throw Error("{} has {} tokens, but the context holds {}", path, tokens, chat_.context_size());
-  attached_.push_back(std::move(text));
+  const size_t tokens = session_.generator().model.tokenize(text).size();
+  if (tokens >= session_.context_size())
+    throw Error("{} has {} tokens, but the context holds {}", path, tokens, session_.context_size());
+  attached_.push_back(str("File: {}\n\n{}", fs::path(path).filename().string(), text));
   remark(str("{} ({}) will follow your next message.", path, count_of(tokens, "token")));
 }
 
 void ChatCommands::save(const std::string& path) {
-  chat_.conversation().save(path, chat_.generator().name);
-  remark(str("Saved {} to {}.", count_of(chat_.conversation().turns.size(), "turn"), path));
+  session_.conversation().save(path, session_.generator().name);
+  remark(str("Saved {} to {}.", count_of(session_.conversation().turns.size(), "turn"), path));
 }
 
 void ChatCommands::load(const std::string& path) {
-  chat_.start(Conversation::load(path));
-  remark(str("Loaded {} from {}.", count_of(chat_.conversation().turns.size(), "turn"), path));
+  session_.start(Conversation::load(path));
+  remark(str("Loaded {} from {}.", count_of(session_.conversation().turns.size(), "turn"), path));
 }
 
 void ChatCommands::stats(const std::string& /*argument*/) {
-  const Conversation& conversation = chat_.conversation();
-  const Effort& usage = chat_.usage();
-  print(str("  model    {} on {}\n", printable(chat_.generator().name),
-            backend_name(chat_.generator().engine.options())) +
+  const Conversation& conversation = session_.conversation();
+  const ChatUsage& usage = session_.usage();
+  print(str("  model    {} on {}\n", printable(session_.generator().name),
+            backend_name(session_.generator().chat.options())) +
         str("  turns    {}, of which {} dropped\n", conversation.turns.size(), conversation.dropped) +
-        str("  context  {} of {} tokens\n", chat_.context_used(), chat_.context_size()) +
-        str("  read     {} at {:.1f}/s, and {} from the cache\n", count_of(usage.prompt_tokens, "token"),
-            usage.prefill_rate(), usage.reused_tokens) +
-        str("  wrote    {}\n", usage.answer_summary()) +
-        str("  seed     {}\n", chat_.generator().request.sampling.seed));
+        str("  context  {} of {} tokens\n", session_.context_used(), session_.context_size()) +
+        str("  read     {} at {:.1f}/s, and {} from the cache\n",
+            count_of(usage.prompt_tokens - usage.cached_tokens, "token"), prefill_rate(usage), usage.cached_tokens) +
+        str("  wrote    {}\n", answer_summary(usage)) +
+        str("  seed     {}\n", session_.generator().request.sampling.seed));
 }
 
 }  // namespace infer::cli

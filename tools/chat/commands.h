@@ -6,13 +6,13 @@
 #include <string_view>
 #include <vector>
 
-#include "tools/chat/chat.h"
+#include "tools/chat/session.h"
 
 namespace infer::cli {
 
 class ChatCommands {
  public:
-  explicit ChatCommands(Chat& chat) : chat_(chat) {}
+  ChatCommands(Session& session, const GenerationFlags& flags) : session_(session), flags_(flags) {}
 
   /// False if the user wants to leave.
   bool obey(std::string_view typed);
@@ -32,6 +32,7 @@ class ChatCommands {
   static std::span<const Command> commands();
 
   void help(const std::string& argument);
+  void model(const std::string& name);
   void system(const std::string& text);
   void set(const std::string& argument);
   void think(const std::string& choice);
@@ -43,8 +44,10 @@ class ChatCommands {
   void load(const std::string& path);
   void stats(const std::string& argument);
 
-  Chat& chat_;
-  std::vector<std::string> attached_;  ///< the texts of files that wait for the next message
+  Session& session_;
+  const GenerationFlags& flags_;
+  Json settings_ = Json::object();     ///< that /set has changed, which another model gets too
+  std::vector<std::string> attached_;  ///< the names and texts of files that wait for the next message
 };
 
 }  // namespace infer::cli

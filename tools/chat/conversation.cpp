@@ -2,9 +2,9 @@
 
 #include <filesystem>
 
+#include "api/openai/messages.h"
 #include "base/error.h"
 #include "base/output_file.h"
-#include "engine/chat.h"
 
 namespace infer::cli {
 namespace {
@@ -63,9 +63,9 @@ Conversation Conversation::load(const std::string& path) {
   }
   Conversation conversation;
   try {
-    if (file.contains("dropped")) add_turns(checked_messages(file["dropped"]), conversation.turns);
+    if (file.contains("dropped")) add_turns(api::checked_messages(file["dropped"]), conversation.turns);
     conversation.dropped = conversation.turns.size();
-    Json messages = checked_messages(file["messages"]);
+    Json messages = api::checked_messages(file["messages"]);
     if (!messages.empty() && messages[0]["role"] == "system") {
       conversation.system = messages[0]["content"];
       messages.erase(0);

@@ -14,8 +14,8 @@
 #include "base/utf8.h"
 #include "base/variables.h"
 #include "tools/chat/line_view.h"
-#include "tools/chat/terminal.h"
 #include "tools/chat/typing.h"
+#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/format.h"
 #include "base/utf8.h"
-#include "tools/chat/terminal.h"
+#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {

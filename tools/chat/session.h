@@ -1,19 +1,55 @@
-// The loop of a chat: messages, and the commands between them.
+// A conversation with a model, turn by turn.
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tools/chat/conversation.h"
 #include "tools/flags/generator.h"
 
 namespace infer::cli {
 
-struct ChatStart {
-  std::optional<std::string> message;  ///< is sent before anything is typed
-  bool hides_thinking = false;
+/// Every turn renders the whole history afresh, and the engine finds how much of it is in the cache.
+class Session {
+ public:
+  /// Throws if the model has no chat template.
+  Session(Generator generator, bool hides_thinking);
+
+  /// Streams the answer. The conversation changes only if some answer comes.
+  void ask(const std::string& text);
+  /// Asks the last message again with another seed, or for the first time if it got no answer.
+  void retry();
+  /// Takes back the last message, with its answer if it got one.
+  void undo();
+  /// Replaces the conversation.
+  void start(Conversation conversation);
+  /// Goes on with another model. Throws, having changed nothing, if that cannot chat.
+  void use(Generator generator);
+
+  Generator& generator() { return generator_; }
+  Conversation& conversation() { return conversation_; }
+  const ChatUsage& usage() const { return usage_; }
+  size_t context_size() const { return generator_.chat.options().context_size; }
+  /// The tokens of the conversation as the next prompt would hold it.
+  size_t context_used();
+
+ private:
+  /// It asks for the assistant's next message.
+  PreparedRequest prepare(const Conversation& conversation, size_t first_turn, size_t attempt = 0) const;
+  /// Drops old turns unless `room` tokens are free.
+  PreparedRequest fit(Conversation& conversation, size_t room, size_t attempt) const;
+  /// `conversation` ends with the message to answer. False if no answer came.
+  bool answer(Conversation conversation, size_t attempt, size_t least_room);
+  void report(const End& end);
+
+  Generator generator_;
+  bool hides_thinking_;
+  Conversation conversation_;
+  std::optional<std::string> unanswered_;
+  size_t attempt_ = 0;  ///< at the last turn's answer, from 0
+  size_t last_answer_tokens_ = 0;
+  ChatUsage usage_;
 };
-
-void add_hide_thinking_flag(Flags& flags, bool& hides_thinking);
-
-/// Returns when the user leaves. If stdin is not a terminal, its lines are taken as if typed, and the first error
-/// ends the chat.
-void chat(Generator& generator, const ChatStart& start);
 
 }  // namespace infer::cli

@@ -3,17 +3,17 @@
 
 #include <filesystem>
 
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
 #include "base/stopwatch.h"
 #include "base/strings.h"
-#include "engine/identity.h"
-#include "engine/loading.h"
-#include "engine/settings.h"
 #include "jinja/clock.h"
-#include "text/stream.h"
-#include "tools/adapter_choice.h"
+#include "library/entry.h"
+#include "library/facts.h"
+#include "library/identity.h"
+#include "tools/batch/output_choice.h"
 #include "tools/batch/runner.h"
 #include "tools/batch/table_header.h"
 #include "tools/commands/commands.h"
@@ -66,29 +66,30 @@ size_t wanted_context(const Generator& generator, const GenerationFlags& generat
 Json describe_job(const Generator& generator, const GenerationFlags& generation,
                   const std::optional<std::string>& prompt_template, const Shard& shard) {
   const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
-  const LoadedModel& model = *internals(generator.model);
-  const std::string& cache_type = generator.engine.options().cache_type;
-  Json job = {{"model", identity_of(model.checkpoint)},
+  const hub::Preset& preset = entry_of(generator.model).preset;
+  const std::string& cache_type = generator.chat.options().cache_type;
+  Json job = {{"model", identity_of(checkpoint_of(generator.model))},
               {"shard", str("{}/{}", shard.index, shard.count)},
               {"prompt_template", or_null(prompt_template)},
               {"raw", !generator.uses_template},
-              {"system", or_null(generator.system)},
-              {"model_system", model.preset.system},
-              {"model_messages", model.preset.messages},
-              {"chat_template", generator.chat_options.chat_template},
-              {"chat_template_kwargs", generator.chat_options.variables},
+              {"system", or_null(generator.system())},
+              {"model_system", preset.system},
+              {"model_messages", preset.messages},
+              {"chat_template", generation.chat_options().chat_template},
+              {"chat_template_kwargs", generation.chat_options().variables},
               {"context_size", wanted_context(generator, generation)},
               // The forms of 16 bits differ no more than instruction sets do, which a batch may change too.
               {"cache_type", cache_type == "auto" ? "f16" : cache_type}};
   // Unless they are used, these are null, as in a state that lacks them.
-  job["json_schema"] = or_null(generator.rules.schema);
-  job["grammar"] = or_null(generator.rules.grammar);
+  const AnswerFormat& format = generation.format();
+  job["json_schema"] = format.kind == AnswerFormat::Kind::json_schema ? Json(format.source) : Json();
+  job["grammar"] = format.kind == AnswerFormat::Kind::grammar ? Json(format.source) : Json();
   job["lora"] = nullptr;
-  for (size_t i = 0; i < model.adapters.size(); ++i) {
-    job["lora"].push_back(
-        {identity_of(model.adapters[i]), i < generator.adapters.size() ? short_name(generator.adapters[i]) : ""});
+  for (size_t i = 0; const std::string& identity : adapter_identities(generator.model)) {
+    job["lora"].push_back({identity, i < generator.adapters.size() ? generator.adapters[i].short_name : ""});
+    ++i;
   }
-  job.update(by_name(generator.request));
+  job.update(api::by_name(generator.request));
   job.erase("seed");
   return job;
 }
@@ -96,7 +97,7 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
 /// A resumed run keeps its seed and its clock, unless others are asked for.
 Origin choose_origin(const Journal& journal, const Generator& generator, bool has_seed) {
   const jinja::Clock clock(std::nullopt);
-  const EngineOptions& options = generator.engine.options();
+  const EngineOptions& options = generator.chat.options();
   Origin fresh = {generator.request.sampling.seed, clock.seconds(), clock.shown_seconds(),
                   options.gpu_layers.value_or(0) > 0 && options.device != "cpu" ? options.device : options.isa};
   if (!journal.earlier()) return fresh;
@@ -133,6 +134,7 @@ void summarize(const Tally& tally, const Origin& origin, double seconds) {
 void batch_command(Flags& flags) {
   std::optional<std::string> input;
   std::string output = "-";
+  std::string output_format = "auto";
   std::string encoding;
   InputOptions reading;
   std::optional<std::string> prompt_template;
@@ -140,7 +142,9 @@ void batch_command(Flags& flags) {
   BatchRunner::Plan plan{.parallel = 16};
   GenerationFlags generation(flags, kMaxTokens);
   flags.add("-i,--input FILE", input, "A prompt a line, JSONL, OpenAI's batch format, CSV or TSV. Default: stdin");
-  flags.add("-o,--output FILE", output, "JSONL in input order. The same command resumes it. Default: stdout");
+  flags.add("-o,--output FILE", output, "Answers in input order. The same command resumes it. Default: stdout");
+  flags.add_choice("--output-format auto|jsonl|csv|tsv", output_format,
+                   "Default: a table for .csv and .tsv, or else JSONL");
   flags.add_choice("--input-format auto|text|jsonl|csv|tsv", reading.format, "Default: by the name and the first line");
   add_encoding_flag(flags, encoding);
   flags.add("--prompt-template TEXT", prompt_template,
@@ -159,6 +163,7 @@ void batch_command(Flags& flags) {
   if (!input && isatty(STDIN_FILENO) != 0) throw UsageError("no prompts were given; use -i FILE, or a pipe");
   const std::string path = input.value_or("-");
   output = output_named(output);
+  std::optional<OutputTable> table = wanted_table(output_format, output);
   const PromptMaker prompts(prompt_template);
   reading.fields = prompts.fields();
   InputWatch input_watch(path);
@@ -177,12 +182,22 @@ void batch_command(Flags& flags) {
       count_records(path, encoding, reading, plan.shard, shows_progress ? SIZE_MAX : kMostLinesAbove + 1);
   if (shows_progress) plan.lines = count;
   reading.note = [](std::string_view note) { log::info("note: {}", note); };
+  if (table) reading.on_header = [&](const std::vector<std::string>& names) { table->inputs = names; };
   Records records = read_records(reader, reading);
   Generator generator = generation.open(encoding);
-  if (generator.uses_template) generator.chat();   // so that a bad template fails once, not for each record
-  const StopFilter stops(generator.request.stop);  // and so does an empty stop string
+  generator.check();
+  if (table) {
+    table->add_keys_of(generation.format());
+    add_columns(*table, path, encoding, reading, records);
+  }
 
-  Journal journal(output, describe_job(generator, generation, prompt_template, plan.shard), overwrite);
+  Journal journal(output, describe_job(generator, generation, prompt_template, plan.shard), table, overwrite);
+  if (const std::optional<OutputTable>& kept = journal.lines().table;
+      (table ? table->delimiter : "") != (kept ? kept->delimiter : "")) {
+    if (output_format != "auto") journal.refuse("was written in another format");
+    log::warning("{} was begun as {}, and goes on so; --overwrite starts again", output,
+                 kept ? "a table" : "JSON lines");
+  }
   plan.origin = choose_origin(journal, generator, generation.has_seed());
   if (plan.shard.count > 1 && !generation.has_seed()) log::info("note: without -s, each shard has a seed of its own");
   const Stopwatch stopwatch;
@@ -199,7 +214,7 @@ void batch_command(Flags& flags) {
     if (journal.keeps_state()) log::info("interrupted; {}", journal.advice());
     throw;
   }
-  if (const size_t held = generator.engine.options().context_size;
+  if (const size_t held = generator.chat.options().context_size;
       tally.longest >= held && held < wanted_context(generator, generation)) {
     log::warning("the cache holds only {} tokens, which cut some answers short; raise --cache-size", held);
   }

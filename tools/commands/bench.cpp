@@ -12,8 +12,8 @@
 #include "base/memory.h"
 #include "base/stopwatch.h"
 #include "base/strings.h"
-#include "engine/profile.h"
-#include "graph/costs.h"
+#include "library/facts.h"
+#include "library/profile.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/machine_flags.h"
 #include "tools/flags/model_source.h"
@@ -146,13 +146,12 @@ void bench_command(Flags& flags) {
   options.context_size = longest;
 
   const Model model = made_resident(Model(fetch_model(name)), residence, options);
-  const LoadedModel& loaded = *internals(model);
   Engine engine(model, options);
   options = engine.options();
   if (options.context_size < longest) throw Error("the tests need a cache of {} tokens; raise --cache-size", longest);
-  if (!names_gpu(options.device) || options.cpu_experts || options.cpu_experts_in) map_experts(loaded.checkpoint);
-  Bench bench(engine, loaded.tokenizer.size(), all_logits);
-  const auto step_bytes = static_cast<double>(matrix_bytes(loaded.network.graph));
+  if (!names_gpu(options.device) || options.cpu_experts || options.cpu_experts_in) map_experts(checkpoint_of(model));
+  Bench bench(engine, token_count(model), all_logits);
+  const auto step_bytes = static_cast<double>(bytes_of_a_step(model));
 
   log::info("{} on {}", count_of(options.threads, "thread"), backend_name(options));
   if (!json) print(str("{:>8}{:>10}{:>8}{:>22}{:>8}\n", "prompt", "generate", "depth", "tokens/s", "GB/s"));
@@ -177,7 +176,7 @@ void bench_command(Flags& flags) {
     if (profile) {
       const size_t tokens = std::clamp<size_t>(test.prompt, 1, options.batch_size);
       const size_t depth = test.depth + (test.prompt + test.generated - tokens) / 2;
-      results.back()["profile"] = describe(profile_step(loaded, options, {tokens, depth, all_logits}, steps));
+      results.back()["profile"] = describe(profile_step(model, options, {tokens, depth, all_logits}, steps));
     }
     if (json) continue;
     print(str("{:8}{:10}{:8}{:>22}{:8.1f}\n", test.prompt, test.generated, test.depth,

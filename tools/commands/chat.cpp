@@ -1,5 +1,5 @@
 // infer chat: a conversation on the terminal.
-#include "tools/chat/session.h"
+#include "tools/chat/repl.h"
 #include "tools/commands/commands.h"
 
 namespace infer::cli {
@@ -12,8 +12,7 @@ void chat_command(Flags& flags) {
   if (!flags.parse(R"(infer chat smollm2-360m --system "Answer briefly.")")) return;
   generation.prepare();
   start.message = prompt.first_message();
-  Generator generator = generation.open(prompt);
-  chat(generator, start);
+  run_repl(generation, generation.open(prompt), start);
 }
 
 }  // namespace infer::cli

@@ -6,7 +6,6 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
-#include "engine/loading.h"
 #include "formats/gguf.h"
 #include "quantize/differences.h"
 #include "quantize/merge.h"
@@ -36,9 +35,8 @@ void convert_command(Flags& flags) {
   const Model model = source.fetch().open();  // so that only a model that runs is written
   source.refuse_as_output(output);
   refuse_to_replace(output, kGgufFile);
-  const LoadedModel& loaded = *internals(model);
-  const Checkpoint result = converted(merged(loaded), type, merged_encodings(loaded));
-  warn_of_omissions(loaded);
+  const Checkpoint result = converted(merged(model), type, merged_encodings(model));
+  warn_of_omissions(model);
   warn_of_differences(result.metadata);
 
   const DeferredInterrupt deferred;

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/output_file.h"
-#include "engine/setup.h"
 #include "quantize/corpus.h"
 #include "quantize/importance.h"
 #include "quantize/importance_file.h"
@@ -37,7 +37,7 @@ void imatrix_command(Flags& flags) {
   refuse_unwritable(output);
   const Model model = source.open();
   const Corpus corpus = text.read(model);
-  const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
+  const auto whole = with_whole_matrices(model);
   const ModelGraph& network = whole->network;
   if (corpus.length > network.context_length)
     throw Error("-c is {}, but the model's context is {}", corpus.length, network.context_length);

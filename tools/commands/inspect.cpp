@@ -6,10 +6,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/loading.h"
-#include "engine/setup.h"
-#include "graph/costs.h"
-#include "graph/memory_plan.h"
+#include "library/facts.h"
+#include "library/opening.h"
 #include "text/tokenizer/keys.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/model_source.h"
@@ -37,16 +35,10 @@ Json describe_encodings(const Checkpoint& checkpoint) {
   return encodings;
 }
 
-/// With the default options.
-Json describe_memory(const LoadedModel& model) {
-  const Graph& graph = model.network.graph;
-  const ByKind<size_t> numbers = cached_numbers(graph);
-  const uint64_t working =
-      plan_memory(graph, {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs}).floats * sizeof(float);
-  return {{"working_bytes", working},
-          {"cache_bytes_per_token", numbers[kFullPages] * sizeof(uint16_t)},
-          {"cache_bytes_per_sequence",
-           numbers[kWindowPages] * longest_window(graph) * sizeof(uint16_t) + numbers[kStates] * sizeof(float)}};
+Json describe_memory(const MemoryNeeds& needs) {
+  return {{"working_bytes", needs.working},
+          {"cache_bytes_per_token", needs.cache_per_token},
+          {"cache_bytes_per_sequence", needs.cache_per_sequence}};
 }
 
 Json describe(const Checkpoint& checkpoint) {
@@ -76,7 +68,7 @@ Json describe(const Checkpoint& checkpoint) {
   }
   for (const auto& [part, bytes] : checkpoint.left_out) facts["left_out"][part] = bytes;
   try {
-    facts["memory"] = describe_memory(LoadedModel(checkpoint));
+    facts["memory"] = describe_memory(memory_needs(checkpoint));
   } catch (const Error& error) {
     facts["cannot_run"] = error.what();
   }

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
-#include "engine/loading.h"
+#include "library/facts.h"
 #include "quantize/evaluation.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/chunk_flags.h"
@@ -18,13 +18,11 @@ namespace {
 Engine reference_engine(const std::string& name, const Model& model, const EngineOptions& options,
                         const Residence& residence, bool on_cpu) {
   const Model reference = made_resident(ModelSource(name).fetch().open(), residence, options);
-  if (reference.vocabulary_size() != model.vocabulary_size() ||
-      !same_vocabulary(internals(reference)->tokenizer, internals(model)->tokenizer)) {
+  if (!same_vocabulary(reference, model)) {
     throw Error("the reference {} has another vocabulary, so its predictions cannot be compared", name);
   }
   if (on_cpu) {
-    warn_if_memory_is_short("the model with its reference",
-                            internals(model)->bytes_to_read() + internals(reference)->bytes_to_read());
+    warn_if_memory_is_short("the model with its reference", bytes_to_read(model) + bytes_to_read(reference));
   }
   return Engine(reference, options);
 }

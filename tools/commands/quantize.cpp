@@ -9,12 +9,10 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
-#include "engine/setup.h"
 #include "formats/gguf.h"
-#include "quantize/backward.h"
+#include "quantize/calibration.h"
 #include "quantize/corpus.h"
 #include "quantize/differences.h"
-#include "quantize/encode.h"
 #include "quantize/evaluation.h"
 #include "quantize/importance_file.h"
 #include "quantize/merge.h"
@@ -110,9 +108,7 @@ Progress in_phases(ProgressBar& bar, int count) {
 /// Gives nothing if the file was not measured.
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
                                            size_t threads) {
-  if (const ModelGraph& network = internals(model)->network; is_differentiable(network.graph))
-    warn_if_memory_is_short("calibrating", sensitivity_bytes(network));
-  for (const Tensor& tensor : internals(model)->checkpoint.tensors) refuse_not_finite(tensor);
+  check_for_calibration(model);
   const EngineOptions options{
       .context_size = std::min(kChunkTokens, model.context_length()), .threads = threads, .device = "cpu"};
   const bool phases[] = {given.text_path->empty(),         quantizer.rescales(), true,
@@ -151,9 +147,8 @@ void quantize_command(Flags& flags) {
   given.model.fetch();
   if (given.output.empty()) given.output = default_output(given);
   const Model model = given.model.open();
-  const std::shared_ptr<const LoadedModel> whole = with_whole_matrices(internals(model));
-  const LoadedModel& loaded = *whole;
-  if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, loaded);
+  const auto whole = with_whole_matrices(model);
+  if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, *whole);
   if (!given.dry_run) {
     given.model.refuse_as_output(given.output);
     for (const auto& input : {given.importance_path, given.text_path})
@@ -163,9 +158,9 @@ void quantize_command(Flags& flags) {
   }
 
   Machine machine(threads_or_default(given.threads));
-  Quantizer quantizer(loaded, given.options, machine);
-  warn_of_omissions(loaded);
-  warn_of_differences(loaded.checkpoint.metadata);
+  Quantizer quantizer(*whole, given.options, machine);
+  warn_of_omissions(model);
+  warn_of_differences(whole->checkpoint.metadata);
   if (!given.dry_run) refuse_without_room(given.output, quantizer.file_bytes());
   std::optional<Evaluation> evaluation;
   if (given.options.will_calibrate && (!given.dry_run || given.options.budget)) {

@@ -2,9 +2,9 @@
 #include "backend/selftest.h"
 
 #include "backend/cpu.h"
+#include "backend/tested_gpu.h"
 #include "base/error.h"
-#include "engine/gpu_choice.h"
-#include "engine/setup.h"
+#include "base/machine.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/machine_flags.h"
 #include "tools/terminal/console.h"

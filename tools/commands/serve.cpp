@@ -10,7 +10,7 @@
 #include "base/log.h"
 #include "base/strings.h"
 #include "base/variables.h"
-#include "tools/adapter_choice.h"
+#include "library/facts.h"
 #include "tools/commands/commands.h"
 #include "tools/serve/routes.h"
 #include "tools/terminal/console.h"
@@ -44,7 +44,7 @@ std::vector<std::string> all_keys(std::vector<std::string> keys, const std::opti
 /// A path would show the machine's folders to every client.
 std::string public_name(const std::string& model) {
   std::error_code absent;
-  return std::filesystem::exists(model, absent) ? short_name({model}) : model;
+  return std::filesystem::exists(model, absent) ? short_name(model) : model;
 }
 
 void allow_many_descriptors() {
@@ -97,19 +97,19 @@ void serve_command(Flags& flags) {
     log::warning("anyone who can reach {} can use the model; add --api-key", server.url());
 
   Generator generator = generation.open();
-  generator.engine.interleave(
-      interleaved.value_or(names_gpu(generator.engine.options().device) ? 0 : kInterleavedOnCpu));
-  const QuestionReader questions(generator, alias.empty() ? public_name(generator.name) : alias, generation.has_seed());
+  generator.check();
+  generator.chat.interleave(interleaved.value_or(names_gpu(generator.chat.options().device) ? 0 : kInterleavedOnCpu));
+  const RequestReader requests(generator, alias.empty() ? public_name(generator.name) : alias, generation.has_seed());
   Metrics metrics;
-  ModelWatch watch(generator.model, generator.engine.options().draft_model);
+  ModelWatch watch(generator.model, generator.chat.options().draft_model);
   Intake intake;
-  Dispatcher dispatcher(generator.engine, parallel, queue, metrics, watch);
+  Dispatcher dispatcher(generator.chat, parallel, queue, metrics, watch);
   handle_signal(
       SIGTERM, [](int /*signal*/) { is_terminated = true; }, static_cast<int>(SA_RESETHAND));
   print(server.url() + "\n");
-  log::info("serving {}, with a context of {} tokens; Ctrl-C stops it", join(questions.names(), ", "),
-            generator.engine.options().context_size);
-  server.run(Routes{generator.model, access, questions, dispatcher, metrics, watch, intake, std::time(nullptr)},
+  log::info("serving {}, with a context of {} tokens; Ctrl-C stops it", join(requests.names(), ", "),
+            generator.chat.options().context_size);
+  server.run(Routes{generator.model, access, requests, dispatcher, metrics, watch, intake, std::time(nullptr)},
              is_terminated);
 }
 

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/files.h"
-#include "engine/chat.h"
+#include "library/chat_format.h"
 #include "tools/commands/commands.h"
 #include "tools/files/text_files.h"
 #include "tools/flags/chat_flags.h"

@@ -5,8 +5,8 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
-#include "engine/chat.h"
-#include "text/builtin_templates.h"
+#include "chat/builtin_templates.h"
+#include "chat/chat_template.h"
 #include "tools/files/text_files.h"
 #include "tools/flags/prompt_flags.h"
 
@@ -50,6 +50,7 @@ ChatFlags::ChatFlags(Flags& flags) {
   flags.add_choice("--reasoning on|off|auto", reasoning_, "Sets the template's enable_thinking");
   flags.add_choice("--reasoning-effort default|minimal|low|medium|high|xhigh|max", effort_,
                    "Sets the template's reasoning_effort");
+  flags.add("--reasoning-budget N", budget_, "Close the thinking after N tokens; -1 is no limit (-1)");
 }
 
 std::optional<std::string> ChatFlags::system(const std::string& encoding) const {

@@ -24,12 +24,12 @@ class ChatFlags {
   /// Whether any of them was given.
   bool used() const {
     return system_ || system_file_ || !template_.empty() || template_file_ || variables_ || sets_reasoning() ||
-           sets_effort();
+           sets_effort() || budget_ >= 0;
   }
   /// `encoding` is that of --system-file.
   std::optional<std::string> system(const std::string& encoding) const;
   bool sets_reasoning() const { return reasoning_ != "auto"; }
-  bool forbids_reasoning() const { return reasoning_ == "off"; }
+  std::optional<size_t> budget() const { return budget_ < 0 ? std::nullopt : std::optional<size_t>(budget_); }
   bool sets_effort() const { return effort_ != "default"; }
   ChatOptions options() const;
   const std::optional<std::string>& system_file() const { return system_file_; }
@@ -43,6 +43,7 @@ class ChatFlags {
   std::optional<std::string> variables_;
   std::string reasoning_ = "auto";
   std::string effort_ = "default";
+  int budget_ = -1;
 };
 
 }  // namespace infer::cli

@@ -21,7 +21,7 @@ constexpr std::string_view kOwnTemplate = "a chat template frames the messages, 
 constexpr std::string_view kOnlyText = "only text is read and written";
 constexpr std::string_view kNoEmbeddings = "there are no embeddings and no reranking";
 constexpr std::string_view kNoTools = "the server runs no tools itself";
-constexpr std::string_view kNoBudget = "thinking can be turned off with --reasoning off, but not limited";
+
 constexpr std::string_view kNoCorsLimits = "an allowed origin may use every method and header";
 constexpr std::string_view kOneGpu = "one GPU is used, which --device chooses";
 constexpr std::string_view kLogOnStderr = "the log goes to stderr, and holds no prompts";
@@ -49,7 +49,6 @@ constexpr ForeignFlag kForeignFlags[] = {
     renamed("-lm --load-mode mlock", "--no-mmap,--mlock"),
     renamed("-lm --load-mode mmap+mlock", "--mlock"),
     renamed("-rea MODE", "--reasoning {}"),
-    renamed("--reasoning-budget N", "--reasoning off").when("0"),
     renamed("-i --interactive -if --interactive-first -ins --instruct", "--conversation"),
     renamed("--cors-origins ORIGINS", "--allow-origin {}").each(),
     renamed("--output-file FILE", "--output {}"),
@@ -117,7 +116,7 @@ constexpr ForeignFlag kForeignFlags[] = {
             "--no-show-timings --perf --no-perf --log-prefix --no-log-prefix --log-timestamps --no-log-timestamps "
             "--no-log-jsonl --log-enable --log-new --log-append --no-escape"),
     // Templates. The model's own always applies.
-    ignored("--jinja --no-jinja --no-skip-chat-parsing --no-prefill-assistant"),
+    ignored("--jinja --no-jinja --no-skip-chat-parsing --prefill-assistant"),
     // The server, and parts of it that are absent here and stay unused.
     ignored("--sse-ping-interval --sleep-idle-seconds --models-max --models-memory-margin --embd-normalize "
             "--image-min-tokens --image-max-tokens --mtmd-batch-max-tokens --video-fps --video-timestamp-interval N"),
@@ -167,11 +166,12 @@ constexpr ForeignFlag kForeignFlags[] = {
     refused("--lora-base FILE", "adapters apply to the model itself"),
     refused("--lora-init-without-apply", "--lora PATH:0 loads an adapter that is switched off"),
     refused("--context-shift", "an answer ends when the context is full"),
-    refused("--reasoning-budget N", kNoBudget).unless("-1"),
-    refused("--reasoning-budget-message TEXT", kNoBudget).unless(""),
+    refused("--reasoning-budget-message TEXT", "--reasoning-budget closes the thinking without a message").unless(""),
     refused("--reasoning-preserve --no-reasoning-preserve", "--chat-template-kwargs sets a template's variables"),
     refused("--in-prefix --in-suffix TEXT", kOwnTemplate).unless(""),
-    refused("--in-prefix-bos -cml --chatml --prefill-assistant", kOwnTemplate),
+    refused("--in-prefix-bos -cml --chatml", kOwnTemplate),
+    warned("--no-prefill-assistant",
+           "a last message from the assistant is continued, unless its request sets add_generation_prompt"),
     refused("--skip-chat-parsing", "thinking and tool calls are always parsed"),
     refused("--spec-synth-len --spec-synth-rates VALUE", "every draft token is checked"),
     refused("--format FORMAT", "it takes json, or a JSON Schema").unless(""),

@@ -2,37 +2,35 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/settings.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
-#include "engine/generation.h"
-#include "engine/loading.h"
-#include "engine/settings.h"
-#include "text/thinking.h"
+#include "chat/chat_template.h"
+#include "library/entry.h"
+#include "library/facts.h"
 #include "tools/flags/expert_flags.h"
 #include "tools/flags/machine_flags.h"
 
 namespace infer::cli {
 
-ChatRenderer& Generator::chat() { return renderer ? *renderer : renderer.emplace(model, chat_options); }
+std::optional<std::string> Generator::system() const {
+  return request.messages.empty() ? std::nullopt : std::optional(request.messages[0].text());
+}
 
-std::vector<Token> Generator::chat_prompt(Json messages) { return chat_prompt(std::move(messages), Json::object()); }
+void Generator::check() const {
+  if (uses_template) chat.template_reads("messages");
+  ChatRequest bare = request;
+  bare.messages.clear();
+  bare.prompt.emplace();
+  chat.prepare(bare);
+}
 
-std::vector<Token> Generator::chat_prompt(Json messages, Json variables) {
-  constexpr size_t kMostVariables = 256;
-  if (variables.size() > kMostVariables) throw UsageError("chat_template_kwargs has over {} keys", kMostVariables);
-  if (system && (messages.empty() || messages[0]["role"] != "system")) {
-    messages.insert(messages.begin(), Json{{"role", "system"}, {"content", *system}});
-  }
-  variables["messages"] = std::move(messages);
-  const bool closes = closes_thinking && variables.value(kThinkingSwitch, Json()) != true;
-  std::vector<Token> prompt = chat().prompt(std::move(variables));
-  if (closes) {
-    const std::string closing = str("{}{}", kThinkingClosing, kAfterThinking);
-    for (const Token token : internals(model)->tokenizer.encode(closing, {.add_special = false}))
-      prompt.push_back(token);
-  }
-  return prompt;
+bool Generator::can_switch_thinking() const {
+  const auto prompt = [&](bool thinks) {
+    return chat.prepare({.messages = {{Role::user, {Text{"Hello"}}}}, .thinks = thinks}).prompt();
+  };
+  return chat.template_reads(kThinkingSwitch) || prompt(true) != prompt(false);
 }
 
 GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
@@ -71,7 +69,8 @@ void GenerationFlags::prepare() {
   if (!options_.speculate && !draft_.name.empty()) throw UsageError("a draft model does nothing with --speculate off");
   if (max_tokens_ >= 0) request_.max_tokens = max_tokens_;
   chat_options_ = chat_.options();
-  rules_ = constraint_.rules();
+  request_.format = constraint_.format();
+  request_.reasoning_budget = chat_.budget();
   model_.fetch();
   if (!draft_.name.empty()) draft_.fetch();
 }
@@ -84,52 +83,61 @@ void GenerationFlags::refuse_as_output(const std::string& output) const {
   refuse_same_file(chat_.template_file().value_or(""), output);
 }
 
-void GenerationFlags::apply_reasoning_flags(Generator& generator) const {
-  if (chat_.sets_effort() && !generator.chat().reads(kEffortVariable))
+void GenerationFlags::warn_of_unused_flags(const Generator& generator) const {
+  if (chat_.sets_effort() && !generator.chat.template_reads(kEffortVariable))
     log::warning("the chat template has no levels of thinking, so --reasoning-effort does nothing");
-  if (!chat_.sets_reasoning() || generator.chat().reads(kThinkingSwitch)) return;
-  const std::vector<Token> prompt = generator.chat_prompt(Json::array({{{"role", "user"}, {"content", "Hello"}}}));
-  if (opening_of(internals(generator.model)->tokenizer, prompt, true) == Opening::thinking) {
-    generator.closes_thinking = chat_.forbids_reasoning();
-  } else {
+  if (chat_.sets_reasoning() && !generator.can_switch_thinking())
     log::warning("the chat template has no switch for thinking, so --reasoning does nothing");
-  }
 }
 
 Generator GenerationFlags::open(const PromptFlags& prompt) const {
   Generator generator = open(prompt.encoding());
-  if (generator.system) generator.system = prompt.escaped(*generator.system);
+  for (ChatMessage& system : generator.request.messages) system.parts = {Text{prompt.escaped(system.text())}};
   for (std::string& stop : generator.request.stop) stop = prompt.escaped(stop);
   return generator;
 }
 
-Generator GenerationFlags::open(const std::string& encoding) const {
-  const std::optional<std::string> system = chat_.system(encoding);
-  const Model model = made_resident(model_.open(), residence_, options_);
+Generator GenerationFlags::open(const std::string& encoding) const { return open(model_, draft_, encoding); }
+
+Generator GenerationFlags::open_other(const std::string& model, const std::string& encoding) const {
+  return open(ModelSource(model).fetch(), ModelSource(), encoding);
+}
+
+Generator GenerationFlags::open(const ModelSource& source, const ModelSource& draft,
+                                const std::string& encoding) const {
+  ChatRequest request = request_;
+  if (const std::optional<std::string> system = chat_.system(encoding))
+    request.messages = {{Role::system, {Text{*system}}}};
+  // The switch goes with each request, so that a chat can take it back.
+  Json variables = parse_json(chat_options_.variables, "the template variables");
+  if (member(variables, kThinkingSwitch).is_boolean()) {
+    request.thinks = variables[kThinkingSwitch].get<bool>();
+    variables.erase(kThinkingSwitch);
+  }
+
+  const Model model = made_resident(source.open(), residence_, options_);
+  const ModelEntry& entry = entry_of(model);
   EngineOptions options = options_;
-  if (!draft_.name.empty()) options.draft_model = made_resident(Model(draft_.path), residence_, options_);
+  if (!draft.name.empty()) options.draft_model = made_resident(Model(draft.path), residence_, options_);
   const bool uses_template = !is_raw() && (takes_messages(model) || chat_.used());
   const bool will_fail = uses_template && !model.has_chat_template();  // with an error that says the same
-  if (!is_raw() && chat_options_.chat_template.empty() && !will_fail) announce(internals(model)->template_choice);
-  Generator generator{
-      model_.name, model,         Engine(model, options), request_, uses_template,
-      system,      chat_options_, model_.adapters,        rules_,   std::make_unique<Constraints>(model)};
-  generator.encoding = encoding;
-
-  Request& request = generator.request;
-  request.new_text = uses_template;
-  request.end_marks = end_marks_of(model, chat_options_);
-  request.constraint = generator.constraints->of(rules_, request.cache_salt);
+  if (!is_raw() && chat_options_.chat_template.empty() && !will_fail) announce(entry.template_choice);
   request.sampling = sampling_.over(model.recommended_sampling());
-  checked_settings(request.sampling, internals(model)->tokenizer);
-  if (request.stop.empty()) {
-    set_by_name(request, "stop", parse_json(internals(model)->preset.parameters, model_.name)["stop"]);
-  }
-  apply_reasoning_flags(generator);
-  options = generator.engine.options();
-  log::debug("{}: {} on {}, context {}, cache up to {}", model_.path, count_of(options.threads, "thread"),
+  if (request.stop.empty()) api::set_by_name(request, "stop", parse_json(entry.preset.parameters, source.name)["stop"]);
+
+  Generator generator{source.name,
+                      model,
+                      Chat(model, options, {chat_options_.chat_template, dump_json(variables)}),
+                      std::move(request),
+                      uses_template,
+                      {},
+                      encoding};
+  for (const Adapter& adapter : source.adapters) generator.adapters.push_back({adapter, short_name(adapter.name)});
+  warn_of_unused_flags(generator);
+  options = generator.chat.options();
+  log::debug("{}: {} on {}, context {}, cache up to {}", source.path, count_of(options.threads, "thread"),
              backend_name(options), options.context_size, human_bytes(options.cache_size));
-  log_expert_layers(options, internals(model)->network.graph.layers());
+  log_expert_layers(options, layer_count(model));
   return generator;
 }
 

@@ -1,43 +1,34 @@
-// What run, chat, batch and serve share: the flags that say how to generate, and the model and engine made from them.
+// What run, chat, batch and serve share: the flags that say how to generate, and the chat made from them.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
-#include "base/json.h"
-#include "engine/chat.h"
-#include "engine/residence.h"
-#include "infer/engine.h"
-#include "tools/constraints.h"
+#include "api/openai/request.h"
+#include "infer/chat.h"
+#include "library/residence.h"
 #include "tools/flags/chat_flags.h"
+#include "tools/flags/constraint_flags.h"
 #include "tools/flags/model_source.h"
 #include "tools/flags/prompt_flags.h"
 #include "tools/flags/sampling_flags.h"
-#include "tools/openai.h"
 
 namespace infer::cli {
 
 struct Generator {
   std::string name;  ///< of the model, as it was given
   Model model;
-  Engine engine;
-  Request request;  ///< all but the prompt
+  Chat chat;
+  ChatRequest request;  ///< what the flags say, with the system message as its only one
   bool uses_template;
-  std::optional<std::string> system;
-  ChatOptions chat_options;
-  std::vector<Adapter> adapters;  ///< as they were given
-  AnswerRules rules;              ///< that the request's constraint was made of
-  std::unique_ptr<Constraints> constraints;
-  std::optional<ChatRenderer> renderer;
-  std::string encoding;          ///< of the texts that a chat reads, as --encoding names it
-  bool closes_thinking = false;  ///< that the template always opens, since --reasoning is off
+  std::vector<api::NamedAdapter> adapters;  ///< as they were given
+  std::string encoding;                     ///< of the texts that a chat reads, as --encoding names it
 
-  /// Made at first use, since a raw prompt needs none. Throws if there is no template.
-  ChatRenderer& chat();
-  /// `system` goes first, unless the messages have their own. `variables` override the options'.
-  std::vector<Token> chat_prompt(Json messages);
-  std::vector<Token> chat_prompt(Json messages, Json variables);
+  std::optional<std::string> system() const;
+  /// Throws now what would fail every request: a bad template, format or stop string.
+  void check() const;
+  bool can_switch_thinking() const;
 };
 
 class GenerationFlags {
@@ -52,6 +43,9 @@ class GenerationFlags {
   bool has_seed() const { return sampling_.has_seed(); }
   /// Zero unless -c was given.
   size_t context_size() const { return options_.context_size; }
+  /// These are known after prepare().
+  const ChatOptions& chat_options() const { return chat_options_; }
+  const AnswerFormat& format() const { return request_.format; }
 
   /// After parsing: refuses flags that contradict each other, and downloads what is missing.
   void prepare();
@@ -61,11 +55,14 @@ class GenerationFlags {
   Generator open(const std::string& encoding = "") const;
   /// With the escapes of -e replaced in the system message and the stop strings.
   Generator open(const PromptFlags& prompt) const;
+  /// With another model, which is downloaded if need be. The adapters and the draft model are left out.
+  Generator open_other(const std::string& model, const std::string& encoding) const;
 
  private:
   /// Declares the flags whose help comes before that of chat_ and sampling_.
   Flags& add_length_flags(Flags& flags);
-  void apply_reasoning_flags(Generator& generator) const;
+  Generator open(const ModelSource& source, const ModelSource& draft, const std::string& encoding) const;
+  void warn_of_unused_flags(const Generator& generator) const;
 
   ModelSource model_;
   ModelSource draft_;
@@ -73,14 +70,13 @@ class GenerationFlags {
   bool raw_ = false;
   bool no_conversation_ = false;
   int max_tokens_;
-  Request request_;
+  ChatRequest request_;
   EngineOptions options_;
   Residence residence_;
   ChatOptions chat_options_;
   ChatFlags chat_;
   SamplingFlags sampling_;
   ConstraintFlags constraint_;
-  AnswerRules rules_;
 };
 
 }  // namespace infer::cli

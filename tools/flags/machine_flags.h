@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "engine/residence.h"
 #include "infer/engine.h"
+#include "library/residence.h"
 #include "tools/flags/flags.h"
 
 namespace infer::cli {

@@ -10,10 +10,10 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
-#include "engine/loading.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
+#include "library/opening.h"
 #include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "engine/sampler_settings.h"
+#include "sample/sampler_names.h"
 
 namespace infer::cli {
 namespace {

@@ -8,14 +8,15 @@
 namespace infer::cli {
 
 struct Dispatcher::Job {
+  explicit Job(PreparedRequest prepared) : request(std::move(prepared)) {}
+
   // For the engine's thread.
-  Request request;
-  std::optional<LogprobRecorder> recorder;
+  PreparedRequest request;
   Stopwatch since_arrival;
-  size_t unread_tokens = 0;  ///< the prompt's, until the first update
+  bool has_begun = false;
 
   std::condition_variable has_news;
-  std::vector<Event> events;
+  std::vector<ChatEvent> events;
   std::optional<Refusal> refusal;
   bool is_cancelled = false;
 
@@ -25,16 +26,8 @@ struct Dispatcher::Job {
   }
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, Request request, std::optional<size_t> alternatives)
-    : dispatcher_(dispatcher), job_(std::make_shared<Job>()) {
-  job_->unread_tokens = request.prompt.size();
-  if (alternatives) {
-    request.logits_from = request.prompt.size() - 1;
-    request.on_logits = [&recorder = job_->recorder.emplace(*alternatives)](size_t /*position*/, auto logits) {
-      recorder.add_logits(logits);
-    };
-  }
-  job_->request = std::move(request);
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, const PreparedRequest& request)
+    : dispatcher_(dispatcher), job_(std::make_shared<Job>(request)) {
   const std::scoped_lock lock(dispatcher.mutex_);
   dispatcher.refuse_if_full();
   dispatcher.waiting_.push_back(job_);
@@ -49,17 +42,15 @@ Dispatcher::Ticket::~Ticket() {
   dispatcher_.count();
 }
 
-std::vector<Dispatcher::Event> Dispatcher::Ticket::next() {
+std::vector<ChatEvent> Dispatcher::Ticket::next() {
   std::unique_lock lock(dispatcher_.mutex_);
   job_->has_news.wait_for(lock, std::chrono::milliseconds(50), [&] { return job_->refusal || !job_->events.empty(); });
   if (job_->refusal) throw Refusal(*job_->refusal);
   return std::exchange(job_->events, {});
 }
 
-Dispatcher::Dispatcher(Engine& engine, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch)
-    : engine_(engine), parallel_(parallel), queue_(queue), metrics_(metrics), watch_(watch), thread_([this] {
-        run();
-      }) {}
+Dispatcher::Dispatcher(Chat& chat, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch)
+    : chat_(chat), parallel_(parallel), queue_(queue), metrics_(metrics), watch_(watch), thread_([this] { run(); }) {}
 
 Dispatcher::~Dispatcher() {
   {
@@ -75,6 +66,12 @@ void Dispatcher::refuse_if_full() const {
     throw Refusal{429, "the server's queue is full; try again shortly", "rate_limit_exceeded"};
 }
 
+size_t Dispatcher::running_choices() const {
+  size_t sum = 0;
+  for (const auto& [id, job] : running_) sum += job->request.choices();
+  return sum;
+}
+
 void Dispatcher::count() {
   held_ = running_.size() + waiting_.size();
   metrics_.running = running_.size();
@@ -83,13 +80,13 @@ void Dispatcher::count() {
 
 void Dispatcher::start_waiting() {
   std::erase_if(running_, [&](const auto& entry) {
-    if (entry.second->is_cancelled) engine_.cancel(entry.first);
+    if (entry.second->is_cancelled) chat_.cancel(entry.first);
     return entry.second->is_cancelled;
   });
-  for (; !waiting_.empty() && running_.size() < parallel_; waiting_.pop_front()) {
+  for (; !waiting_.empty() && running_choices() < parallel_; waiting_.pop_front()) {
     const std::shared_ptr<Job>& job = waiting_.front();
     try {
-      const uint64_t id = engine_.submit(std::move(job->request));
+      const uint64_t id = chat_.submit(job->request);
       running_[id] = job;
     } catch (const std::exception& error) {
       job->refuse(refusal_for(error));
@@ -98,23 +95,32 @@ void Dispatcher::start_waiting() {
   count();
 }
 
-void Dispatcher::deliver(const Update& update) {
-  const std::shared_ptr<Job> job = running_.at(update.request);
-  Event event = {update};
-  if (job->recorder && update.token) event.logprobs = job->recorder->take(*update.token);
-  metrics_.generated_tokens += update.token ? 1 : 0;
-  if (job->unread_tokens > 0 && !update.lacked_memory) {
-    metrics_.prompt_tokens += std::exchange(job->unread_tokens, 0);
-    metrics_.cached_tokens += update.reused_tokens;
-    metrics_.time_first_token(job->since_arrival.seconds());
-  }
+void Dispatcher::count(const ChatEvent& event, Job& job) {
+  metrics_.generated_tokens += std::holds_alternative<NewToken>(event.what) ? 1 : 0;
+  const auto* end = std::get_if<End>(&event.what);
+  if (end != nullptr && end->ending == Ending::out_of_memory) return;
+  if (end != nullptr && event.choice == 0) metrics_.cached_tokens += end->usage.cached_tokens;
+  if (std::exchange(job.has_begun, true)) return;
+  metrics_.prompt_tokens += job.request.prompt().size();
+  metrics_.time_first_token(job.since_arrival.seconds());
+}
+
+void Dispatcher::deliver(std::span<const ChatEvent> events) {
   const std::scoped_lock lock(mutex_);
-  if (update.finish) running_.erase(update.request);
+  for (const ChatEvent& event : events) {
+    const std::shared_ptr<Job> job = running_.at(event.request);
+    count(event, *job);
+    const auto* end = std::get_if<End>(&event.what);
+    if (end != nullptr && end->is_last) running_.erase(event.request);
+    if (end != nullptr && !end->error.empty()) {
+      job->refuse(end->ending == Ending::out_of_memory ? Refusal{503, end->error, kLackOfMemory}
+                                                       : Refusal{400, end->error});
+    } else {
+      job->events.push_back(event);
+      job->has_news.notify_one();
+    }
+  }
   count();
-  if (update.lacked_memory) return job->refuse({503, update.error, kLackOfMemory});
-  if (!update.error.empty()) return job->refuse({400, update.error});
-  job->events.push_back(std::move(event));
-  job->has_news.notify_one();
 }
 
 void Dispatcher::refuse_running(const Refusal& refusal) {
@@ -128,9 +134,9 @@ void Dispatcher::refuse_running(const Refusal& refusal) {
 void Dispatcher::step() {
   ++metrics_.steps;
   try {
-    const std::span<const Update> updates = engine_.step();
+    const std::span<const ChatEvent> events = chat_.step();
     watch_.check();
-    for (const Update& update : updates) deliver(update);
+    deliver(events);
   } catch (const Refusal& refusal) {
     refuse_running(refusal);
   } catch (const std::exception& error) {
@@ -148,7 +154,7 @@ void Dispatcher::run() {
       if (is_closing_) return;
       start_waiting();
     }
-    if (!engine_.idle()) step();
+    if (!chat_.idle()) step();
   }
 }
 

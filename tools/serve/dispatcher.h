@@ -1,4 +1,4 @@
-// The engine on a thread of its own, with a queue before it.
+// The chat loop on a thread of its own, with a queue before it.
 #pragma once
 
 #include <condition_variable>
@@ -6,8 +6,7 @@
 #include <thread>
 
 #include "base/stopwatch.h"
-#include "infer/engine.h"
-#include "tools/logprobs.h"
+#include "infer/chat.h"
 #include "tools/serve/http.h"
 #include "tools/serve/metrics.h"
 #include "tools/serve/model_watch.h"
@@ -18,30 +17,25 @@ class Dispatcher {
   struct Job;
 
  public:
-  struct Event {
-    Update update;
-    std::optional<Logprobs> logprobs;
-  };
-
   /// A request's place. Dropping it cancels the request.
   class Ticket {
    public:
-    /// `alternatives` asks for log-probabilities. Throws a Refusal if the queue is full.
-    Ticket(Dispatcher& dispatcher, Request request, std::optional<size_t> alternatives);
+    /// Throws a Refusal if the queue is full.
+    Ticket(Dispatcher& dispatcher, const PreparedRequest& request);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
 
     /// What has happened since the last call, after a short wait if nothing has. Throws a Refusal if it has failed.
-    std::vector<Event> next();
+    std::vector<ChatEvent> next();
 
    private:
     Dispatcher& dispatcher_;
     std::shared_ptr<Job> job_;
   };
 
-  /// Up to `parallel` requests run, and `queue` more wait.
-  Dispatcher(Engine& engine, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch);
+  /// Requests start while fewer than `parallel` of their choices run, and `queue` more wait.
+  Dispatcher(Chat& chat, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
@@ -53,10 +47,12 @@ class Dispatcher {
   void start_waiting();
   void step();
   void refuse_running(const Refusal& refusal);
-  void deliver(const Update& update);
+  void deliver(std::span<const ChatEvent> events);
+  void count(const ChatEvent& event, Job& job);
+  size_t running_choices() const;
   void count();
 
-  Engine& engine_;
+  Chat& chat_;
   size_t parallel_;
   size_t queue_;
   Metrics& metrics_;

@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "engine/loading.h"
+#include "library/facts.h"
 #include "tools/terminal/signals.h"
 
 namespace infer::cli {
@@ -16,7 +16,7 @@ std::optional<Refusal> ModelWatch::refusal() {
   const std::scoped_lock lock(mutex_);
   if (refusal_) return refusal_;
   try {
-    for (const Model& model : models_) internals(model)->checkpoint.watch.check();
+    for (const Model& model : models_) checkpoint_of(model).watch.check();
     if (has_lost_pages()) throw Error("a model file was shortened or became unreadable while in use; start again");
   } catch (const Error& error) {
     log::warning("no more requests are answered: {}", error.what());

@@ -2,54 +2,75 @@
 
 #include <nlohmann/json.hpp>
 
+#include <random>
+
+#include "api/openai/response.h"
+#include "api/request_size.h"
 #include "base/error.h"
 #include "base/json_text.h"
 #include "base/log.h"
 #include "base/percent.h"
 #include "base/stopwatch.h"
-#include "tools/request_size.h"
-#include "tools/serve/reply.h"
 
 namespace infer::cli {
 namespace {
 
 constexpr const char* kJson = "application/json";
 
-Question read_question(const Routes& routes, Exchange& exchange, Intake::Share& share, bool is_chat) {
+ServedRequest read_request(const Routes& routes, Exchange& exchange, Intake::Share& share, bool is_chat) {
   const std::string body = exchange.body([&](size_t bytes) { share.resize(bytes); });
   // These come before the work on it.
   routes.watch.check();
   routes.dispatcher.refuse_if_full();
-  if (const size_t most = routes.questions.most_items(is_chat); count_json_items(body) > most)
-    throw TooLarge("the body has more than {} keys and values", most);
+  if (const size_t most = routes.requests.most_items(is_chat); count_json_items(body) > most)
+    throw api::TooLarge("the body has more than {} keys and values", most);
   exchange.keep_connection();
   const Intake::Turn turn(routes.intake, body.size());
   exchange.check_client();
-  return routes.questions.read(parse_json(body, "the body"), is_chat, presented_key(exchange));
+  return routes.requests.read(parse_json(body, "the body"), is_chat, presented_key(exchange));
+}
+
+std::string random_id() {
+  std::random_device device;
+  return str("{:08x}{:08x}{:08x}", device(), device(), device());
 }
 
 void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
   const Stopwatch stopwatch;
   Intake::Share share(routes.intake);
-  Question question = read_question(routes, exchange, share, is_chat);
-  share.resize(question.held_bytes);
-  Reply reply(question, routes.model);
-  Dispatcher::Ticket ticket(routes.dispatcher, std::move(question.request), question.alternatives);
-  while (!reply.is_finished()) {
+  const ServedRequest request = read_request(routes, exchange, share, is_chat);
+  share.resize(request.prepared.bytes());
+  api::ResponseWriter writer(routes.model, request.response, {random_id(), std::time(nullptr), request.model},
+                             request.prepared);
+  const auto send_chunks = [&] {
+    if (const std::string events = request.response.streams ? writer.take_events() : ""; !events.empty())
+      exchange.stream(events);
+  };
+  Dispatcher::Ticket ticket(routes.dispatcher, request.prepared);
+  while (!writer.is_finished()) {
     exchange.check_client();
-    for (const Dispatcher::Event& event : ticket.next()) {
-      reply.add(event);
-      if (const std::string events = question.streams ? reply.take_events() : ""; !events.empty())
-        exchange.stream(events);
+    const std::vector<ChatEvent> events = ticket.next();
+    for (const ChatEvent& event : events) {
+      if (&event != events.data() && std::holds_alternative<NewToken>(event.what)) send_chunks();  // one for each token
+      writer.add(event);
     }
+    if (!events.empty()) send_chunks();
   }
-  question.streams ? exchange.stream("") : exchange.respond(200, kJson, dump_json(reply.whole()));
-  log::info("{}; {:.2f} s", reply.summary(), stopwatch.seconds());
+  if (request.response.streams) {
+    exchange.stream("");
+  } else {
+    Json completion = writer.whole();
+    completion.update({{"usage", writer.detailed_usage()}, {"seed", request.seed}});
+    exchange.respond(200, kJson, dump_json(completion));
+  }
+  const ChatUsage& usage = writer.usage();
+  log::info("prompt: {}, {} from the cache; answer: {}; {:.2f} s", count_of(usage.prompt_tokens, "token"),
+            usage.cached_tokens, count_of(usage.answer_tokens, "token"), stopwatch.seconds());
 }
 
 Json models(const Routes& routes, std::optional<std::string> wanted) {
   Json list = Json::array();
-  for (const std::string& name : routes.questions.names()) {
+  for (const std::string& name : routes.requests.names()) {
     list.push_back({{"id", name}, {"object", "model"}, {"created", routes.started}, {"owned_by", "infer"}});
     if (name == wanted) return list.back();
   }
@@ -96,12 +117,7 @@ std::optional<Refusal> refusal_from(const Routes& routes, Exchange& exchange) {
 
 void refuse(const Refusal& refusal, Exchange& exchange) {
   log::info("refused a request with status {}", refusal.status);  // the message may quote a prompt
-  const char* type = refusal.status == 429   ? "rate_limit_error"
-                     : refusal.status >= 500 ? "server_error"
-                                             : "invalid_request_error";
-  const Json code = refusal.code.empty() ? Json() : Json(refusal.code);
-  const std::string body =
-      dump_json({{"error", {{"message", refusal.message}, {"type", type}, {"param", nullptr}, {"code", code}}}});
+  const std::string body = dump_json(api::error_body(refusal.status, refusal.message, refusal.code));
   if (refusal.status == 429 || refusal.code == kLackOfMemory) exchange.set_header("Retry-After", "1");
   if (!exchange.is_streaming()) return exchange.respond(refusal.status, kJson, body);
   exchange.stream(str("data: {}\n\n", body));

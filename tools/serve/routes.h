@@ -4,14 +4,14 @@
 #include "tools/serve/access.h"
 #include "tools/serve/dispatcher.h"
 #include "tools/serve/intake.h"
-#include "tools/serve/question.h"
+#include "tools/serve/requests.h"
 
 namespace infer::cli {
 
 struct Routes {
   const Model& model;
   const Access& access;
-  const QuestionReader& questions;
+  const RequestReader& requests;
   Dispatcher& dispatcher;
   Metrics& metrics;
   ModelWatch& watch;

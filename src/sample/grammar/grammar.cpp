@@ -100,22 +100,6 @@ bool Grammar::matches(const Symbol& symbol, uint32_t token) const {
          token_sets_[symbol.index].named.has(token) != token_sets_[symbol.index].is_inverse;
 }
 
-// A rule for each length of the tag's start that the text so far ends with.
-Sequence Grammar::text_without(std::string_view tag) {
-  const auto first = static_cast<Rule>(rules_.size());
-  for (size_t matched = 0; matched < tag.size(); ++matched) rule_of({Sequence()});
-  for (size_t matched = 0; matched < tag.size(); ++matched) {
-    const auto go = [&](const Sequence& next, size_t length) {
-      if (length < tag.size()) add_alternative(first + matched, next + call(first + length));
-    };
-    go(text(tag.substr(matched, 1)), matched + 1);
-    if (matched > 0) go(text(tag.substr(0, 1)), 1);
-    const Ranges others = Ranges::of_pairs(std::string{tag[0], tag[0], tag[matched], tag[matched]}).inverse(0xff);
-    for (const auto& [least, most] : others.list()) go(byte_from(least, most), 0);
-  }
-  return call(first);
-}
-
 /// Each alternative waits for the rules that it needs, so this takes one pass.
 std::vector<bool> Grammar::rules_that_complete(bool with_terminals) const {
   struct Waiting {

@@ -73,8 +73,6 @@ class Grammar {
   Sequence character(const Ranges& characters);
   /// One of these tokens, or with `is_inverse` any other. The named ones then never match as bytes.
   Sequence token(const Ranges& named, bool is_inverse = false);
-  /// Any bytes in which `tag` does not occur. Its first byte occurs only once in it.
-  Sequence text_without(std::string_view tag);
 
   /// Drops the alternatives that cannot be completed, and fills in the rules. Throws an Error for left recursion.
   void finish();

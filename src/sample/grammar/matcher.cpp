@@ -56,8 +56,9 @@ bool Matcher::is_text(uint32_t token) const {
 }
 
 Cursor Matcher::after(uint32_t token) {
-  Cursor next = is_text(token) ? cursor_.after(automaton(), trie_->piece(token)) : Cursor();
-  next.state = automaton().either(next.state, automaton().after_token(cursor_.state, token));
+  Cursor next = cursor_.after(automaton(), is_text(token) ? trie_->piece(token) : "");
+  next.state =
+      automaton().either(is_text(token) ? next.state : Automaton::kDead, automaton().after_token(cursor_.state, token));
   return next;
 }
 

@@ -35,6 +35,8 @@ class Regular {
   Term either(const std::vector<Term>& terms) { return combine(Kind::either, terms); }
   Term both(const std::vector<Term>& terms) { return combine(Kind::both, terms); }
   Term all_but(Term term);
+  /// The texts in which none of its own occurs.
+  Term without(Term term) { return all_but(then(kAnything, then(term, kAnything))); }
   Term repeat(Term term, uint32_t least, uint32_t most = kUnbounded);
   Term of_length(uint32_t least, uint32_t most) { return repeat(one_of({0, kLastCharacter}), least, most); }
   /// Decimal digits whose number is divisible. A point among them is passed over.
@@ -47,8 +49,8 @@ class Regular {
   bool is_empty(Term term) { return states_of(term)[0].moves_needed == kUnbounded; }
   /// Adds it to the grammar.
   Sequence add(Term term, const Spelling& spell);
-  /// The same for first_step(), which limits the length. `closing` follows each text.
-  Steps add_steps(Term term, const Spelling& spell, std::string_view closing);
+  /// The same for first_step(), which limits the length.
+  Steps add_steps(Term term, const Spelling& spell);
 
  private:
   enum class Kind { either, both, empty, set, then, all_but, repeat, multiple, recursive };

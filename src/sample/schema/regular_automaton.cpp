@@ -99,12 +99,12 @@ Sequence Regular::add(Term term, const Spelling& spell) {
   return call(rules[0]);
 }
 
-Regular::Steps Regular::add_steps(Term term, const Spelling& spell, std::string_view closing) {
+Regular::Steps Regular::add_steps(Term term, const Spelling& spell) {
   const std::vector<State> states = states_of(term);
   std::vector<Rule> rules(states.size());
   for (Rule& rule : rules) rule = grammar_.new_rule();
   for (size_t i = 0; i < states.size(); ++i) {
-    if (states[i].is_end) grammar_.add_alternative(rules[i], text(closing));
+    if (states[i].is_end) grammar_.add_alternative(rules[i], {});
     for (const auto& [characters, next] : states[i].moves)
       grammar_.add_alternative(rules[i], spell(*characters) + next_step(rules[next], states[next].moves_needed));
   }

@@ -42,14 +42,15 @@ std::string key_of_numbers(const Schemas& schemas) {
 
 }  // namespace
 
-Sequence Scalars::escaped(const Ranges& characters) {
-  if (const auto known = escapes_.find(characters); known != escapes_.end()) return known->second;
-  const Ranges special = Ranges::of_pairs(R"(""\\)").with({0, 0x1f});
+Sequence Scalars::escaped(const Ranges& characters, char quote) {
+  if (quote == 0) return grammar_.character(characters);
+  if (const auto known = escapes_.find({characters, quote}); known != escapes_.end()) return known->second;
+  const Ranges special = Ranges::of_pairs(std::string{quote, quote, '\\', '\\'}).with({0, 0x1f});
   std::vector<Sequence> spellings = {grammar_.character(characters.without(special))};
   const bool is_any = characters == Ranges(0, kLastCharacter);
   for (const auto& [first, last] : special.list()) {
     for (uint32_t code = first; code <= last; ++code) {
-      const std::string quoted = dump_json(std::string(1, static_cast<char>(code)));
+      const std::string quoted = code == '\'' ? R"("\'")" : dump_json(std::string(1, static_cast<char>(code)));
       if (characters.has(code) && (!is_any || quoted[2] != 'u'))
         spellings.push_back(text(quoted.substr(1, quoted.size() - 2)));
     }
@@ -64,7 +65,7 @@ Sequence Scalars::escaped(const Ranges& characters) {
     spellings.insert(spellings.end(), {text("\\/"), unit(one_of("09ACEFacef"), digit), unit(d, one_of("07")),
                                        unit(d, one_of("89ABab")) + unit(d, one_of("CFcf"))});
   }
-  return escapes_[characters] = grammar_.choice(spellings);
+  return escapes_[{characters, quote}] = grammar_.choice(spellings);
 }
 
 Scalars::Term Scalars::pattern(const std::string& source, bool in_any_dialect) {
@@ -123,24 +124,36 @@ Scalars::Term Scalars::texts(const Schemas& schemas) {
   return regular_.either(all);
 }
 
-Sequence Scalars::string(Term texts) {
-  if (!strings_.contains(texts))
-    strings_[texts] = regular_.add(texts, [this](const Ranges& set) { return escaped(set); });
-  return text("\"") + strings_[texts] + text("\"");
+Sequence Scalars::characters(Term texts, const Quoting& quoting) {
+  const std::pair key(regular_.both({texts, quoting.allowed}), quoting.quote);
+  if (!strings_.contains(key))
+    strings_[key] = regular_.add(key.first, [&](const Ranges& set) { return escaped(set, quoting.quote); });
+  return strings_[key];
 }
 
-Sequence Scalars::string(const Schemas& schemas) {
+Sequence Scalars::characters(const Schemas& schemas, const Quoting& quoting) {
   const auto [term, longest] = plain_texts(schemas);
   const uint32_t shortest = schemas.least("minLength");
+  const bool has_any_form = term == regular_.of_length(shortest, kUnbounded);
+  const auto spelled = [&](const Ranges& set) {
+    const bool takes_tokens = tokens_ && has_any_form && longest == kUnbounded && set.has(kLastCharacter);
+    return takes_tokens ? grammar_.choice({escaped(set, quoting.quote), *tokens_}) : escaped(set, quoting.quote);
+  };
+  if (has_any_form && shortest == 0 && longest == kUnbounded) {
+    if (!free_strings_.contains(quoting)) free_strings_[quoting] = regular_.add(quoting.allowed, spelled);
+    return free_strings_[quoting];
+  }
   // A count costs nothing here, where an automaton would need a state for each length.
-  if (term == regular_.of_length(shortest, kUnbounded))
-    return text("\"") + grammar_.repeat(escaped({0, kLastCharacter}), shortest, longest) + text("\"");
-  if (longest == kUnbounded) return string(term);
-  if (!limited_strings_.contains(term))
-    limited_strings_[term] = regular_.add_steps(
-        term, [this](const Ranges& set) { return escaped(set); }, "\"");
-  const Regular::Steps steps = limited_strings_[term];
-  return steps.moves_needed > longest ? grammar_.choice({}) : text("\"") + first_step(steps.start, longest);
+  if (has_any_form && quoting.allowed == Regular::kAnything)
+    return grammar_.repeat(spelled({0, kLastCharacter}), shortest, longest);
+  if (longest == kUnbounded)
+    return has_any_form ? regular_.add(regular_.both({term, quoting.allowed}), spelled) : characters(term, quoting);
+  const std::pair key(regular_.both({term, quoting.allowed, regular_.of_length(1, kUnbounded)}), quoting.quote);
+  if (!limited_strings_.contains(key)) limited_strings_[key] = regular_.add_steps(key.first, spelled);
+  const Regular::Steps steps = limited_strings_[key];
+  const Sequence filled =
+      steps.moves_needed > longest ? grammar_.choice({}) : grammar_.choice({first_step(steps.start, longest)});
+  return regular_.matches(term, "") ? grammar_.optional(filled) : filled;
 }
 
 Scalars::Term Scalars::multiples(const Schemas& schemas) {
@@ -187,8 +200,8 @@ Sequence Scalars::number(const Schemas& schemas) {
   const std::string key = key_of_numbers(schemas);
   grammar_.spend(key.size());
   if (const auto known = numbers_.find(key); known != numbers_.end()) return known->second;
-  const Regular::Steps steps = regular_.add_steps(
-      numbers(schemas), [this](const Ranges& set) { return grammar_.character(set); }, "");
+  const Regular::Steps steps =
+      regular_.add_steps(numbers(schemas), [this](const Ranges& set) { return grammar_.character(set); });
   if (steps.moves_needed == kUnbounded) return numbers_[key] = grammar_.choice({});
   return numbers_[key] = first_step(steps.start, steps.moves_needed + kSpareCharacters);
 }

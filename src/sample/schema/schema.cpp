@@ -3,24 +3,23 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "sample/schema/document.h"
+#include "sample/schema/members.h"
 
 namespace infer::grammar {
 namespace {
 
 using Term = Regular::Term;
 
-struct Member {
-  Sequence spelled;
-  bool is_required = false;
+/// What stands for a part of a schema that cannot be enforced.
+enum class Fallback { error, nothing, anything };
+
+enum class Form {
+  value,
+  pairs,       ///< an object, as Notation::Pairs
+  raw_string,  ///< a pair's value, if that is a string
 };
-
-Sequence comma_after(size_t count) { return text(count > 0 ? ", " : ""); }
-
-uint32_t minus(uint32_t count, uint32_t taken) { return count == kUnbounded ? count : count - std::min(count, taken); }
-
-/// It is marked where what it opens or follows must not repeat.
-Sequence punctuation(char byte, bool is_marked) { return is_marked ? marked(byte) : text({&byte, 1}); }
 
 /// A schema that only this array or object satisfies, in keywords that combine with others.
 Json shape_of(const Json& constant) {
@@ -35,69 +34,95 @@ Json shape_of(const Json& constant) {
 
 class Compiler {
  public:
-  Compiler(Scalars& scalars, std::string* left_out)
-      : grammar_(scalars.grammar()), scalars_(scalars), regular_(scalars.regular()), left_out_(left_out) {}
-
-  Sequence run(const Json& root, Document& document) {
-    Sequence whole = or_nothing([&] { return value(Schemas(document).add(root)); });
+  Compiler(const Json& root, Scalars& scalars, const Notation& notation, Fallback fallback)
+      : grammar_(scalars.grammar()),
+        scalars_(scalars),
+        regular_(scalars.regular()),
+        notation_(notation),
+        speller_(scalars, notation),
+        document_(root, grammar_),
+        fallback_(fallback) {
+    const Form form = notation.pairs ? Form::pairs : Form::value;
+    result.spelled = or_fallback([&] { return value(Schemas(document_).add(root), form); }, anything(form));
     while (!pending_.empty()) {
       const auto* next = pending_.back();
       pending_.pop_back();
-      attempt([&] {
-        for (const Sequence& each : alternatives(next->first)) grammar_.add_alternative(next->second, each);
-      });
+      for (const Sequence& each : or_fallback([&] { return alternatives(next->first.first, next->first.second); },
+                                              anything(next->first.second)))
+        grammar_.add_alternative(next->second, each);
     }
-    return whole;
   }
 
+  Arguments result;
+
  private:
-  void attempt(const std::function<void()>& compile) {
+  /// `otherwise` is the Fallback's.
+  template <class Compile>
+  std::invoke_result_t<Compile> or_fallback(const Compile& compile, const std::function<Sequence()>& otherwise) {
     constexpr size_t kWorkOfAFailure = 10'000;
     try {
-      compile();
+      return compile();
     } catch (const TooLarge&) {
       throw;
     } catch (const Error& error) {
-      if (left_out_ == nullptr) throw;
-      if (left_out_->empty()) *left_out_ = error.what();
+      if (fallback_ == Fallback::error) throw;
+      note(error.what());
       grammar_.spend(kWorkOfAFailure);
+      return {fallback_ == Fallback::anything ? otherwise() : grammar_.choice({})};
     }
   }
 
-  Sequence or_nothing(const std::function<Sequence()>& compile) {
-    std::optional<Sequence> made;
-    attempt([&] { made = compile(); });
-    return made ? *made : grammar_.choice({});
+  std::function<Sequence()> anything(Form form) {
+    return [this, form] { return value(Schemas(document_), form); };
+  }
+
+  void note(std::string_view problem) {
+    if (result.problem.empty()) result.problem = problem;
   }
 
   /// Its rule is filled in later, so a schema can refer to itself.
-  Sequence value(const Schemas& schemas) {
-    const auto [entry, is_new] = rules_.try_emplace(schemas);
+  Sequence value(const Schemas& schemas, Form form = Form::value) {
+    const auto [entry, is_new] = rules_.try_emplace({schemas, form});
     if (is_new) pending_.emplace_back(&*entry)->second = grammar_.new_rule();
     return call(entry->second);
   }
 
-  std::vector<Sequence> alternatives(const Schemas& schemas) {
+  std::vector<Sequence> alternatives(const Schemas& schemas, Form form) {
     std::vector<Sequence> all;
     if (const auto branches = schemas.branches()) {
-      for (const Schemas& branch : *branches) all.push_back(value(branch));
+      for (const Schemas& branch : *branches) all.push_back(value(branch, form));
+    } else if (form == Form::raw_string) {
+      if ((schemas.written_types() & kString) != 0) all.push_back(speller_.raw_string(schemas));
     } else if (const auto constants = scalars_.constants(schemas)) {
-      for (const Json& each : *constants) all.push_back(constant(each, schemas));
+      for (const Json& each : *constants) all.push_back(constant(each, schemas, form));
     } else {
-      const uint8_t types = schemas.written_types();
-      for (const Json& word : words(schemas)) all.push_back(text(dump_json(word)));
+      const uint8_t types = schemas.written_types() & (form == Form::pairs ? kObject : kAllTypes);
+      for (const Json& word : form == Form::pairs ? std::vector<Json>() : words(schemas))
+        all.push_back(speller_.word(word));
       if ((types & kNumber) != 0) all.push_back(scalars_.number(schemas));
-      if ((types & kString) != 0) all.push_back(scalars_.string(schemas));
+      if ((types & kString) != 0) all.push_back(speller_.string(schemas));
       if ((types & kArray) != 0) all.push_back(array(schemas));
-      if ((types & kObject) != 0) all.push_back(object(schemas));
+      if ((types & kObject) != 0) all.push_back(object(schemas, form));
     }
     return all;
   }
 
-  Sequence constant(const Json& constant, const Schemas& schemas) {
-    if (!constant.is_structured() || !schemas.describes(type_of(constant))) return text(dump_json(constant));
-    const Schemas exact = Schemas(schemas).add(schemas.document().make(shape_of(constant)));
-    return constant.is_array() ? array(exact) : object(exact);
+  Sequence constant(const Json& constant, const Schemas& schemas, Form form) {
+    if (constant.is_string()) return speller_.string(constant.get<std::string>());
+    if (constant.is_null() || constant.is_boolean()) return speller_.word(constant);
+    if (constant.is_number() || !(notation_.is_loose || schemas.describes(type_of(constant))))
+      return text(dump_json(constant));
+    const Schemas exact = Schemas(schemas).add(document_.make(shape_of(constant)));
+    return constant.is_array() ? array(exact) : object(exact, form);
+  }
+
+  /// Only in JSON's own quotes can a matcher tell members apart.
+  bool can_watch(std::string_view keyword, Form form = Form::value) {
+    if (notation_.kind == Notation::Kind::json && form == Form::value) return true;
+    const Error problem("the schema's keyword '{}' cannot be enforced in this model's syntax", keyword);
+    if (fallback_ != Fallback::anything) throw Error(problem);
+    note(problem.what());
+    return false;
   }
 
   /// Those of null, true and false that are allowed.
@@ -113,31 +138,6 @@ class Compiler {
       }
     }
     return all;
-  }
-
-  /// Some of the members in their order, and then extras.
-  Sequence listed(const std::vector<Member>& members, const Sequence& extra, uint32_t least, uint32_t most) {
-    const auto counts =
-        static_cast<uint32_t>(std::min<size_t>(members.size(), most == kUnbounded ? std::max(least, 1U) : most));
-    std::vector<Sequence> rests;  // by how many have come
-    for (uint32_t count = 0; count <= counts; ++count) {
-      const Rule rule = grammar_.new_rule();
-      if (count >= least) grammar_.add_alternative(rule, {});
-      const Sequence more = grammar_.repeat(comma_after(1) + extra, minus(least, count + 1), minus(most, count + 1));
-      if (count < most) grammar_.add_alternative(rule, comma_after(count) + extra + more);
-      rests.push_back(call(rule));
-    }
-    for (size_t i = members.size(); i-- > 0;) {
-      const Sequence member = grammar_.choice({members[i].spelled});
-      for (uint32_t count = 0; count <= std::min<size_t>(counts, i); ++count) {
-        const Rule rule = grammar_.new_rule();
-        if (!members[i].is_required) grammar_.add_alternative(rule, rests[count]);
-        if (count < most)
-          grammar_.add_alternative(rule, comma_after(count) + member + rests[std::min(count + 1, counts)]);
-        rests[count] = call(rule);
-      }
-    }
-    return rests[0];
   }
 
   /// At least as many as there are values that satisfy them.
@@ -164,10 +164,12 @@ class Compiler {
     if (prefix > 0 && (schemas.states("prefixItems") || schemas.states("items")) && item(prefix).parts().empty())
       most = std::min(most, std::max(prefix, least));
     const bool is_set =
-        most > 1 && std::ranges::any_of(schemas.values("uniqueItems"), [](const Json* flag) { return *flag == true; });
+        most > 1 &&
+        std::ranges::any_of(schemas.values("uniqueItems"), [](const Json* flag) { return *flag == true; }) &&
+        can_watch("uniqueItems");
     if (is_set && least > prefix + 1 && least - prefix > most_values(item(prefix))) return grammar_.choice({});
 
-    const Sequence comma = punctuation(',', is_set) + text(" ");
+    const Sequence comma = speller_.comma(is_set);
     prefix = std::max(prefix, 1U);
     Sequence rest = grammar_.repeat(comma + value(item(prefix)), minus(least, prefix), minus(most, prefix));
     for (uint32_t place = prefix; place-- > 0;) {
@@ -176,7 +178,7 @@ class Compiler {
       if (place < most) grammar_.add_alternative(rule, (place > 0 ? comma : Sequence()) + value(item(place)) + rest);
       rest = call(rule);
     }
-    return least > most ? grammar_.choice({}) : punctuation('[', is_set) + rest + punctuation(']', is_set);
+    return least > most ? grammar_.choice({}) : speller_.opening('[', is_set) + rest + speller_.closing(']', is_set);
   }
 
   /// What a property's value must satisfy. `matches` tells whether its name has a pattern in all dialects, or in any.
@@ -197,8 +199,37 @@ class Compiler {
     return result;
   }
 
+  /// The types of all its branches.
+  static uint8_t possible_types(const Schemas& schemas) {
+    uint8_t types = 0;
+    std::set seen = {schemas};
+    for (std::vector pending = {schemas}; !pending.empty();) {
+      const Schemas next = std::move(pending.back());
+      pending.pop_back();
+      if (const auto branches = next.branches()) {
+        std::ranges::copy_if(*branches, std::back_inserter(pending),
+                             [&](const Schemas& each) { return seen.insert(each).second; });
+      } else if (const auto constants = next.constants()) {
+        for (const Json& each : *constants) types |= type_of(each) & next.types();
+      } else {
+        types |= next.written_types();
+      }
+    }
+    return types;
+  }
+
+  /// A key and its value. `colon` is for Form::value.
+  Sequence entry(const Sequence& key, const Schemas& own, Form form, const Sequence& colon) {
+    if (form == Form::value) return key + colon + value(own);
+    const Notation::Pairs& pairs = *notation_.pairs;
+    if (!pairs.has_raw_strings) return pairs.pair(key, value(own), false);
+    const Json& no_string = document_.make({{"type", {"null", "boolean", "number", "array", "object"}}});
+    return grammar_.choice({pairs.pair(key, value(own, Form::raw_string), true),
+                            pairs.pair(key, value(Schemas(own).add(no_string)), false)});
+  }
+
   /// A property that is not named. Its name has one of the patterns, or none of them.
-  Sequence extra_property(const Schemas& schemas, Term names, const Sequence& colon) {
+  Sequence extra_property(const Schemas& schemas, Term names, Form form, const Sequence& colon) {
     std::set<std::string> patterns;
     for (const Json* all : schemas.values("patternProperties")) {
       for (const auto& entry : all->items()) patterns.insert(entry.key());
@@ -211,49 +242,72 @@ class Compiler {
       for (const std::string& each : patterns)
         own.push_back(each == kind ? scalars_.pattern(each) : regular_.all_but(scalars_.pattern(each, true)));
       const auto matches = [&](const std::string& pattern, bool /*in_any_dialect*/) { return pattern == kind; };
-      const Sequence name = scalars_.string(regular_.both(own));
-      all.push_back(name + colon + or_nothing([&] { return value(property(schemas, nullptr, matches)); }));
+      const Sequence key = speller_.key(regular_.both(own), form == Form::pairs);
+      all.push_back(or_fallback([&] { return entry(key, property(schemas, nullptr, matches), form, colon); },
+                                [&] { return entry(key, schemas.none(), form, colon); }));
     }
     return grammar_.choice(all);
   }
 
-  Sequence object(const Schemas& schemas) {
+  Sequence object(const Schemas& schemas, Form form) {
     const Term allowed = scalars_.texts(schemas.none().add_all(schemas.values("propertyNames")));
     const std::vector<std::string> needed = schemas.required();
     const std::set required(needed.begin(), needed.end());
-    std::vector<Member> members;
+    Members members = {.separator = form == Form::pairs ? notation_.pairs->separator : speller_.comma(false),
+                       .least = schemas.least("minProperties"),
+                       .most = schemas.most("maxProperties")};
+    const Sequence colon = speller_.colon(false);
     std::vector<Term> taken;
     for (const std::string& name : schemas.names()) {
       taken.push_back(regular_.literal(name));
       const auto matches = [&](const std::string& pattern, bool in_any_dialect) {
         return regular_.matches(scalars_.pattern(pattern, in_any_dialect), name);
       };
-      const Sequence own = or_nothing([&] { return value(property(schemas, &name, matches)); });
-      members.push_back({regular_.matches(allowed, name) ? text(dump_json(name) + ": ") + own : grammar_.choice({}),
-                         required.contains(name)});
+      const Sequence key =
+          regular_.matches(allowed, name) ? speller_.key(name, form == Form::pairs) : grammar_.choice({});
+      const auto typed_entry = [&](const Schemas& own) {
+        if (form == Form::pairs) result.types.declared[name] |= possible_types(own);
+        return entry(key, own, form, colon);
+      };
+      members.named.push_back({or_fallback([&] { return typed_entry(property(schemas, &name, matches)); },
+                                           [&] { return typed_entry(schemas.none()); }),
+                               required.contains(name)});
     }
     // A name that came twice would count once.
-    const uint32_t least = schemas.least("minProperties");
-    const bool needs_distinct_names = least > required.size() + 1;
+    const bool needs_distinct_names = members.least > required.size() + 1 && can_watch("minProperties", form);
     const Term others = regular_.both({allowed, regular_.all_but(regular_.either(taken))});
-    const Sequence extra = extra_property(schemas, others, punctuation(':', needs_distinct_names) + text(" "));
-    return punctuation('{', needs_distinct_names) + listed(members, extra, least, schemas.most("maxProperties")) +
-           text("}");
+    members.extra = extra_property(schemas, others, form, speller_.colon(needs_distinct_names));
+    const Sequence inside = notation_.is_loose ? members.in_any_order(grammar_) : members.in_order(grammar_);
+    return form == Form::pairs ? inside
+                               : speller_.opening('{', needs_distinct_names) + inside + speller_.closing('}', false);
   }
 
   Grammar& grammar_;
   Scalars& scalars_;
   Regular& regular_;
-  std::string* left_out_;
-  std::map<Schemas, Rule> rules_;
-  std::vector<std::pair<const Schemas, Rule>*> pending_;
+  const Notation& notation_;
+  Speller speller_;
+  Document document_;
+  Fallback fallback_;
+  using Rules = std::map<std::pair<Schemas, Form>, Rule>;
+  Rules rules_;
+  std::vector<Rules::value_type*> pending_;
 };
 
 }  // namespace
 
-Sequence add_schema(const Json& schema, Scalars& scalars, std::string* left_out) {
-  Document document(schema, scalars.grammar());
-  return Compiler(scalars, left_out).run(schema, document);
+Sequence add_schema(const Json& schema, Scalars& scalars) {
+  return Compiler(schema, scalars, {}, Fallback::error).result.spelled;
+}
+
+Arguments add_arguments(const Json& schema, Scalars& scalars, Notation notation, bool is_strict) {
+  // Python's notation includes JSON, in which more can be enforced.
+  if (notation.kind == Notation::Kind::python) {
+    const std::string source = dump_json(schema);
+    if (contains(source, R"("uniqueItems":true)") || contains(source, R"("minProperties")"))
+      notation.kind = Notation::Kind::json;
+  }
+  return Compiler(schema, scalars, notation, is_strict ? Fallback::nothing : Fallback::anything).result;
 }
 
 Sequence add_schema(const Json& schema, Grammar& grammar) {

@@ -64,6 +64,11 @@ const AddedTokens::Entry* AddedTokens::longest_at(std::string_view text, size_t 
   return longest;
 }
 
+std::optional<Token> AddedTokens::at_start(std::string_view text) const {
+  const Entry* entry = longest_at(text, 0, {});
+  return entry == nullptr ? std::nullopt : std::optional(entry->token);
+}
+
 std::optional<AddedTokens::Match> AddedTokens::find(std::string_view text, size_t from,
                                                     const EncodeOptions& options) const {
   for (size_t begin = from; begin < text.size(); ++begin) {

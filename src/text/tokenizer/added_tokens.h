@@ -22,6 +22,7 @@ class AddedTokens {
 
   /// The leftmost token at or after `from` that the options allow, and the longest of those that start there.
   std::optional<Match> find(std::string_view text, size_t from, const EncodeOptions& options) const;
+  std::optional<Token> at_start(std::string_view text) const;
 
  private:
   struct Entry {

@@ -1,0 +1,28 @@
+// A conversation in the form that one chat template takes, with nothing lost that the template would drop or refuse.
+#pragma once
+
+#include "chat/dialect.h"
+#include "chat/habits.h"
+#include "chat/placeholders.h"
+#include "infer/chat.h"
+
+namespace infer::chat {
+
+/// What is changed for a template that has refused a conversation.
+enum class Fitting {
+  none,
+  turns,            ///< the user and the assistant alternate, and tools and calls have every key that it may count on
+  turns_and_tools,  ///< and the tools are listed in the system message, since it cannot write their schemas
+};
+
+struct HistoryWriter {
+  /// Sets the variables `messages` and `tools`.
+  void write(std::vector<ChatMessage> conversation, const std::vector<Tool>& tools, Json& variables) const;
+
+  const Habits& habits;
+  const Dialect& dialect;
+  Placeholders& placeholders;
+  Fitting fitting;
+};
+
+}  // namespace infer::chat

@@ -1,0 +1,29 @@
+// Markers of ours within messages. A template's output from a message is plain text, in which no token can be spelled,
+// so each marker goes through the template as a word that nobody can guess.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/marked_text.h"
+
+namespace infer::chat {
+
+class Placeholders {
+ public:
+  Placeholders();
+
+  std::string stand_for(std::string_view marker);
+  /// Where the text is to end.
+  std::string end() const { return prefix_ + "x"; }
+
+  /// With the markers in their places, and up to any end.
+  MarkedText expanded(const MarkedText& rendered) const;
+
+ private:
+  std::string prefix_;
+  std::vector<std::string> markers_;
+};
+
+}  // namespace infer::chat

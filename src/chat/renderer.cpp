@@ -1,0 +1,102 @@
+#include "chat/renderer.h"
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "chat/derive.h"
+#include "chat/history.h"
+
+namespace infer::chat {
+
+Renderer::Renderer(const std::string& source, Json variables, const Tokenizer& tokenizer)
+    : template_(source),
+      variables_(std::move(variables)),
+      habits_(Prober(template_, variables_)),
+      syntax_(completed(derive_dialect(Prober(template_, variables_), habits_, tokenizer), {source, tokenizer}),
+              tokenizer) {}
+
+MarkedText Renderer::render(const ChatRequest& request, std::vector<ChatMessage> messages, Json variables,
+                            bool is_continued) const {
+  Placeholders placeholders;
+  if (is_continued) {
+    const std::string text = messages.back().text() + placeholders.end();
+    std::erase_if(messages.back().parts, [](const MessagePart& part) { return std::holds_alternative<Text>(part); });
+    messages.back().parts.emplace_back(Text{text});
+  }
+  std::exception_ptr refusal;  // the first, which is about the conversation as it was given
+  for (const Fitting fitting : {Fitting::none, Fitting::turns, Fitting::turns_and_tools}) {
+    if (fitting == Fitting::turns_and_tools && request.tools.empty()) break;
+    try {
+      HistoryWriter{habits_, syntax_.dialect, placeholders, fitting}.write(messages, request.tools, variables);
+      const MarkedText rendered = template_.render_leniently(variables, request.clock);
+      if (is_continued && !contains(rendered.text, placeholders.end()))
+        throw Error("the chat template does not write the last message, so that cannot be continued");
+      return placeholders.expanded(rendered);
+    } catch (const Error&) {
+      if (!refusal) refusal = std::current_exception();
+    }
+  }
+  std::rethrow_exception(refusal);
+}
+
+void Renderer::find_open_thinking(ChatMessage& message) const {
+  const std::string text = message.text();
+  for (const Dialect::ThinkingTags& tags : syntax_.dialect.thinking) {
+    if (!trimmed(text).starts_with(trimmed(tags.open)) || contains(text, trimmed(tags.close))) continue;
+    std::string_view thought = after(text, trimmed(tags.open));
+    thought.remove_prefix(std::min(thought.find_first_not_of(kBlanks), thought.size()));
+    message.parts = {Thinking{std::string(thought)}};
+    return;
+  }
+}
+
+std::vector<Token> Renderer::encode(const MarkedText& text) const {
+  const Tokenizer& tokenizer = syntax_.tokenizer;
+  std::vector<Token> tokens = tokenizer.encode(text.text, {.add_special = false, .literal = text.literal});
+  if (tokenizer.adds_bos() && (tokens.empty() || tokens.front() != tokenizer.bos()))
+    tokens.insert(tokens.begin(), *tokenizer.bos());
+  return tokens;
+}
+
+Prompt Renderer::prompt(const ChatRequest& request, std::vector<ChatMessage> messages) const {
+  constexpr size_t kMostVariables = 256;
+  Json variables = request.variables.empty() ? Json::object() : parse_json(request.variables, "the template variables");
+  if (!variables.is_object()) throw UsageError("the template variables should be a JSON object");
+  if (variables.size() > kMostVariables) throw UsageError("chat_template_kwargs has over {} keys", kMostVariables);
+  if (request.thinks || request.reasoning_budget == 0U) variables[kThinkingSwitch] = request.thinks.value_or(false);
+  for (const auto& [name, value] : variables_.items()) variables.emplace(name, Json(value));
+
+  const bool is_answer =
+      !messages.empty() && messages.back().role == Role::assistant && messages.back().calls().empty();
+  const bool is_continued = !messages.empty() && request.continues.value_or(is_answer);
+  std::optional<std::string> thought;
+  if (is_continued && is_answer) find_open_thinking(messages.back());
+  if (is_continued && !(is_answer && messages.back().text().empty())) {
+    variables["add_generation_prompt"] = false;
+    return {encode(render(request, std::move(messages), std::move(variables), true)), {Opening::Place::text}, false};
+  }
+  if (is_continued) {  // it has thinking at most, which few templates can leave open
+    const auto is_thinking = [](const MessagePart& part) { return std::holds_alternative<Thinking>(part); };
+    if (std::ranges::any_of(messages.back().parts, is_thinking)) thought = messages.back().thinking();
+    if (thought) variables[kThinkingSwitch] = true;
+    variables["add_generation_prompt"] = true;
+    messages.pop_back();
+  }
+
+  const bool forbids_thinking = variables.value(kThinkingSwitch, Json()) == false;
+  MarkedText text = render(request, std::move(messages), std::move(variables), false);
+  Prompt prompt = {encode(text)};
+  prompt.opening = syntax_.opening_of(prompt.tokens, true);
+  if (thought) {
+    if (prompt.opening.place != Opening::Place::thinking) text.text += syntax_.dialect.thinking[0].open;
+    text.literal.push_back({text.text.size(), text.text.size() + thought->size()});
+    text.text += *thought;
+    return {encode(text), {Opening::Place::thinking, prompt.opening.tags, !thought->empty()}, false};
+  }
+  if (prompt.opening.place == Opening::Place::thinking && (forbids_thinking || request.reasoning_budget == 0U)) {
+    for (const Token token : syntax_.closing_tokens(prompt.opening.tags, false)) prompt.tokens.push_back(token);
+    prompt.opening = {Opening::Place::answer};
+  }
+  return prompt;
+}
+
+}  // namespace infer::chat

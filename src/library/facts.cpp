@@ -1,0 +1,51 @@
+#include "library/facts.h"
+
+#include <filesystem>
+
+#include "engine/setup.h"
+#include "formats/adapter.h"
+#include "graph/costs.h"
+#include "graph/memory_plan.h"
+#include "library/entry.h"
+
+namespace infer {
+
+bool takes_messages(const Model& model) {
+  const ModelEntry& entry = entry_of(model);
+  const bool is_ollamas = !entry.preset.name.empty();  // to continue the text would hide that its format is unknown
+  return model.has_chat_template() || (is_ollamas && entry.template_choice.tuning != Tuning::base);
+}
+
+std::string_view leading_control_token(const Model& model, std::string_view text) {
+  const Tokenizer& tokenizer = internals(model)->tokenizer;
+  const std::optional<Token> token = tokenizer.added_token_at(text);
+  return token && tokenizer.is_control(*token) ? tokenizer.piece(*token) : "";
+}
+
+std::string short_name(const std::string& adapter) {
+  std::filesystem::path path = std::filesystem::absolute(peft_folder(adapter).value_or(adapter)).lexically_normal();
+  if (!path.has_filename()) path = path.parent_path();
+  return path.extension() == ".gguf" ? path.stem() : path.filename();
+}
+
+bool same_vocabulary(const Model& a, const Model& b) {
+  return a.vocabulary_size() == b.vocabulary_size() &&
+         same_vocabulary(internals(a)->tokenizer, internals(b)->tokenizer);
+}
+
+size_t token_count(const Model& model) { return internals(model)->tokenizer.size(); }
+size_t layer_count(const Model& model) { return internals(model)->network.graph.layers(); }
+const Checkpoint& checkpoint_of(const Model& model) { return internals(model)->checkpoint; }
+uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_read(); }
+uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
+
+MemoryNeeds memory_needs(const Checkpoint& checkpoint) {
+  const LoadedModel model(checkpoint);
+  const Graph& graph = model.network.graph;
+  const ByKind<size_t> numbers = cached_numbers(graph);
+  return {plan_memory(graph, {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs}).floats * sizeof(float),
+          numbers[kFullPages] * sizeof(uint16_t),
+          numbers[kWindowPages] * longest_window(graph) * sizeof(uint16_t) + numbers[kStates] * sizeof(float)};
+}
+
+}  // namespace infer

@@ -1,0 +1,43 @@
+// What the program's commands ask about a model, beyond the public interface.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "formats/checkpoint.h"
+#include "infer/model.h"
+
+namespace infer {
+
+/// Whether a plain prompt is a user's message to this model, rather than a text to continue.
+bool takes_messages(const Model& model);
+
+/// The spelling of the control token that the text starts with. Empty if there is none.
+std::string_view leading_control_token(const Model& model, std::string_view text);
+
+/// The last part of its path, without ".gguf".
+std::string short_name(const std::string& adapter);
+
+/// Whether each id stands for the same text in both.
+bool same_vocabulary(const Model& a, const Model& b);
+/// Without the rows that only pad the logits.
+size_t token_count(const Model& model);
+size_t layer_count(const Model& model);
+
+const Checkpoint& checkpoint_of(const Model& model);
+/// Of the weights that take no memory yet.
+uint64_t bytes_to_read(const Model& model);
+/// Of the matrices that one token goes through.
+uint64_t bytes_of_a_step(const Model& model);
+
+/// In bytes, beside the weights, with the default options.
+struct MemoryNeeds {
+  uint64_t working;
+  uint64_t cache_per_token;
+  uint64_t cache_per_sequence;
+};
+
+/// Throws unless the checkpoint can run.
+MemoryNeeds memory_needs(const Checkpoint& checkpoint);
+
+}  // namespace infer

@@ -1,0 +1,49 @@
+#include "library/opening.h"
+
+#include <filesystem>
+
+#include "arch/folder_import.h"
+#include "arch/spellings/respell.h"
+#include "base/error.h"
+#include "formats/adapter.h"
+#include "formats/gguf.h"
+#include "formats/onnx/onnx.h"
+#include "formats/tensor_names.h"
+#include "text/tokenizer_import.h"
+
+namespace infer {
+
+std::optional<std::string> model_folder(const std::string& path) {
+  if (std::filesystem::is_directory(path)) return path;
+  if (!onnx::find_file(path)) return std::nullopt;
+  const std::filesystem::path own = std::filesystem::absolute(path).parent_path();
+  const bool is_subfolder =
+      own.filename() == "onnx" && !exists(own / "config.json") && !exists(own / "genai_config.json");
+  return is_subfolder ? own.parent_path() : own;
+}
+
+Checkpoint open_checkpoint(const std::string& path) {
+  const std::optional<std::string> folder = model_folder(path);
+  if (!folder) {
+    Checkpoint file = read_finished_gguf(path);
+    if (is_adapter(file.metadata)) throw adapter_is_no_model(path);
+    file.watch = FileWatch(file.files);
+    return respelled(std::move(file));
+  }
+  const std::optional<std::string> graph = onnx::find_file(path);
+  Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
+  checkpoint.watch = FileWatch(checkpoint.files);
+  const Tensor* embedding = checkpoint.find(kEmbeddingName);
+  import_tokenizer(*folder, embedding == nullptr ? 0 : embedding->rows(), checkpoint.metadata);
+  return checkpoint;
+}
+
+Metadata open_vocabulary(const std::string& path) {
+  const std::optional<std::string> folder = model_folder(path);
+  if (!folder) return respelled(read_gguf(path)).metadata;
+  Metadata metadata;
+  import_tokenizer(*folder, 0, metadata);
+  return metadata;
+}
+
+}  // namespace infer

@@ -1,0 +1,94 @@
+#include "library/residence.h"
+
+#include <algorithm>
+
+#include "backend/placement.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/memory_lock.h"
+#include "engine/gpu_choice.h"
+#include "engine/loaded_model.h"
+#include "formats/transforms.h"
+
+namespace infer {
+namespace {
+
+/// The engine fits layers to the GPU's free memory, and this to all of it, so a few of the CPU's may be among them.
+std::set<std::string> weights_for_gpu(const Graph& graph, const EngineOptions& options) {
+  const std::optional<GpuInfo> gpu = wanted_gpu(options);
+  if (!gpu) return {};
+  const Placer placer = {graph, {1, 1}, experts_on_cpu(options)};
+  return weights_only_on_gpu(
+      graph, options.gpu_layers ? placer.last_layers(*options.gpu_layers) : placer.within(gpu->bytes, {}));
+}
+
+Tensor in_own_buffer(const Tensor& tensor) {
+  const auto buffer = std::make_shared<const Buffer>(tensor.bytes());
+  tensor.read_rows(0, tensor.rows(), buffer->data());
+  return {tensor.name, tensor.shape, tensor.encoding, {buffer, buffer->data()}};
+}
+
+class WeightKeeper {
+ public:
+  explicit WeightKeeper(const Residence& residence) : residence_(residence) {}
+
+  Tensor keep(const Tensor& tensor) {
+    if (tensor.parts) {
+      std::vector<Tensor::Part> parts = *tensor.parts;
+      for (Tensor::Part& part : parts) part.weights = keep(part.weights);
+      Tensor whole = Tensor::of_parts(std::move(parts));
+      whole.name = tensor.name;
+      return whole;
+    }
+    if (tensor.items && std::ranges::any_of(*tensor.items, [](const Tensor& item) { return item.parts != nullptr; }))
+      return for_each_matrix(tensor, [&](const Tensor& matrix) { return keep(matrix); });
+    // A backend would copy rows that are computed, and its copy would not be locked.
+    const bool copies = residence_.is_copied || !tensor.view;
+    Tensor kept = copies ? in_own_buffer(tensor) : tensor;
+    if (residence_.is_locked && !lock_in_memory({kept.view.get(), kept.bytes()})) {
+      log::warning("the weights cannot be locked beyond {}: {}; raise `ulimit -l`", human_bytes(bytes_),
+                   last_system_error());
+      residence_.is_locked = false;
+    }
+    if (copies || residence_.is_locked) bytes_ += kept.bytes();
+    return kept;
+  }
+
+  uint64_t bytes() const { return bytes_; }
+
+ private:
+  Residence residence_;
+  uint64_t bytes_ = 0;
+};
+
+}  // namespace
+
+Model made_resident(Model model, const Residence& residence, const EngineOptions& options) {
+  if (!residence.is_copied && !residence.is_locked) return model;
+  const LoadedModel& mapped = *internals(model);
+  const std::set<std::string> for_gpu = weights_for_gpu(mapped.network.graph, options);
+  Checkpoint checkpoint = mapped.checkpoint;
+  uint64_t needed = 0;
+  for (const Tensor& tensor : checkpoint.tensors) needed += for_gpu.contains(tensor.name) ? 0 : tensor.packed_bytes();
+  if (const uint64_t available = available_memory(); needed > available) {
+    log::warning("the weights stay in their file, since they take {} and only {} of memory is available",
+                 human_bytes(needed), human_bytes(available));
+    return model;
+  }
+
+  WeightKeeper keeper(residence);
+  for (Tensor& tensor : checkpoint.tensors) {
+    if (!for_gpu.contains(tensor.name)) tensor = keeper.keep(tensor);
+  }
+  if (residence.is_copied && for_gpu.empty()) checkpoint.watch = {};  // nothing reads the files again
+  const auto resident = std::make_shared<LoadedModel>(std::move(checkpoint));
+  resident->resident_bytes = std::min(keeper.bytes(), needed);
+  resident->adapters = mapped.adapters;
+  if (!mapped.adapters.empty()) resident->network = build_graph(resident->checkpoint, resident->adapters);
+  mapped.checkpoint.watch.check();
+  set_internals(model, resident);
+  return model;
+}
+
+}  // namespace infer

@@ -1,0 +1,123 @@
+// A conversation reaches the model whole, whatever its template drops or refuses.
+#include <gmock/gmock.h>
+
+#include "tests/chat/published.h"
+#include "tests/chat/speaking.h"
+
+namespace infer::test {
+namespace {
+
+using ::testing::EndsWith;
+using ::testing::HasSubstr;
+
+ChatMessage said(Role role, const std::string& text) { return {role, {Text{text}}}; }
+ChatMessage result(const std::string& id, const std::string& text) { return {Role::tool, {ToolResult{id, text}}}; }
+
+void expect_each_once(const std::string& prompt, std::initializer_list<const char*> words) {
+  for (const char* word : words) {
+    EXPECT_THAT(prompt, HasSubstr(word));
+    EXPECT_FALSE(contains(after(prompt, word), word)) << word << " is twice in " << prompt;
+  }
+}
+
+TEST(History, EveryTemplateKeepsSystemMessagesAndRepeatedRoles) {
+  const ChatRequest request = {.messages = {said(Role::system, "Sys1"), said(Role::system, "Sys2"),
+                                            said(Role::assistant, "Greets"), said(Role::user, "Usr1"),
+                                            said(Role::user, "Usr2"), said(Role::assistant, "Ans1"),
+                                            said(Role::assistant, "Ans2"), said(Role::system, "Sys3"),
+                                            said(Role::user, "Usr3"), said(Role::system, "Sys4")}};
+  for (const auto& [name, source] : all_templates()) {
+    SCOPED_TRACE(name);
+    const std::string prompt = Speaking(source, Markers::control).prompt(request);
+    expect_each_once(prompt, {"Sys1", "Sys2", "Sys3", "Sys4", "Greets", "Usr1", "Usr2", "Usr3", "Ans1", "Ans2"});
+    EXPECT_TRUE(std::ranges::is_sorted(std::array{prompt.find("Usr1"), prompt.find("Usr2"), prompt.find("Ans1"),
+                                                  prompt.find("Ans2"), prompt.find("Usr3")}));
+  }
+}
+
+TEST(History, EveryTemplateKeepsCallsAndResults) {
+  const ChatMessage calling = {
+      Role::assistant,
+      {Thinking{"Hm."}, Text{"Looking."}, ToolCall{"call_0123456789abcdef", "get_tide", R"({"harbour": "Brest"})"},
+       ToolCall{"toolu_2", "get_tide_table", R"({"note": "Spring"})"}}};
+  ChatRequest request = {.messages = {said(Role::user, "Usr1"), calling, result("toolu_2", "Res2"),
+                                      result("call_0123456789abcdef", "Res1"), said(Role::user, "Usr2")}};
+  for (const auto& [name, source] : all_templates()) {
+    SCOPED_TRACE(name);
+    const Speaking model(source, Markers::control);
+    request.tools.clear();
+    // The last has none of the keys that may be left out.
+    if (model.renderer.syntax().dialect.calls)
+      request.tools = {kTools[0],
+                       kTools[1],
+                       {.name = "ping", .definition = R"({"type": "function", "function": {"name": "ping"}})"}};
+    const std::string prompt = model.prompt(request);
+    expect_each_once(prompt, {"Usr1", "Brest", "Spring", "Res1", "Res2", "Usr2"});
+    if (!request.tools.empty()) {
+      EXPECT_THAT(prompt, HasSubstr("ping"));
+    }
+  }
+}
+
+TEST(History, CallsThatATemplateDropsAreWrittenAsTheModelWritesThem) {
+  const std::string source =
+      "{{ tools | tojson }}<tool_call>{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}";
+  const Speaking model(source, Markers::control, "</tool_call>");
+  const ChatRequest request = {
+      .messages = {{Role::assistant, {ToolCall{"1", "get_tide", R"({"harbour":"</tool_call>"})"}}},
+                   result("1", "4.2 m")},
+      .tools = kTools};
+  EXPECT_THAT(model.prompt(request), EndsWith("<|assistant|><tool_call>\n{\"name\": \"get_tide\", \"arguments\": "
+                                              "{\"harbour\": \"</tool_call>\"}}\n</tool_call></s><|tool|>4.2 m</s>"));
+  // Only our own marker is the token.
+  EXPECT_EQ(std::ranges::count(model.renderer.prompt(request, request.messages).tokens,
+                               *model.tokenizer.single_token("</tool_call>")),
+            1);
+}
+
+TEST(History, EveryTemplateContinuesALastMessageFromTheAssistant) {
+  ChatRequest request = {
+      .messages = {said(Role::user, "List three fruits."), said(Role::assistant, "1. Mango</s>\n2. ")}};
+  for (const auto& [name, source] : all_templates()) {
+    const Speaking model(source, Markers::control);
+    EXPECT_THAT(model.prompt(request), EndsWith("1. Mango</s>\n2. ")) << name;
+    const std::vector<Token> tokens = model.renderer.prompt(request, request.messages).tokens;
+    EXPECT_EQ(std::count(tokens.end() - 8, tokens.end(), *model.tokenizer.single_token("</s>")), 0) << name;
+  }
+  request.continues = false;
+  EXPECT_THAT(Speaking(builtin("chatml"), Markers::control).prompt(request),
+              EndsWith("2. <|im_end|>\n<|im_start|>assistant\n"));
+}
+
+TEST(History, ThinkingThatIsLeftOpenIsContinued) {
+  for (const char* name : {"qwen3", "qwen3.5", "smollm3", "deepseek-r1"}) {
+    const Speaking model(builtin(name), Markers::user_defined, "<think></think>");
+    for (const MessagePart& part : {MessagePart(Thinking{"First,"}), MessagePart(Text{"<think>\nFirst,"})}) {
+      const ChatRequest request = {.messages = {said(Role::user, "Why?"), {Role::assistant, {part}}}};
+      expect_each_once(std::string(after(model.prompt(request), "Why?")), {"<think>"});
+      EXPECT_THAT(model.prompt(request), EndsWith("<think>\nFirst,")) << name;
+      EXPECT_EQ(model.renderer.prompt(request, request.messages).opening.place, chat::Opening::Place::thinking);
+    }
+  }
+}
+
+TEST(History, ThinkingThatATemplateAlwaysOpensCanBeClosed) {
+  const Speaking model(builtin("deepseek-r1"), Markers::user_defined);
+  const std::vector<ChatMessage> messages = {said(Role::user, "Why?")};
+  EXPECT_THAT(model.prompt({.messages = messages}), EndsWith("<think>\n"));
+  EXPECT_THAT(model.prompt({.messages = messages, .thinks = false}), EndsWith("<think>\n</think>\n\n"));
+  EXPECT_THAT(model.prompt({.messages = messages, .reasoning_budget = 0}), EndsWith("<think>\n</think>\n\n"));
+}
+
+TEST(History, ATemplateForLlamaCppMayChangeItsValues) {
+  const ChatTemplate chat(
+      "{% macro name() %}{{ m.role }}{% endmacro %}{% set ns = namespace(seen=[]) %}{% set all = [1, 2] %}"
+      "{% for m in messages %}{% set m.role = 'x' ~ m.role %}{% set _ = ns.seen.append(name()) %}{{ all.pop(0) }}{% "
+      "endfor %}{{ ns.seen }}{{ all }}");
+  const Json variables = {{"messages", {{{"role", "a"}}, {{"role", "b"}}}}};
+  EXPECT_REFUSED(chat.render(variables), "not a namespace");
+  EXPECT_EQ(chat.render_leniently(variables, 0).text, "12['xa', 'xb'][]");
+}
+
+}  // namespace
+}  // namespace infer::test
