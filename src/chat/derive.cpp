@@ -92,7 +92,10 @@ class Deriver {
       tags = {std::string(before(body(thought_and_called_), kThought)),
               std::string(reader_.first_tag(after(thought_and_called_, kThought)))};
     }
-    if (!trimmed(tags.open).empty() && !trimmed(tags.close).empty()) dialect_.add_thinking(tags);
+    if (trimmed(tags.open).empty() || trimmed(tags.close).empty()) return;
+    dialect_.add_thinking(tags);
+    // Thinking that ends as the header does is a message of its own.
+    dialect_.repeats_sections = trimmed(std::string_view(prompt_).substr(0, header_)).ends_with(trimmed(tags.close));
   }
 
   /// Many templates write the tags of thinking even around none.
@@ -123,11 +126,13 @@ class Deriver {
   }
 
   void find_calls() {
-    const auto calls = [&](const std::vector<Json>& made) {
-      const std::string rendered = answer("", "", made);
-      std::string_view own = without_thinking(body(rendered));
+    // What follows a text too may end the turn, or may still be the model's.
+    const auto without_shared_end = [&](std::string_view own) {
       own.remove_suffix(reader_.common_end(own, after(plain_, kText)).size());
-      return std::string(reader_.before_end(own));
+      return reader_.before_end(own);
+    };
+    const auto calls = [&](const std::vector<Json>& made) {
+      return std::string(without_shared_end(without_thinking(body(answer("", "", made)))));
     };
     const std::string beside_text = habits_.writes_calls_beside_text ? answer(kText, "", {call(0)}) : "";
     dialect_.calls = derive_calls({.one_string = calls({call(0)}),
@@ -136,6 +141,10 @@ class Deriver {
                                    .two_calls = habits_.writes_several_calls ? calls({call(0), call(1)}) : "",
                                    .after_text = std::string(after(before(beside_text, kValues[0]), kText))},
                                   dialect_, reader_);
+    const std::string_view own = reader_.before_end(body(called_));
+    const std::string_view shared = own.substr(without_shared_end(body(called_)).size());
+    if (dialect_.calls && own != body(called_) && !trimmed(shared).empty())
+      dialect_.calls->last.push_back(dialect_.calls->last[0] + std::string(shared));
   }
 
   const Prober& prober_;

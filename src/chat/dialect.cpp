@@ -17,6 +17,7 @@ void granite(const Evidence&, Dialect&);
 void kimi(const Evidence&, Dialect&);
 void lfm(const Evidence&, Dialect&);
 void llama(const Evidence&, Dialect&);
+void minicpm(const Evidence&, Dialect&);
 void mirothinker(const Evidence&, Dialect&);
 void mistral(const Evidence&, Dialect&);
 void hermes(const Evidence&, Dialect&);
@@ -30,7 +31,7 @@ void Dialect::add_thinking(ThinkingTags tags) {
 Dialect completed(Dialect derived, const Evidence& evidence) {
   using namespace dialects;
   for (const auto add :
-       {harmony, apertus, apriel, deepseek, gemma, granite, kimi, lfm, llama, mirothinker, mistral, hermes})
+       {harmony, apertus, apriel, deepseek, gemma, granite, kimi, lfm, llama, minicpm, mirothinker, mistral, hermes})
     add(evidence, derived);
   return derived;
 }

@@ -7,7 +7,7 @@ namespace infer::chat {
 
 Json Habits::assistant(const std::string& text, const std::string& thinking, Json calls) const {
   Json message = {{"role", "assistant"}, {"content", text}};
-  if (!thinking.empty()) {
+  if (!thinking.empty() || wants_empty_thinking) {
     message["reasoning_content"] = thinking;
     if (thinking_key == "content") {
       message["content"] = {{{"type", "thinking"}, {"thinking", thinking}}, {{"type", "text"}, {"text", text}}};
@@ -83,6 +83,8 @@ Habits::Habits(const Prober& prober) {
     return;
   }
   lists_tools = contains(prober.render({user}, {.has_tools = true, .asks_for_answer = true}), kNames[1]);
+  wants_empty_thinking =
+      !writes(prober, {assistant(kText)}, {kText}) && writes(prober, {assistant(kText, kThought)}, {kText});
   writes_system = contains(prober.render({system, user}, {.asks_for_answer = true}), kValues[0]);
   writes_system_before_answer = contains(prober.render({system, user, assistant(kText)}, {}), kValues[0]);
   const std::string later =

@@ -16,6 +16,7 @@ struct Habits {
   bool writes_later_system = true;          ///< one that is not the first message
   /// The key under which it looks for earlier thinking. It is `content` if that has parts, as Mistral's does.
   std::string thinking_key = "reasoning_content";
+  bool wants_empty_thinking = false;  ///< since it refuses an assistant's message without that key
 
   bool lists_tools = false;
   bool writes_calls = false;

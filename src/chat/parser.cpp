@@ -282,7 +282,8 @@ Parser::Events Parser::finish(bool is_cut_off) {
   is_finishing_ = true;
   drops_half_markers_ = is_cut_off;
   events_ = push("");
-  if ((place_ == Place::start || place_ == Place::text) && !blanks_.empty()) piece<Text>() += blanks_;
+  const bool are_blanks_text = place_ == Place::text || (place_ == Place::start && function_.empty());
+  if (are_blanks_text && !blanks_.empty()) piece<Text>() += blanks_;
   if ((place_ == Place::pairs || place_ == Place::closing) && !is_cut_off) piece<CallArguments>() += '}';
   return std::exchange(events_, {});
 }

@@ -88,7 +88,7 @@ class Parser {
   std::string padding_;        ///< is dropped if it comes next
   std::string blanks_;         ///< that are dropped if a marker follows
 
-  std::string_view function_;
+  std::string_view function_;  ///< of the latest call
   std::string key_;
   size_t pair_count_ = 0;
   const Pattern* value_end_ = nullptr;

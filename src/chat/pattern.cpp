@@ -84,6 +84,7 @@ class PatternMatcher {
     const bool is_key = pieces_[piece].kind == PieceKind::key;
     // A key with nothing before it must not reach past the end of the arguments.
     const std::string_view ends = piece == 0 ? "\n<)]}" : "\n<";
+    if (is_key && text_[at] == '/') return {};  // where a key is a tag's name, this closes a tag
     for (size_t end = at; end - at <= kLongestHole; ++end) {
       if (end == text_.size()) return {Match::Kind::partial};
       Match match = is_key && end == at ? Match() : from(piece + 1, end);

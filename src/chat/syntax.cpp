@@ -24,6 +24,7 @@ Syntax::Syntax(Dialect described, const Tokenizer& vocabulary) : dialect(std::mo
   add(leading, calls.leading);
   add(next, calls.next);
   add(last, calls.last);
+  std::ranges::stable_sort(last, std::greater(), [](const Pattern& each) { return each.pieces.size(); });
   if (!calls.quote.empty()) add(quote, {calls.quote});
   if (!calls.pairs) return;
   add(before_value, {calls.pairs->before_string, calls.pairs->before_other});

@@ -40,7 +40,8 @@ struct Syntax {
 
   Patterns thinking_open, thinking_close;
   Patterns text_open, text_close;
-  Patterns first, leading, next, last;
+  Patterns first, leading, next;
+  Patterns last;                       ///< the longest first
   Patterns before_value, after_value;  ///< for a string, and then for any other type
   Patterns separator, quote;           ///< one or none
 };

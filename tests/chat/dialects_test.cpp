@@ -50,6 +50,10 @@ TEST(Dialects, ReadWhatTheTemplatesLeaveOut) {
   EXPECT_EQ(Speaking(builtin("gpt-oss"), Markers::control)
                 .read("<|channel|>analysis to=functions.get_tide code<|message|>{}"),
             "||get_tide{}");
+  expect_read(
+      builtin("qwen3-coder") + "{# <![CDATA[ #}",
+      "<tool_call>\n<function=get_tide>\n<parameter=harbour>\n<![CDATA[a<b]]>\n</parameter>\n</function>\n</tool_call>",
+      R"(||get_tide{"harbour": "a<b"})");
 
   if (!test_data("chat-templates")) GTEST_SKIP() << "the chat templates are absent";
   expect_read(all_templates().at("unsloth-Apriel-1.5"),

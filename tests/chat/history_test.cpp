@@ -35,6 +35,14 @@ TEST(History, EveryTemplateKeepsSystemMessagesAndRepeatedRoles) {
   }
 }
 
+TEST(History, ATemplateThatInsistsOnThinkingGetsAnEmptyOne) {
+  const std::string source =
+      "{% for m in messages %}{% if m.role == 'assistant' and m.reasoning_content is undefined %}"
+      "{{ raise_exception('no thinking') }}{% endif %}[{{ m.reasoning_content }}]{{ m.content }}{% endfor %}";
+  const ChatRequest request = {.messages = {said(Role::user, "a"), said(Role::assistant, "b"), said(Role::user, "c")}};
+  EXPECT_EQ(Speaking(source, Markers::text).prompt(request), "[]a[]b[]c");
+}
+
 TEST(History, EveryTemplateKeepsCallsAndResults) {
   const ChatMessage calling = {
       Role::assistant,

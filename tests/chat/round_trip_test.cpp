@@ -168,6 +168,11 @@ TEST(RoundTrip, UnseenFormatsAreDerived) {
                     "{{ k }}={{ v | tojson }}{{ ', ' if not loop.last }}{% endfor %})"),
            with("<|mull|>…<|sep|>", "…",
                 "<|call_begin|>{{ loop.index0 }} {{ f.name }}<|sep|>{{ f.arguments }}<|call_end|>"),
+           // Each section is a message, so that the end of thinking is also the end of every prompt.
+           with("<|mull|>…<|assistant|>", "<|say|>…<|assistant|>", "<|do|>{{ f | tojson(ensure_ascii=true) }}"),
+           with("<think>…</think>", "<|say|>…<|over|>", "<|do|>{{ f | tojson }}{{ '<|over|>' if loop.last }}"),
+           with("<think>…</think>", "…",
+                "<call {{ f.name }}>" + pairs + "<|x|><{{ k }}>" + raw + "<|x|></{{ k }}>{% endfor %}<|x|></call>"),
        }) {
     SCOPED_TRACE(source);
     EXPECT_TRUE(check_round_trip(source, kThought, kAnswer, both_calls()));

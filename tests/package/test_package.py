@@ -38,10 +38,14 @@ def test_the_program_needs_only_the_runtimes(prefix):
     assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libm", "libstdc++", "libgcc_s"}
 
 
+def build_example(name, prefix, folder):
+    example = prefix / "share/doc/infer/examples" / name
+    run("cmake", "-G", "Ninja", "-S", example, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", folder)
+
+
 def test_the_example_builds_against_the_library(prefix, tmp_path):
-    example = prefix / "share/doc/infer/examples/answer"
-    run("cmake", "-G", "Ninja", "-S", example, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    run("cmake", "--build", tmp_path)
+    build_example("answer", prefix, tmp_path)
     commands = run("ninja", "-C", tmp_path, "-t", "commands").stdout
     assert str(ROOT) not in commands and "/usr/lib" not in commands
     expected = json.loads(run(prefix / "bin/infer", "-m", MODEL, "-p", "Why?", "--temp", "0", "--json").stdout)["text"]

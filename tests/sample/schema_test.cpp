@@ -27,6 +27,10 @@ TEST(Schema, ObjectsHaveTheirRequiredKeysInOrder) {
       .expect({"{}", R"({"x": 1, "xy": 2})"}, {R"({"x": null})", R"({"xyz": 1})"});
 }
 
+TEST(Schema, AFreeStringHasAllOfJsonsEscapes) {
+  of(R"({"type": "string"})").expect({R"("\u6e2f \/ \ud83d\ude00 \n")"}, {R"("\ud83d")", R"("\x41")"});
+}
+
 TEST(Schema, ArraysHaveTheirBounds) {
   of(R"({"items": {"const": 0}, "minItems": 2, "maxItems": 3})")
       .expect({"[0, 0]", "[0, 0, 0]"}, {"[]", "[0]", "[0, 0, 0, 0]"});

@@ -140,7 +140,10 @@ Sequence Scalars::characters(const Schemas& schemas, const Quoting& quoting) {
     return takes_tokens ? grammar_.choice({escaped(set, quoting.quote), *tokens_}) : escaped(set, quoting.quote);
   };
   if (has_any_form && shortest == 0 && longest == kUnbounded) {
-    if (!free_strings_.contains(quoting)) free_strings_[quoting] = regular_.add(quoting.allowed, spelled);
+    if (!free_strings_.contains(quoting)) {
+      free_strings_[quoting] = quoting.allowed == Regular::kAnything ? grammar_.repeat(spelled({0, kLastCharacter}), 0)
+                                                                     : regular_.add(quoting.allowed, spelled);
+    }
     return free_strings_[quoting];
   }
   // A count costs nothing here, where an automaton would need a state for each length.
