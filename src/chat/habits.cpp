@@ -71,6 +71,12 @@ void Habits::find_thinking_key(const Prober& prober) {
     }
   }
   thinking_key = "reasoning_content";
+  const auto before_text = [&](bool thinks) {
+    return std::string(
+        between(prober.render({message("user", kUser), assistant(kText)}, {.thinks = thinks}), kUser, kText));
+  };
+  const std::string on = before_text(true);
+  if (const std::string off = before_text(false); off.starts_with(on)) no_thinking = off.substr(on.size());
 }
 
 Habits::Habits(const Prober& prober) {

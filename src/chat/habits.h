@@ -17,6 +17,8 @@ struct Habits {
   /// The key under which it looks for earlier thinking. It is `content` if that has parts, as Mistral's does.
   std::string thinking_key = "reasoning_content";
   bool wants_empty_thinking = false;  ///< since it refuses an assistant's message without that key
+  /// If it writes no earlier thinking: what it puts before an answer where thinking is switched off.
+  std::string no_thinking;
 
   bool lists_tools = false;
   bool writes_calls = false;

@@ -119,6 +119,12 @@ void add_template_keys(const std::string& text, Json& message) {
 
 }  // namespace
 
+std::string HistoryWriter::thinking_before_calls(const std::string& thought) const {
+  if (habits.no_thinking.empty()) return "";
+  if (thought.empty()) return placeholders.stand_for_missing(habits.no_thinking);
+  return placeholders.stand_for(dialect.thinking[0].open) + thought + placeholders.stand_for(dialect.thinking[0].close);
+}
+
 void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools, Json& variables) const {
   const bool alternates = fitting != Fitting::none;
   const Trust trust = [&](std::string_view marker) { return placeholders.stand_for(marker); };
@@ -152,6 +158,7 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
     const size_t first_index = std::exchange(index, index + calls.size());
     if (!calls.empty() && !(text.empty() ? habits.writes_calls : habits.writes_calls_beside_text)) {
       text += (text.empty() ? "" : "\n") + written_calls(calls, first_index, form, trust);
+      text.insert(0, thinking_before_calls(message.thinking()));
       calls.clear();
     }
     Json& written =

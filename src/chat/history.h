@@ -19,6 +19,10 @@ struct HistoryWriter {
   /// Sets the variables `messages` and `tools`.
   void write(std::vector<ChatMessage> conversation, const std::vector<Tool>& tools, Json& variables) const;
 
+  /// What goes before calls that the template drops, if it drops their thinking too. A thinking model that sees a turn
+  /// of its own with neither thinking nor a sign of none loses its way, and calls again.
+  std::string thinking_before_calls(const std::string& thought) const;
+
   const Habits& habits;
   const Dialect& dialect;
   Placeholders& placeholders;

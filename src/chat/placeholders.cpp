@@ -20,6 +20,8 @@ std::string Placeholders::stand_for(std::string_view marker) {
   return str("{}{}x", prefix_, number);
 }
 
+std::string Placeholders::stand_for_missing(std::string_view marker) { return stand_for(only_if_missing_ = marker); }
+
 MarkedText Placeholders::expanded(const MarkedText& rendered) const {
   const std::string_view text = rendered.text;
   MarkedText result;
@@ -37,7 +39,8 @@ MarkedText Placeholders::expanded(const MarkedText& rendered) const {
     size_t number = 0;
     const auto [end, error] = std::from_chars(text.data() + to + prefix_.size(), text.data() + text.size(), number);
     if (error != std::errc() || number >= markers_.size()) return result;
-    result.text += markers_[number];
+    const std::string& marker = markers_[number];
+    if (marker != only_if_missing_ || !result.text.ends_with(marker)) result.text += marker;
     from = std::min<size_t>(end + 1 - text.data(), text.size());
   }
 }

@@ -15,6 +15,8 @@ class Placeholders {
   Placeholders();
 
   std::string stand_for(std::string_view marker);
+  /// For a marker that the template may have written just before. Then it stands for nothing.
+  std::string stand_for_missing(std::string_view marker);
   /// Where the text is to end.
   std::string end() const { return prefix_ + "x"; }
 
@@ -24,6 +26,7 @@ class Placeholders {
  private:
   std::string prefix_;
   std::vector<std::string> markers_;
+  std::string only_if_missing_;
 };
 
 }  // namespace infer::chat

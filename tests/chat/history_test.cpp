@@ -83,6 +83,20 @@ TEST(History, CallsThatATemplateDropsAreWrittenAsTheModelWritesThem) {
             1);
 }
 
+TEST(History, CallsThatAreWrittenInKeepTheirThinking) {
+  const Speaking model(builtin("smollm3"), Markers::user_defined, "<think></think>");
+  const auto prompt = [&](const char* thought, bool thinks) {
+    return model.prompt({.messages = {said(Role::user, "When?"),
+                                      {Role::assistant, {Thinking{thought}, ToolCall{"1", "get_tide", "{}"}}},
+                                      result("1", "At six.")},
+                         .tools = kTools,
+                         .thinks = thinks});
+  };
+  EXPECT_THAT(prompt("Hm.", true), HasSubstr("assistant\n<think>\nHm.\n</think>\n\n<tool_call>"));
+  for (const bool thinks : {true, false})
+    EXPECT_THAT(prompt("", thinks), HasSubstr("assistant\n<think>\n\n</think>\n<tool_call>"));
+}
+
 TEST(History, EveryTemplateContinuesALastMessageFromTheAssistant) {
   ChatRequest request = {
       .messages = {said(Role::user, "List three fruits."), said(Role::assistant, "1. Mango</s>\n2. ")}};

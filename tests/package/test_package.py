@@ -53,6 +53,17 @@ def test_the_example_builds_against_the_library(prefix, tmp_path):
     assert subprocess.check_output([tmp_path / "answer", MODEL, "Why?"]).decode() == expected + "\n"
 
 
+def test_the_example_with_tools_answers_as_a_batch_does(prefix, tmp_path):
+    build_example("tools", prefix, tmp_path)
+    model = shutil.copytree(MODEL.with_suffix(""), tmp_path / "model")
+    (model / "chat_template.jinja").write_text("{{ tools[0].function.name }}<tool_call>{{ messages[-1].content }}")
+    request = {"prompt": "Why?", "tools": [{"type": "function", "function": {"name": "get_tide"}}]}
+    batch = run(prefix / "bin/infer", "batch", "-m", model, "--temp", "0", input=json.dumps(request))
+    expected = json.loads(batch.stdout)["text"]
+    assert expected
+    assert subprocess.check_output([tmp_path / "tools", model, "Why?"]).decode() == expected + "\n"
+
+
 @on_debian
 def test_each_carried_library_has_its_notice(prefix):
     names = {"libz": "zlib", "libcrypto": "openssl", "libpcre2-8": "pcre2", "libtinfo": "ncurses"}
