@@ -9,7 +9,7 @@
 namespace infer::chat {
 
 Placeholders::Placeholders() {
-  std::random_device device;
+  thread_local std::random_device device;  // opening one takes longer than rendering a short conversation
   prefix_ = str("z{:08x}{:08x}{:08x}", device(), device(), device());
 }
 
