@@ -8,7 +8,13 @@ import subprocess
 import pytest
 from serving import FIXTURES, INFER, LLAMA
 
-ROWS = [["ID", "Prompt", "answer"], ["1", 'a, "b"\r\nc', "é"], ["2", "=1+2", "-3.5"], ["3", "", "@x"], ["4", "+d", "-e"]]
+ROWS = [
+    ["ID", "Prompt", "answer"],
+    ["1", 'a, "b"\r\nc', "é"],
+    ["2", "=1+2", "-3.5"],
+    ["3", "", "@x"],
+    ["4", "+d", "-e"],
+]
 SCHEMA = {"properties": {"id": {"const": -2}, "label": {"const": "=A1\n"}}, "required": ["id", "label"]}
 
 
