@@ -26,23 +26,22 @@ double base_of(const std::vector<double>& frequencies) {
 }
 
 /// Whatever scaling the frequencies had becomes a divisor of each.
-void add_scaling(const onnx::Decoder::RopeParameters& rotation, Checkpoint& checkpoint) {
-  const size_t pairs = rotation.frequencies.size();
-  const double base = base_of(rotation.frequencies);
+void add_scaling(const onnx::Decoder::RopeParameters& rope, Checkpoint& checkpoint) {
+  const size_t pairs = rope.frequencies.size();
+  const double base = base_of(rope.frequencies);
   std::vector<float> divisors;
   bool is_scaled = false;
   for (size_t i = 0; i < pairs; ++i) {
     const double plain = std::pow(base, -static_cast<double>(i) / static_cast<double>(pairs));
-    divisors.push_back(static_cast<float>(plain / rotation.frequencies[i]));
+    divisors.push_back(static_cast<float>(plain / rope.frequencies[i]));
     // Tables of halves give an angle to about 2^-11.
-    const double doubt =
-        1e-5 * plain + (rotation.positions == 0 ? 0 : 0x1p-9 / static_cast<double>(rotation.positions));
-    is_scaled |= std::abs(plain - rotation.frequencies[i]) > doubt;
+    const double doubt = 1e-5 * plain + (rope.positions == 0 ? 0 : 0x1p-9 / static_cast<double>(rope.positions));
+    is_scaled |= std::abs(plain - rope.frequencies[i]) > doubt;
   }
   if (is_scaled) checkpoint.tensors.push_back(Tensor::of_floats("rope_freqs.weight", {pairs}, divisors));
-  if (rotation.magnitude != 1) {
+  if (rope.magnitude != 1) {
     checkpoint.metadata.set(str("{}.rope.scaling.attn_factor", *checkpoint.metadata.text("general.architecture")),
-                            static_cast<float>(rotation.magnitude));
+                            static_cast<float>(rope.magnitude));
   }
 }
 
@@ -50,7 +49,7 @@ void add_scaling(const onnx::Decoder::RopeParameters& rotation, Checkpoint& chec
 
 Checkpoint import_onnx(const std::string& path, const std::string& folder) {
   onnx::Decoder decoder = onnx::read_decoder(path);
-  const std::vector<double>& frequencies = decoder.rotation.frequencies;
+  const std::vector<double>& frequencies = decoder.rope.frequencies;
   const auto is_usual = [](double frequency) { return frequency > 1e-30 && frequency < 2; };
   if (frequencies.size() < 2 || 2 * static_cast<double>(frequencies.size()) != decoder.sizes.at("head_dim") ||
       !std::ranges::all_of(frequencies, is_usual) ||
@@ -63,12 +62,12 @@ Checkpoint import_onnx(const std::string& path, const std::string& folder) {
   Json config = decoder.sizes;
   config["model_type"] = has("layers.0.self_attn.q_norm.weight") ? "qwen3" : is_qwen2 ? "qwen2" : "llama";
   config["max_position_embeddings"] =
-      decoder.rotation.positions > 0 ? decoder.rotation.positions : settings.count("max_position_embeddings");
+      decoder.rope.positions > 0 ? decoder.rope.positions : settings.count("max_position_embeddings");
   config["rope_theta"] = base_of(frequencies);
   config["tie_word_embeddings"] = !has("lm_head.weight");
   Checkpoint checkpoint =
       import_model(Config(path, std::make_shared<const Json>(std::move(config))), std::move(decoder.weights), folder);
-  add_scaling(decoder.rotation, checkpoint);
+  add_scaling(decoder.rope, checkpoint);
   return checkpoint;
 }
 

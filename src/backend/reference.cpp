@@ -189,19 +189,19 @@ class ReferenceBackend final : public Backend {
   }
 
   void run(const Rope& op) {
-    const RopeParameters& rotation = *op.parameters;
-    const size_t pairs = rotation.frequencies.size();
+    const RopeParameters& rope = *op.parameters;
+    const size_t pairs = rope.frequencies.size();
     for (size_t t = 0; t < rows(op.output); ++t) {
       const std::span<const float> input = row(op.input, t);
       const std::span<float> output = row(op.output, t);
-      const double magnitude = rotation.magnitude_at(positions_[t]);
-      const std::vector<float>& frequencies = rotation.frequencies_of(batch_.segment_of(t).is_long);
+      const double magnitude = rope.magnitude_at(positions_[t]);
+      const std::vector<float>& frequencies = rope.frequencies_of(batch_.segment_of(t).is_long);
       std::copy(input.begin(), input.end(), output.begin());
       for (size_t head = 0; head < input.size(); head += op.head_size) {
         for (size_t i = 0; i < pairs; ++i) {
           const double angle = static_cast<float>(positions_[t]) * frequencies[i];  // rounded as in training
-          const size_t a = head + (rotation.neighbours ? 2 * i : i);
-          const size_t b = a + (rotation.neighbours ? 1 : pairs);
+          const size_t a = head + (rope.neighbours ? 2 * i : i);
+          const size_t b = a + (rope.neighbours ? 1 : pairs);
           output[a] = magnitude * (input[a] * std::cos(angle) - input[b] * std::sin(angle));
           output[b] = magnitude * (input[b] * std::cos(angle) + input[a] * std::sin(angle));
         }

@@ -207,19 +207,18 @@ class Checker {
     const double tolerance = cache == CacheEncoding::q8    ? kByteTolerance
                              : cache == CacheEncoding::f32 ? kFloatTolerance
                                                            : kHalfTolerance;
-    check(
-        str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
-        [&](Case& c) {
-          c.cache = cache;
-          const auto rotation = std::make_shared<RopeParameters>(RopeParameters{c.vector(size / 2), 1, window == 0});
-          const auto rotated = [&](size_t heads) {
-            const Value x = c.input(heads * size);
-            return c.graph.add(Rope{size == 64 ? x : c.graph.add(Norm{x, c.vector(size), {}, 1e-5F}), size, rotation});
-          };
-          const float scale = 1 / std::sqrt(static_cast<float>(size));
-          return c.graph.add(Attention{rotated(6), rotated(2), c.input(2 * size), size, scale, window,
-                                       size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
-        });
+    check(str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
+          [&](Case& c) {
+            c.cache = cache;
+            const auto rope = std::make_shared<RopeParameters>(RopeParameters{c.vector(size / 2), 1, window == 0});
+            const auto rotated = [&](size_t heads) {
+              const Value x = c.input(heads * size);
+              return c.graph.add(Rope{size == 64 ? x : c.graph.add(Norm{x, c.vector(size), {}, 1e-5F}), size, rope});
+            };
+            const float scale = 1 / std::sqrt(static_cast<float>(size));
+            return c.graph.add(Attention{rotated(6), rotated(2), c.input(2 * size), size, scale, window,
+                                         size == 20 ? 1.5F : 0, window == 0 ? std::vector<float>() : c.vector(6)});
+          });
   }
 
   void check_rows() {

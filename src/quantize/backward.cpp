@@ -126,18 +126,18 @@ class Rules {
 
   void apply(const Rope& op) {
     Matrix given = take(op.output);
-    const RopeParameters& rotation = *op.parameters;
-    const std::vector<float>& frequencies = rotation.frequencies_of(length_ > rotation.original_context);
+    const RopeParameters& rope = *op.parameters;
+    const std::vector<float>& frequencies = rope.frequencies_of(length_ > rope.original_context);
     const size_t pairs = frequencies.size();
     for_each(given.rows, [&](size_t t) {
-      const float magnitude = rotation.magnitude_at(t % length_);
+      const float magnitude = rope.magnitude_at(t % length_);
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(t % length_) * frequencies[i];
         const float cosine = magnitude * std::cos(angle);
         const float sine = magnitude * std::sin(angle);
         for (size_t head = 0; head < given.columns; head += op.head_size) {
-          float& a = given[t][head + (rotation.neighbours ? 2 * i : i)];
-          float& b = (&a)[rotation.neighbours ? 1 : pairs];
+          float& a = given[t][head + (rope.neighbours ? 2 * i : i)];
+          float& b = (&a)[rope.neighbours ? 1 : pairs];
           const float rotated = a * cosine + b * sine;
           b = b * cosine - a * sine;
           a = rotated;

@@ -113,15 +113,15 @@ class CpuBackend final : public Backend {
   }
 
   /// For each row, each rotated feature's cosine and then each one's sine.
-  static void compute_cos_sin(Context& c, const RopeParameters& rotation, float* cos_sin) {
-    const size_t pairs = rotation.frequencies.size();
+  static void compute_cos_sin(Context& c, const RopeParameters& rope, float* cos_sin) {
+    const size_t pairs = rope.frequencies.size();
     c.pool.for_each(c.positions.size(), [&](size_t t, size_t /*thread*/) {
-      const float magnitude = rotation.magnitude_at(c.positions[t]);
-      const std::vector<float>& frequencies = rotation.frequencies_of(c.batch->segment_of(t).is_long);
+      const float magnitude = rope.magnitude_at(c.positions[t]);
+      const std::vector<float>& frequencies = rope.frequencies_of(c.batch->segment_of(t).is_long);
       for (size_t i = 0; i < pairs; ++i) {
         const float angle = static_cast<float>(c.positions[t]) * frequencies[i];
-        float* first = cos_sin + 4 * pairs * t + (rotation.neighbours ? 2 * i : i);
-        float* second = first + (rotation.neighbours ? 1 : pairs);
+        float* first = cos_sin + 4 * pairs * t + (rope.neighbours ? 2 * i : i);
+        float* second = first + (rope.neighbours ? 1 : pairs);
         first[0] = second[0] = std::cos(angle) * magnitude;
         second[2 * pairs] = std::sin(angle) * magnitude;
         first[2 * pairs] = -second[2 * pairs];

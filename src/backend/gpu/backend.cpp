@@ -129,7 +129,7 @@ class GpuBackend final : public Backend {
       return recordings_.front();
     }
     make_room();
-    const Step step(shape_, planner_.rotations(), device_step_.address);
+    const Step step(shape_, planner_.ropes(), device_step_.address);
     std::vector<Launch> launches = uploads(step);
     for (size_t n = split().first; n < split().end; ++n) planner_.add_launches(n, step, launches);
     std::ranges::copy(downloads(), std::back_inserter(launches));
@@ -140,7 +140,7 @@ class GpuBackend final : public Backend {
 
   /// For this step's arrays and top_k.
   void make_room() {
-    if (const size_t bytes = Step(shape_, planner_.rotations(), 0).bytes; bytes > step_bytes_) {
+    if (const size_t bytes = Step(shape_, planner_.ropes(), 0).bytes; bytes > step_bytes_) {
       recordings_.clear();
       host_step_ = device_->allocate(2 * bytes, Place::host);
       device_step_ = device_->allocate(2 * bytes, Place::device);

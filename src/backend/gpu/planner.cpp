@@ -22,8 +22,8 @@ Planner::Planner(const Graph& graph, const BackendOptions& options, Device* devi
   plan_ = plan_memory(graph, options, fuse());
   for (const Graph::Node& node : graph.nodes()) {
     const auto* rope = std::get_if<Rope>(&node.op);
-    if (rope != nullptr && std::ranges::count(rotations_, rope->parameters.get()) == 0)
-      rotations_.push_back(rope->parameters.get());
+    if (rope != nullptr && std::ranges::count(ropes_, rope->parameters.get()) == 0)
+      ropes_.push_back(rope->parameters.get());
     const bool is_fused = fused_.contains(node.outputs[0]);
     stages_.push_back(is_fused ? Stage() : std::visit([&](const auto& op) { return plan(op); }, node.op));
   }

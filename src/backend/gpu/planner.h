@@ -32,7 +32,7 @@ class Planner {
   uint64_t fixed_bytes() const { return constants_.bytes() + working_bytes_; }
   const ByKind<size_t>& page_bytes() const { return page_bytes_; }
   size_t most_rows(Value value) const { return options_.most_rows(graph_.shape(value)); }
-  const std::vector<const RopeParameters*>& rotations() const { return rotations_; }
+  const std::vector<const RopeParameters*>& ropes() const { return ropes_; }
   Address address(Value value) const { return working_.address + sizeof(float) * plan_.offsets[index(value)]; }
 
   void add_launches(size_t node, const Step& step, std::vector<Launch>& launches) const;
@@ -94,7 +94,7 @@ class Planner {
   std::map<Value, size_t> fused_;  ///< the node that makes each
   MemoryPlan plan_;
   std::vector<Stage> stages_;
-  std::vector<const RopeParameters*> rotations_;
+  std::vector<const RopeParameters*> ropes_;
   std::array<size_t, kScratches> scratch_bytes_{};
   std::array<size_t, kScratches> scratch_offsets_{};
   size_t working_bytes_ = 0;

@@ -29,7 +29,7 @@ StepShape::StepShape(const Batch& batch)
   pages = std::bit_ceil(std::max(pages, kFewPages));
 }
 
-Step::Step(const StepShape& sizes, std::span<const RopeParameters* const> rotations, Address start) : shape(sizes) {
+Step::Step(const StepShape& sizes, std::span<const RopeParameters* const> ropes, Address start) : shape(sizes) {
   const auto next = [&](size_t words) { return start + std::exchange(bytes, bytes + round_up(4 * words, 16)); };
   ids = next(shape.tokens);
   positions = next(shape.tokens);
@@ -41,8 +41,7 @@ Step::Step(const StepShape& sizes, std::span<const RopeParameters* const> rotati
   segments = next(2 * shape.segments);
   starts = next(2 * shape.segments);
   saves = next(2 * shape.tokens);
-  for (const RopeParameters* rotation : rotations)
-    cos_sin[rotation] = next(2 * shape.tokens * rotation->frequencies.size());
+  for (const RopeParameters* rope : ropes) cos_sin[rope] = next(2 * shape.tokens * rope->frequencies.size());
 }
 
 void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const {
@@ -68,10 +67,10 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
       if (i % kSpanTokens == 0)
         put(spans, span++, std::array{static_cast<uint>(row), std::min<uint>(kSpanTokens, segment.count - i)});
       // A GPU's sine is poor for large angles.
-      for (const auto& [rotation, array] : cos_sin) {
-        const std::vector<float>& frequencies = rotation->frequencies_of(segment.is_long);
+      for (const auto& [rope, array] : cos_sin) {
+        const std::vector<float>& frequencies = rope->frequencies_of(segment.is_long);
         const size_t pairs = frequencies.size();
-        const float magnitude = rotation->magnitude_at(segment.position + i);
+        const float magnitude = rope->magnitude_at(segment.position + i);
         for (size_t pair = 0; pair < pairs; ++pair) {
           const float angle = static_cast<float>(segment.position + i) * frequencies[pair];
           put(array, row * pairs + pair, std::array{std::cos(angle) * magnitude, std::sin(angle) * magnitude});

@@ -26,7 +26,7 @@ struct StepShape {
 
 /// Where each array of a step starts. parameters.h says what they hold.
 struct Step {
-  Step(const StepShape& sizes, std::span<const RopeParameters* const> rotations, Address start);
+  Step(const StepShape& sizes, std::span<const RopeParameters* const> ropes, Address start);
 
   /// Fills the host's copy of the arrays.
   void write(const Batch& batch, const ByKind<std::vector<Address>>& addresses, std::byte* copy) const;

@@ -12,32 +12,31 @@ using Linear = Recovery::Linear;
 using Match = Recovery::Match;
 
 /// Tables hold angles modulo a turn, so each doubling of the position refines the frequency from the one before.
-Decoder::RopeParameters rotation_of_tables(const Recovery& recovery, Name cosines, Name sines) {
+Decoder::RopeParameters rope_of_tables(const Recovery& recovery, Name cosines, Name sines) {
   const Tensor across = recovery.floats(cosines, 2);
   const Tensor up = recovery.floats(sines, 2);
   recovery.require(across.shape == up.shape && across.rows() > 1, cosines, "rotary table");
-  Decoder::RopeParameters rotation = {std::vector<double>(across.columns()), across.decode_rows(0, 1)[0],
-                                      across.rows()};
+  Decoder::RopeParameters rope = {std::vector<double>(across.columns()), across.decode_rows(0, 1)[0], across.rows()};
   const auto for_each_pair = [&](size_t position, const auto& work) {
     const std::vector<float> x = across.decode_rows(position, 1);
     const std::vector<float> y = up.decode_rows(position, 1);
-    for (size_t i = 0; i < x.size(); ++i) work(rotation.frequencies[i], static_cast<double>(position), x[i], y[i]);
+    for (size_t i = 0; i < x.size(); ++i) work(rope.frequencies[i], static_cast<double>(position), x[i], y[i]);
   };
-  for (size_t position = 1; position < rotation.positions; position *= 2) {
+  for (size_t position = 1; position < rope.positions; position *= 2) {
     for_each_pair(position, [](double& frequency, double at, double x, double y) {
       frequency += std::remainder(std::atan2(y, x) - at * frequency, 2 * std::numbers::pi) / at;
     });
   }
   // The tables were made from angles that were rounded to floats, and may be stored as halves.
-  for (size_t position = 0; position < rotation.positions; position += 1 + position / 256) {
+  for (size_t position = 0; position < rope.positions; position += 1 + position / 256) {
     for_each_pair(position, [&](double frequency, double at, double x, double y) {
-      const double miss = std::hypot(x - rotation.magnitude * std::cos(at * frequency),
-                                     y - rotation.magnitude * std::sin(at * frequency));
+      const double miss =
+          std::hypot(x - rope.magnitude * std::cos(at * frequency), y - rope.magnitude * std::sin(at * frequency));
       recovery.require(miss < 0x1p-7 + 0x1p-21 * at * frequency, cosines, "rotary table");
     });
   }
   for (const Tensor& table : {across, up}) forget_pages(table.view, table.bytes());
-  return rotation;
+  return rope;
 }
 
 /// Of a norm on each head, which `value` is moved to before.
@@ -78,7 +77,7 @@ Linear traced_heads(Recovery& recovery, Name value, size_t& size, std::optional<
   return recovery.linear(heads["x"]);
 }
 
-Name before_rotation(Recovery& recovery, Name value) {
+Name before_rope(Recovery& recovery, Name value) {
   Match turn = recovery.expect(value,
                                "Add(Mul($x, Unsqueeze(Mul(Cos($angles), $magnitude), 1)),"
                                "    Mul(Concat[axis=-1](Neg(Slice($x, Unsqueeze($half, 0), 9223372036854775807, 3, "
@@ -94,7 +93,7 @@ Name before_rotation(Recovery& recovery, Name value) {
         "Concat[axis=-1]($a=Transpose[perm=0,2,1](MatMul(Expand($frequencies, _), Unsqueeze(position_ids, 1))), $a)",
         "rotary angles");
     const std::vector<float> frequencies = recovery.floats(angles["frequencies"], 3).decode_all();
-    recovery.set_rotation({{frequencies.begin(), frequencies.end()}, recovery.number(turn["magnitude"])});
+    recovery.set_rope({{frequencies.begin(), frequencies.end()}, recovery.number(turn["magnitude"])});
   }
   return turn["x"];
 }
@@ -116,7 +115,7 @@ Recovery::Attention fused_attention(Recovery& recovery, Name value) {
       "attention");
   recovery.note_shared("rotary sines", inputs["sines"]);
   if (recovery.note_shared("rotary cosines", inputs["cosines"]))
-    recovery.set_rotation(rotation_of_tables(recovery, inputs["cosines"], inputs["sines"]));
+    recovery.set_rope(rope_of_tables(recovery, inputs["cosines"], inputs["sines"]));
   const double window = recovery.attribute(value, "local_window_size", -1);
   recovery.require(window == -1 || window >= static_cast<double>(recovery.floats(inputs["cosines"], 2).rows()), value,
                    "attention without a window");
@@ -170,9 +169,8 @@ Recovery::Attention traced_attention(Recovery& recovery, Name value) {
                   "causal mask");
   Recovery::Attention heads{.scale = recovery.number(parts["query_scale"]) * recovery.number(parts["key_scale"])};
   std::optional<Tensor> value_gain;
-  heads.queries =
-      traced_heads(recovery, before_rotation(recovery, parts["queries"]), heads.head_size, heads.query_gain);
-  heads.keys = traced_heads(recovery, before_rotation(recovery, before_cache(recovery, parts["keys"])), heads.head_size,
+  heads.queries = traced_heads(recovery, before_rope(recovery, parts["queries"]), heads.head_size, heads.query_gain);
+  heads.keys = traced_heads(recovery, before_rope(recovery, before_cache(recovery, parts["keys"])), heads.head_size,
                             heads.key_gain);
   heads.values = traced_heads(recovery, before_cache(recovery, parts["values"]), heads.head_size, value_gain);
   recovery.require(!value_gain, value, "attention");

@@ -19,7 +19,7 @@ struct Decoder {
 
   Checkpoint weights;                   ///< under Hugging Face's names
   std::map<std::string, double> sizes;  ///< under the keys of config.json
-  RopeParameters rotation;
+  RopeParameters rope;
 };
 
 /// The path, if that is an ONNX file; or the one in a folder that has no other weights.

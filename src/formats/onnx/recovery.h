@@ -42,7 +42,7 @@ class Recovery : public Matcher {
   Tensor floats(Name value, size_t axes) const;
   /// Whether this is the first value for that role. Throws if a layer had another.
   bool note_shared(const std::string& role, Name value);
-  void set_rotation(Decoder::RopeParameters rotation) { decoder_.rotation = std::move(rotation); }
+  void set_rope(Decoder::RopeParameters rope) { decoder_.rope = std::move(rope); }
 
  private:
   Normed layer(const Normed& next);
