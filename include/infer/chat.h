@@ -62,7 +62,7 @@ struct Tool {
   std::string description;
   std::string parameters;  ///< a JSON Schema; empty if it takes none
   /// Arguments are always held to the schema. Where a part of it cannot be enforced, any JSON may stand there, but a
-  /// strict function goes without that part.
+  /// strict function never writes that part.
   bool is_strict = false;
   std::string definition;  ///< if not empty, the JSON that the chat template gets in place of the above
 };
@@ -93,7 +93,7 @@ struct ChatRequest {
   size_t max_tokens = std::numeric_limits<size_t>::max();  ///< thinking included
   std::vector<std::string> stop;                           ///< the answer's text ends before the first of these
   bool ignore_eos = false;
-  size_t choices = 1;  ///< answers to give; each has a seed one higher than the one before
+  size_t choices = 1;  ///< answers to give; the seed of each is 2³² above that of the one before
   /// Asks for each token's log-probability, with this many of the likeliest tokens.
   std::optional<size_t> logprobs;
 
@@ -108,7 +108,7 @@ struct ChatRequest {
 
   /// In place of messages, these tokens are continued without a template. All that follows is then Text.
   std::optional<std::vector<Token>> prompt;
-  bool splits_prompts_thinking = false;  ///< but for thinking, if this is set
+  bool splits_prompts_thinking = false;  ///< with `prompt`, report its thinking as Thinking and not as Text
 
   // As in Request.
   std::vector<float> adapter_scales;

@@ -14,9 +14,6 @@ struct TooLarge : Error {
   using Error::Error;
 };
 
-/// About the bytes that the parsed value holds.
-size_t memory_of(const Json& value);
-
 /// Templates print JSON with indentation, which makes a hundredfold of many values that are nested deeply.
 void refuse_mostly_deep(const Json& value);
 

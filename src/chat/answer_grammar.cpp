@@ -163,8 +163,15 @@ AnswerGrammar::AnswerGrammar(const AnswerRules& rules, const Syntax& syntax,
     try {
       builder.emplace(rules, syntax, unenforced).calls().add_unmatched(unenforced);
     } catch (const Error& error) {
+      // Each attempt may take a second, so only the first few go without just the function that failed.
+      constexpr size_t kMostAlone = 2;
+      const auto* named = known < kMostAlone ? dynamic_cast<const FunctionError*>(&error) : nullptr;
+      const auto is_named = [&](const AnswerRules::Function& each) {
+        return named != nullptr && each.name == named->function && !each.is_strict && !unenforced.contains(each.name);
+      };
+      const bool is_alone = std::ranges::any_of(rules.functions, is_named);
       for (const AnswerRules::Function& function : rules.functions) {
-        if (!function.is_strict) unenforced.emplace(function.name, error.what());
+        if (is_alone ? is_named(function) : !function.is_strict) unenforced.emplace(function.name, error.what());
       }
       if (unenforced.size() == known) throw;
     }

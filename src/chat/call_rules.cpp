@@ -34,7 +34,7 @@ CallRules::CallRules(const AnswerRules& rules, const Syntax& syntax, MarkerRules
       compiled_.push_back({&function, grammar_.rule_of({arguments.spelled}), std::move(arguments.types),
                            cause == unenforced.end() ? arguments.problem : cause->second});
     } catch (const Error& error) {
-      throw Error("in the function {}, {}", quote(function.name), error.what());
+      throw FunctionError(function.name, error);
     }
   }
   const grammar::Sequence gap = syntax.before_value.empty() ? grammar::Sequence() : markers.blank();

@@ -1,6 +1,7 @@
 // The grammar of a message's calls: declared names, and arguments that keep to their schemas, in the dialect's syntax.
 #pragma once
 
+#include "base/error.h"
 #include "chat/answer_grammar.h"
 #include "chat/marker_rules.h"
 
@@ -8,6 +9,14 @@ namespace infer::chat {
 
 /// A schema's grammar may have only some of its values.
 constexpr std::string_view kOrUnsupported = ", or only in a way that is not supported";
+
+/// One function's schema cannot be compiled, or was being compiled when all of them together grew too large.
+struct FunctionError : Error {
+  FunctionError(const std::string& name, const Error& cause)
+      : Error("in the function {}, {}", quote(name), cause.what()), function(name) {}
+
+  std::string function;
+};
 
 class CallRules {
  public:

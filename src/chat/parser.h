@@ -33,6 +33,8 @@ class Parser {
 
   /// Which of the dialect's tags are open.
   std::optional<size_t> thinking() const { return place_ == Place::thinking ? std::optional(tags_) : std::nullopt; }
+  /// Whether a call's arguments would be incomplete if they ended here.
+  bool is_within_value() const { return place_ == Place::literal || place_ == Place::raw; }
 
  private:
   enum class Place {

@@ -21,6 +21,18 @@ std::vector<ChatMessage> with_preset(std::vector<ChatMessage> messages, const Ch
   return messages;
 }
 
+/// Some dialects repeat a name for each argument and each result.
+void refuse_long_names(const ChatRequest& request) {
+  constexpr size_t kLongestName = 256;
+  const auto check = [&](const std::string& name) {
+    if (name.size() > kLongestName) throw UsageError("a function's name is longer than {} bytes", kLongestName);
+  };
+  for (const Tool& tool : request.tools) check(tool.name);
+  for (const ChatMessage& message : request.messages) {
+    for (const ToolCall& call : message.calls()) check(call.name);
+  }
+}
+
 AnswerRules rules_of(const ChatRequest& request) {
   const ToolChoice& choice = request.tool_choice;
   AnswerRules rules{
@@ -36,7 +48,7 @@ AnswerRules rules_of(const ChatRequest& request) {
   return rules;
 }
 
-/// Of the parts that have no small limit of their own.
+/// The memory that an engine's request keeps in those of its parts that have no small limit.
 size_t bytes_kept(const Request& request, const SamplerSettings& sampler) {
   const auto bytes = [](const auto&... lists) { return (std::span(lists).size_bytes() + ...); };
   return bytes(request.prompt, request.sampling.logit_bias, request.sampling.text_bias, request.sampling.stop_tokens,
@@ -144,6 +156,7 @@ void Planner::add_grammar(const ChatRequest& request, Plan& plan) const {
 std::shared_ptr<const Plan> Planner::plan(const ChatRequest& request) const {
   constexpr size_t kMostChoices = 128;
   if (request.choices == 0 || request.choices > kMostChoices) throw UsageError("n must be from 1 to {}", kMostChoices);
+  refuse_long_names(request);
   const SamplerSettings sampler = checked_settings(request.sampling, raw_syntax_.tokenizer);
   const StopFilter stops(request.stop);  // which refuses an empty one
   Plan plan{.request = {.sampling = request.sampling,

@@ -20,11 +20,11 @@ struct Plan {
 
   size_t choices;
   AnswerFormat::Kind format;
-  bool is_parsed;       ///< or else all is text
+  bool is_parsed;       ///< if not, all that the model writes is Text
   bool starts_message;  ///< as in Prompt
   bool allows_several_calls;
   std::vector<std::string> stop;
-  std::vector<std::string> spelled_ends;  ///< of a turn, in a vocabulary that has no token for them
+  std::vector<std::string> spelled_ends;  ///< texts that end a turn, where the vocabulary has no token for that
   std::optional<size_t> logprobs;
   std::optional<size_t> reasoning_budget;
   size_t bytes;

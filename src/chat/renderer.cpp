@@ -4,6 +4,7 @@
 #include "base/strings.h"
 #include "chat/derive.h"
 #include "chat/history.h"
+#include "chat/turns.h"
 
 namespace infer::chat {
 
@@ -17,11 +18,7 @@ Renderer::Renderer(const std::string& source, Json variables, const Tokenizer& t
 MarkedText Renderer::render(const ChatRequest& request, std::vector<ChatMessage> messages, Json variables,
                             bool is_continued) const {
   Placeholders placeholders;
-  if (is_continued) {
-    const std::string text = messages.back().text() + placeholders.end();
-    std::erase_if(messages.back().parts, [](const MessagePart& part) { return std::holds_alternative<Text>(part); });
-    messages.back().parts.emplace_back(Text{text});
-  }
+  if (is_continued) last_text(messages.back()) += placeholders.end();
   std::exception_ptr refusal;  // the first, which is about the conversation as it was given
   for (const Fitting fitting : {Fitting::none, Fitting::turns, Fitting::turns_and_tools}) {
     if (fitting == Fitting::turns_and_tools && request.tools.empty()) break;
@@ -57,6 +54,21 @@ std::vector<Token> Renderer::encode(const MarkedText& text) const {
   return tokens;
 }
 
+Prompt Renderer::with_thinking_of(const ChatMessage& begun, MarkedText text, Opening opening) const {
+  const auto add_literal = [&](const std::string& own) {
+    text.literal.push_back({text.text.size(), text.text.size() + own.size()});
+    text.text += own;
+  };
+  const Dialect& dialect = syntax_.dialect;
+  if (opening.place != Opening::Place::thinking) text.text += dialect.thinking[0].open;
+  add_literal(begun.thinking());
+  if (begun.text().empty())
+    return {encode(text), {Opening::Place::thinking, opening.tags, !begun.thinking().empty()}, false};
+  text.text += dialect.thinking[opening.tags].close + (dialect.needs_text_open ? dialect.text_open[0] : "");
+  add_literal(begun.text());
+  return {encode(text), {Opening::Place::text}, false};
+}
+
 Prompt Renderer::prompt(const ChatRequest& request, std::vector<ChatMessage> messages) const {
   constexpr size_t kMostVariables = 256;
   Json variables = request.variables.empty() ? Json::object() : parse_json(request.variables, "the template variables");
@@ -68,17 +80,21 @@ Prompt Renderer::prompt(const ChatRequest& request, std::vector<ChatMessage> mes
   const bool is_answer =
       !messages.empty() && messages.back().role == Role::assistant && messages.back().calls().empty();
   const bool is_continued = !messages.empty() && request.continues.value_or(is_answer);
-  std::optional<std::string> thought;
   if (is_continued && is_answer) find_open_thinking(messages.back());
-  if (is_continued && !(is_answer && messages.back().text().empty())) {
+  const auto is_thinking = [](const MessagePart& part) { return std::holds_alternative<Thinking>(part); };
+  const bool is_blank = is_continued && is_answer && messages.back().text().empty();
+  // Few templates write the thinking of a last message, and fewer can leave it open, so we write such a message.
+  const bool has_thought = is_continued && is_answer && std::ranges::any_of(messages.back().parts, is_thinking) &&
+                           (is_blank || !syntax_.dialect.thinking[0].is_assumed);
+  if (is_continued && !is_blank && !has_thought) {
     variables["add_generation_prompt"] = false;
     return {encode(render(request, std::move(messages), std::move(variables), true)), {Opening::Place::text}, false};
   }
-  if (is_continued) {  // it has thinking at most, which few templates can leave open
-    const auto is_thinking = [](const MessagePart& part) { return std::holds_alternative<Thinking>(part); };
-    if (std::ranges::any_of(messages.back().parts, is_thinking)) thought = messages.back().thinking();
-    if (thought) variables[kThinkingSwitch] = true;
+  ChatMessage begun;
+  if (is_continued) {
+    if (has_thought) variables[kThinkingSwitch] = true;
     variables["add_generation_prompt"] = true;
+    begun = std::move(messages.back());
     messages.pop_back();
   }
 
@@ -86,12 +102,7 @@ Prompt Renderer::prompt(const ChatRequest& request, std::vector<ChatMessage> mes
   MarkedText text = render(request, std::move(messages), std::move(variables), false);
   Prompt prompt = {encode(text)};
   prompt.opening = syntax_.opening_of(prompt.tokens, true);
-  if (thought) {
-    if (prompt.opening.place != Opening::Place::thinking) text.text += syntax_.dialect.thinking[0].open;
-    text.literal.push_back({text.text.size(), text.text.size() + thought->size()});
-    text.text += *thought;
-    return {encode(text), {Opening::Place::thinking, prompt.opening.tags, !thought->empty()}, false};
-  }
+  if (has_thought) return with_thinking_of(begun, std::move(text), prompt.opening);
   if (prompt.opening.place == Opening::Place::thinking && (forbids_thinking || request.reasoning_budget == 0U)) {
     for (const Token token : syntax_.closing_tokens(prompt.opening.tags, false)) prompt.tokens.push_back(token);
     prompt.opening = {Opening::Place::answer};

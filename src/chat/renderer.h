@@ -31,6 +31,8 @@ class Renderer {
                     bool is_continued) const;
   /// Makes thinking out of a text that opens it and does not close it.
   void find_open_thinking(ChatMessage& message) const;
+  /// A prompt for a new answer, and then the start of that answer: its thinking, which stays open unless it has a text.
+  Prompt with_thinking_of(const ChatMessage& begun, MarkedText text, Opening opening) const;
   std::vector<Token> encode(const MarkedText& text) const;
 
   ChatTemplate template_;

@@ -25,9 +25,12 @@ Reply::Reply(std::shared_ptr<const Plan> plan, uint64_t request, size_t choice, 
       stops_(plan_->stop),
       usage_{.prompt_tokens = plan_->request.prompt.size()} {}
 
+/// Far apart, since a batch's records and a chat's retries have consecutive seeds.
+uint64_t Reply::seed() const { return plan_->request.sampling.seed + (uint64_t{choice_} << 32); }
+
 Request Reply::engine_request() {
   Request request = plan_->request;
-  request.sampling.seed += choice_;
+  request.sampling.seed = seed();
   request.on_token = [this](Token token, bool is_end) { return take(token, is_end); };
   if (!request.on_logits && !plan_->logprobs) return request;
   request.logits_from = request.on_logits ? 0 : request.prompt.size() - 1;
@@ -93,8 +96,7 @@ std::string Reply::call_id() const {
   const std::span<const Token> prompt = plan_->request.prompt;
   const size_t of_prompt =
       std::hash<std::string_view>()({reinterpret_cast<const char*>(prompt.data()), prompt.size_bytes()});
-  return str("call_{:016x}",
-             std::hash<std::string>()(str("{} {} {}", of_prompt, plan_->request.sampling.seed + choice_, calls_)));
+  return str("call_{:016x}", std::hash<std::string>()(str("{} {} {}", of_prompt, seed(), calls_)));
 }
 
 void Reply::pass_on(Parser::Events events) {
@@ -125,7 +127,7 @@ void Reply::finish(Ending ending, std::string error, bool is_last) {
   if (plan_->is_parsed) pass_on(parser_.finish(ending != Ending::stop && !is_stopped()));
   add_text(stops_.finish());
   if (ending == Ending::length && is_stopped()) ending = Ending::stop;
-  if (ending == Ending::stop && calls_ > 0) ending = Ending::tool_calls;
+  if (ending == Ending::stop && calls_ > 0 && !parser_.is_within_value()) ending = Ending::tool_calls;
   usage_.decoded_tokens = usage_.answer_tokens - first_steps_tokens_.value_or(usage_.answer_tokens);
   add(End{ending, usage_, std::move(error), is_last});
 }

@@ -33,6 +33,7 @@ class Reply {
   void pass_on(Parser::Events events);
   void add_text(std::string text);
   void add(ChatEvent::What&& what);
+  uint64_t seed() const;
   std::string call_id() const;
 
   std::shared_ptr<const Plan> plan_;

@@ -6,15 +6,6 @@
 namespace infer::chat {
 namespace {
 
-/// Where the message's text ends, if it has any.
-std::string* last_text(ChatMessage& message) {
-  for (auto part = message.parts.rbegin(); part != message.parts.rend(); ++part) {
-    if (auto* text = std::get_if<Text>(&*part)) return &text->text;
-    if (auto* result = std::get_if<ToolResult>(&*part)) return &result->text;
-  }
-  return nullptr;
-}
-
 std::string_view answered_call(const ChatMessage& message) {
   const auto* result = message.parts.empty() ? nullptr : std::get_if<ToolResult>(message.parts.data());
   return result == nullptr ? std::string_view() : result->call_id;
@@ -22,13 +13,18 @@ std::string_view answered_call(const ChatMessage& message) {
 
 }  // namespace
 
+std::string& last_text(ChatMessage& message) {
+  for (auto part = message.parts.rbegin(); part != message.parts.rend(); ++part) {
+    if (auto* text = std::get_if<Text>(&*part)) return text->text;
+    if (auto* result = std::get_if<ToolResult>(&*part)) return result->text;
+  }
+  return std::get<Text>(message.parts.emplace_back(Text{})).text;
+}
+
 void append_message(ChatMessage& message, const ChatMessage& other) {
   const std::string more = other.text();
-  if (std::string* own = last_text(message); own == nullptr) {
-    message.parts.emplace_back(Text{more});
-  } else if (!more.empty()) {
-    own->append(own->empty() ? "" : "\n\n").append(more);
-  }
+  std::string& own = last_text(message);
+  own.append(own.empty() || more.empty() ? "" : "\n\n").append(more);
   for (const MessagePart& part : other.parts) {
     if (std::holds_alternative<Thinking>(part) || std::holds_alternative<ToolCall>(part)) message.parts.push_back(part);
   }

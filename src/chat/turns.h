@@ -9,6 +9,9 @@ namespace infer::chat {
 
 using Messages = std::vector<ChatMessage>;
 
+/// The part in which the message's text ends. An empty one is added if it has none.
+std::string& last_text(ChatMessage& message);
+
 /// Puts the other's parts after the message's own, with a blank line between their texts.
 void append_message(ChatMessage& message, const ChatMessage& other);
 

@@ -174,11 +174,16 @@ TEST(CallGrammar, WhatCannotBeEnforcedTakesAnyValueUnlessStrict) {
   odd.is_strict = true;
   EXPECT_THAT(refused(R"({"a": 1})", model.grammar({odd})), EndsWith(R"({"a)"));
 
-  for (const char* schema :
-       {R"({"properties": {"a": false}, "required": ["a"]})", R"({"$ref": "#"})", R"({"$dynamicRef": "#a"})"}) {
+  for (const char* schema : {R"({"properties": {"a": false}, "required": ["a"]})", R"({"$ref": "#"})",
+                             R"({"$ref": "#/absent"})", R"({"required": "a"})", R"({"$dynamicRef": "#a"})"}) {
     const chat::AnswerGrammar rules = model.grammar({{"f", "", schema}});
     EXPECT_EQ(refused(R"({"z": 1})", rules), "") << schema;
+    EXPECT_THAT(refused("null", rules), EndsWith(": n")) << schema;
   }
+  const Tool huge = {"g", "", R"({"properties": {"a": {"pattern": "^(a|b)*a(a|b){30}$"}}})"};
+  const chat::AnswerGrammar beside_huge = model.grammar({{"f", "", R"({"required": ["a"]})"}, huge});
+  EXPECT_THAT(refused("{}", beside_huge), EndsWith("{}"));
+  EXPECT_THAT(beside_huge.warnings, ::testing::ElementsAre(HasSubstr("'g' is not held")));
   EXPECT_REFUSED(model.grammar({{"f", "", R"({"properties": {"a": false}, "required": ["a"]})", true}}),
                  "'f' cannot be called");
 }

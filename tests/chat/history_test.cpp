@@ -123,6 +123,24 @@ TEST(History, ThinkingThatIsLeftOpenIsContinued) {
   }
 }
 
+TEST(History, AContinuedMessageKeepsItsThinking) {
+  const ChatRequest request = {
+      .messages = {said(Role::user, "Why?"), {Role::assistant, {Thinking{"Hm."}, Text{"As"}}}}};
+  for (const char* name : {"qwen3", "qwen3.5", "smollm3", "deepseek-r1"}) {
+    EXPECT_THAT(Speaking(builtin(name), Markers::user_defined, "<think></think>").prompt(request),
+                EndsWith("<think>\nHm.\n</think>\n\nAs"))
+        << name;
+  }
+  EXPECT_THAT(
+      Speaking(builtin("gpt-oss"), Markers::control).prompt(request),
+      EndsWith("assistant<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>As"));
+}
+
+TEST(History, AContinuedResultIsWrittenOnce) {
+  const ChatRequest request = {.messages = {said(Role::user, "When?"), result("1", "At six")}, .continues = true};
+  EXPECT_THAT(Speaking(builtin("qwen3"), Markers::control).prompt(request), EndsWith("<tool_response>\nAt six"));
+}
+
 TEST(History, ThinkingThatATemplateAlwaysOpensCanBeClosed) {
   const Speaking model(builtin("deepseek-r1"), Markers::user_defined);
   const std::vector<ChatMessage> messages = {said(Role::user, "Why?")};

@@ -3,6 +3,7 @@
 import json
 import subprocess
 
+import openai
 import pytest
 from serving import FIXTURES, HELLO, INFER, LLAMA, run, serving, with_tags
 
@@ -112,7 +113,7 @@ def test_a_batch_takes_what_the_server_takes(model):
 
 def test_each_choice_is_the_answer_with_its_own_seed():
     with serving(LLAMA, "--parallel", 2) as server:
-        alone = [server.chat(seed=seed, max_tokens=9) for seed in (4, 5, 6)]
+        alone = [server.chat(seed=seed, max_tokens=9) for seed in (4, 4 + 2**32, 4 + 2**33)]
         together = server.chat(seed=4, n=3, max_tokens=9)
         with server.api.chat.completions.stream(model="any", messages=HELLO, seed=4, n=3, stop="e") as stream:
             streamed = [choice.message.content for choice in stream.until_done().current_completion_snapshot.choices]
@@ -121,6 +122,29 @@ def test_each_choice_is_the_answer_with_its_own_seed():
     assert together.usage.completion_tokens == sum(each.usage.completion_tokens for each in alone)
     assert together.usage.prompt_tokens == alone[0].usage.prompt_tokens
     assert streamed == stopped and len(set(stopped)) == 3
+
+
+def test_the_choices_of_a_batchs_records_differ():
+    lines = batch([LLAMA, "-n", 16, "--ignore-eos"], *[{"prompt": "Hello", "n": 2}] * 2)
+    assert len({choice["text"] for line in lines for choice in line["choices"]}) == 4
+
+
+def test_a_whole_response_has_a_limit_on_log_probabilities():
+    options = {"n": 128, "logprobs": True, "top_logprobs": 20, "max_tokens": 400, "extra_body": {"ignore_eos": True}}
+    with serving(LLAMA, "-c", 512) as server, pytest.raises(openai.APIStatusError, match="413.*ask for a stream"):
+        server.chat(**options)
+
+
+def test_a_call_that_a_stop_token_cuts_is_not_complete(model):
+    request = {"prompt": "Hi", "tools": TOOLS, "grammar": "root ::= " + CALL % "Oslo"}
+    [line] = batch([*model[0], "--reasoning", "off"], request | {"stop_token_ids": [letter(model, "O")]})
+    assert (line["finish_reason"], line["tool_calls"][0]["function"]["arguments"]) == ("stop", '{"city": "')
+
+
+def test_a_function_with_a_very_long_name_is_refused(model):
+    earlier = {"role": "assistant", "tool_calls": [{"function": {"name": "f" * 257, "arguments": "{}"}}]}
+    with serving(*model[0]) as server, pytest.raises(openai.BadRequestError, match="longer than 256 bytes"):
+        server.chat(messages=[*HELLO, earlier])
 
 
 def test_arguments_stream_as_they_are_written(model):

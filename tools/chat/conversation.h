@@ -12,7 +12,8 @@
 namespace infer::cli {
 
 struct Conversation {
-  /// A user's message and all that follow it before the next one.
+  /// A user's message and all that follow it before the next one. They stay JSON, so that a file keeps keys that
+  /// we do not know.
   using Turn = std::vector<Json>;
 
   std::optional<std::string> system;

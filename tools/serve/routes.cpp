@@ -35,6 +35,13 @@ std::string random_id() {
   return str("{:08x}{:08x}{:08x}", device(), device(), device());
 }
 
+/// Each takes about 400 bytes while a whole response is written, and `n` multiplies their number.
+void count_logprobs(const ChatEvent& event, size_t& count) {
+  constexpr size_t kMost = 1 << 20;
+  if (const auto* token = std::get_if<NewToken>(&event.what)) count += 1 + token->likeliest.size();
+  if (count > kMost) throw api::TooLarge("the response has more than {} log-probabilities; ask for a stream", kMost);
+}
+
 void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
   const Stopwatch stopwatch;
   Intake::Share share(routes.intake);
@@ -47,11 +54,12 @@ void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
       exchange.stream(events);
   };
   Dispatcher::Ticket ticket(routes.dispatcher, request.prepared);
-  while (!writer.is_finished()) {
+  for (size_t logprobs = 0; !writer.is_finished();) {
     exchange.check_client();
     const std::vector<ChatEvent> events = ticket.next();
     for (const ChatEvent& event : events) {
       if (&event != events.data() && std::holds_alternative<NewToken>(event.what)) send_chunks();  // one for each token
+      if (request.response.has_logprobs && !request.response.streams) count_logprobs(event, logprobs);
       writer.add(event);
     }
     if (!events.empty()) send_chunks();

@@ -16,6 +16,7 @@ using Term = Regular::Term;
 enum class Fallback { error, nothing, anything };
 
 enum class Form {
+  arguments,  ///< a value that is an object even where its schema falls back
   value,
   pairs,       ///< an object, as Notation::Pairs
   raw_string,  ///< a pair's value, if that is a string
@@ -34,7 +35,7 @@ Json shape_of(const Json& constant) {
 
 class Compiler {
  public:
-  Compiler(const Json& root, Scalars& scalars, const Notation& notation, Fallback fallback)
+  Compiler(const Json& root, Scalars& scalars, const Notation& notation, Fallback fallback, Form form = Form::value)
       : grammar_(scalars.grammar()),
         scalars_(scalars),
         regular_(scalars.regular()),
@@ -42,7 +43,6 @@ class Compiler {
         speller_(scalars, notation),
         document_(root, grammar_),
         fallback_(fallback) {
-    const Form form = notation.pairs ? Form::pairs : Form::value;
     result.spelled = or_fallback([&] { return value(Schemas(document_).add(root), form); }, anything(form));
     while (!pending_.empty()) {
       const auto* next = pending_.back();
@@ -91,14 +91,17 @@ class Compiler {
     std::vector<Sequence> all;
     if (const auto branches = schemas.branches()) {
       for (const Schemas& branch : *branches) all.push_back(value(branch, form));
-    } else if (form == Form::raw_string) {
+      return all;
+    }
+    const bool is_object = form == Form::pairs || form == Form::arguments;
+    if (form == Form::arguments) form = Form::value;
+    if (form == Form::raw_string) {
       if ((schemas.written_types() & kString) != 0) all.push_back(speller_.raw_string(schemas));
     } else if (const auto constants = scalars_.constants(schemas)) {
       for (const Json& each : *constants) all.push_back(constant(each, schemas, form));
     } else {
-      const uint8_t types = schemas.written_types() & (form == Form::pairs ? kObject : kAllTypes);
-      for (const Json& word : form == Form::pairs ? std::vector<Json>() : words(schemas))
-        all.push_back(speller_.word(word));
+      const uint8_t types = schemas.written_types() & (is_object ? kObject : kAllTypes);
+      for (const Json& word : is_object ? std::vector<Json>() : words(schemas)) all.push_back(speller_.word(word));
       if ((types & kNumber) != 0) all.push_back(scalars_.number(schemas));
       if ((types & kString) != 0) all.push_back(speller_.string(schemas));
       if ((types & kArray) != 0) all.push_back(array(schemas));
@@ -307,7 +310,9 @@ Arguments add_arguments(const Json& schema, Scalars& scalars, Notation notation,
     if (contains(source, R"("uniqueItems":true)") || contains(source, R"("minProperties")"))
       notation.kind = Notation::Kind::json;
   }
-  return Compiler(schema, scalars, notation, is_strict ? Fallback::nothing : Fallback::anything).result;
+  return Compiler(schema, scalars, notation, is_strict ? Fallback::nothing : Fallback::anything,
+                  notation.pairs ? Form::pairs : Form::arguments)
+      .result;
 }
 
 Sequence add_schema(const Json& schema, Grammar& grammar) {
