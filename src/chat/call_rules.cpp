@@ -58,6 +58,15 @@ grammar::Notation::Pairs CallRules::pairs() {
           described.has_raw_strings, syntax_.after_value[0].leading};
 }
 
+grammar::Regular::Term CallRules::end_of_strings(const std::string& tag) {
+  grammar::Regular& regular = markers_.scalars().regular();
+  std::vector<grammar::Regular::Term> later;
+  for (const std::string& text : syntax_.after_closing_tag) later.push_back(regular.literal(text));
+  if (later.empty()) return regular.literal(tag);
+  const grammar::Regular::Term blanks = regular.repeat(regular.one_of(grammar::Ranges::of_pairs("\t\n\r\r  ")), 0);
+  return regular.then(regular.literal(tag), regular.then(blanks, regular.either(later)));
+}
+
 grammar::Notation CallRules::notation() {
   const Dialect::Calls& calls = *syntax_.dialect.calls;
   grammar::Notation notation{.kind = calls.notation, .is_loose = true};
@@ -65,7 +74,7 @@ grammar::Notation CallRules::notation() {
   const Pattern* end = !syntax_.quote.empty()                        ? syntax_.quote.data()
                        : calls.pairs && calls.pairs->has_raw_strings ? syntax_.after_value.data()
                                                                      : nullptr;
-  if (end != nullptr && !end->first_token()) notation.end_of_strings = end->pieces[0].text;
+  if (end != nullptr && !end->first_token()) notation.end_of_strings = end_of_strings(end->pieces[0].text);
   if (!syntax_.quote.empty()) notation.quote = markers_.marker(syntax_.quote[0]);
   return notation;
 }

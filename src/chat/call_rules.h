@@ -45,6 +45,7 @@ class CallRules {
     std::string problem;
   };
 
+  grammar::Regular::Term end_of_strings(const std::string& tag);
   grammar::Notation notation();
   grammar::Notation::Pairs pairs();
   grammar::Sequence one_call(const Syntax::Patterns& heads);

@@ -50,6 +50,7 @@ void Habits::find_call_form(const Prober& prober) {
   }
   if (!writes_calls) return;
   writes_calls_beside_text = writes(prober, {assistant(kText, "", one)}, {kValues[0]});
+  writes_text_beside_calls = !writes_calls_beside_text || writes(prober, {assistant(kText, "", one)}, {kText});
   writes_several_calls = writes(prober, {assistant("", "", Json::array({call(0), call(1)}))}, {kValues[0], kValues[1]});
   Json long_id = one;
   long_id[0]["id"] = "call_0123456789";

@@ -23,6 +23,7 @@ struct Habits {
   bool lists_tools = false;
   bool writes_calls = false;
   bool writes_calls_beside_text = false;
+  bool writes_text_beside_calls = true;
   bool writes_several_calls = false;
   bool writes_thinking_beside_text_and_calls = true;
   bool writes_results = false;

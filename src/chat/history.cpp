@@ -125,6 +125,17 @@ std::string HistoryWriter::thinking_before_calls(const std::string& thought) con
   return placeholders.stand_for(dialect.thinking[0].open) + thought + placeholders.stand_for(dialect.thinking[0].close);
 }
 
+void HistoryWriter::move_text_before(Json& calls, const std::string& text, Json& messages) const {
+  // Where a call must open its message, the model should never see one after a text.
+  if (!dialect.calls || dialect.calls->first.empty()) return messages.push_back(habits.assistant(text));
+  const std::string_view head = dialect.calls->first[0];
+  const std::string_view start =
+      head.substr(0, std::min({head.find("{name}"), head.find("{id}"), head.find("{index}")}));
+  Json& name = calls[0]["function"]["name"];
+  name = placeholders.stand_for_text_before(text + (start.starts_with('\n') ? "\n" : ""), trimmed(start)) +
+         name.get<std::string>();
+}
+
 void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools, Json& variables) const {
   const bool alternates = fitting != Fitting::none;
   const Trust trust = [&](std::string_view marker) { return placeholders.stand_for(marker); };
@@ -161,6 +172,8 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
       text.insert(0, thinking_before_calls(message.thinking()));
       calls.clear();
     }
+    if (!calls.empty() && !text.empty() && !habits.writes_text_beside_calls)
+      move_text_before(calls, std::exchange(text, {}), list);
     Json& written =
         list.emplace_back(message.role == Role::assistant ? habits.assistant(text, message.thinking(), std::move(calls))
                                                           : Json{{"role", role_name(message.role)}, {"content", text}});

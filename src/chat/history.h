@@ -22,6 +22,8 @@ struct HistoryWriter {
   /// What goes before calls that the template drops, if it drops their thinking too. A thinking model that sees a turn
   /// of its own with neither thinking nor a sign of none loses its way, and calls again.
   std::string thinking_before_calls(const std::string& thought) const;
+  /// For a template that drops a text beside calls. `messages` are those before theirs.
+  void move_text_before(Json& calls, const std::string& text, Json& messages) const;
 
   const Habits& habits;
   const Dialect& dialect;

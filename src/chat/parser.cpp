@@ -59,9 +59,22 @@ Parser::Found Parser::find_call(std::span<const Pattern> heads) {
   return head.is_partial() || (next != kNowhere && rest_[next] == '{') ? head : Found();
 }
 
+Parser::Found Parser::find_raw_end() {
+  Found end = find({value_end_, 1}, key_);
+  if (!end.is_whole() || syntax_.after_closing_tag.empty()) return end;
+  const std::string_view next = rest_.substr(std::min(rest_.find_first_not_of(kBlanks, end.length), rest_.size()));
+  if (std::ranges::any_of(syntax_.after_closing_tag, [&](const std::string& text) { return next.starts_with(text); }))
+    return end;
+  if (std::ranges::none_of(syntax_.after_closing_tag, [&](const std::string& text) { return text.starts_with(next); }))
+    return {};
+  if (!is_finishing_) end.kind = Match::Kind::partial;
+  return end;
+}
+
 void Parser::pass(const Found& found) {
   rest_.remove_prefix(found.length);
   blanks_.clear();
+  if (text_so_far_ == TextSoFar::unbroken) text_so_far_ = TextSoFar::broken;
 }
 
 void Parser::start_call(const Found& head) {
@@ -139,7 +152,11 @@ bool Parser::read_text() {
   if (head.is_whole()) start_call(head);
   if (head.kind != Match::Kind::none) return head.is_whole();
   const Found close = may_close ? find(syntax_.text_close) : Found();
-  if (!close.is_whole()) return !close.is_partial() && emit_unit<Text>();
+  if (close.is_partial()) return false;
+  if (!close.is_whole()) {
+    if (std::exchange(text_so_far_, TextSoFar::unbroken) == TextSoFar::broken && !has_format_) blanks_.insert(0, "\n");
+    return emit_unit<Text>();
+  }
   pass(close);
   start_answer(Place::start, *close.pattern);
   return true;
@@ -205,7 +222,7 @@ bool Parser::read_raw() {
     blanks_ += take_unit();
     return true;
   }
-  const Found end = find({value_end_, 1}, key_);
+  const Found end = find_raw_end();
   if (end.is_partial()) return false;
   std::string& json = piece<CallArguments>();
   if (!end.is_whole()) {

@@ -48,6 +48,9 @@ class Parser {
     after_call,
   };
 
+  /// A text that goes on after a call or a marker starts a new line.
+  enum class TextSoFar { none, unbroken, broken };
+
   struct Found : Match {
     const Pattern* pattern = nullptr;
   };
@@ -66,6 +69,7 @@ class Parser {
   /// The first that matches, unless an earlier one still may.
   Found find(std::span<const Pattern> patterns, std::string_view key = {});
   Found find_call(std::span<const Pattern> heads);
+  Found find_raw_end();
   void pass(const Found& found);
   void start_call(const Found& head);
   void start_answer(Place place, const Pattern& after);
@@ -87,8 +91,9 @@ class Parser {
   bool may_think_;
   bool drops_blanks_;          ///< until the next thing that is none
   bool is_text_open_ = false;  ///< by a marker, so that one may close it
-  std::string padding_;        ///< is dropped if it comes next
-  std::string blanks_;         ///< that are dropped if a marker follows
+  TextSoFar text_so_far_ = TextSoFar::none;
+  std::string padding_;  ///< is dropped if it comes next
+  std::string blanks_;   ///< that are dropped if a marker follows
 
   std::string_view function_;  ///< of the latest call
   std::string key_;

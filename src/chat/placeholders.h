@@ -2,6 +2,7 @@
 // so each marker goes through the template as a word that nobody can guess.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,9 @@ class Placeholders {
   std::string stand_for(std::string_view marker);
   /// For a marker that the template may have written just before. Then it stands for nothing.
   std::string stand_for_missing(std::string_view marker);
+  /// For a text that the template would drop. It goes before the nearest `anchor` that precedes the word, and stays
+  /// plain text.
+  std::string stand_for_text_before(std::string text, std::string_view anchor);
   /// Where the text is to end.
   std::string end() const { return prefix_ + "x"; }
 
@@ -24,9 +28,18 @@ class Placeholders {
   MarkedText expanded(const MarkedText& rendered) const;
 
  private:
+  struct Meaning {
+    std::string text;
+    bool is_only_if_missing = false;
+    std::optional<std::string> anchor;
+
+    bool operator==(const Meaning&) const = default;
+  };
+
+  std::string word_for(const Meaning& meaning);
+
   std::string prefix_;
-  std::vector<std::string> markers_;
-  std::string only_if_missing_;
+  std::vector<Meaning> meanings_;
 };
 
 }  // namespace infer::chat

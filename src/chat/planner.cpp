@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "chat/format.h"
+#include "chat/prefill.h"
 #include "chat/renderer.h"
 #include "engine/constraint.h"
 #include "engine/sampler_settings.h"
@@ -149,8 +150,16 @@ void Planner::add_grammar(const ChatRequest& request, Plan& plan) const {
   for (const AnswerRules::Function& function : rules.functions) plan.bytes += function.parameters.size();
   plan.grammar = grammar_for({std::move(rules), plan.syntax, request.cache_salt});
   if (request.ignore_eos && !is_needed && !has_strict) return;  // an end token would end a constrained answer
-  plan.request.constraint = CompiledConstraint::of(
-      model_, [grammar = plan.grammar, opening = plan.opening](const Request&) { return grammar->matcher(opening); });
+  std::vector<Token> start;
+  if (plan.format != AnswerFormat::Kind::free && !plan.starts_message && !request.messages.empty() &&
+      request.messages.back().role == Role::assistant)
+    start = formatted_start(request.messages.back().text(), plan.format, *plan.grammar, raw_syntax_.tokenizer);
+  plan.request.constraint =
+      CompiledConstraint::of(model_, [grammar = plan.grammar, opening = plan.opening, start](const Request&) {
+        grammar::Matcher matcher = grammar->matcher(opening);
+        for (const Token token : start) matcher.advance(token);
+        return matcher;
+      });
 }
 
 std::shared_ptr<const Plan> Planner::plan(const ChatRequest& request) const {

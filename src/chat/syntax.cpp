@@ -3,6 +3,22 @@
 #include "base/strings.h"
 
 namespace infer::chat {
+namespace {
+
+std::vector<std::string> texts_after_closing_tag(const Syntax& syntax) {
+  const auto starts_with_text = [](const Pattern& each) {
+    return !each.pieces.empty() && each.pieces[0].kind == Pattern::Piece::Kind::text;
+  };
+  if (syntax.after_value[0].pieces.size() != 1 || !starts_with_text(syntax.after_value[0])) return {};
+  std::vector<std::string> texts;
+  for (const Syntax::Patterns* patterns : {&syntax.before_value, &syntax.separator, &syntax.next, &syntax.last}) {
+    if (!std::ranges::all_of(*patterns, starts_with_text)) return {};
+    for (const Pattern& pattern : *patterns) texts.push_back(pattern.pieces[0].text);
+  }
+  return texts;
+}
+
+}  // namespace
 
 Syntax::Syntax(Dialect described, const Tokenizer& vocabulary) : dialect(std::move(described)), tokenizer(vocabulary) {
   const auto add = [&](Patterns& patterns, const std::vector<std::string>& sources) {
@@ -30,6 +46,7 @@ Syntax::Syntax(Dialect described, const Tokenizer& vocabulary) : dialect(std::mo
   add(before_value, {calls.pairs->before_string, calls.pairs->before_other});
   add(after_value, {calls.pairs->after_string, calls.pairs->after_other});
   if (!calls.pairs->separator.empty()) add(separator, {calls.pairs->separator});
+  if (calls.pairs->has_raw_strings) after_closing_tag = texts_after_closing_tag(*this);
 }
 
 Opening Syntax::opening_of(std::span<const Token> prompt, bool is_message) const {

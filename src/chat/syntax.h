@@ -44,6 +44,8 @@ struct Syntax {
   Patterns last;                       ///< the longest first
   Patterns before_value, after_value;  ///< for a string, and then for any other type
   Patterns separator, quote;           ///< one or none
+  /// A raw value's closing tag that is plain text counts only before one of these. Without any, it always does.
+  std::vector<std::string> after_closing_tag;
 };
 
 }  // namespace infer::chat

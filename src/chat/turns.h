@@ -23,6 +23,7 @@ Messages with_one_system(Messages messages, bool keeps_first);
 Messages with_single_calls(Messages messages);
 
 /// Neighbours of one role become one message, a user's words after a result join that, and the user speaks first.
+/// Calls that the user has cut off get results that say so.
 Messages alternating(Messages messages);
 
 }  // namespace infer::chat

@@ -95,6 +95,21 @@ TEST(Dialects, AMarkerThatIsATokenIsOnlyThatToken) {
   EXPECT_EQ(glm.refused(quoting, glm.grammar()), "");
 }
 
+TEST(Dialects, ARawStringMayHoldItsClosingTag) {
+  const std::string head = "<tool_call>\n<function=get_tide>\n<parameter=harbour>\n";
+  expect_read(builtin("qwen3-coder"),
+              head + "<parameter>1</parameter>\n<b></parameter>\n</parameter>\n</function>\n</tool_call>",
+              R"(||get_tide{"harbour": "<parameter>1</parameter>\n<b></parameter>"})");
+  const Speaking model(builtin("qwen3-coder"), Markers::user_defined);
+  EXPECT_THAT(model.refused(head + "a</parameter>\n<parameter=x>", model.grammar()), EndsWith("=x"));
+}
+
+TEST(Dialects, TextsOnBothSidesOfACallStayApart) {
+  EXPECT_EQ(Speaking(builtin("qwen3"), Markers::user_defined)
+                .read("One.\n<tool_call>\n{\"name\": \"get_tide\", \"arguments\": {}}\n</tool_call>\nTwo."),
+            "|One.\nTwo.|get_tide{}");
+}
+
 TEST(Dialects, WhatIsNoCallStaysText) {
   const Speaking qwen(builtin("qwen3"), Markers::text);
   for (const std::string plain :

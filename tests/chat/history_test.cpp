@@ -67,6 +67,21 @@ TEST(History, EveryTemplateKeepsCallsAndResults) {
   }
 }
 
+TEST(History, EveryTemplateKeepsATextBesideACallThatTheUserCutOff) {
+  const ChatRequest request = {
+      .messages = {said(Role::user, "Usr1"),
+                   said(Role::assistant, "Ans1"),
+                   {Role::assistant, {Text{"Ans2</s>"}, ToolCall{"1", "get_tide", R"({"harbour": "Brest"})"}}},
+                   said(Role::user, "Usr2")}};
+  for (const auto& [name, source] : all_templates()) {
+    SCOPED_TRACE(name);
+    const Speaking model(source, Markers::control);
+    expect_each_once(model.prompt(request), {"Usr1", "Ans1", "Ans2</s>", "Brest", "Usr2"});
+    const std::vector<Token> tokens = model.renderer.prompt(request, request.messages).tokens;
+    EXPECT_FALSE(std::ranges::search(tokens, std::string_view("Ans2</s>")).empty()) << "the end token is no text";
+  }
+}
+
 TEST(History, CallsThatATemplateDropsAreWrittenAsTheModelWritesThem) {
   const std::string source =
       "{{ tools | tojson }}<tool_call>{% for m in messages %}<|{{ m.role }}|>{{ m.content }}</s>{% endfor %}";

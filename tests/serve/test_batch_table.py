@@ -48,6 +48,13 @@ def test_it_has_the_inputs_columns_the_answer_and_the_schemas_keys(folder, name,
     ]
 
 
+def test_a_named_schemas_keys_get_columns_and_a_late_field_a_warning(folder):
+    named = json.dumps({"$ref": "#/$defs/A", "$defs": {"A": SCHEMA}})
+    result = batch(folder, "-o", "out.csv", "-j", named, text='{"prompt": "a"}\n{"prompt": "b", "customer": "c"}\n')
+    assert read(folder / "out.csv")[0][:4] == ["prompt", "answer", "id", "label"]
+    assert "line 2: the table has no column for 'customer'" in result.stderr
+
+
 def test_it_resumes_from_any_byte(folder):
     flags = ["-i", "in.csv", "-o", "out.csv", "--grammar", r'root ::= "a\n\"" [a-z]{3} "\n"']
     batch(folder, *flags)

@@ -147,6 +147,27 @@ def test_a_function_with_a_very_long_name_is_refused(model):
         server.chat(messages=[*HELLO, earlier])
 
 
+def test_a_format_covers_the_message_that_is_continued():
+    def continued(start):
+        [line] = batch([LLAMA], {"messages": [*HELLO, {"role": "assistant", "content": start}], "json_schema": SCHEMA})
+        return line["text"]
+
+    for start in "{", '{"city":', '{\n  "city":"R':
+        assert json.loads(start + continued(start))["city"] in ("Oslo", "Rome")
+    assert json.loads(continued("Here it is:"))["city"] in ("Oslo", "Rome")
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        continued('{"town":')
+    assert "cannot go on to match the schema" in failure.value.stdout
+
+
+def test_only_the_allowed_tools_are_called(model):
+    other = {"type": "function", "function": {"name": "time"}}
+    choice = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [other]}}
+    request = {"prompt": "Hi", "tools": [*TOOLS, other], "tool_choice": choice, "parallel_tool_calls": False}
+    lines = batch([*model[0], "--reasoning", "off"], *[request] * 8)
+    assert {line["tool_calls"][0]["function"]["name"] for line in lines} == {"time"}
+
+
 def test_arguments_stream_as_they_are_written(model):
     with serving(*model[0], "--reasoning", "off") as server:
         chunks = server.chat(tools=TOOLS, stream=True, extra_body={"grammar": "root ::= " + CALL % "Oslo"})

@@ -4,6 +4,7 @@
 
 #include "api/openai/answer_format.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/strings.h"
 #include "base/utf8.h"
 #include "tools/batch/record_settings.h"
@@ -43,7 +44,13 @@ std::string content_of(const Json& value) {
 void OutputTable::add_keys_of(const AnswerFormat& format) {
   if (format.kind != AnswerFormat::Kind::json_schema) return;
   const Json schema = parse_json(format.source, "the schema");
-  const Json& properties = member(schema, "properties");
+  // A schema that has a name is often only a reference to its definition.
+  const Json* named = &schema;
+  if (const Json& reference = member(schema, "$ref"); reference.is_string() && !schema.contains("properties")) {
+    for (const std::string_view step : split(after(reference.get_ref<const std::string&>(), "#/"), '/'))
+      named = &member(*named, step);
+  }
+  const Json& properties = member(*named, "properties");
   if (!properties.is_object()) return;
   for (const auto& property : properties.items()) add_column(keys, property.key());
 }
@@ -85,6 +92,13 @@ std::string OutputTable::header() const {
 }
 
 std::string OutputTable::start_of_row(const Record& record) const {
+  if (!record.is_row && record.fields.is_object()) {
+    for (const auto& each : record.fields.items()) {
+      if (std::ranges::count(inputs, each.key()) == 0 && !std::exchange(has_warned, true))
+        log::warning("line {}: the table has no column for {}, since the records that it began with have no such field",
+                     record.line, quote(each.key()));
+    }
+  }
   std::string text;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const std::string content = !record.is_row            ? content_of(member(record.exact_fields(), inputs[i]))

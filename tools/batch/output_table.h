@@ -16,6 +16,7 @@ struct OutputTable {
   std::string header() const;
   /// `start` is the record's start_of_row(), and `result` its plain line. Throws if that has a part with no column.
   std::string row(const std::string& start, const Json& result) const;
+  /// Warns of the first field that has no column.
   std::string start_of_row(const Record& record) const;
   bool is_error(std::string_view row) const;
 
@@ -23,6 +24,7 @@ struct OutputTable {
   std::vector<std::string> inputs;
   std::vector<std::string> keys;    ///< of the answers' schemas
   std::vector<std::string> extras;  ///< further keys of a plain line
+  mutable bool has_warned = false;
 };
 
 }  // namespace infer::cli

@@ -176,7 +176,7 @@ void ChatCommands::set(const std::string& argument) {
   auto [name, text] = split_word(spaced);
   if (name.empty()) {
     const Json settings = api::by_name(request);
-    for (const auto& [key, value] : settings.items()) print(str("  {:20}{}\n", key, dump_json(value)));
+    for (const auto& [key, value] : settings.items()) print(str("  {:22} {}\n", key, dump_json(value)));
     return;
   }
   name = lower_case(name.erase(0, name.find_first_not_of('-')));
@@ -198,7 +198,8 @@ void ChatCommands::set(const std::string& argument) {
   session_.generator().request = request;
   settings_.erase(setting_name);  // so that it overrides its other spellings
   settings_[setting_name] = value;
-  remark(str("{} is now {}.", name, dump_json(name == "seed" ? Json(request.sampling.seed) : value)));
+  remark(str("{} is now {}.", name == "n" ? setting_name : name,
+             dump_json(name == "seed" ? Json(request.sampling.seed) : value)));
 }
 
 void ChatCommands::think(const std::string& choice) {

@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "api/openai/answer_format.h"
 #include "api/openai/messages.h"
 #include "api/openai/unsupported_keys.h"
@@ -64,6 +66,12 @@ const Json& function_of(const Json& tool) {
   return tool["function"];
 }
 
+std::string chosen_name(const Json& choice) {
+  const Json& name = member(member(choice, "function"), "name");
+  if (!name.is_string() || name == Json("")) throw UsageError("tool_choice must name a function");
+  return name;
+}
+
 void read_tools(const Json& body, ChatRequest& request) {
   constexpr size_t kMostTools = 1024;
   const Json& tools = member(body, "tools");
@@ -74,11 +82,16 @@ void read_tools(const Json& body, ChatRequest& request) {
     throw UsageError("tool_choice must be none, auto, required or a function");
   if (choice == "none") return;
   refuse_mostly_deep(tools);
-  request.tool_choice = {.is_required = choice.is_object() || choice == "required",
-                         .only = choice.is_object() ? function_of(choice)["name"] : "",
-                         .allows_several = !choice.is_object() && flag_in(body, "parallel_tool_calls").value_or(true)};
+  const Json& allowed = member(choice, "allowed_tools");
+  const bool names_one = choice.is_object() && allowed.is_null();
+  request.tool_choice = {.is_required = names_one || choice == "required" || member(allowed, "mode") == "required",
+                         .only = names_one ? chosen_name(choice) : "",
+                         .allows_several = !names_one && flag_in(body, "parallel_tool_calls").value_or(true)};
+  std::set<std::string> allowed_names;
+  for (const Json& each : member(allowed, "tools")) allowed_names.insert(chosen_name(each));
   for (const Json& tool : tools) {
     const Json& function = function_of(tool);
+    if (!allowed.is_null() && !allowed_names.contains(function["name"])) continue;
     const Json& description = member(function, "description");
     const Json& parameters = member(function, "parameters");
     request.tools.push_back({function["name"], description.is_string() ? description : "",

@@ -14,8 +14,8 @@ Speller::Speller(Scalars& scalars, const Notation& notation) : scalars_(scalars)
   Grammar& grammar = scalars.grammar();
   if (notation.is_loose)
     gap_ = grammar.choice({{}, text(" "), text("\n") + grammar.repeat(text(" "), 0, kDeepestIndent)});
-  Regular& regular = scalars.regular();
-  if (!notation.end_of_strings.empty()) unescaped_.allowed = regular.without(regular.literal(notation.end_of_strings));
+  if (notation.end_of_strings != Regular::kNothing)
+    unescaped_.allowed = scalars.regular().without(notation.end_of_strings);
 }
 
 Sequence Speller::opening(char bracket, bool is_marked) const { return punctuation(bracket, is_marked) + gap_; }

@@ -28,7 +28,7 @@ struct Notation {
   /// after each colon and comma, and with members in the schema's order.
   bool is_loose = false;
   Sequence quote;
-  std::string end_of_strings;  ///< a text that no string without escapes can hold
+  Regular::Term end_of_strings = Regular::kNothing;  ///< texts that no string without escapes can hold
   std::optional<Pairs> pairs;
 };
 
