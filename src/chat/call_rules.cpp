@@ -61,6 +61,7 @@ grammar::Notation::Pairs CallRules::pairs() {
 grammar::Regular::Term CallRules::end_of_strings(const std::string& tag) {
   grammar::Regular& regular = markers_.scalars().regular();
   std::vector<grammar::Regular::Term> later;
+  later.reserve(syntax_.after_closing_tag.size());
   for (const std::string& text : syntax_.after_closing_tag) later.push_back(regular.literal(text));
   if (later.empty()) return regular.literal(tag);
   const grammar::Regular::Term blanks = regular.repeat(regular.one_of(grammar::Ranges::of_pairs("\t\n\r\r  ")), 0);
@@ -91,6 +92,7 @@ grammar::Sequence CallRules::one_call(const Syntax::Patterns& heads) {
     own.pieces.erase(own.pieces.begin(), own.pieces.begin() + name);
     common.trailing = own.leading = "";
     std::vector<grammar::Sequence> named;
+    named.reserve(compiled_.size());
     for (const Compiled& each : compiled_)
       named.push_back(markers_.spaced(own, grammar::text(each.function->name)) + grammar::call(each.rule));
     all.push_back(markers_.spaced(common) + grammar_.choice(named));

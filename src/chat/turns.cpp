@@ -14,9 +14,9 @@ std::string_view answered_call(const ChatMessage& message) {
 }  // namespace
 
 std::string& last_text(ChatMessage& message) {
-  for (auto part = message.parts.rbegin(); part != message.parts.rend(); ++part) {
-    if (auto* text = std::get_if<Text>(&*part)) return text->text;
-    if (auto* result = std::get_if<ToolResult>(&*part)) return result->text;
+  for (size_t i = message.parts.size(); i-- > 0;) {
+    if (auto* text = std::get_if<Text>(&message.parts[i])) return text->text;
+    if (auto* result = std::get_if<ToolResult>(&message.parts[i])) return result->text;
   }
   return std::get<Text>(message.parts.emplace_back(Text{})).text;
 }

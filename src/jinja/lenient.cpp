@@ -13,8 +13,8 @@ void Scope::replace(std::string_view name, const Value& value) const {
 }
 
 const Value* Evaluator::callers_variable(std::string_view name) const {
-  for (auto caller = callers_.rbegin(); caller != callers_.rend(); ++caller) {
-    if (const Value* value = (*caller)->find(name)) return value;
+  for (size_t i = callers_.size(); i-- > 0;) {
+    if (const Value* value = callers_[i]->find(name)) return value;
   }
   return nullptr;
 }

@@ -23,6 +23,6 @@ struct StepShape {
 };
 
 /// Averages `steps` steps, the slowest op first.
-std::vector<OpProfile> profile_step(const Model& model, const EngineOptions& options, StepShape shape, size_t steps);
+std::vector<OpProfile> profile_step(const Model& profiled, const EngineOptions& options, StepShape shape, size_t steps);
 
 }  // namespace infer

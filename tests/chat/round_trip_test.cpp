@@ -154,26 +154,26 @@ TEST(RoundTrip, UnseenFormatsAreDerived) {
   };
   const std::string pairs = "{% for k, v in f.arguments.items() %}";
   const std::string raw = "{{ v if v is string else v | tojson }}";
-  for (const std::string& source : {
-           // As MiniMax's.
-           with("<think>\n…\n</think>\n\n", "…",
-                "{{ '<minimax:tool_call>\n' if loop.first }}<invoke name=\"{{ f.name }}\">\n" + pairs +
-                    "<parameter name=\"{{ k }}\">" + raw +
-                    "</parameter>\n{% endfor %}</invoke>\n{{ '</minimax:tool_call>' if loop.last }}"),
-           with("<|reason|>…<|done|>", "<|say|>…<|done|>", "<|do|>{{ call | tojson }}<|done|>"),
-           with("<idea>…</idea>", "<reply>\n…\n</reply>",
-                "<{{ 'run' }} f={{ f.name }}>" + pairs + "<arg {{ k }}>" + raw + "</arg {{ k }}>{% endfor %}</run>"),
-           with("[PLAN]…[/PLAN]", "…",
-                "{{ '[CALLS]' if loop.first else '; ' }}{{ f.name }}(" + pairs +
-                    "{{ k }}={{ v | tojson }}{{ ', ' if not loop.last }}{% endfor %})"),
-           with("<|mull|>…<|sep|>", "…",
-                "<|call_begin|>{{ loop.index0 }} {{ f.name }}<|sep|>{{ f.arguments }}<|call_end|>"),
-           // Each section is a message, so that the end of thinking is also the end of every prompt.
-           with("<|mull|>…<|assistant|>", "<|say|>…<|assistant|>", "<|do|>{{ f | tojson(ensure_ascii=true) }}"),
-           with("<think>…</think>", "<|say|>…<|over|>", "<|do|>{{ f | tojson }}{{ '<|over|>' if loop.last }}"),
-           with("<think>…</think>", "…",
-                "<call {{ f.name }}>" + pairs + "<|x|><{{ k }}>" + raw + "<|x|></{{ k }}>{% endfor %}<|x|></call>"),
-       }) {
+  const std::vector<std::string> sources = {
+      // As MiniMax's.
+      with("<think>\n…\n</think>\n\n", "…",
+           "{{ '<minimax:tool_call>\n' if loop.first }}<invoke name=\"{{ f.name }}\">\n" + pairs +
+               "<parameter name=\"{{ k }}\">" + raw +
+               "</parameter>\n{% endfor %}</invoke>\n{{ '</minimax:tool_call>' if loop.last }}"),
+      with("<|reason|>…<|done|>", "<|say|>…<|done|>", "<|do|>{{ call | tojson }}<|done|>"),
+      with("<idea>…</idea>", "<reply>\n…\n</reply>",
+           "<{{ 'run' }} f={{ f.name }}>" + pairs + "<arg {{ k }}>" + raw + "</arg {{ k }}>{% endfor %}</run>"),
+      with("[PLAN]…[/PLAN]", "…",
+           "{{ '[CALLS]' if loop.first else '; ' }}{{ f.name }}(" + pairs +
+               "{{ k }}={{ v | tojson }}{{ ', ' if not loop.last }}{% endfor %})"),
+      with("<|mull|>…<|sep|>", "…", "<|call_begin|>{{ loop.index0 }} {{ f.name }}<|sep|>{{ f.arguments }}<|call_end|>"),
+      // Each section is a message, so that the end of thinking is also the end of every prompt.
+      with("<|mull|>…<|assistant|>", "<|say|>…<|assistant|>", "<|do|>{{ f | tojson(ensure_ascii=true) }}"),
+      with("<think>…</think>", "<|say|>…<|over|>", "<|do|>{{ f | tojson }}{{ '<|over|>' if loop.last }}"),
+      with("<think>…</think>", "…",
+           "<call {{ f.name }}>" + pairs + "<|x|><{{ k }}>" + raw + "<|x|></{{ k }}>{% endfor %}<|x|></call>"),
+  };
+  for (const std::string& source : sources) {
     SCOPED_TRACE(source);
     EXPECT_TRUE(check_round_trip(source, kThought, kAnswer, both_calls()));
     EXPECT_TRUE(check_round_trip(source, "", "", both_calls()));

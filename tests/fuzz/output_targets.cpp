@@ -51,11 +51,10 @@ void read_answer(const std::string& input) {
 FuzzTarget answers() {
   return {
       {"00<think>a</think>b<tool_call>\n{\"name\": \"get_tide\", \"arguments\": {\"harbour\": \"a\"}}\n</tool_call>",
-       "11<tool_call>\n<function=get_tide_table>\n<parameter=days>\n[1]\n</parameter>\n<parameter=note>\nx\n</"
-       "parameter>\n</function>\n</tool_call>",
+       "11<tool_call><function=get_tide_table><parameter=days>\n[1]\n</parameter></function></tool_call>",
        R"(20{"name": "get_tide_table", "parameters": {}})",
-       "30<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>commentary "
-       "to=functions.get_tide_table<|message|>{}",
+       "30<|channel|>analysis<|message|>a<|end|><|start|>assistant<|channel|>final<|message|>b",
+       "30<|channel|>commentary to=functions.get_tide_table<|message|>{}",
        "40<|channel>thought\na<channel|><|tool_call>call:get_tide_table{days:[{k:<|\"|>a<|\"|>}]}<tool_call|>",
        "52<|tool_call_start|>[get_tide(harbour='a', hours=1), get_tide_table()]<|tool_call_end|>",
        "61<tool_call>get_tide<arg_key>harbour</arg_key><arg_value>a</arg_value></tool_call>",

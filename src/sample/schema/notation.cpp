@@ -34,7 +34,7 @@ Sequence Speller::colon(bool is_marked) const {
 }
 
 Sequence Speller::word(const Json& value) const {
-  const Sequence json = text(dump_json(value));
+  Sequence json = text(dump_json(value));
   if (notation_.kind == Notation::Kind::json) return json;
   return scalars_.grammar().choice({json, text(value.is_null() ? "None" : value == true ? "True" : "False")});
 }
