@@ -176,7 +176,7 @@ void ChatCommands::set(const std::string& argument) {
   auto [name, text] = split_word(spaced);
   if (name.empty()) {
     const Json settings = api::by_name(request);
-    for (const auto& [key, value] : settings.items()) print(str("  {:22} {}\n", key, dump_json(value)));
+    for (const auto& [key, value] : settings.items()) print(str("  {:19} {}\n", key, dump_json(value)));
     return;
   }
   name = lower_case(name.erase(0, name.find_first_not_of('-')));
