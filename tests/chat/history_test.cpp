@@ -78,7 +78,8 @@ TEST(History, EveryTemplateKeepsATextBesideACallThatTheUserCutOff) {
     const Speaking model(source, Markers::control);
     expect_each_once(model.prompt(request), {"Usr1", "Ans1", "Ans2</s>", "Brest", "Usr2"});
     const std::vector<Token> tokens = model.renderer.prompt(request, request.messages).tokens;
-    EXPECT_FALSE(std::ranges::search(tokens, std::string_view("Ans2</s>")).empty()) << "the end token is no text";
+    const std::string_view as_bytes = "Ans2</s>";
+    EXPECT_NE(std::search(tokens.begin(), tokens.end(), as_bytes.begin(), as_bytes.end()), tokens.end());
   }
 }
 

@@ -1,5 +1,7 @@
 #include "sample/schema/members.h"
 
+#include <functional>
+
 namespace infer::grammar {
 
 Sequence Members::in_order(Grammar& grammar) const {
@@ -30,7 +32,8 @@ Sequence Members::in_order(Grammar& grammar) const {
 Sequence Members::in_any_order(Grammar& grammar) const {
   constexpr size_t kMostTracked = 6;
   std::vector<Named> sorted = named;
-  const size_t required = std::ranges::stable_partition(sorted, &Named::is_required).begin() - sorted.begin();
+  const size_t required =
+      std::stable_partition(sorted.begin(), sorted.end(), std::mem_fn(&Named::is_required)) - sorted.begin();
   if (required > kMostTracked || least > required || most != kUnbounded) return in_order(grammar);
 
   std::vector<Sequence> tracked;

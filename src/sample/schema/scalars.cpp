@@ -135,9 +135,10 @@ Sequence Scalars::characters(const Schemas& schemas, const Quoting& quoting) {
   const auto [term, longest] = plain_texts(schemas);
   const uint32_t shortest = schemas.least("minLength");
   const bool has_any_form = term == regular_.of_length(shortest, kUnbounded);
+  const bool takes_tokens = tokens_ && has_any_form && longest == kUnbounded;
   const auto spelled = [&](const Ranges& set) {
-    const bool takes_tokens = tokens_ && has_any_form && longest == kUnbounded && set.has(kLastCharacter);
-    return takes_tokens ? grammar_.choice({escaped(set, quoting.quote), *tokens_}) : escaped(set, quoting.quote);
+    return takes_tokens && set.has(kLastCharacter) ? grammar_.choice({escaped(set, quoting.quote), *tokens_})
+                                                   : escaped(set, quoting.quote);
   };
   if (has_any_form && shortest == 0 && longest == kUnbounded) {
     if (!free_strings_.contains(quoting)) {
