@@ -117,7 +117,7 @@ def test_a_function_is_called_rightly_or_not_at_all(server, tools):
     opening = next(server.ids[tag] for tag in ("<tool_call>", "<|python_tag|>", "<|channel|>") if tag in server.ids)
     biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(-4, 20)]
     choices = [
-        server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2).choices[0]
+        server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2, max_tokens=400).choices[0]
         for seed, bias in enumerate(biases)
     ]
     assert {choice.finish_reason for choice in choices} >= {"stop", "tool_calls"}
