@@ -7,7 +7,7 @@ from pathlib import Path
 
 import openai
 import pytest
-from serving import HELLO, LLAMA, ROOT, serving, with_tags
+from serving import HELLO, LLAMA, ROOT, run, serving, with_tags
 
 TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
 QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
@@ -114,12 +114,12 @@ def test_a_call_is_read_as_the_template_writes_it(server):
 
 @pytest.mark.parametrize("tools", [TOOLS, STRICT], ids=["plain", "strict"])
 def test_a_function_is_called_rightly_or_not_at_all(server, tools):
-    opening = next(server.ids[tag] for tag in ("<tool_call>", "<|python_tag|>", "<|channel|>") if tag in server.ids)
-    biases = [server.brief | {str(opening): 5, server.ids["<|im_end|>"]: end} for end in range(-4, 20)]
-    choices = [
-        server.chat(tools=tools, seed=seed, logit_bias=bias, temperature=2, max_tokens=400).choices[0]
-        for seed, bias in enumerate(biases)
-    ]
+    tags = [server.ids[tag] for tag in ("<tool_call>", "<|python_tag|>") if tag in server.ids]
+    # For gpt-oss, the first letters of "to=" and "commentary", and the space before a recipient.
+    openings = tags or run("-m", server.folder, "--raw", "-p", "tc ", "-n", 0)["prompt_tokens"][-3:]
+    options = {"tools": tools, "reasoning_effort": "none", "parallel_tool_calls": False, "max_tokens": 400}
+    biases = [server.brief | {server.ids["<|im_end|>"]: 10} | dict.fromkeys(openings, bias) for bias in (-30, 30) * 6]
+    choices = [server.chat(seed=seed, logit_bias=bias, **options).choices[0] for seed, bias in enumerate(biases)]
     assert {choice.finish_reason for choice in choices} >= {"stop", "tool_calls"}
     made = [call for choice in choices if choice.finish_reason != "length" for call in calls_of(choice.message)]
     assert all(name in ("weather", "time") and arguments["city"] in ("Oslo", "Rome") for name, arguments in made)
