@@ -118,8 +118,10 @@ class AnswerBuilder {
     std::vector<Sequence> answers = {any_calls_};
     if (is_free() && !rules_.needs_call) answers.push_back(markers_.blank() + any_calls_);
     if (!syntax_.dialect.needs_text_open) answers.push_back(is_free() && !rules_.needs_call ? free_text(true) : text);
+    // Where blanks may come before a call, they must not leave the model with nothing but a call.
+    const Sequence gap = is_free() && !rules_.needs_call ? markers_.blank() : Sequence();
     for (const Pattern& open : syntax_.text_open) {
-      if (is_free() || syntax_.dialect.needs_text_open) answers.push_back(before_answer(open) + text);
+      if (is_free() || syntax_.dialect.needs_text_open) answers.push_back(gap + before_answer(open) + text);
     }
     roots.answer = grammar.rule_of(answers);
 

@@ -41,6 +41,7 @@ TEST(Dialects, ReadWhatTheTemplatesLeaveOut) {
   expect_read(builtin("mistral-v13") + "{# [THINK] #}",
               R"([THINK]Hm.[/THINK]Yes.[TOOL_CALLS]get_tide[ARGS]{"harbour": "Brest"})", "Hm.|Yes." + brest);
   expect_read(builtin("gemma4"), "<|channel>thought\nHm.<channel|>Yes.", "Hm.|Yes.");
+  expect_read(builtin("gpt-oss"), "\n<|channel|>final<|message|>Yes.", "|Yes.");
   const std::string analysis = "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant";
   const std::string call =
       R"(<|channel|>commentary to=functions.get_tide <|constrain|>json<|message|>{"harbour": "Brest"})";

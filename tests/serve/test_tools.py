@@ -120,8 +120,8 @@ def test_a_function_is_called_rightly_or_not_at_all(server, tools):
     options = {"tools": tools, "reasoning_effort": "none", "parallel_tool_calls": False, "max_tokens": 400}
     biases = [server.brief | {server.ids["<|im_end|>"]: 10} | dict.fromkeys(openings, bias) for bias in (-30, 30) * 6]
     choices = [server.chat(seed=seed, logit_bias=bias, **options).choices[0] for seed, bias in enumerate(biases)]
-    assert {choice.finish_reason for choice in choices} >= {"stop", "tool_calls"}
-    made = [call for choice in choices if choice.finish_reason != "length" for call in calls_of(choice.message)]
+    assert [choice.finish_reason for choice in choices] == ["stop", "tool_calls"] * 6
+    made = [call for choice in choices for call in calls_of(choice.message)]
     assert all(name in ("weather", "time") and arguments["city"] in ("Oslo", "Rome") for name, arguments in made)
 
 
