@@ -9,7 +9,7 @@ headers=build/macos/headers
 host=/usr/include/$(g++ -print-multiarch)
 mkdir -p $headers/host
 ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,openssl,protozero,spdlog} "$host/curl" $headers
-ln -sfn /usr/include/{histedit,pcre2,utf8proc,zconf,zlib}.h $headers
+ln -sfn /usr/include/{histedit,pcre2,utf8proc,xxhash,zconf,zlib}.h $headers
 ln -sfn "$host/openssl" $headers/host
 
 # zig turns UBSan on by itself, which doubles the time.

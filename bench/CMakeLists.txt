@@ -9,3 +9,6 @@ target_link_libraries(kernel_bench PRIVATE infer_backend benchmark::benchmark)
 
 add_executable(read_rate read_rate.cpp)
 target_link_libraries(read_rate PRIVATE infer_base)
+
+add_executable(cache_bench cache_bench.cpp)
+target_link_libraries(cache_bench PRIVATE infer_cache benchmark::benchmark)

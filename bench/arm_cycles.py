@@ -25,7 +25,7 @@ using namespace infer::cpu;
 ProductKernel products[] = {
     kProductOf<blocks::Q4_K>, kProductOf<blocks::Q6_K>, kProductOf<blocks::Q4_0>, kProductOf<blocks::Q8_0>,
     kFloatProductOf<F16Block>};
-AttentionKernel attention = kFloatAttention<Half>;
+AttentionKernel attention = kFloatAttention;
 """
 # Each loop's functions. Of several, that with the most multiplications counts.
 LOOPS = {
@@ -34,7 +34,7 @@ LOOPS = {
     "Q4_0 prefill": r"Form\{32ul, 32ul, 15.*::tile<",
     "Q8_0 prefill": r"Form\{32ul, 32ul, 127.*::tile<",
     "F16 prefill": r"::panel_tile<",
-    "Attention": r"attend|BandProduct",
+    "Attention": r"BandProduct::run_of<.*Half",
     "Q4_K decode": r"multiply_streaming<.*Q4_K, 1ul",
     "Q6_K decode": r"multiply_streaming<.*Q6_K, 1ul",
     "Q4_0 decode": r"multiply_streaming<.*Q4_0, 1ul",

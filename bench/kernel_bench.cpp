@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstring>
 
+#include "backend/cpu/cached_head.h"
 #include "backend/cpu/instruction_sets.h"
 #include "backend/random_weights.h"
 #include "base/format.h"
@@ -56,13 +57,15 @@ void product(benchmark::State& state, ProductKernel kernel, Encoding encoding, s
 }
 
 /// An iteration is one chunk of the cache.
-void attention(benchmark::State& state, const AttentionKernel& kernel, size_t head_size, size_t rows) {
-  const size_t page_bytes = kernel.page_bytes(head_size);
+void attention(benchmark::State& state, const HeadPlan& plan, size_t rows) {
+  const AttentionKernel& kernel = plan.kernel;
+  const size_t head_size = plan.head.size;
+  const size_t page_bytes = plan.bytes;
   const size_t pages = kBeyondCaches / page_bytes;
   const Buffer cache(kBeyondCaches);
   const std::vector<float> numbers = random_floats(kPagePositions * head_size);
   for (size_t slot = 0; slot < kPagePositions; ++slot) {
-    kernel.store(&numbers[slot * head_size], &numbers[slot], head_size, slot, cache.data());
+    kernel.store(plan.head, &numbers[slot * head_size], &numbers[slot], slot, cache.data());
   }
   for (size_t page = 1; page < pages; ++page) std::memcpy(cache.data() + page * page_bytes, cache.data(), page_bytes);
 
@@ -71,7 +74,9 @@ void attention(benchmark::State& state, const AttentionKernel& kernel, size_t he
   std::vector<float> queries = random_floats(rows * head_size);
   for (size_t r = 0; kernel.round_query != nullptr && r < rows; ++r)
     kernel.round_query(&queries[r * head_size], head_size);
-  AttentionChunk chunk = {{}, head_size, rows, queries.data(), visible.data(), softmaxes.data()};
+  const Buffer scratch(kChunkPositions * head_size * sizeof(float));
+  AttentionChunk chunk = {
+      {}, plan.head, rows, queries.data(), visible.data(), softmaxes.data(), 0, scratch.data<float>()};
   for (size_t first = 0; state.KeepRunning(); first += kChunkPages) {
     for (size_t i = 0; i < std::size(chunk.pages); ++i)
       chunk.pages[i] = cache.data() + (first + i) * 37 % pages * page_bytes;
@@ -93,13 +98,19 @@ void register_all(const Kernels& kernels) {
       benchmark::RegisterBenchmark((name + "/cached").c_str(), product, kernel, each.encoding, tokens, true);
     }
   }
-  for (const auto& [type, kernel] :
-       {std::pair{"auto", kernels.attention_16_bits}, {"f16", kernels.attention_f16}, {"q8_0", kernels.attention_q8}}) {
+  for (const auto& [type, encoding] : {std::pair{"auto", CacheEncoding::any_16_bits},
+                                       {"f16", CacheEncoding::f16},
+                                       {"q8_0", CacheEncoding::q8},
+                                       {"q4_0", CacheEncoding::q4}}) {
     for (const size_t head_size : {64, 128}) {
       for (const size_t rows : {1, 4, 96}) {
         benchmark::RegisterBenchmark(str("attention/{}/head:{}/rows:{}", type, head_size, rows).c_str(), attention,
-                                     kernel, head_size, rows);
+                                     plan_head(kernels, head_size, encoding, encoding, false), rows);
       }
+    }
+    for (const bool is_stored_once : {true, false}) {
+      benchmark::RegisterBenchmark(str("latent/{}/stored:{}", type, is_stored_once ? 1 : 2).c_str(), attention,
+                                   plan_head(kernels, 576, encoding, encoding, is_stored_once), 16);
     }
   }
 }

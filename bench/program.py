@@ -1,7 +1,12 @@
 """The program under measurement."""
 
+import contextlib
+import http.client
+import json
 import subprocess
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,3 +28,26 @@ def measured(*arguments: object, **options: Any) -> Usage:
         done = subprocess.run([str(word) for word in command], capture_output=True, **options)
         seconds, kilobytes = report.read().split()
     return Usage(done, float(seconds), int(kilobytes) / 1000)
+
+
+@contextlib.contextmanager
+def serving(model: str, *flags: str) -> Iterator[str]:
+    """Gives the server's address."""
+    command = [str(INFER), "serve", "--port", "0", "-q", "-m", model, *flags]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        try:
+            yield server.stdout.readline().strip().removeprefix("http://")
+        finally:
+            server.terminate()
+
+
+def post(address: str, route: str, body: dict[str, Any]) -> tuple[Any, float]:
+    """The answer, and its seconds."""
+    start = time.monotonic()
+    with contextlib.closing(http.client.HTTPConnection(address)) as connection:
+        connection.request("POST", route, json.dumps(body), {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        if response.status != 200:
+            raise RuntimeError(response.read().decode())
+        return json.load(response), time.monotonic() - start

@@ -6,14 +6,13 @@ Usage: serve.py MODEL [FLAGS OF THE SERVER]. Run nothing else meanwhile.
 import http.client
 import json
 import random
-import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from statistics import median
 
-from program import INFER
+from program import serving
 
 ROUNDS = 3
 CLIENTS = 8
@@ -63,19 +62,13 @@ def long_prompt(address: str) -> None:
 
 
 def main() -> None:
-    command = [str(INFER), "serve", "--port", "0", "-q", "--speculate", "off", "-m", *sys.argv[1:]]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout
-        try:
-            address = server.stdout.readline().strip().removeprefix("http://")
-            token_times(address, PROMPT_TOKENS, 4)
-            rounds = [(total_rate(address, 1), total_rate(address, CLIENTS)) for _ in range(ROUNDS)]
-            one, many = (median(rates) for rates in zip(*rounds, strict=True))
-            ratio = median(all_of_them / single for single, all_of_them in rounds)
-            print(f"{one:.1f} tokens/s for one client, {many:.1f} for {CLIENTS}: {ratio:.2f}×", flush=True)
-            long_prompt(address)
-        finally:
-            server.terminate()
+    with serving(*sys.argv[1:], "--speculate", "off", "--disk-cache", "off") as address:
+        token_times(address, PROMPT_TOKENS, 4)
+        rounds = [(total_rate(address, 1), total_rate(address, CLIENTS)) for _ in range(ROUNDS)]
+        one, many = (median(rates) for rates in zip(*rounds, strict=True))
+        ratio = median(all_of_them / single for single, all_of_them in rounds)
+        print(f"{one:.1f} tokens/s for one client, {many:.1f} for {CLIENTS}: {ratio:.2f}×", flush=True)
+        long_prompt(address)
 
 
 if __name__ == "__main__":

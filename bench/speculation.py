@@ -1,47 +1,69 @@
-"""Measures what speculation gains on a text that is repeated with small edits, and what it costs on free prose.
+"""Measures what speculation gains where an answer repeats its prompt, and what it costs on free prose.
 
-Usage: speculation.py MODEL [DRAFT_MODEL]
+Usage: speculation.py MODEL [FLAGS, such as --isa avx2 or -md DRAFT]. The model must know tools.
 """
 
 import json
-import subprocess
 import sys
 from statistics import median
 from typing import Any
 
-from program import INFER
+from program import ROOT, post, serving
 
 ROUNDS = 3
+SOURCE = (ROOT / "bench/threads.py").read_text()
+REWRITE = f"Rename the variable ROUNDS to REPEATS in this file. Answer with the whole new file alone.\n\n```python\n{SOURCE}```"
 LETTER = (
     "Dear Anna, thank you for your letter of last week. The repairs to the harbour wall began on Monday, and the "
     "engineers expect to finish before the autumn storms. Until then the ferry will leave from the north pier, twice "
-    "a day instead of four times. Please tell your brother that his boat has been moved to the inner basin, which is "
-    "safe. We hope, Anna, that you can visit us in September, when the apples are ripe and the town is quiet again."
+    "a day instead of four times. Please tell your brother that his boat has been moved to the inner basin."
 )
-EDIT = f"Repeat this letter word for word, but change the name Anna to Maria.\n\n{LETTER}"
-PROSE = "Write a short story about a lighthouse keeper."
-TASKS = {
-    "Repeat with edits, greedy": ["-p", EDIT, "--temp", "0"],
-    "Repeat with edits, sampled": ["-p", EDIT],
-    "Free prose, sampled": ["-p", PROSE],
+TEXT = {"type": "string"}
+SEND = {
+    "name": "send_mail",
+    "description": "Sends an email.",
+    "parameters": {"type": "object", "properties": {"to": TEXT, "body": TEXT}, "required": ["to", "body"]},
+}
+TASKS: dict[str, tuple[str, dict[str, Any]]] = {
+    "Rewrite a source file with a small edit": (REWRITE, {"max_tokens": 1000}),
+    "A tool call that quotes its input": (
+        f"Send this to anna@example.com:\n\n{LETTER}",
+        {"max_tokens": 200, "tools": [{"type": "function", "function": SEND}]},
+    ),
+    "Free prose": ("Write a short story about a lighthouse keeper.", {"max_tokens": 200}),
 }
 
 
-def run(*flags: str) -> Any:
-    return json.loads(subprocess.check_output([str(INFER), "-m", sys.argv[1], *"-n 128 --json -q".split(), *flags]))
+def answer(address: str, prompt: str, settings: dict[str, Any], seed: int) -> tuple[Any, int, float]:
+    """Its own salt keeps earlier answers out of the drafts. A first request reads the prompt, which is not timed."""
+    body = {
+        "messages": [{"role": "user", "content": prompt}],
+        "chat_template_kwargs": {"enable_thinking": False},
+        "seed": seed,
+        "cache_salt": str(seed),
+    } | settings
+    post(address, "/v1/chat/completions", body | {"max_tokens": 1})
+    result, seconds = post(address, "/v1/chat/completions", body)
+    return result["choices"], result["usage"]["completion_tokens"], seconds
 
 
 def main() -> None:
-    draft = ["-md", sys.argv[2]] if len(sys.argv) > 2 else []
-    for name, task in TASKS.items():
-        ratios = []
-        for seed in range(ROUNDS):
-            plain = run(*task, "-s", str(seed), "--speculate", "off")
-            drafted = run(*task, "-s", str(seed), *draft)
-            if drafted["tokens"] != plain["tokens"]:
-                sys.exit(f"error: speculation changed the answer to '{name}' with seed {seed}")
-            ratios.append(drafted["timings"]["decode_tokens_per_s"] / plain["timings"]["decode_tokens_per_s"])
-        print(f"{name}: {median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
+    model, *flags = sys.argv[1:]
+    without_draft = flags[: flags.index("-md")] if "-md" in flags else flags
+    with (
+        serving(model, "--disk-cache", "off", "--speculate", "off", *without_draft) as plain,
+        serving(model, "--disk-cache", "off", *flags) as drafting,
+    ):
+        for name, (prompt, settings) in TASKS.items():
+            ratios = []
+            for seed in range(ROUNDS):
+                expected, tokens, plain_seconds = answer(plain, prompt, settings, seed)
+                choices, _, seconds = answer(drafting, prompt, settings, seed)
+                if choices != expected:
+                    sys.exit(f"error: speculation changed the answer to '{name}' with seed {seed}")
+                print(f"{tokens} tokens: {json.dumps(choices[0]['message'])[:150]}", file=sys.stderr)
+                ratios.append(plain_seconds / seconds)
+            print(f"{name}: {median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})", flush=True)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ install_notice(pcre2 libpcre2-dev)
 install_notice(protozero libprotozero-dev)
 install_notice(spdlog libspdlog-dev)
 install_notice(utf8proc libutf8proc-dev)
+install_notice(xxhash libxxhash-dev)
 if(NOT APPLE) # where the system has these
   install_notice(libbsd libbsd-dev)
   install_notice(libedit libedit-dev)

@@ -36,7 +36,9 @@ add_room(formats infer_base infer_blocks carried::minizip carried::pcre2-8)
 target_include_directories(infer_formats SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 
 add_room(arch infer_graph infer_formats)
-add_room(cache infer_base)
+find_carried(crypto HEADER openssl/sha.h)
+find_carried(xxhash HEADER xxhash.h)
+add_room(cache infer_base carried::crypto carried::xxhash)
 add_room(sample infer_base carried::pcre2-8)
 
 find_carried(utf8proc HEADER utf8proc.h)

@@ -25,11 +25,11 @@ struct EngineOptions {
   size_t batch_size = 0;            ///< tokens in a step; 512
   size_t threads = 0;               ///< the physical cores, within affinity and container quota
   uint64_t cache_size = 0;          ///< the most bytes for all sequences' cache; half of what is free after the weights
-  std::string cache_type = "auto";  ///< 16 bits in the device's fastest form; or "f16", "q8_0", "f32"
+  std::string cache_type = "auto";  ///< 16 bits in the device's fastest form; or "f16", "q8_0", "q4_0", "f32"
   std::string device = "auto";      ///< or "cpu", "reference", "cuda", "vulkan", "metal", or as in "cuda:1"
   std::string isa = "auto";         ///< or an instruction set that `infer devices` lists, such as "avx2"
 
-  /// While one request is running, check several draft tokens in each step. The result stays exactly the same.
+  /// Check several draft tokens in a step that has room for them. The result stays exactly the same.
   bool speculate = true;
   /// Drafts come from earlier text, from the model's own MTP head, and from this smaller model with the same
   /// vocabulary.
@@ -46,6 +46,19 @@ struct EngineOptions {
 
   /// A CPU with BF16 instructions may round the inputs of BF16 weights to BF16. It never does with an "f32" cache.
   bool round_to_bf16 = true;
+
+  /// If not empty, `cache_type` is for the keys alone, and this for the values.
+  std::string value_cache_type;
+  /// Finished requests' tokens stay cached until `cache_size` is reached or the machine runs short of memory. If false,
+  /// the cache stays within twice what the running requests have needed at once.
+  bool fills_cache = true;
+  /// If not empty, a folder in which a CPU keeps prefixes of 1,024 tokens or more for later processes. It is made
+  /// private to its owner. The destructor waits for what is still being written.
+  std::string disk_cache;
+  /// The most bytes in that folder; 20 GB. It never takes over half of what the disk has free without it.
+  uint64_t disk_cache_size = 0;
+  /// What a draft token adds to a step's time, as a share of a step of one token. Default: measured while running.
+  std::optional<double> draft_token_cost;
 };
 
 struct Request {

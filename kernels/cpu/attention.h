@@ -1,30 +1,12 @@
 // What attention in floats and in integers share.
-// One head's part of a page is its keys and then its values. If those are integers, each position's key scale and then
-// each one's value scale follow.
 #pragma once
 
 #include <type_traits>
 
-#include "kernels/cpu/kernels.h"
-#include "kernels/cpu/vectors.h"
+#include "kernels/cpu/cache_elements.h"
 
 namespace infer::cpu {
 namespace {
-
-template <class Element>
-constexpr bool kIsScaled = std::is_integral_v<Element>;
-
-template <class Element>
-size_t page_bytes(size_t head_size) {
-  return 2 * kPagePositions * (head_size * sizeof(Element) + (kIsScaled<Element> ? sizeof(float) : 0));
-}
-
-/// Of the keys (0) or the values (1).
-template <class Element>
-INFER_INLINE const float* scales_of(const std::byte* page, size_t head_size, size_t which) {
-  return reinterpret_cast<const float*>(page + 2 * kPagePositions * head_size * sizeof(Element)) +
-         which * kPagePositions;
-}
 
 template <size_t Distance = 1>
 INFER_INLINE Floats mix_lanes(Floats values) {
@@ -51,6 +33,14 @@ inline void mix(float* head, size_t head_size) {
       store(head + i + distance, first - second);
     }
   }
+}
+
+/// If the values are the keys, calls work(keys, scratch) for each page that a row sees, to lay them out as values.
+INFER_INLINE void for_pages_of_shared_keys(const AttentionChunk& chunk, auto work) {
+  if (!chunk.head.values_are_keys) return;
+  const size_t end = chunk.visible[chunk.rows - 1].end;
+  for (size_t page = chunk.visible[0].begin / kPagePositions; page * kPagePositions < end; ++page)
+    work(chunk.pages[page] + chunk.head.keys.elements, chunk.scratch + page * kPagePositions * chunk.head.size);
 }
 
 /// A softmax over no positions is all zeros.

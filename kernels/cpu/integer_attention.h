@@ -2,7 +2,7 @@
 // as of floats, and their sums are exact.
 //
 // Queries, keys and a chunk's weights are scaled to the Euclidean norm kNorm, and values to the peak kValuePeak. By the
-// Cauchy-Schwarz inequality, no sum of products can then overflow 32 bits. An 8-bit cache is widened as it is read.
+// Cauchy-Schwarz inequality, no sum of products can then overflow 32 bits. A narrower cache is widened as it is read.
 //
 // Both matrices of a page hold pairs that one instruction multiplies and adds. Keys are [pair of neighbouring
 // features][position]. Values are [pair of positions half a page apart][feature]. Each is cut into bands as wide
@@ -45,15 +45,6 @@ inline float unit_for(const float* head, size_t head_size) {
   return unit_for(squares);
 }
 
-/// Calls put(feature, code) in order.
-INFER_INLINE void round_head(const float* head, size_t head_size, float factor, auto put) {
-  for (size_t i = 0; i < head_size; i += kLanes) {
-    int32_t codes[kLanes];
-    store(codes, round_to_ints(load<Floats>(head + i) * factor));
-    for (size_t lane = 0; lane < kLanes; ++lane) put(i + lane, codes[lane]);
-  }
-}
-
 /// Leaves the codes in the first half of the query's memory, and their unit after them.
 inline void round_query(float* query, size_t head_size) {
   using Codes [[gnu::vector_size(2 * kLanes)]] = int16_t;
@@ -63,28 +54,88 @@ inline void round_query(float* query, size_t head_size) {
   query[head_size / 2] = unit * kLog2OfE;
 }
 
-template <class Element>
-void store_pairs(const float* key, const float* value, size_t head_size, size_t slot, std::byte* page) {
-  constexpr bool kIsByte = sizeof(Element) == 1;
-  const float unit = unit_for(key, head_size);
-  const Scaling of_key = kIsByte ? scale_to_peak(key, head_size, INT8_MAX) : Scaling{unit, 1 / unit};
-  const Scaling of_value = scale_to_peak(value, head_size, kIsByte ? INT8_MAX : kValuePeak);
-  const_cast<float*>(scales_of<Element>(page, head_size, 0))[slot] = of_key.scale;
-  const_cast<float*>(scales_of<Element>(page, head_size, 1))[slot] = of_value.scale;
-  auto* keys = reinterpret_cast<Element*>(page);
-  const PairColumn position(slot, head_size / 2, kPagePositions);
-  round_head(key, head_size, of_key.inverse, [&](size_t i, int32_t code) {
-    keys[position.first + i / 2 * position.stride + i % 2] = static_cast<Element>(code);
-  });
-  Element* values = keys + head_size * kPagePositions;
-  round_head(value, head_size, of_value.inverse, [&](size_t i, int32_t code) {
-    const PairColumn feature(i, kHalfPage, head_size);
-    values[feature.first + slot % kHalfPage * feature.stride + slot / kHalfPage] = static_cast<Element>(code);
-  });
+INFER_INLINE void with_integer_element(CacheElement element, auto work) {
+  if (element == CacheElement::int16) return work.template operator()<int16_t>();
+  element == CacheElement::int8 ? work.template operator()<int8_t>() : work.template operator()<Nibble>();
 }
 
-INFER_INLINE Ints load_pairs(const int16_t* from) { return load<Ints>(from); }
-INFER_INLINE Ints load_pairs(const int8_t* from) { return load_byte_pairs(from); }
+/// The bytes that an even number of elements take.
+template <class Element>
+constexpr size_t bytes_for(size_t elements) {
+  return elements * kElementBits<Element> / 8;
+}
+
+/// `index_of(feature)` counts elements. 16-bit codes are scaled by `wide_scaling()`.
+INFER_INLINE void store_codes(const float* head, size_t head_size, size_t slot, const CachedPart& part, std::byte* page,
+                              auto index_of, auto wide_scaling) {
+  std::byte* const codes = page + part.elements;
+  float scale = 0;
+  if (part.element == CacheElement::int4) {
+    scale = round_to_nibbles(
+        head, head_size, [&](size_t i, int32_t code) { put_nibble(codes[index_of(i) / 2], index_of(i) % 2, code); });
+  } else if (part.element == CacheElement::int8) {
+    scale = round_to_bytes(head, head_size,
+                           [&](size_t i, int32_t code) { store(codes + index_of(i), static_cast<int8_t>(code)); });
+  } else {
+    const Scaling scaling = wide_scaling();
+    round_head(head, head_size, scaling.inverse,
+               [&](size_t i, int32_t code) { store(codes + 2 * index_of(i), static_cast<int16_t>(code)); });
+    scale = scaling.scale;
+  }
+  store(page + part.scales + slot * sizeof(float), scale);
+}
+
+inline void store_pairs(const CachedHead& head, const float* key, const float* value, size_t slot, std::byte* page) {
+  const size_t size = head.size;
+  const auto value_scaling = [&] { return scale_to_peak(value, size, kValuePeak); };
+  const auto key_scaling = [&] {  // keys that are the values too must keep within both bounds
+    const float unit = unit_for(key, size);
+    return head.values_are_keys && value_scaling().scale > unit ? value_scaling() : Scaling{unit, 1 / unit};
+  };
+  const PairColumn position(slot, size / 2, kPagePositions);
+  const auto key_index = [&](size_t i) { return position.first + i / 2 * position.stride + i % 2; };
+  store_codes(key, size, slot, head.keys, page, key_index, key_scaling);
+  const auto value_index = [&](size_t i) {
+    const PairColumn feature(i, kHalfPage, size);
+    return feature.first + slot % kHalfPage * feature.stride + slot / kHalfPage;
+  };
+  if (!head.values_are_keys) store_codes(value, size, slot, head.values, page, value_index, value_scaling);
+}
+
+template <class Element>
+INFER_INLINE Ints load_pairs(const std::byte* from) {
+  if constexpr (std::is_same_v<Element, int16_t>) return load<Ints>(from);
+  if constexpr (std::is_same_v<Element, int8_t>) return load_byte_pairs(reinterpret_cast<const int8_t*>(from));
+  using Halves [[gnu::vector_size(4 * kLanes)]] = int16_t;
+  const auto bytes = as<Words>(load_signed_bytes(reinterpret_cast<const int8_t*>(from)));
+  return as<Ints>(as<Halves>(bytes << 24 | (bytes << 12 & 0xffff)) >> 12);
+}
+
+/// Writes a page's keys in the layout of its values, in 16 bits.
+template <class Element>
+void keys_as_pairs(const std::byte* keys, size_t head_size, int16_t* values) {
+  const auto keys_at = [&](size_t feature, size_t position) INFER_INLINED {
+    const PairColumn column(position, head_size / 2, kPagePositions);
+    return as<Words>(load_pairs<Element>(keys + bytes_for<Element>(column.first + feature / 2 * column.stride)));
+  };
+  for (size_t first = 0; first < head_size; first += kLanes) {
+    alignas(64) uint32_t block[kLanes][kHalfPage];
+    for (size_t i = 0; i < kLanes; i += 2) {
+      INFER_UNROLL for (size_t position = 0; position < kHalfPage; position += kLanes) {
+        const Words early = keys_at(first + i, position);
+        const Words late = keys_at(first + i, position + kHalfPage);
+        store(&block[i][position], (early & 0xffff) | late << 16);
+        store(&block[i + 1][position], early >> 16 | (late & 0xffff0000));
+      }
+    }
+    const PairColumn feature(first, kHalfPage, head_size);
+    for (size_t position = 0; position < kHalfPage; position += 8) {
+      const auto pairs = Rows{reinterpret_cast<const std::byte*>(block), sizeof block[0]}.words<8>(4 * position);
+      INFER_UNROLL for (size_t i = 0; i < 8; ++i)
+          store(values + feature.first + (position + i) * feature.stride, pairs.at[i]);
+    }
+  }
+}
 
 /// One page's keys or values.
 struct PagePart {
@@ -95,7 +146,7 @@ struct PagePart {
 /// out[row][column] = units[row] * the sum over k of in[row][k] . matrix[k][column], where those are pairs.
 /// The matrix is cut across into `count` parts of `depth` rows. IsAlone says that no other tile reads this chunk. Such
 /// a tile outruns memory, so like a StreamPrefetcher it asks twice for each line, shortly before it is needed.
-template <class Element, bool IsAlone>
+template <bool IsAlone>
 struct PairProduct {
   const void* in;
   size_t in_stride;  ///< in pairs
@@ -108,26 +159,32 @@ struct PairProduct {
   const float* scales = nullptr;  ///< if given, further factors by column
   Floats* peaks = nullptr;        ///< with scales: by row, what is raised to each lane's largest result
 
-  template <size_t Rows, size_t Vectors = kAttentionTileVectors>
-  [[gnu::noinline]] void run(size_t column = 0) const {
-    for (; column + Vectors * kLanes <= width; column += Vectors * kLanes) tile<Rows, Vectors>(column);
+  template <size_t Rows>
+  INFER_INLINE void run(CacheElement element) const {
+    with_integer_element(element, [&]<class Element>() { run_of<Element, Rows>(); });
+  }
+
+  template <class Element, size_t Rows, size_t Vectors = kAttentionTileVectors>
+  [[gnu::noinline]] void run_of(size_t column = 0) const {
+    for (; column + Vectors * kLanes <= width; column += Vectors * kLanes) tile<Element, Rows, Vectors>(column);
     if constexpr (Vectors * kLanes > kHeadStep) {
-      if (column < width) run<Rows, Vectors / 2>(column);
+      if (column < width) run_of<Element, Rows, Vectors / 2>(column);
     }
   }
 
-  template <size_t Rows, size_t Vectors>
+  template <class Element, size_t Rows, size_t Vectors>
   INFER_INLINE void tile(size_t column) const {
-    constexpr size_t kBytes = 2 * sizeof(Element) * Vectors * kLanes;
+    constexpr size_t kBytes = bytes_for<Element>(2 * Vectors * kLanes);
     const size_t pace = kBytes * share / kCacheLine;
-    const size_t part_bytes = 2 * sizeof(Element) * width * depth;
+    const size_t part_bytes = bytes_for<Element>(2 * width * depth);
     const size_t lead = smaller<size_t>(part_bytes, 8192);
     const PairColumn own(column, depth, width);
+    const size_t stride = bytes_for<Element>(own.stride);
     Ints sums[Rows][Vectors] = {};
     const auto* factors = static_cast<const std::byte*>(in);
     for (const PagePart* part = parts; part != parts + count; ++part) {
-      const Element* pairs = reinterpret_cast<const Element*>(part->pairs) + own.first;
-      const Element* const end = pairs + depth * own.stride;
+      const std::byte* pairs = part->pairs + bytes_for<Element>(own.first);
+      const std::byte* const end = pairs + depth * stride;
       Prefetcher later{part->later + column / (Vectors * kLanes) * depth * pace};
       const uintptr_t part_end = reinterpret_cast<uintptr_t>(part->pairs) + part_bytes;
       const uintptr_t gap = reinterpret_cast<uintptr_t>(part[1].pairs) - part_end;
@@ -135,7 +192,7 @@ struct PairProduct {
         const uintptr_t address = reinterpret_cast<uintptr_t>(pairs) + distance;
         Prefetcher{address < part_end ? address : address + gap}.spread<kBytes, 1>(0);
       };
-      INFER_ROLLED for (; pairs != end; pairs += own.stride, factors += 4) {
+      INFER_ROLLED for (; pairs != end; pairs += stride, factors += 4) {
         if constexpr (IsAlone) {
           ask(lead);
           ask(lead / 4);
@@ -143,7 +200,8 @@ struct PairProduct {
           pace > kCacheLine ? later.advance<lines_of(kBytes)>(pace) : later.advance<1>(pace);
         }
         Ints columns[Vectors];
-        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) columns[v] = load_pairs(pairs + 2 * v * kLanes);
+        INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) columns[v] =
+            load_pairs<Element>(pairs + bytes_for<Element>(2 * v * kLanes));
         INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
           const Ints factor = splat(load<int32_t>(factors + 4 * r * in_stride));
           INFER_UNROLL for (size_t v = 0; v < Vectors; ++v) {
@@ -197,11 +255,11 @@ INFER_INLINE Floats rough_exp2(Floats x) {
 
 /// A few rows of a chunk, over the pages that any of them sees. A position that only some of them see has weight zero
 /// in the others, which leaves their sums as they are. Rows take turns within each pass, to hide each other's latency.
-template <class Element, size_t Rows>
+template <size_t Rows>
 class AttentionTile {
  public:
   INFER_INLINE AttentionTile(const AttentionChunk& chunk, size_t first_row)
-      : chunk_(chunk), size_(chunk.head_size), first_row_(first_row), visible_(chunk.visible + first_row) {
+      : chunk_(chunk), size_(chunk.head.size), first_row_(first_row), visible_(chunk.visible + first_row) {
     first_page_ = visible_[0].begin / kPagePositions;
     const uint32_t end = visible_[Rows - 1].end;
     pages_ = visible_[0].begin < end ? (end - 1) / kPagePositions + 1 - first_page_ : 0;
@@ -214,15 +272,24 @@ class AttentionTile {
     float* softmaxes = chunk_.softmaxes + first_row_ * stride;
     if (pages_ == 0) return static_cast<void>(__builtin_memset(softmaxes, 0, Rows * stride * sizeof(float)));
 
-    const size_t bytes = size_ * kPagePositions * sizeof(Element);
+    const CachedHead& head = chunk_.head;
     const size_t share = (kCacheLine + tiles - 1) / tiles;
     const std::byte* const* pages = chunk_.pages + first_page_;
-    PagePart parts[2 * kChunkPages + 1];  // in the order of reading
+    PagePart parts[2 * kChunkPages + 1];                  // in the order of reading
+    const auto own_share = [&](const CachedPart& part) {  // 4, 8 or 16 bits an element
+      const size_t bytes = size_ * kPagePositions / 2 << static_cast<size_t>(part.element);
+      return part.elements + bytes * number * share / kCacheLine;
+    };
+    const size_t of_keys = own_share(head.keys);
+    const size_t of_values = own_share(head.values);
     for (size_t page = 0; page < pages_; ++page) {
-      const uintptr_t later =
-          reinterpret_cast<uintptr_t>(pages[kChunkPages + page]) + bytes * number * share / kCacheLine;
-      parts[page] = {pages[page], later};
-      parts[pages_ + page] = {pages[page] + bytes, later + bytes};
+      const auto later = reinterpret_cast<uintptr_t>(pages[kChunkPages + page]);
+      const std::byte* values =
+          head.values_are_keys
+              ? reinterpret_cast<const std::byte*>(chunk_.scratch + (first_page_ + page) * kPagePositions * size_)
+              : pages[page] + head.values.elements;
+      parts[page] = {pages[page] + head.keys.elements, later + of_keys};
+      parts[pages_ + page] = {values, later + of_values};
     }
     parts[2 * pages_] = {chunk_.pages[kChunkPages], 0};
 
@@ -232,21 +299,21 @@ class AttentionTile {
       units_[r] = queries[r * size_ + size_ / 2];
       peaks[r] = splat(-__FLT_MAX__);
     }
-    PairProduct<Element, IsAlone> product = {queries,   size_,          units_,     parts,           share,   1,
-                                             size_ / 2, kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
+    PairProduct<IsAlone> product = {queries,   size_,          units_,     parts,           share,   1,
+                                    size_ / 2, kPagePositions, scores_[0], kChunkPositions, nullptr, peaks};
     for (size_t page = 0; page < pages_; ++page, ++product.parts, product.out += kPagePositions) {
       const std::byte* next = IsAlone ? pages[page + 1] : pages[kChunkPages + page];
-      Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of<Element>(next, size_, 0))};
+      Prefetcher scales{reinterpret_cast<uintptr_t>(scales_of(next, head.keys))};
       if (number == 0) scales.spread<2 * kPagePositions * sizeof(float), 1>(0);
-      product.scales = scales_of<Element>(pages[page], size_, 0);
-      product.template run<Rows>();
+      product.scales = scales_of(pages[page], head.keys);
+      product.template run<Rows>(head.keys.element);
     }
     finish_scores(peaks);
     weigh(softmaxes, stride);
     round_weights();
     product = {weights_, kChunkPositions / 2,        units_, parts + pages_, share, pages_, kHalfPage,
                size_,    softmaxes + kSoftmaxHeader, stride};
-    product.template run<Rows>();
+    product.template run<Rows>(head.values_are_keys ? CacheElement::int16 : head.values.element);
   }
 
  private:
@@ -269,7 +336,7 @@ class AttentionTile {
     Floats sums[Rows] = {};
     Floats squares[Rows] = {};
     for (size_t page = 0; page < pages_; ++page) {
-      const float* page_scales = scales_of<Element>(chunk_.pages[first_page_ + page], size_, 1);
+      const float* page_scales = scales_of(chunk_.pages[first_page_ + page], chunk_.head.values);
       INFER_ROLLED for (size_t i = 0; i < kPagePositions; i += kLanes) {
         const auto scales = load<Floats>(page_scales + i);
         INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
@@ -314,13 +381,17 @@ class AttentionTile {
   alignas(64) uint32_t weights_[Rows][kChunkPositions / 2];
 };
 
-template <class Element>
-void attend_in_integers(const AttentionChunk& chunk) {
+inline void attend_in_integers(const AttentionChunk& chunk) {
+  for_pages_of_shared_keys(chunk, [&](const std::byte* keys, float* values) {
+    with_integer_element(chunk.head.keys.element, [&]<class Element>() {
+      keys_as_pairs<Element>(keys, chunk.head.size, reinterpret_cast<int16_t*>(values));
+    });
+  });
   const Tiles tiles(chunk.rows, kAttentionTileRows);
   size_t number = 0;
   tiles.each([&](size_t first, size_t rows) {
     with_count<kAttentionTileRows>(rows, [&]<size_t Rows>() {
-      AttentionTile<Element, Rows> tile(chunk, first);
+      AttentionTile<Rows> tile(chunk, first);
       if constexpr (2 * Rows >= kAttentionTileRows) {  // a smaller tile is always alone
         if (tiles.count > 1) return tile.template run<false>(number++, tiles.count);
       }
@@ -329,9 +400,7 @@ void attend_in_integers(const AttentionChunk& chunk) {
   });
 }
 
-template <class Element>
-constexpr AttentionKernel kIntegerAttention = {page_bytes<Element>, mix, round_query, store_pairs<Element>,
-                                               attend_in_integers<Element>};
+constexpr AttentionKernel kIntegerAttention = {round_query, store_pairs, attend_in_integers};
 
 }  // namespace
 }  // namespace infer::cpu

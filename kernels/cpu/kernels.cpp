@@ -21,15 +21,11 @@ constinit const Kernels INFER_ISA_TABLE = {
     .combine = combine,
     .convolve = convolve,
     .delta_rule = delta_rule,
-    .attention_f16 = kFloatAttention<Half>,
-    .attention_f32 = kFloatAttention<float>,
+    .float_attention = kFloatAttention,
 #ifdef INFER_HAS_INTEGER_ATTENTION
-    .attention_q8 = kIntegerAttention<int8_t>,
-    .attention_16_bits = kIntegerAttention<int16_t>,
-#else
-    .attention_q8 = kFloatAttention<int8_t>,
-    .attention_16_bits = kFloatAttention<Half>,
+    .integer_attention = kIntegerAttention,
 #endif
+    .mix = mix,
     .merge_softmax = merge_softmax,
     .round = INFER_BASE_ISA::round_rows,
 };

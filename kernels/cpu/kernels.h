@@ -108,26 +108,38 @@ struct Visible {
 /// relative to it) and then the weighted sum of the values.
 constexpr size_t kSoftmaxHeader = 2;
 
+enum class CacheElement { int4, int8, int16, f16, f32 };
+
+/// One head's keys or values in a page.
+struct CachedPart {
+  CacheElement element;
+  size_t elements;  ///< where they start, in bytes
+  size_t scales;    ///< the same, for integers, which have a scale for each position
+};
+
+struct CachedHead {
+  size_t size;  ///< padded
+  CachedPart keys, values;
+  bool values_are_keys;  ///< so they are stored once, as MLA's latent is
+};
+
 struct AttentionChunk {
   /// One head's part of each page, then of the next chunk's pages. Unused entries repeat a used one.
   const std::byte* pages[2 * kChunkPages];
-  size_t head_size;        ///< padded
+  CachedHead head;
   size_t rows;             ///< queries that share this head
   const float* queries;    ///< [rows][head_size], scaled and rounded
   const Visible* visible;  ///< [rows], within the chunk; neither bound decreases from row to row
   float* softmaxes;        ///< out: [rows][kSoftmaxHeader + head_size]
   float softcap = 0;
+  float* scratch = nullptr;  ///< [kChunkPositions][head_size], if the values are the keys
 };
 
-/// Attention over a cache of one element type.
 struct AttentionKernel {
-  /// Bytes of one head's keys and values in a page.
-  size_t (*page_bytes)(size_t head_size);
-  /// If not null, a change of basis that is its own inverse. Keys, values and queries go through it, and results.
-  void (*mix)(float* head, size_t head_size);
   /// If not null, brings a query into the form that `attend` takes, in its own memory.
   void (*round_query)(float* query, size_t head_size);
-  void (*store)(const float* key, const float* value, size_t head_size, size_t slot, std::byte* page);
+  /// Positions of one page may share bytes, so one thread stores them all.
+  void (*store)(const CachedHead& head, const float* key, const float* value, size_t slot, std::byte* page);
   void (*attend)(const AttentionChunk& chunk);
 };
 
@@ -147,8 +159,11 @@ struct Kernels {
   void (*combine)(const Combination& combination);
   void (*convolve)(const Taps& taps);
   void (*delta_rule)(const DeltaRun& run);
-  AttentionKernel attention_f16, attention_f32, attention_q8;
-  AttentionKernel attention_16_bits;  ///< in halves or in integers, whichever is faster
+  AttentionKernel float_attention;    ///< for any elements but int16
+  AttentionKernel integer_attention;  ///< for integers; empty where floats are as fast
+  /// A change of basis that is its own inverse. What is cached as integers goes through it, with the queries or
+  /// results.
+  void (*mix)(float* head, size_t head_size);
   /// Extends the softmax `whole` by the positions of `part`.
   void (*merge_softmax)(const float* part, size_t head_size, float* whole);
   void (*round)(const RoundingJob& job);

@@ -65,7 +65,7 @@ FN Loaded load_keys(Run run, uint start) {
 }
 
 FN Loaded load_values(Run run, uint start) {
-  const uint after_keys = p.heads.key_heads * cached_head_bytes(A, p.heads.padded_size);
+  const uint after_keys = p.heads.first_value_head * cached_head_bytes(A, p.heads.padded_size);
   Loaded values;
   UNROLL for (uint i = 0; i < 16; ++i) {
     const uint place = value_place(start + i);

@@ -32,7 +32,7 @@ void load_step(Span span, uint first, out uvec4 pieces[kOwnPieces]) {
   const Address keys = cached_head(p.heads, A, span.table, first, WORKGROUP.y);
   UNROLL for (uint i = 0; i < kOwnPieces; ++i) {
     const uint octet = piece_at(i) / kStep;
-    const uint head_start = octet / (kSize / 8) * p.heads.key_heads * (kSize / 8);
+    const uint head_start = octet / (kSize / 8) * p.heads.first_value_head * (kSize / 8);
     pieces[i] =
         QUADS(keys)[(head_start + octet % (kSize / 8)) * kPagePositions + first % kPagePositions + piece_at(i) % kStep];
   }

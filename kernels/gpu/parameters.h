@@ -301,6 +301,7 @@ RECORD Heads {
   uint key_heads;
   uint size;
   uint padded_size;
+  uint first_value_head;  ///< in a page; 0 if the values are the keys
 };
 
 /// A step's own queries, keys and values. The first two get an RMSNorm by head if there are gains, and then RoPE.

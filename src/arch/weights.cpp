@@ -80,6 +80,9 @@ std::string Weights::scoped(std::string_view name) const {
 
 const Tensor& Weights::find(std::string_view name) {
   const auto found = tensors_.find(scoped(name));
+  if (found == tensors_.end() && layer_ == 0U && tensors_.contains(str("blk.{}.nextn.eh_proj.weight", layers())) &&
+      !tensors_.contains("blk.0.attn_norm.weight"))
+    throw Error("the file holds only an MTP head; give the whole model with -m, and this file with -md");
   if (found == tensors_.end()) throw Error("the model lacks the tensor {}", scoped(name));
   found->second.used = true;
   return *found->second.tensor;

@@ -74,6 +74,21 @@ std::vector<double> hadamard(std::vector<double> head) {
   return result;
 }
 
+/// The largest magnitude gets the code -8, and the scale is then fitted by least squares.
+std::vector<double> rounded_to_four_bits(std::vector<double> head) {
+  const double step = std::ranges::max(head, {}, [](double x) { return std::abs(x); }) / -8;
+  double products = 0;
+  double squares = 0;
+  for (double& x : head) {
+    const double code = step == 0 ? 0 : std::min(std::nearbyint(x / step), 7.0);
+    products += x * code;
+    squares += code * code;
+    x = code;
+  }
+  for (double& code : head) code *= squares == 0 ? 0 : products / squares;
+  return head;
+}
+
 /// Writes what the cache gives back for one head.
 void round_for_cache(CacheEncoding encoding, std::span<const float> head, float* cached) {
   std::vector<double> kept(head.begin(), head.end());
@@ -84,6 +99,8 @@ void round_for_cache(CacheEncoding encoding, std::span<const float> head, float*
     const double step = std::max(std::ranges::max(kept), -std::ranges::min(kept)) / 127;
     for (double& x : kept) x = step == 0 ? 0 : std::nearbyint(x / step) * step;
     kept = hadamard(kept);
+  } else if (encoding == CacheEncoding::q4) {
+    kept = hadamard(rounded_to_four_bits(hadamard(kept)));
   }
   std::copy_n(kept.begin(), head.size(), cached);
 }
@@ -91,13 +108,13 @@ void round_for_cache(CacheEncoding encoding, std::span<const float> head, float*
 class ReferenceBackend final : public Backend {
  public:
   ReferenceBackend(const Graph& graph, const BackendOptions& options)
-      : graph_(graph), cache_encoding_(options.cache), plan_(plan_memory(graph, options)), arena_(plan_.floats) {
+      : graph_(graph), options_(options), plan_(plan_memory(graph, options)), arena_(plan_.floats) {
     for (const Graph::Node& node : graph.nodes()) {
       const auto place = [&](Value name, PageKind kind, size_t floats) {
         if (offsets_[kind].emplace(name, page_floats_[kind]).second) page_floats_[kind] += floats;
       };
       if (const auto* op = std::get_if<Attention>(&node.op))
-        place(op->keys, op->page_kind(), kPageTokens * 2 * graph.width(op->keys));
+        place(op->keys, op->page_kind(), kPageTokens * op->cached_parts() * graph.width(op->keys));
       place(node.outputs[0], kStates, state_numbers(graph, node.op));
     }
   }
@@ -209,11 +226,11 @@ class ReferenceBackend final : public Backend {
     }
   }
 
-  /// The keys, then the values.
+  /// The keys, then any values of their own.
   float* cached(const Attention& op, const Segment& segment, size_t position) {
     const PageKind kind = op.page_kind();
     std::vector<float>& page = pages_[kind][segment.table(kind)[position / kPageTokens]];
-    return &page[offsets_[kind].at(op.keys) + position % kPageTokens * 2 * graph_.width(op.keys)];
+    return &page[offsets_[kind].at(op.keys) + position % kPageTokens * op.cached_parts() * graph_.width(op.keys)];
   }
 
   void run(const Attention& op) {
@@ -222,8 +239,9 @@ class ReferenceBackend final : public Backend {
       for (size_t t = segment.first_row; t < segment.first_row + segment.count; ++t) {
         for (size_t i = 0; i < width; i += op.head_size) {
           float* key = cached(op, segment, positions_[t]) + i;
-          round_for_cache(cache_encoding_, row(op.keys, t).subspan(i, op.head_size), key);
-          round_for_cache(cache_encoding_, row(op.values, t).subspan(i, op.head_size), key + width);
+          round_for_cache(options_.cache, row(op.keys, t).subspan(i, op.head_size), key);
+          if (op.values != op.keys)
+            round_for_cache(options_.values(), row(op.values, t).subspan(i, op.head_size), key + width);
         }
         for (size_t head = 0; head < graph_.width(op.queries) / op.head_size; ++head) attend(op, segment, t, head);
       }
@@ -249,7 +267,8 @@ class ReferenceBackend final : public Backend {
 
     for (size_t i = 0; i < op.head_size; ++i) {
       double sum = 0;
-      for (size_t p = begin; p < end; ++p) sum += weights[p - begin] * cached(op, segment, p)[width + key_start + i];
+      for (size_t p = begin; p < end; ++p)
+        sum += weights[p - begin] * cached(op, segment, p)[(op.cached_parts() - 1) * width + key_start + i];
       row(op.output, t)[head * op.head_size + i] = sum / total;
     }
   }
@@ -369,7 +388,7 @@ class ReferenceBackend final : public Backend {
   }
 
   const Graph& graph_;
-  CacheEncoding cache_encoding_;
+  BackendOptions options_;
   MemoryPlan plan_;
   std::vector<float> arena_;
   ByKind<size_t> page_floats_{};

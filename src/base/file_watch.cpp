@@ -4,12 +4,15 @@
 #include <unistd.h>
 
 #include <array>
+#include <atomic>
 
 #include "base/error.h"
 #include "base/files.h"
 
 namespace infer {
 namespace {
+
+std::atomic<bool> were_pages_lost = false;  // a signal handler can reach nothing but globals
 
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
@@ -57,6 +60,9 @@ void FileWatch::check() const {
       throw Error("{} was written to while in use; start again, and next time replace it with mv", file.path);
     }
   }
+  if (were_pages_lost) throw Error("a model file was shortened or became unreadable while in use; start again");
 }
+
+void FileWatch::note_lost_page() { were_pages_lost = true; }
 
 }  // namespace infer

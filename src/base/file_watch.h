@@ -19,8 +19,14 @@ class FileWatch {
   FileWatch() = default;
   explicit FileWatch(std::span<const std::string> paths);
 
+  void add(const FileWatch& other) { files_.insert(files_.end(), other.files_.begin(), other.files_.end()); }
+
   /// Throws if a file was written to since. It takes one system call a file, and any thread may call it.
   void check() const;
+
+  /// For a signal handler that lets the process go on after a mapped page could not be read. From then on, every
+  /// check() throws.
+  static void note_lost_page();
 
  private:
   struct Status {

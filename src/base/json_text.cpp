@@ -1,5 +1,6 @@
 #include "base/json_text.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdint>
 
@@ -18,6 +19,12 @@ Surrogate escaped_surrogate(std::string_view text) {
   return unit < 0xd800 || unit > 0xdfff ? Surrogate::none : unit < 0xdc00 ? Surrogate::high : Surrogate::low;
 }
 
+/// Of the string that opens at `at`. It is past the text if there is none.
+size_t closing_quote(std::string_view text, size_t at) {
+  while (++at < text.size() && text[at] != '"') at += text[at] == '\\' ? 1 : 0;
+  return at;
+}
+
 }  // namespace
 
 size_t count_json_items(std::string_view text) {
@@ -28,8 +35,7 @@ size_t count_json_items(std::string_view text) {
     if (static_cast<uint8_t>(next) <= ' ') continue;
     if (expects_item && next != ']' && next != '}') ++items;
     expects_item = next == '[' || next == '{' || next == ',' || next == ':';
-    if (next != '"') continue;
-    while (++i < text.size() && text[i] != '"') i += text[i] == '\\' ? 1 : 0;
+    if (next == '"') i = closing_quote(text, i);
   }
   return items;
 }
@@ -46,6 +52,22 @@ std::optional<std::string> without_lone_surrogates(std::string_view text) {
     }
   }
   return repaired;
+}
+
+std::string with_numbers_replaced(std::string_view text,
+                                  const std::function<std::string(std::string_view)>& replacement) {
+  std::string result;
+  size_t copied = 0;
+  for (size_t at = 0; (at = text.find_first_of("\"-0123456789", at)) != std::string_view::npos;) {
+    if (text[at] == '"') {
+      at = closing_quote(text, at) + 1;
+      continue;
+    }
+    const size_t end = std::min(text.find_first_not_of("+-.eE0123456789", at), text.size());
+    result.append(text.substr(copied, at - copied)).append(replacement(text.substr(at, end - at)));
+    copied = at = end;
+  }
+  return result.append(text.substr(copied));
 }
 
 }  // namespace infer

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,5 +15,9 @@ size_t count_json_items(std::string_view text);
 /// The text with the escape of U+FFFD for each half of a surrogate pair that stands alone, as JavaScript and Python
 /// write one for a string that was cut inside an emoji. Nothing if there is none.
 std::optional<std::string> without_lone_surrogates(std::string_view text);
+
+/// The text with `replacement(number)` for each run of a number's characters outside strings.
+std::string with_numbers_replaced(std::string_view text,
+                                  const std::function<std::string(std::string_view)>& replacement);
 
 }  // namespace infer

@@ -23,6 +23,15 @@ Buffer::Buffer(size_t bytes) {
 #endif
 }
 
+void discard_memory(std::span<std::byte> part) {
+#ifdef __APPLE__
+  constexpr int kAdvice = MADV_FREE;
+#else
+  constexpr int kAdvice = MADV_DONTNEED;
+#endif
+  if (!part.empty()) madvise(part.data(), part.size(), kAdvice);
+}
+
 void Buffer::Unmap::operator()(void* /*aligned*/) const { munmap(start, bytes); }
 
 }  // namespace infer

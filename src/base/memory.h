@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <new>
+#include <span>
 
 #include "base/error.h"
 
@@ -47,6 +48,10 @@ class Buffer {
   };
   std::unique_ptr<void, Unmap> start_;
 };
+
+/// Lets the system have the memory behind a part of a buffer, which starts at a page and has its last page to itself.
+/// The content is lost.
+void discard_memory(std::span<std::byte> part);
 
 size_t memory_page_bytes();
 constexpr size_t kHugePageBytes = 2 << 20;

@@ -16,9 +16,10 @@ const char* role_name(Role role) {
 }
 
 /// Templates want an object. One that a model left unfinished stays a text, or with `needs_object` goes into one.
-Json arguments_of(const ToolCall& call, bool needs_object) {
+Json arguments_of(const ToolCall& call, bool needs_object, Placeholders& placeholders) {
   try {
-    Json arguments = trimmed(call.arguments).empty() ? Json::object() : parse_json(call.arguments, "");
+    Json arguments = trimmed(call.arguments).empty() ? Json::object()
+                                                     : parse_json(placeholders.with_spellings_kept(call.arguments), "");
     if (arguments.is_object() || !needs_object) return arguments;
   } catch (const Error&) {
   }
@@ -152,6 +153,7 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
     append_message(conversation[0],
                    {Role::system, {Text{tool_instructions(template_tools(tools, false), form, trust)}}});
   }
+  if (alternates) conversation = with_every_result(std::move(conversation));
   if (!habits.writes_results) conversation = with_results_from_user(std::move(conversation));
   const bool ends_with_user = !conversation.empty() && conversation.back().role == Role::user;
   const bool keeps_system = ends_with_user ? habits.writes_system : habits.writes_system_before_answer;
@@ -165,7 +167,8 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
   for (const ChatMessage& message : conversation) {
     std::string text = message.text();
     Json calls = Json::array();
-    for (const ToolCall& call : message.calls()) calls.push_back(call_json(call, arguments_of(call, alternates)));
+    for (const ToolCall& call : message.calls())
+      calls.push_back(call_json(call, arguments_of(call, alternates, placeholders)));
     const size_t first_index = std::exchange(index, index + calls.size());
     if (!calls.empty() && !(text.empty() ? habits.writes_calls : habits.writes_calls_beside_text)) {
       text += (text.empty() ? "" : "\n") + written_calls(calls, first_index, form, trust);

@@ -21,6 +21,8 @@ class Placeholders {
   /// For a text that the template would drop. It goes before the nearest `anchor` that precedes the word, and stays
   /// plain text.
   std::string stand_for_text_before(std::string text, std::string_view anchor);
+  /// JSON text in which other numbers stand for those that parsing and printing could spell otherwise, such as 1.50.
+  std::string with_spellings_kept(std::string_view json);
   /// Where the text is to end.
   std::string end() const { return prefix_ + "x"; }
 
@@ -40,6 +42,8 @@ class Placeholders {
 
   std::string prefix_;
   std::vector<Meaning> meanings_;
+  std::string number_prefix_;
+  std::vector<std::string> spellings_;
 };
 
 }  // namespace infer::chat

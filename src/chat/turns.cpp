@@ -77,13 +77,21 @@ Messages with_single_calls(Messages messages) {
   return single;
 }
 
+Messages with_every_result(Messages messages) {
+  Messages whole;
+  for (ChatMessage& message : messages) {
+    if (message.role == Role::user && !whole.empty()) {
+      for (const ToolCall& call : whole.back().calls())
+        whole.push_back({Role::tool, {ToolResult{call.id, "No result."}}});
+    }
+    whole.push_back(std::move(message));
+  }
+  return whole;
+}
+
 Messages alternating(Messages messages) {
   Messages merged;
   for (ChatMessage& message : messages) {
-    if (message.role == Role::user && !merged.empty()) {
-      for (const ToolCall& call : merged.back().calls())
-        merged.push_back({Role::tool, {ToolResult{call.id, "No result."}}});
-    }
     const Role last = merged.empty() ? Role::system : merged.back().role;
     if (message.role == Role::assistant && last == Role::system) merged.push_back({Role::user});
     const bool joins = message.role == Role::user ? last == Role::user || last == Role::tool

@@ -22,8 +22,10 @@ Messages with_one_system(Messages messages, bool keeps_first);
 /// Each call gets a message of its own, which its result follows.
 Messages with_single_calls(Messages messages);
 
-/// Neighbours of one role become one message, a user's words after a result join that, and the user speaks first.
 /// Calls that the user has cut off get results that say so.
+Messages with_every_result(Messages messages);
+
+/// Neighbours of one role become one message, a user's words after a result join that, and the user speaks first.
 Messages alternating(Messages messages);
 
 }  // namespace infer::chat

@@ -20,12 +20,13 @@ std::shared_ptr<const grammar::TokenTrie> trie_of(const LoadedModel& model) {
   return model.trie;
 }
 
-std::vector<Token> take_forced_tokens(grammar::Matcher& matcher, const Tokenizer& tokenizer, size_t most) {
+ForcedTokens take_forced_tokens(grammar::Matcher& matcher, const Tokenizer& tokenizer, size_t most) {
   const std::string forced = matcher.forced_text();
   if (forced.empty()) return {};
   std::vector<Token> taken;
   std::string_view rest = forced;
-  for (const Token token : tokenizer.encode_continuation(forced)) {
+  std::vector<Token> tokens = tokenizer.encode_continuation(forced);
+  for (const Token token : tokens) {
     const std::string_view piece = tokenizer.piece(token);
     if (taken.size() == most || piece.empty() || !rest.starts_with(piece) || matcher.can_overshoot(rest) ||
         !matcher.allows(token))
@@ -33,7 +34,8 @@ std::vector<Token> take_forced_tokens(grammar::Matcher& matcher, const Tokenizer
     matcher.advance(taken.emplace_back(token));
     rest.remove_prefix(piece.size());
   }
-  return taken;
+  tokens.erase(tokens.begin(), tokens.begin() + std::ssize(taken));
+  return {std::move(taken), std::move(tokens)};
 }
 
 }  // namespace infer

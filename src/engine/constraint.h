@@ -21,8 +21,12 @@ struct CompiledConstraint {
 /// It is made once, for the model's first constraint.
 std::shared_ptr<const grammar::TokenTrie> trie_of(const LoadedModel& model);
 
-/// The tokens of the text that must come next, as the tokenizer would cut it, without those that could be the start of
-/// a longer one. The matcher goes past them.
-std::vector<Token> take_forced_tokens(grammar::Matcher& matcher, const Tokenizer& tokenizer, size_t most);
+/// The text that must come next, as the tokenizer would cut it.
+struct ForcedTokens {
+  std::vector<Token> taken;    ///< the matcher has gone past these
+  std::vector<Token> untaken;  ///< from the first that could be the start of a longer one
+};
+
+ForcedTokens take_forced_tokens(grammar::Matcher& matcher, const Tokenizer& tokenizer, size_t most);
 
 }  // namespace infer

@@ -4,18 +4,23 @@
 
 #include "backend/cpu.h"
 #include "base/error.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "engine/batches.h"
+#include "engine/cache_keeper.h"
 #include "graph/costs.h"
 
 namespace infer {
 namespace {
 
-static_assert(kLongestDraft < CacheShape::kNear);
+/// A network is seldom right for longer, and its window is kept for going back only so far.
+constexpr size_t kLongestNetworkDraft = CacheShape::kNear - 1;
 
 Setup set_up_draft(const LoadedModel& model, const Setup& target) {
   EngineOptions options = target.options;
   options.context_size = std::min(options.context_size, model.network.context_length);
+  options.disk_cache.clear();
+  options.fills_cache = false;
   if (options.gpu_layers != 0U) options.gpu_layers.reset();
   if (target.promised_gpu_bytes > 0) options.cache_size = 0;
   return set_up(model, std::move(options), target.promised_gpu_bytes);
@@ -27,37 +32,44 @@ class DraftModel final : public Drafter {
       : Drafter(model->network.graph, target.network.graph, std::min(model->tokenizer.size(), target.tokenizer.size())),
         model_(std::move(model)),
         setup_(set_up_draft(*model_, target_setup)),
-        cache_(setup_.new_cache()) {}
+        keeper_(*model_, setup_, [] { return available_memory(); }) {}
 
  private:
   size_t longest_draft(std::span<const Token> tokens) const override {
-    return std::min<size_t>(cache_.spare_states(), left_after(setup_.options.context_size, tokens.size()));
+    return left_after(setup_.options.context_size, tokens.size());
   }
 
   bool prepare(std::span<const Token> tokens, const std::string& salt, size_t length) override {
+    const auto lock = keeper_.lock();
+    PageCache& cache = keeper_.cache();
     const PageCache::Key key = {{}, salt, tokens.size() > setup_.longest_short_sequence};
-    if (!is_open_ || sequence_->key != key) {
-      if (is_open_) cache_.close(sequence_);
-      const std::optional<PageCache::Opened> opened = cache_.open({}, 1, 0, key);
-      is_open_ = opened.has_value();
-      if (!is_open_) return false;
-      sequence_ = opened->sequence;
+    const std::span<const Token> prefix = tokens.first(tokens.size() - 1);
+    if (sequence_) {
+      const PageCache::Table& table = **sequence_;
+      const size_t common = table.key == key ? common_length(prefix, table.tokens) : 0;
+      cache.truncate(*sequence_, std::max(common, table.settled));
+      if (table.key != key || common < table.settled || table.tokens.size() < table.settled)
+        cache.close(*std::exchange(sequence_, std::nullopt));
     }
-    cache_.truncate(sequence_, common_length(tokens.first(tokens.size() - 1), sequence_->tokens));
-    return cache_.grow(sequence_, tokens.size() + length - 1) && cache_.can_spare_states(length);
+    if (!sequence_) sequence_ = cache.open(prefix, tokens.size(), 0, key);
+    return sequence_ && cache.grow(*sequence_, tokens.size() + length - 1);
   }
 
   std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
                                  const std::atomic<bool>* abandon) override {
+    const auto lock = keeper_.lock();
+    PageCache& cache = keeper_.cache();
+    const auto sequence = *sequence_;
     batch_.abandon = abandon;
-    for (size_t start = 0; (start = sequence_->tokens.size()) < tokens.size();) {
-      if (drafted == 0) cache_.settle(sequence_);
+    if (drafted > 0 && !cache.prepare_undo(sequence, 1)) return {};
+    for (size_t start = 0; (start = sequence->tokens.size()) < tokens.size();) {
+      if (drafted == 0) cache.settle(sequence);
       const size_t count = std::min(tokens.size() - start, setup_.options.batch_size);
       clear_rows(batch_);
-      add_segment(batch_, cache_, sequence_, tokens.subspan(start, count), {.all = true});
+      add_segment(batch_, cache, sequence, tokens.subspan(start, count), {.all = true});
       if (start + count == tokens.size()) batch_.outputs.push_back(count - 1);
       if (has_memory_for([&] { setup_.backend->step(batch_); }) && !batch_.abandoned()) continue;
-      cache_.truncate(sequence_, start);
+      cache.truncate(sequence, start);
       return {};
     }
     return setup_.backend->read(model_->network.logits);
@@ -65,9 +77,8 @@ class DraftModel final : public Drafter {
 
   std::shared_ptr<const LoadedModel> model_;
   Setup setup_;
-  PageCache cache_;
-  PageCache::Sequence sequence_;
-  bool is_open_ = false;
+  CacheKeeper keeper_;
+  std::optional<PageCache::Sequence> sequence_;
   Batch batch_;
 };
 
@@ -102,7 +113,7 @@ class MtpHead final : public Drafter {
   size_t end() const { return first_ + evaluated_ + waiting_.size(); }
 
   size_t longest_draft(std::span<const Token> tokens) const override {
-    return !waiting_.empty() && end() + 1 == tokens.size() ? kLongestDraft : 0;
+    return !waiting_.empty() && end() + 1 == tokens.size() ? kLongestNetworkDraft : 0;
   }
 
   std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
@@ -150,7 +161,7 @@ class MtpHead final : public Drafter {
 Drafter::Drafter(const Graph& own, const Graph& target, size_t vocabulary)
     : vocabulary_(vocabulary), draft_cost_(static_cast<double>(matrix_bytes(own)) / matrix_bytes(target)) {}
 
-DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most) {
+DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most, const StepRoom& room) {
   if (tokens.size() > drafted_from_ && common_length(tokens, tokens_) >= drafted_from_) {
     for (size_t i = drafted_from_; i < std::min(tokens.size(), tokens_.size()); ++i) {
       rate_.record(tokens[i] == tokens_[i]);
@@ -158,15 +169,12 @@ DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most) {
     }
     drafted_from_ = tokens_.size();
   }
-  most = std::min(most, longest_draft(tokens));
-  if (most == 0) return {};
-
-  std::array<double, kLongestDraft> chances{};
-  chances.fill(rate_.value());
-  const DraftPlan best = plan_draft(std::span(chances).first(most), draft_cost_);
+  const std::vector<double> chances(std::min({most, kLongestNetworkDraft, longest_draft(tokens)}), rate_.value());
+  if (chances.empty()) return {};
+  DraftPlan best = plan_drafts(std::array{std::span(chances)}, room, draft_cost_);
   // One that has stopped drafting learns nothing, so it tries again now and then.
   constexpr size_t kLongestRest = 16;
-  if (best.length == 0 && ++rests_ > kLongestRest) return {1, kLeastSpeedup};
+  if (best.lengths[0] == 0 && ++rests_ > kLongestRest) return {{1}, kLeastSpeedup};
   return best;
 }
 

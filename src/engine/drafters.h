@@ -17,7 +17,7 @@ class Drafter {
 
   /// Is told that the target's last step began with the positions [first, end) of `tokens`, and had no other sequence.
   virtual void follow(const Backend& /*target*/, std::span<const Token> /*tokens*/, size_t /*first*/, size_t /*end*/) {}
-  DraftPlan plan(std::span<const Token> tokens, size_t most);
+  DraftPlan plan(std::span<const Token> tokens, size_t most, const StepRoom& room);
   /// `sampler` is the sequence's own: with the same random draws, the two agree more often.
   /// Nothing that it has cached under another `salt` is used.
   void draft(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,

@@ -2,16 +2,15 @@
 // token is still chosen from the model's own logits, and the draft tokens after the first wrong one are dropped.
 #pragma once
 
-#include <array>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
+#include "engine/step_costs.h"
 #include "infer/sampling.h"
 
 namespace infer {
 
-constexpr size_t kLongestDraft = 15;
+constexpr size_t kLongestDraft = 64;
 /// Hit rates are noisy, so a draft must promise at least this.
 constexpr double kLeastSpeedup = 1.1;
 
@@ -33,37 +32,30 @@ class HitRate {
   double hits_;
 };
 
+struct Draft {
+  std::vector<Token> tokens;
+  std::vector<double> chances;  ///< of each token, if all before it are right
+
+  void clear() {
+    tokens.clear();
+    chances.clear();
+  }
+};
+
+/// A step before any drafts are added.
+struct StepRoom {
+  const StepCosts& costs;
+  size_t rows;
+  size_t spare_rows;
+};
+
 struct DraftPlan {
-  size_t length = 0;
+  std::vector<size_t> lengths;  ///< for each sequence
   double speedup = 1;
 };
 
-/// The length that gives the most tokens in a given time. chances[i] is that of draft token i if all before it are
-/// right; `draft_cost` is the time to make one draft token, as a share of a plain step.
-DraftPlan plan_draft(std::span<const double> chances, double draft_cost);
-
-/// Finds where the latest tokens occurred before, in the prompt or the answer, and drafts what followed there.
-class Lookup {
- public:
-  explicit Lookup(std::span<const Token> prompt);
-
-  /// `tokens` is the whole sequence, which only ever grows.
-  DraftPlan plan(std::span<const Token> tokens, size_t most);
-  /// For the length that the last plan gave.
-  void draft(std::span<const Token> tokens, size_t length, std::vector<Token>& draft) const;
-
- private:
-  static constexpr size_t kLongestMatch = 12;
-
-  void extend(std::span<const Token> tokens);
-
-  std::unordered_map<uint64_t, size_t> followers_;  ///< for a few tokens' hash, the position after their last use
-  size_t seen_ = 0;
-  size_t source_ = 0;   ///< where the prediction for the next token stands
-  size_t matched_ = 0;  ///< how many tokens before it equal the latest; 0 if there is no prediction
-  /// By matched_. Every prediction is scored when its token is known, whether or not it was drafted, so this costs
-  /// nothing.
-  std::array<HitRate, kLongestMatch + 1> rates_;
-};
+/// The lengths that give the most tokens in a given time, from the chances of each sequence's draft. `draft_cost` is
+/// the time to make one draft token, as a share of a step of one.
+DraftPlan plan_drafts(std::span<const std::span<const double>> chances, const StepRoom& room, double draft_cost = 0);
 
 }  // namespace infer

@@ -4,27 +4,24 @@
 #include <algorithm>
 #include <list>
 
-#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "engine/batches.h"
-#include "engine/drafters.h"
-#include "engine/generation.h"
-#include "engine/setup.h"
+#include "engine/cache_keeper.h"
+#include "engine/checkpoints.h"
+#include "engine/speculator.h"
 
 namespace infer {
 
 class Engine::Scheduler {
  public:
   Scheduler(std::shared_ptr<const LoadedModel> model, const EngineOptions& options)
-      : model_(std::move(model)), setup_(set_up(*model_, options)), cache_(setup_.new_cache()) {
-    if (options.draft_model) {
-      drafter_ = make_draft_model(internals(*options.draft_model), *model_, setup_);
-    } else if (model_->network.mtp_head && setup_.options.speculate && !names_gpu(setup_.options.device)) {
-      drafter_ = make_mtp_head(*model_, setup_);
-    }
-  }
+      : model_(std::move(model)),
+        setup_(set_up(*model_, options)),
+        keeper_(*model_, setup_, [] { return available_memory(); }),
+        speculator_(*model_, setup_) {}
 
   const EngineOptions& options() const { return setup_.options; }
   void interleave(size_t prompt_tokens) { interleaved_ = std::min(prompt_tokens, options().batch_size); }
@@ -45,10 +42,12 @@ class Engine::Scheduler {
   void cancel(uint64_t id) {
     const auto is_it = [id](const Job& job) { return job.generation.id() == id; };
     waiting_.remove_if(is_it);
+    const auto lock = keeper_.lock();
     retire(is_it);
   }
 
   std::span<const Update> step(const std::atomic<bool>* abandon) {
+    const auto lock = keeper_.lock();
     updates_.clear();
     batch_.abandon = abandon;
     try {
@@ -58,14 +57,16 @@ class Engine::Scheduler {
       admit();
       gather();
       if (!batch_.tokens.empty()) evaluate();
-      for (Job& job : running_) cache_.settle(job.cached);
+      for (Job& job : running_) cache().settle(job.cached);
     } catch (...) {
       waiting_.clear();
       running_.clear();
-      cache_ = setup_.new_cache();  // it may list tokens that were never evaluated
+      keeper_.reset();  // it may list tokens that were never evaluated
       throw;
     }
     retire([](const Job& job) { return job.generation.finished() || job.lacked_memory; });
+    // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
+    send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
     return updates_;
   }
 
@@ -74,9 +75,10 @@ class Engine::Scheduler {
     Generation generation;
     PageCache::Key key;
     PageCache::Sequence cached;  ///< once running
-    std::optional<Lookup> lookup;
+    Speculator::Track track;
     std::optional<size_t> reused;
-    size_t settled = 0;  ///< the tokens that were evaluated before this step
+    size_t settled = 0;      ///< the tokens that were evaluated before this step
+    size_t first_draft = 0;  ///< the position of this step's first draft token
     size_t drafted = 0;
     size_t accepted = 0;
     bool lacked_memory = false;
@@ -90,6 +92,8 @@ class Engine::Scheduler {
     size_t position;
   };
 
+  PageCache& cache() { return keeper_.cache(); }
+
   std::vector<float> all_scales(std::vector<float> scales) const {
     const std::vector<LoadedAdapter>& adapters = model_->adapters;
     if (scales.size() > adapters.size())
@@ -101,8 +105,15 @@ class Engine::Scheduler {
   }
 
   void send_back(std::list<Job>::iterator job) {
-    cache_.close(job->cached);
+    cache().close(job->cached);
     waiting_.splice(waiting_.begin(), running_, job);
+    speculator_.costs().interrupt();
+  }
+
+  void send_back_if(const auto& is_sent) {
+    for (auto next = running_.begin(); next != running_.end();) {
+      if (const auto job = next++; is_sent(*job)) send_back(job);
+    }
   }
 
   void fail_for_memory(Job& job) {
@@ -117,12 +128,11 @@ class Engine::Scheduler {
 
   /// A sequence that outgrows LongRoPE's original context is evaluated again with the long factors, as in transformers.
   void switch_to_long_rope() {
-    for (auto next = running_.begin(); next != running_.end();) {
-      const auto job = next++;
-      if (job->generation.next_output() < end_of_factors(*job)) continue;
-      job->key.is_long = true;
-      send_back(job);
-    }
+    send_back_if([&](Job& job) {
+      if (job.generation.next_output() < end_of_factors(job)) return false;
+      job.key.is_long = true;
+      return true;
+    });
   }
 
   /// The first position that the job's present RoPE factors may not evaluate.
@@ -132,7 +142,7 @@ class Engine::Scheduler {
   /// later evaluated again as far as its pages were taken.
   void make_room() {
     for (auto job = running_.begin(); job != running_.end();) {
-      if (cache_.grow(job->cached, job->generation.tokens().size())) {
+      if (cache().grow(job->cached, job->generation.tokens().size())) {
         ++job;
         continue;
       }
@@ -152,17 +162,20 @@ class Engine::Scheduler {
         ++job;
         continue;
       }
-      const auto opened = cache_.open(prefix, tokens.size(), running_.size(), job->key);
+      const auto opened = cache().open(prefix, tokens.size(), running_.size(), job->key, batch_.abandon);
       if (!opened) {
         if (!running_.empty()) return;
         fail_for_memory(*job);
         job = waiting_.erase(job);
         continue;
       }
-      job->cached = opened->sequence;
+      job->cached = *opened;
       if (!job->reused) job->reused = job->evaluated();
-      for (const PageCache::Copy& copy : opened->copies) setup_.backend->copy_page(copy.kind, copy.from, copy.to);
-      cache_.add_checkpoint(job->cached, job->generation.lasting_length());
+      const size_t first_on_disk = options().disk_cache.empty() ? SIZE_MAX : DiskCache::kShortest;
+      for (const size_t length : choose_checkpoints(tokens.first(job->generation.prompt_size()), model_->tokenizer,
+                                                    setup_.cache_shape, first_on_disk))
+        cache().add_checkpoint(job->cached, length);
+      speculator_.costs().interrupt();
       running_.splice(running_.end(), waiting_, job++);
     }
   }
@@ -176,9 +189,10 @@ class Engine::Scheduler {
       if (job.pending() < kWorthAStep || job.key != key) return false;
       const size_t coming = common_length(prefix, job.generation.tokens());
       if (coming < kWorthAStep) return false;
-      if (!cached) cached = cache_.cached_length(prefix, key);
-      return coming >= *cached + kWorthAStep && coming > job.evaluated() &&
-             cache_.add_checkpoint(job.cached, coming, kWorthAStep);
+      if (!cached) cached = cache().cached_length(prefix, key);
+      if (coming < *cached + kWorthAStep || coming <= job.evaluated()) return false;
+      cache().add_checkpoint(job.cached, coming, kWorthAStep);
+      return true;
     });
   }
 
@@ -186,14 +200,19 @@ class Engine::Scheduler {
   void gather() {
     clear_rows(batch_);
     outputs_.clear();
-    draft_.clear();
     scales_.clear();
-    for (Job& job : running_) job.settled = job.evaluated();
-    // With several jobs the step is bound by arithmetic, and a draft token costs as much as a real token.
-    if (options().speculate && running_.size() == 1 && running_.front().pending() == 1) draft(running_.front());
-    constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
     for (Job& job : running_) {
-      if (job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1)) add_rows(job, options().batch_size);
+      job.settled = job.evaluated();
+      job.track.draft.clear();
+    }
+    constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
+    const auto is_generating = [](const Job& job) {
+      return job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1);
+    };
+    // Beside a prompt the step is bound by arithmetic, and a draft token costs as much as a real token.
+    if (options().speculate && std::ranges::all_of(running_, is_generating)) draft();
+    for (Job& job : running_) {
+      if (is_generating(job)) add_rows(job, options().batch_size);
     }
     const size_t rows =
         std::min(options().batch_size,
@@ -212,32 +231,38 @@ class Engine::Scheduler {
     if (count == 0) return;
     const auto tokens = std::span(job.generation.tokens()).subspan(start, count);
     segment_.assign(tokens.begin(), tokens.end());
-    segment_.insert(segment_.end(), draft_.begin(), draft_.end());
-    job.drafted += draft_.size();
+    const std::vector<Token>& draft = job.track.draft.tokens;
+    segment_.insert(segment_.end(), draft.begin(), draft.end());
+    job.first_draft = start + count;
+    job.drafted += draft.size();
     for (size_t at = first_output; at < start + segment_.size(); ++at) {
       batch_.outputs.push_back(batch_.tokens.size() + at - start);
       outputs_.push_back({&job, at});
     }
     for (size_t row = 0; row < segment_.size(); ++row)
       std::ranges::copy(job.key.adapter_scales, std::back_inserter(scales_));
-    add_segment(batch_, cache_, job.cached, segment_, {batch_.abandon != nullptr, draft_.size()});
+    add_segment(batch_, cache(), job.cached, segment_, {batch_.abandon != nullptr, draft.size()});
   }
 
-  /// Fills draft_ from the source that promises more.
-  void draft(Job& job) {
-    const std::vector<Token>& tokens = job.generation.tokens();
-    const size_t most = std::min({kLongestDraft, setup_.most_outputs - 1, cache_.spare_states(),
-                                  std::min(job.generation.most_evaluated(), end_of_factors(job)) - tokens.size()});
-    if (most == 0 || !cache_.grow(job.cached, tokens.size() + most)) return;
-    if (!job.lookup) job.lookup.emplace(tokens);
-    const DraftPlan from_text = job.lookup->plan(tokens, most);
-    const DraftPlan from_model = drafter_ ? drafter_->plan(tokens, most) : DraftPlan{};
-    if (from_model.speedup > from_text.speedup) {
-      drafter_->draft(tokens, job.key.salt, from_model.length, job.generation.sampler(), draft_, batch_.abandon);
-    } else {
-      job.lookup->draft(tokens, from_text.length, draft_);
+  /// Gives drafts to the jobs, which are all generating, if the step has rows to spare.
+  void draft() {
+    size_t rows = 0;
+    candidates_.clear();
+    for (Job& job : running_) {
+      const size_t end = std::min(job.generation.most_evaluated(), end_of_factors(job));
+      candidates_.push_back({job.generation, job.track,
+                             std::min<size_t>(kLongestDraft, left_after(end, job.generation.tokens().size()))});
+      rows += job.pending();
     }
-    if (!cache_.can_spare_states(draft_.size())) draft_.clear();
+    if (rows == 0 || rows >= setup_.most_outputs) return;
+    speculator_.draft(candidates_, rows, setup_.most_outputs - rows, batch_.abandon);
+    for (Job& job : running_) {
+      const size_t length = job.track.draft.tokens.size();
+      if (length == 0) continue;
+      if (!cache().grow(job.cached, job.generation.tokens().size() + length) ||
+          !cache().prepare_undo(job.cached, length))
+        job.track.draft.clear();
+    }
   }
 
   /// From a GPU, whole rows of logits would take longer to fetch and search than a layer takes to run.
@@ -264,7 +289,9 @@ class Engine::Scheduler {
     batch_.top_k = top_k();
     if (const std::optional<Value>& given = model_->network.graph.adapter_scales())
       setup_.backend->write(*given, scales_);
+    const Stopwatch stopwatch;
     const bool had_memory = has_memory_for([&] { setup_.backend->step(batch_); });
+    const double seconds = stopwatch.seconds();
     model_->checkpoint.watch.check();
     if (!had_memory) {
       // A step's working memory grows with each sequence's rows and length.
@@ -272,14 +299,13 @@ class Engine::Scheduler {
       fail_for_memory(*std::ranges::max_element(running_, {}, need));
     }
     if (!had_memory || batch_.abandoned()) {
-      for (Job& job : running_) cache_.truncate(job.cached, job.settled);
+      for (Job& job : running_) cache().truncate(job.cached, job.settled);
       return;
     }
     take_outputs();
-    if (drafter_ && running_.size() == 1 && running_.front().generation.goes_on() && !running_.front().lacked_memory) {
-      const Job& job = running_.front();
-      drafter_->follow(*setup_.backend, job.generation.tokens(), job.settled, job.evaluated());
-    }
+    if (outputs_.size() == batch_.tokens.size()) speculator_.costs().record(outputs_.size(), seconds);
+    if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.lacked_memory)
+      speculator_.follow(job.generation, job.settled, job.evaluated());
   }
 
   void take_outputs() {
@@ -288,10 +314,10 @@ class Engine::Scheduler {
       Generation& generation = job->generation;
       if (position >= job->evaluated() || job->lacked_memory) continue;
       if (generation.finished() || job->cached->tokens[position] != generation.tokens()[position]) {
-        cache_.truncate(job->cached, position);  // a wrong draft token, or a stop string among forced tokens
+        cache().truncate(job->cached, position);  // a wrong draft token, or a stop string among forced tokens
         continue;
       }
-      if (!draft_.empty() && row > 0) ++job->accepted;
+      if (position >= job->first_draft) ++job->accepted;
       std::optional<Update> update;
       if (!has_memory_for([&] { update = accept(generation, row); })) fail_for_memory(*job);
       if (update) updates_.emplace_back(std::move(*update)).reused_tokens = *job->reused;
@@ -302,7 +328,9 @@ class Engine::Scheduler {
   void retire(const Predicate& is_done) {
     for (const Job& job : running_) {
       if (!is_done(job)) continue;
-      cache_.close(job.cached);
+      cache().close(job.cached);
+      speculator_.costs().interrupt();
+      if (options().speculate) speculator_.remember(job.generation);
       if (job.drafted > 0) log::debug("{} of {} draft tokens were accepted", job.accepted, job.drafted);
     }
     running_.remove_if(is_done);
@@ -310,15 +338,15 @@ class Engine::Scheduler {
 
   std::shared_ptr<const LoadedModel> model_;
   Setup setup_;
-  PageCache cache_;
-  std::unique_ptr<Drafter> drafter_;
+  CacheKeeper keeper_;
+  Speculator speculator_;
   size_t interleaved_ = 0;
   uint64_t next_id_ = 0;
   std::list<Job> waiting_;
   std::list<Job> running_;
 
   Batch batch_;
-  std::vector<Token> draft_;
+  std::vector<Speculator::Candidate> candidates_;
   std::vector<Token> segment_;
   std::vector<float> scales_;  ///< of the adapters, for each row
   std::vector<Output> outputs_;

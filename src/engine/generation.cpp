@@ -1,7 +1,6 @@
 #include "engine/generation.h"
 
 #include <algorithm>
-#include <cctype>
 
 #include "base/error.h"
 #include "engine/constraint.h"
@@ -41,26 +40,14 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
 
 /// They are evaluated in one step, and reported as their logits come.
 void Generation::force() {
+  untaken_.clear();
   if (tokens_.size() + 1 >= longest_) return;
-  std::ranges::copy(take_forced_tokens(*matcher_, tokenizer_, longest_ - 1 - tokens_.size()),
-                    std::back_inserter(tokens_));
+  ForcedTokens forced = take_forced_tokens(*matcher_, tokenizer_, longest_ - 1 - tokens_.size());
+  tokens_.insert(tokens_.end(), forced.taken.begin(), forced.taken.end());
+  untaken_ = std::move(forced.untaken);
 }
 
 size_t Generation::most_evaluated() const { return std::max(longest_ - 1, request_.prompt.size()); }
-
-/// When a prompt comes back with its answer, its last few tokens have often been rewritten. The two agree up to the
-/// last control token that a word follows.
-size_t Generation::lasting_length() const {
-  constexpr size_t kLongestHeader = 16;
-  const size_t last = request_.prompt.size() - 1;
-  for (size_t at = last; at > 0 && last - at < kLongestHeader; --at) {
-    const std::string_view piece = tokenizer_.piece(tokens_[at]);
-    if (tokenizer_.is_control(tokens_[at - 1]) && !piece.empty() &&
-        std::isalpha(static_cast<unsigned char>(piece[0])) != 0)
-      return at;
-  }
-  return last;
-}
 
 std::optional<Update> Generation::accept(std::span<const float> logits, std::span<const Token> ids) {
   const size_t position = next_output_++;

@@ -24,8 +24,10 @@ class Generation {
   size_t most_evaluated() const;
   /// Logits are still needed at this position and all later ones. Those before it may come from a cache.
   size_t next_output() const { return next_output_; }
-  /// How much of the prompt the next turn of a chat will likely start with.
-  size_t lasting_length() const;
+  size_t prompt_size() const { return request_.prompt.size(); }
+  const std::string& salt() const { return request_.cache_salt; }
+  /// What a constraint forces after tokens(), though the model may cut it otherwise.
+  std::span<const Token> forced_but_untaken() const { return untaken_; }
   /// Whether tokens that are not known yet may be evaluated.
   bool goes_on() const { return !finished_ && tokens_.size() <= most_evaluated() && request_.max_tokens > 1; }
   /// Whether it has given a token, so that someone may be waiting for the next.
@@ -49,6 +51,7 @@ class Generation {
   Request request_;
   const Tokenizer& tokenizer_;
   std::vector<Token> tokens_;
+  std::vector<Token> untaken_;
   size_t longest_;  ///< that tokens_ may become
   size_t next_output_;
   bool finished_ = false;

@@ -16,6 +16,7 @@
 namespace infer {
 namespace {
 
+constexpr uint64_t kDefaultDiskCacheSize = 20'000'000'000;
 constexpr size_t kLargestBatch = 1 << 16;
 constexpr size_t kLargestContext = 1 << 24;  // positions are exact as floats up to here
 /// Layers are fitted to a GPU leaving room for this context, unless one is given.
@@ -30,10 +31,19 @@ size_t or_default(size_t given, size_t otherwise, size_t most, std::string_view 
 
 CacheEncoding cache_encoding(const std::string& name) {
   if (name == "auto") return CacheEncoding::any_16_bits;
+  if (name == "q4_0") return CacheEncoding::q4;
   if (name == "q8_0") return CacheEncoding::q8;
   if (name == "f16") return CacheEncoding::f16;
   if (name == "f32") return CacheEncoding::f32;
-  throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0 or f32", quote(name));
+  throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0, q4_0 or f32", quote(name));
+}
+
+/// A GPU keeps keys and values in one type of at least 8 bits, so it takes the smallest that is as exact as both.
+std::string cache_type_on_gpu(const EngineOptions& options) {
+  for (const char* type : {"f32", "f16", "auto"}) {
+    if (options.cache_type == type || options.value_cache_type == type) return type;
+  }
+  return "q8_0";
 }
 
 /// A model that is larger than memory still runs from its file, and still needs some cache.
@@ -56,7 +66,9 @@ uint64_t bytes_of(const ByKind<size_t>& pages, const ByKind<size_t>& page_bytes)
 
 /// What one sequence of this length may need.
 ByKind<size_t> least_pages(const CacheShape& shape, size_t tokens) {
-  ByKind<size_t> pages = shape.claim(tokens, CacheShape::kMostCheckpoints);
+  constexpr size_t kCheckpointStates = 3;
+  ByKind<size_t> pages = shape.claim(tokens);
+  if (shape.has_states) pages[kStates] += kCheckpointStates;
   pages[kFullPages] = divide_up(tokens, kPageTokens);
   return pages;
 }
@@ -69,13 +81,13 @@ size_t fitting_context(const Setup& setup, const ByKind<size_t>& page_bytes, uin
   return tokens;
 }
 
-/// The kinds share equally what one sequence leaves.
+/// For a backend that cannot pass memory from one kind to another. They share equally what one sequence leaves.
 ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes, uint64_t bytes) {
   ByKind<size_t> pages = least_pages(setup.cache_shape, setup.options.context_size);
   const uint64_t left = bytes - bytes_of(pages, page_bytes);
   const size_t kinds = page_bytes.size() - std::ranges::count(page_bytes, 0);
   for (const PageKind kind : kPageKinds)
-    pages[kind] += page_bytes[kind] == 0 ? UINT32_MAX : left / kinds / page_bytes[kind];
+    pages[kind] += page_bytes[kind] == 0 ? INT32_MAX : left / kinds / page_bytes[kind];
   return pages;
 }
 
@@ -83,7 +95,9 @@ ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes
 void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const EngineOptions& given,
              uint64_t promised, Setup& setup) {
   EngineOptions& options = setup.options;
-  const BackendOptions limits = setup.limits();
+  const std::string type = cache_type_on_gpu(options);
+  BackendOptions limits = setup.limits();
+  limits.value_cache = limits.cache = cache_encoding(type);
   const uint64_t free = left_after(gpu.free_bytes(), promised);
   const uint64_t room = free - std::min(free / 4, kGpuReserve);
   const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kFittedContext);
@@ -102,6 +116,9 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
   });
+  if (type != options.cache_type || type != options.value_cache_type)
+    log::warning("a GPU keeps keys and values in one type of 8 bits or more, so both are {}", type);
+  options.value_cache_type = options.cache_type = type;
   options.device = gpu.info().id();
   options.gpu_layers = placement.gpu_layers;
   options.speculate = options.speculate && (options.speculate_on_gpu || options.draft_model);
@@ -130,17 +147,8 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
 BackendOptions Setup::limits() const {
   const CacheEncoding cache = cache_encoding(options.cache_type);
   // Whoever asks for an F32 cache wants float32's results.
-  return {options.batch_size, most_outputs, cache, options.round_to_bf16 && cache != CacheEncoding::f32};
-}
-
-PageCache Setup::new_cache() const {
-  return {cache_shape, most_pages, [&pages = *backend](const ByKind<size_t>& counts) {
-            constexpr size_t kLeftForOtherWork = 32 << 20;
-            return has_memory_for([&] {
-              const Buffer held_back(kLeftForOtherWork);
-              pages.reserve_pages(counts);
-            });
-          }};
+  return {options.batch_size, most_outputs, cache, options.round_to_bf16 && cache != CacheEncoding::f32,
+          cache_encoding(options.value_cache_type)};
 }
 
 Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes) {
@@ -150,6 +158,10 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
   options.batch_size = or_default(options.batch_size, kDefaultBatch, kLargestBatch, "the batch size");
   options.threads = threads_or_default(options.threads);
   if (options.cache_size == 0) options.cache_size = default_cache_size(model);
+  if (options.value_cache_type.empty()) options.value_cache_type = options.cache_type;
+  if (options.disk_cache_size == 0) options.disk_cache_size = kDefaultDiskCacheSize;
+  if (options.draft_token_cost && !(*options.draft_token_cost >= 0 && *options.draft_token_cost <= 1))
+    throw UsageError("the cost of a draft token must be from 0 to 1");
   if (options.context_size > trained) {
     if (model.network.learned_positions) {
       throw Error("the context size is {}, but this model knows only {} positions", options.context_size, trained);
@@ -159,7 +171,7 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
 
   options.isa = choose_instruction_set(options.isa);
   const std::optional<Gpu> gpu =
-      choose_gpu(given, subjects_of(model.network.graph, cache_encoding(options.cache_type)));
+      choose_gpu(given, subjects_of(model.network.graph, cache_encoding(cache_type_on_gpu(options))));
   if (gpu) options.batch_size = std::min(options.batch_size, kLargestGpuBatch);
 
   Setup setup{.options = options, .most_outputs = std::min(options.batch_size, kMostOutputs)};
@@ -188,7 +200,11 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
                str("a cache of {} holds only {} tokens of context", human_bytes(bytes), context));
   }
   setup.options.context_size = context;
-  setup.most_pages = divide_cache(setup, page_bytes, bytes);
+  setup.cache_limits = {.page_bytes = page_bytes, .bytes = bytes, .fills = options.fills_cache};
+  if (setup.options.device != "cpu") {
+    setup.cache_limits.pages = divide_cache(setup, page_bytes, bytes);
+    setup.options.disk_cache.clear();  // a GPU's rounding depends on the step, so its pages could change an answer
+  }
   return setup;
 }
 

@@ -3,7 +3,8 @@
 
 #include <memory>
 
-#include "cache/page_cache.h"
+#include "cache/cache_shape.h"
+#include "cache/page_pool.h"
 #include "engine/loaded_model.h"
 #include "graph/backend.h"
 #include "infer/engine.h"
@@ -11,8 +12,8 @@
 namespace infer {
 
 constexpr size_t kDefaultBatch = 512;
-/// A row of logits can be a megabyte, and this many rows already run near full speed.
-constexpr size_t kMostOutputs = 64;
+/// A row of logits can be a megabyte, and this many rows already run near full speed and hold the longest draft.
+constexpr size_t kMostOutputs = 72;
 
 struct Setup {
   EngineOptions options;  ///< with every default filled in
@@ -20,12 +21,10 @@ struct Setup {
   size_t most_outputs;            ///< rows of logits in a step
   size_t longest_short_sequence;  ///< past which LongRoPE takes its long factors
   CacheShape cache_shape;
-  ByKind<size_t> most_pages;
+  CacheLimits cache_limits;
   bool cache_limits_context;
   uint64_t promised_gpu_bytes = 0;  ///< that the cache may still grow into
 
-  /// It has the backend reserve each page that it may hand out.
-  PageCache new_cache() const;
   BackendOptions limits() const;
 };
 

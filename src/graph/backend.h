@@ -66,6 +66,7 @@ struct Batch {
 };
 
 enum class CacheEncoding {
+  q4,  ///< as q8, with four bits; not for GPUs
   q8,  ///< each head of a position is Hadamard-transformed, then rounded to bytes with one scale
   f16,
   f32,
@@ -76,8 +77,10 @@ struct BackendOptions {
   size_t most_tokens;
   size_t most_outputs;
   CacheEncoding cache = CacheEncoding::any_16_bits;
-  bool may_round_to_bf16 = false;  ///< the inputs of BF16 weights, on the CPU
+  bool may_round_to_bf16 = false;            ///< the inputs of BF16 weights, on the CPU
+  std::optional<CacheEncoding> value_cache;  ///< if `cache` is for the keys alone; not for GPUs
 
+  CacheEncoding values() const { return value_cache.value_or(cache); }
   size_t most_rows(const Graph::ValueShape& shape) const { return shape.selected ? most_outputs : most_tokens; }
 };
 
@@ -91,6 +94,8 @@ class Backend {
   /// Makes pages 0 to count - 1 usable. If memory is short it throws, and keeps none of the new pages of that kind.
   virtual void reserve_pages(const ByKind<size_t>& counts) = 0;
   virtual void copy_page(PageKind kind, uint32_t from, uint32_t to) = 0;
+  /// A page's bytes, for a backend whose pages all lie in the host's memory. Others give nothing.
+  virtual std::span<std::byte> host_page(PageKind /*kind*/, uint32_t /*page*/) { return {}; }
 
   /// Sets a given value for the next split.
   virtual void write(Value value, std::span<const float> rows) = 0;

@@ -45,7 +45,7 @@ ByKind<size_t> cached_numbers(const Graph& graph) {
   std::set<Value> cached;
   for (const Graph::Node& node : graph.nodes()) {
     if (const auto* op = std::get_if<Attention>(&node.op); op != nullptr && cached.insert(op->keys).second)
-      numbers[op->page_kind()] += 2 * graph.width(op->keys);
+      numbers[op->page_kind()] += op->cached_parts() * graph.width(op->keys);
     numbers[kStates] += state_numbers(graph, node.op);
   }
   return numbers;

@@ -119,7 +119,7 @@ struct Rope {
 
 /// Stores the keys and values in this op's cache, then lets each token attend to its sequence up to itself.
 /// With GQA, consecutive query heads share a key head. Ops with the same keys have the same values and window, and one
-/// cache.
+/// cache. Values that are the keys themselves are cached once.
 struct Attention {
   Value queries;
   Value keys;
@@ -131,6 +131,8 @@ struct Attention {
   std::vector<float> sinks;  ///< for each query head, the score of one more position, whose value is zero
   Value output;
 
+  /// How many of the keys and the values are cached.
+  size_t cached_parts() const { return values == keys ? 1 : 2; }
   PageKind page_kind() const { return window == 0 ? kFullPages : kWindowPages; }
 };
 

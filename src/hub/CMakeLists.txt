@@ -1,4 +1,3 @@
-find_carried(crypto HEADER openssl/sha.h)
 find_package(CURL REQUIRED)
 
 set(catalogue_file ${PROJECT_SOURCE_DIR}/models/catalogue.json)

@@ -74,24 +74,58 @@ TEST_P(Layers, AWindowHoldsItsOwnKeyAndThoseBefore) {
   }
 }
 
-TEST_P(Layers, AnEightBitCacheRoundsAsTheReference) {
-  for (const size_t size : {20, 48, 64}) {
-    const Value output = attention(270, 3, 1, size, 200);
-    cache_ = CacheEncoding::f32;
-    const std::vector<float> exact = expected(output);
-    cache_ = CacheEncoding::q8;
-    const std::vector<float> want = expected(output);
-    const std::vector<float> got = actual(output);
-    EXPECT_LT(largest_difference(want, exact), 4 * 5.0F / 127) << size;
-    // Only a feature that is almost halfway between two codes may round the other way.
-    double between = 0;
-    double rounding = 0;
-    for (size_t i = 0; i < got.size(); ++i) {
-      between += std::abs(got[i] - want[i]);
-      rounding += std::abs(exact[i] - want[i]);
+TEST_P(Layers, ANarrowCacheRoundsAsTheReference) {
+  using enum CacheEncoding;
+  const std::pair<CacheEncoding, CacheEncoding> kTypes[] = {{q8, q8},  {q4, q4},  {q8, q4}, {q4, any_16_bits},
+                                                            {f16, q4}, {q4, f32}, {f32, q8}};
+  for (const auto& [keys, values] : std::span(kTypes).first(is_gpu() ? 1 : std::size(kTypes))) {
+    for (const size_t size : {20, 48, 64}) {
+      SCOPED_TRACE(str("types {} and {}, size {}", static_cast<int>(keys), static_cast<int>(values), size));
+      graph_ = {};
+      const Value output = attention(270, 3, 1, size, 200);
+      value_cache_ = cache_ = f32;
+      const std::vector<float> exact = expected(output);
+      cache_ = keys;
+      value_cache_ = values;
+      const std::vector<float> want = expected(output);
+      const std::vector<float> got = actual(output);
+      EXPECT_LT(largest_difference(want, exact), 4 * 5.0F / (keys == q4 || values == q4 ? 8 : 127));
+      // Only a feature that is almost halfway between two codes may round the other way.
+      double between = 0;
+      double rounding = 0;
+      for (size_t i = 0; i < got.size(); ++i) {
+        between += std::abs(got[i] - want[i]);
+        rounding += std::abs(exact[i] - want[i]);
+      }
+      EXPECT_LT(between, rounding / 20);
+      expect_same_bits_however_divided(output, {1, 7, 100});
     }
-    EXPECT_LT(between, rounding / 20) << size;
-    expect_same_bits_however_divided(output, {1, 7, 100});
+  }
+}
+
+TEST_P(Layers, ValuesThatAreTheKeysAreCachedOnce) {
+  using enum CacheEncoding;
+  for (const CacheEncoding cache : {f32, f16, any_16_bits, q8, q4}) {
+    if (is_gpu() && cache == q4) continue;
+    SCOPED_TRACE(static_cast<int>(cache));
+    cache_ = cache;
+    for (const size_t size : {80, 64}) {
+      const std::vector<float> queries = normal(270 * 8 * size);
+      const std::vector<float> latents = normal(270 * 2 * size);
+      const auto run_with = [&](bool is_shared) {
+        graph_ = {};
+        const Value keys = input(2 * size, latents);
+        return graph_.add(
+            Attention{input(8 * size, queries), keys, is_shared ? keys : input(2 * size, latents), size, 0.1F});
+      };
+      const std::vector<float> twice = actual(run_with(false));
+      const size_t bytes_for_both = page_bytes();
+      const Value once = run_with(true);
+      // 16-bit keys that are also values are scaled to 12 bits.
+      EXPECT_LE(largest_difference(actual(once), twice), cache == any_16_bits && !is_gpu() ? 5 * 0x1p-11F : 0);
+      EXPECT_EQ(2 * page_bytes(), bytes_for_both);
+      expect_same_bits_however_divided(once, {1, 100});
+    }
   }
 }
 
@@ -130,7 +164,10 @@ TEST_P(Layers, TheDefaultCacheDoesNotOverflow) {
     std::vector<float> rows(300 * 64);
     for (size_t i = 0; i < rows.size(); ++i) rows[i] = i % 64 < features ? -3 : 0;
     const Value x = input(64, rows);
-    EXPECT_LT(largest_difference(actual(graph_.add(Attention{x, x, x, 64, 0.125F})), rows), 3 * 0x1p-10F);
+    for (const Value values : {x, input(64, rows)}) {
+      const Value keys = values == x ? x : input(64, rows);
+      EXPECT_LT(largest_difference(actual(graph_.add(Attention{x, keys, values, 64, 0.125F})), rows), 3 * 0x1p-10F);
+    }
   }
 }
 

@@ -37,15 +37,21 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   std::vector<float> expected(Value output) {
     graph_.keep(output);
-    return run(*make_reference_backend(graph_, {tokens_, tokens_, cache_}), output, tokens_);
+    return run(*make_reference_backend(graph_, {tokens_, tokens_, cache_, false, value_cache_}), output, tokens_);
   }
 
   std::vector<float> actual(Value output, size_t step = SIZE_MAX, size_t threads = 2) {
     graph_.keep(output);
-    const BackendOptions options = {tokens_, tokens_, cache_, may_round_to_bf16_};
+    const BackendOptions options = {tokens_, tokens_, cache_, may_round_to_bf16_, value_cache_};
     return run(
         is_gpu() ? *gpu().make_backend(graph_, options) : *make_cpu_backend(graph_, options, GetParam(), threads),
         output, step);
+  }
+
+  size_t page_bytes() const {
+    const BackendOptions options = {tokens_, tokens_, cache_};
+    return (is_gpu() ? gpu_needs(graph_, options).page_bytes
+                     : make_cpu_backend(graph_, options, GetParam(), 1)->page_bytes())[kFullPages];
   }
 
   /// A GPU promises the same bits only for the same steps. Other steps may round inputs to bytes in place of halves.
@@ -62,6 +68,7 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   Graph graph_;
   CacheEncoding cache_ = CacheEncoding::f32;
+  std::optional<CacheEncoding> value_cache_;
   bool may_round_to_bf16_ = false;
   size_t tokens_ = 0;
   std::mt19937 random_;

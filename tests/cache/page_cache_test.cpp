@@ -1,38 +1,34 @@
-#include "cache/page_cache.h"
-
 #include <random>
 
-#include "tests/support/testing.h"
+#include "tests/cache/played_cache.h"
 
-namespace infer {
+namespace infer::test {
 namespace {
 
-using Tokens = std::vector<int32_t>;
-
-bool always(const ByKind<size_t>& /*counts*/) { return true; }
-
 TEST(PageCache, GrowsWithUse) {
-  PageCache cache({4}, {1000}, always);
-  const auto sequence = cache.open({}, 3)->sequence;
-  EXPECT_EQ(cache.pages_made()[kFullPages], 1);
-  EXPECT_TRUE(cache.grow(sequence, 5));
-  EXPECT_EQ(cache.pages_made()[kFullPages], 2);
+  PlayedCache played({kPage}, room_for(1000));
+  const auto sequence = *played.cache.open({}, 3);
+  EXPECT_EQ(played.cache.bytes(), kPlayedBytes);
+  EXPECT_TRUE(played.cache.grow(sequence, 5));
+  EXPECT_EQ(played.cache.bytes(), 2 * kPlayedBytes);
 }
 
 TEST(PageCache, SharesWholePagesAndCopiesTheRest) {
-  PageCache cache({4}, {10}, always);
-  const auto first = cache.open({}, 7)->sequence;
-  cache.append(first, Tokens{1, 2, 3, 4, 5, 6, 7}, {});
-  const auto second = cache.open(Tokens{1, 2, 3, 4, 5, 6, 9}, 8);
-  EXPECT_EQ(second->sequence->tokens.size(), 6);
-  EXPECT_EQ(second->sequence->pages, (std::vector<uint32_t>{0, 2}));
-  EXPECT_EQ(second->copies.at(0).from, 1);
-  EXPECT_EQ(second->copies.at(0).to, 2);
+  PlayedCache played({kPage}, room_for(10));
+  const auto first = *played.cache.open({}, 7);
+  played.cache.add_checkpoint(first, 7);
+  played.evaluate(first, Tokens{1, 2, 3, 4, 5, 6, 7});
+  played.cache.settle(first);
+  const auto second = *played.cache.open(Tokens{1, 2, 3, 4, 5, 6, 9}, 8);
+  EXPECT_EQ(second->tokens.size(), 6);
+  EXPECT_EQ(second->pages, (std::vector<uint32_t>{0, 2}));
+  EXPECT_TRUE(played.is_whole(second));
 }
 
 TEST(PageCache, MakesASequenceWaitForRoom) {
-  PageCache cache({4}, {3}, always);
-  const auto first = cache.open({}, 8)->sequence;
+  PlayedCache played({kPage}, room_for(3));
+  PageCache& cache = played.cache;
+  const auto first = *cache.open({}, 8);
   EXPECT_FALSE(cache.open({}, 5));
   EXPECT_FALSE(cache.open({}, 4, 1));
   EXPECT_FALSE(cache.grow(first, 13));
@@ -41,63 +37,84 @@ TEST(PageCache, MakesASequenceWaitForRoom) {
 }
 
 TEST(PageCache, IsFullWhenMemoryIsRefused) {
-  size_t refusals = 0;
-  PageCache cache({4}, {1000}, [&](const ByKind<size_t>& counts) {
-    refusals += counts[kFullPages] > 3 ? 1 : 0;
-    return counts[kFullPages] <= 3;
-  });
-  const auto first = cache.open({}, 4)->sequence;
+  PlayedCache played({kPage}, room_for(1000));
+  PageCache& cache = played.cache;
+  played.memory.most_full_pages = 3;
+  const auto first = *cache.open({}, 4);
   for (int step = 0; step < 5; ++step) EXPECT_FALSE(cache.open({}, 12));
-  EXPECT_EQ(refusals, 1);
+  EXPECT_EQ(played.memory.refusals, 1);
   EXPECT_TRUE(cache.grow(first, 8));
   cache.close(first);
-  EXPECT_TRUE(cache.open({}, 12));
+  for (int32_t token = 0; token < 5; ++token) EXPECT_EQ(played.run(Tokens(12, token)), 0);
+  EXPECT_EQ(played.run(Tokens(12, 4)), 11);
 }
 
 TEST(PageCache, CountsASharedPageOnce) {
-  PageCache cache({4}, {5}, always);
-  cache.append(cache.open({}, 9)->sequence, Tokens(9), {});
-  EXPECT_TRUE(cache.open(Tokens(8), 9));
-  EXPECT_TRUE(cache.open(Tokens(8), 9));
-  EXPECT_FALSE(cache.open(Tokens(8), 9));
+  PlayedCache played({kPage}, room_for(5));
+  const auto first = *played.cache.open({}, 9);
+  played.evaluate(first, Tokens(9));
+  played.cache.settle(first);
+  EXPECT_TRUE(played.cache.open(Tokens(8), 9));
+  EXPECT_TRUE(played.cache.open(Tokens(8), 9));
+  EXPECT_FALSE(played.cache.open(Tokens(8), 9));
 }
 
 TEST(PageCache, StopsGrowingAtTheWindow) {
-  PageCache cache({4, 10, 1}, {1000, 1000}, always);
-  const auto sequence = cache.open({}, 2000)->sequence;
-  for (int i = 0; i < 2000; ++i) {
-    cache.append(sequence, Tokens{i}, {});
-    cache.settle(sequence);
-  }
-  EXPECT_LE(cache.pages_made()[kWindowPages], (10 + CacheShape::kNear) / 4 + 2);
+  PlayedCache played({kPage, 10, 1}, room_for(2000));
+  played.run(Tokens(2000));
+  EXPECT_LE(played.memory.used(kWindowPages), (10 + CacheShape::kNear) / kPage + 2);
 }
 
 TEST(PageCache, ReturnsToACheckpointOrAnEnd) {
-  PageCache cache({4, 0, 100, true}, {100, 0, 100}, always);
-  const auto first = cache.open({}, 12)->sequence;
-  EXPECT_TRUE(cache.add_checkpoint(first, 5));
-  cache.append(first, Tokens(12), {});
-  cache.settle(first);
-  EXPECT_FALSE(cache.add_checkpoint(first, 7));
-  cache.close(first);
+  PlayedCache played({kPage, 0, 100, true}, room_for(200));
+  played.run(Tokens(12), {5});
   for (const auto& [length, reused] : {std::pair{4, 0}, {5, 5}, {11, 5}, {12, 12}, {20, 12}})
-    EXPECT_EQ(cache.cached_length(Tokens(length)), reused);
+    EXPECT_EQ(played.cache.cached_length(Tokens(length)), reused);
 }
 
-/// Plays the backend: each slot, and each state, holds the whole history that was written there.
+TEST(PageCache, FillsUpBeforeTheLeastRecentlyUsedLeaveFromTheirEnds) {
+  PlayedCache played({kPage}, room_for(10));
+  const auto cached = [&](int32_t token) { return played.cache.cached_length(Tokens(12, token)); };
+  for (const int32_t token : {1, 2, 3}) played.run(Tokens(12, token));
+  EXPECT_EQ((std::array{cached(1), cached(2), cached(3)}), (std::array<size_t, 3>{12, 12, 12}));
+  played.run(Tokens(12, 1));
+  played.run(Tokens(12, 4));
+  EXPECT_EQ((std::array{cached(1), cached(2), cached(3), cached(4)}), (std::array<size_t, 4>{12, 4, 12, 12}));
+  EXPECT_EQ(played.cache.bytes(), 10 * kPlayedBytes);
+}
+
+TEST(PageCache, PassesMemoryFromOneKindOfPageToAnother) {
+  PlayedCache played({kPage, 0, 1, true}, room_for(20));
+  played.run(Tokens(16), {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14});
+  EXPECT_EQ(played.memory.used(kStates), 15);
+  played.run(Tokens(18 * kPage, 1));
+  EXPECT_LE(played.memory.used(kFullPages) + played.memory.used(kStates), 20);
+}
+
+TEST(PageCache, GivesBackAllButWhatOpenSequencesNeed) {
+  PlayedCache played({kPage}, room_for(100));
+  for (const int32_t token : {1, 2, 3}) played.run(Tokens(12, token));
+  const auto open = *played.cache.open(Tokens(8, 1), 9);
+  played.cache.set_ceiling(6 * kPlayedBytes);
+  EXPECT_EQ(played.cache.cached_length(Tokens(12, 3)), 12);
+  EXPECT_EQ(played.cache.cached_length(Tokens(12, 2)), 0);
+  played.cache.set_ceiling(0);
+  EXPECT_EQ(played.memory.used(kFullPages), 2);
+  EXPECT_TRUE(played.is_whole(open));
+  EXPECT_TRUE(played.cache.grow(open, 40));
+}
+
+TEST(PageCache, ThatNeedNotFillStaysNearItsBusiestMoment) {
+  CacheLimits limits = room_for(1000);
+  limits.fills = false;
+  PlayedCache played({kPage}, limits);
+  for (int32_t token = 0; token < 50; ++token) played.run(Tokens(12, token));
+  EXPECT_EQ(played.cache.bytes(), 6 * kPlayedBytes);
+}
+
 class Content : public ::testing::TestWithParam<CacheShape> {
  protected:
-  static constexpr size_t kPage = 4;
   static constexpr size_t kLongest = 90;
-  static constexpr ByKind<size_t> kMost = {70, 55, 14};
-
-  static Tokens history(PageCache::Sequence sequence, size_t length) {
-    return {sequence->tokens.data(), sequence->tokens.data() + length};
-  }
-  Tokens& slot(PageKind kind, PageCache::Sequence s, size_t at) {
-    return pages_[kind].at((kind == kFullPages ? s->pages : s->window_pages).at(at / kPage))[at % kPage];
-  }
-  Tokens& state(uint32_t number) { return pages_[kStates].at(number)[0]; }
 
   Tokens random_tokens(size_t count) {
     Tokens tokens(count);
@@ -105,74 +122,70 @@ class Content : public ::testing::TestWithParam<CacheShape> {
     return tokens;
   }
 
-  void step(PageCache::Sequence sequence, size_t count) {
+  void step(PlayedCache& played, PageCache::Sequence sequence, size_t count) {
     const size_t start = sequence->tokens.size();
-    PageCache::Undo undo = {random_() % 2 == 0, std::min<size_t>(random_() % count, cache_.spare_states())};
-    if (!cache_.can_spare_states(undo.each_of_last)) undo.each_of_last = 0;
-    const uint32_t from = cache_.append(sequence, random_tokens(count), undo);
-    ASSERT_TRUE(!GetParam().has_states || start == 0 || state(from) == history(sequence, start));
-    for (size_t at = start; at < start + count; ++at) {
-      slot(kFullPages, sequence, at) = history(sequence, at + 1);
-      if (GetParam().window != 0) slot(kWindowPages, sequence, at) = history(sequence, at + 1);
-    }
-    for (const auto& [length, save] : sequence->snapshots) {
-      if (length > start) state(save) = history(sequence, length);
-    }
-    const size_t kept = undo.all && random_() % 4 == 0 ? start : start + count - random_() % (undo.each_of_last + 1);
-    cache_.truncate(sequence, kept);
-    ASSERT_EQ(sequence->tokens.size(), kept);
-    cache_.settle(sequence);
+    PageCache::Undo undo = {random_() % 2 == 0, random_() % count};
+    if (!played.cache.prepare_undo(sequence, undo.last)) undo.last = 0;
+    played.evaluate(sequence, random_tokens(count), undo);
+    const size_t kept = undo.all && random_() % 4 == 0 ? start : start + count - random_() % (undo.last + 1);
+    played.cache.truncate(sequence, kept);
+    const bool may_skip = GetParam().has_states && undo.last > CacheShape::kNear && kept > start;
+    EXPECT_TRUE(sequence->tokens.size() == kept || (may_skip && sequence->tokens.size() + 1 == kept));
+    played.cache.settle(sequence);
   }
 
-  bool is_whole(PageCache::Sequence sequence) {
-    const size_t size = sequence->tokens.size();
-    for (size_t at = 0; at < size; ++at) {
-      if (slot(kFullPages, sequence, at) != history(sequence, at + 1)) return false;
-      if (size - at < GetParam().window && slot(kWindowPages, sequence, at) != history(sequence, at + 1)) return false;
+  /// Gives how many tokens were reused.
+  size_t play(PlayedCache& played, int rounds) {
+    PageCache& cache = played.cache;
+    std::vector<PageCache::Sequence> open;
+    size_t reused = 0;
+    for (int round = 0; round < rounds && !HasFailure(); ++round) {
+      const Tokens prefix = random_tokens(random_() % kLongest);
+      if (const auto opened = cache.open(prefix, prefix.size() + 1, 0, {{}, random_() % 4 == 0 ? "salt" : ""})) {
+        reused += (*opened)->tokens.size();
+        open.push_back(*opened);
+      }
+      if (random_() % 50 == 0) cache.set_ceiling(random_() % 3 == 0 ? 0 : UINT64_MAX);
+      const auto chosen = open.begin() + static_cast<int>(random_() % open.size());
+      const size_t count = 1 + random_() % GetParam().step_tokens;
+      const size_t size = (*chosen)->tokens.size();
+      cache.add_checkpoint(*chosen, size + random_() % 50);
+      if (size >= kLongest || random_() % 20 == 0 || !cache.grow(*chosen, size + count)) {
+        cache.close(*chosen);
+        open.erase(chosen);
+      } else {
+        step(played, *chosen, count);
+      }
+      for (const auto sequence : open) EXPECT_TRUE(played.is_whole(sequence)) << round;
+      EXPECT_LE(played.memory.used(kFullPages) + played.memory.used(kWindowPages) + played.memory.used(kStates), 139);
     }
-    return true;
+    return reused;
   }
 
-  /// Only pages that were reserved exist.
-  bool reserve(const ByKind<size_t>& counts) {
-    for (const PageKind kind : kPageKinds) pages_[kind].resize(counts[kind]);
-    return true;
-  }
-
-  PageCache cache_{GetParam(), kMost, [this](const ByKind<size_t>& counts) { return reserve(counts); }};
-  ByKind<std::vector<std::array<Tokens, kPage>>> pages_;
   std::mt19937 random_;
 };
 
 TEST_P(Content, IsNeverLostOrMixed) {
-  std::vector<PageCache::Sequence> open;
-  size_t reused = 0;
-  for (int round = 0; round < 3000; ++round) {
-    const Tokens prefix = random_tokens(random_() % kLongest);
-    if (const auto opened = cache_.open(prefix, prefix.size() + 1)) {
-      for (const PageCache::Copy& copy : opened->copies)
-        pages_[copy.kind].at(copy.to) = pages_[copy.kind].at(copy.from);
-      reused += opened->sequence->tokens.size();
-      open.push_back(opened->sequence);
-    }
-    const auto chosen = open.begin() + static_cast<int>(random_() % open.size());
-    const size_t count = 1 + random_() % GetParam().step_tokens;
-    const size_t size = (*chosen)->tokens.size();
-    cache_.add_checkpoint(*chosen, size + random_() % 50);
-    if (size >= kLongest || random_() % 20 == 0 || !cache_.grow(*chosen, size + count)) {
-      cache_.close(*chosen);
-      open.erase(chosen);
-    } else {
-      ASSERT_NO_FATAL_FAILURE(step(*chosen, count));
-    }
-    for (const auto sequence : open) ASSERT_TRUE(is_whole(sequence)) << round;
+  PlayedCache shared(GetParam(), room_for(139));
+  EXPECT_GT(play(shared, 3000), 300);
+  CacheLimits by_kind = room_for(139);
+  by_kind.pages = {70, 55, 14};
+  PlayedCache divided(GetParam(), by_kind);
+  EXPECT_GT(play(divided, 3000), 300);
+}
+
+TEST_P(Content, IsNeverLostOrMixedOnTheWayThroughTheDisk) {
+  const Scratch folder;
+  for (int process = 0; process < 6; ++process) {
+    PlayedCache played(GetParam(), room_for(139), {{folder.path(), 30'000, [] { return Digest{}; }, 1, 10}});
+    EXPECT_GT(play(played, 500), 50);
   }
-  EXPECT_GT(reused, 300);
 }
 
 INSTANTIATE_TEST_SUITE_P(Shapes, Content,
                          ::testing::Values(CacheShape{4, 0, 9}, CacheShape{4, 7, 9}, CacheShape{4, 0, 9, true},
-                                           CacheShape{4, 1, 9, true}, CacheShape{4, 10, 9, true}));
+                                           CacheShape{4, 1, 9, true}, CacheShape{4, 10, 9, true},
+                                           CacheShape{4, 0, 30, true}));
 
 }  // namespace
-}  // namespace infer
+}  // namespace infer::test

@@ -43,6 +43,30 @@ TEST(History, ATemplateThatInsistsOnThinkingGetsAnEmptyOne) {
   EXPECT_EQ(Speaking(source, Markers::text).prompt(request), "[]a[]b[]c");
 }
 
+TEST(History, EveryTemplateKeepsTheSpellingOfACallsNumbersAndTheOrderOfItsKeys) {
+  const std::string arguments = R"({"note": "a \"2.50\"", "days": [1.50, 1e3, -0, 123456789012345678901234567890, 7]})";
+  const ChatMessage calling = {Role::assistant, {ToolCall{"call00001", "get_tide_table", arguments}}};
+  const ChatRequest request = {.messages = {said(Role::user, "Usr1"), calling, result("call00001", "Res1")}};
+  for (const auto& [name, source] : all_templates()) {
+    SCOPED_TRACE(name);
+    const std::string prompt = Speaking(source, Markers::control).prompt(request);
+    EXPECT_THAT(prompt, ::testing::ContainsRegex("1\\.50,\\s*1e3,\\s*-0,\\s*123456789012345678901234567890,\\s*7"));
+    EXPECT_THAT(prompt, HasSubstr("2.50"));
+    // Gemma 4's template sorts the keys, and its model has learned to write them so.
+    EXPECT_EQ(prompt.find("2.50") < prompt.find("1.50"), !name.starts_with("gemma4"));
+  }
+}
+
+TEST(History, ATemplateWithStrictTurnsAndNoToolsGetsEachResultOnce) {
+  const std::string source =
+      "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
+      "{{ raise_exception('roles must alternate') }}{% endif %}[{{ m.content }}]{% endfor %}";
+  const ChatMessage calling = {Role::assistant, {ToolCall{"a", "get_tide", "{}"}}};
+  const ChatRequest request = {.messages = {said(Role::user, "Usr1"), calling, result("a", "Res1"),
+                                            said(Role::user, "Usr2"), calling, said(Role::user, "Usr3")}};
+  expect_each_once(Speaking(source, Markers::text).prompt(request), {"Usr1", "Res1", "Usr2", "No result.", "Usr3"});
+}
+
 TEST(History, EveryTemplateKeepsCallsAndResults) {
   const ChatMessage calling = {
       Role::assistant,

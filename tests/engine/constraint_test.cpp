@@ -88,7 +88,7 @@ TEST(Constrained, SentencePieceAddsNoSpaceToForcedText) {
       std::make_shared<grammar::Language>(rules, std::make_shared<grammar::TokenTrie>(pieces, grammar::Ranges())),
       root);
   std::string text;
-  for (const Token token : take_forced_tokens(matcher, tokenizer, 99)) text += str("{}|", tokenizer.piece(token));
+  for (const Token token : take_forced_tokens(matcher, tokenizer, 99).taken) text += str("{}|", tokenizer.piece(token));
   EXPECT_EQ(text, "Hello| world|,|") << "' goods' is a token too";
 }
 

@@ -214,7 +214,7 @@ TEST_F(EngineTest, ANaNLogitIsAnError) {
     gain[3] = NAN;
     tensor(checkpoint, "blk.0.attn_k_norm.weight") = Tensor::of_floats("blk.0.attn_k_norm.weight", {32}, gain);
   });
-  for (const char* type : {"auto", "f16", "q8_0", "f32"}) {
+  for (const char* type : {"auto", "f16", "q8_0", "q4_0", "f32"}) {
     Engine engine(damaged, {.cache_type = type});
     engine.submit(request(3, 1));
     EXPECT_REFUSED(engine.step(), "not finite") << type;

@@ -75,8 +75,20 @@ TEST_P(EveryFamily, GivesTheSameBitsWhenDraftsAreRejected) {
   const Outcome expected = plain(repetitive());
   EXPECT_TRUE(run_alone(model_, repetitive()) == expected);
   EXPECT_TRUE(run_alone(model_, repetitive(), {.draft_model = Model(fixture("models/qwen35moe"))}) == expected);
-  Engine engine(model_);
+  Engine engine(model_, {.draft_token_cost = kFixedTokenCost});
   EXPECT_LT(effort(engine, {repetitive()}).first, 85);
+}
+
+TEST_P(EveryFamily, GivesTheSameBitsWhenALongDraftIsRejectedMidway) {
+  Request first = request(20, 150);
+  first.sampling = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 30};
+  Engine engine(model_, {.draft_token_cost = 0});
+  const std::vector<Token> earlier = run_all(engine, {first}).front().tokens;
+  for (const size_t banned : {46, 101}) {
+    Request second = first;
+    second.sampling.logit_bias = {{earlier[banned], -1000}};
+    EXPECT_TRUE(run_all(engine, {second}).front() == plain(second)) << banned;
+  }
 }
 
 TEST_P(EveryFamily, GivesTheSameTokensWhenStepsAreAbandoned) {
@@ -131,10 +143,10 @@ TEST(MtpHead, SavesStepsWhereLookupCannot) {
   Request noisy = request(300, 150);
   noisy.sampling = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 30};
   const Model model(fixture("models/qwen35"));
-  Engine drafting(model);
+  Engine drafting(model, {.draft_token_cost = kFixedTokenCost});
   EXPECT_LT(effort(drafting, {noisy}).first, 100);
   EXPECT_TRUE(run_all(drafting, {noisy}).front() == run_alone(model, noisy, {.speculate = false}));
-  Engine without(Model(fixture("models/qwen35moe")));
+  Engine without(Model(fixture("models/qwen35moe")), {.draft_token_cost = kFixedTokenCost});
   EXPECT_GT(effort(without, {noisy}).first, 140);
 }
 

@@ -1,6 +1,7 @@
 #include "base/format.h"
-#include "engine/drafts.h"
 #include "formats/gguf.h"
+#include "library/mtp_file.h"
+#include "library/opening.h"
 #include "quantize/convert.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
@@ -10,59 +11,17 @@ namespace {
 
 using Tokens = std::vector<Token>;
 
-Tokens drafts(Lookup& lookup, const Tokens& tokens) {
-  Tokens draft;
-  lookup.draft(tokens, lookup.plan(tokens, kLongestDraft).length, draft);
-  return draft;
-}
-
 Tokens count_up(Token first, Token end) {
   Tokens tokens;
   while (first < end) tokens.push_back(first++);
   return tokens;
 }
 
-TEST(Drafts, AreLongerTheLikelierAndCheaperTheyAre) {
-  const auto length = [](double chance, double cost) {
-    return plan_draft(std::vector<double>(15, chance), cost).length;
-  };
-  EXPECT_EQ(length(0.2, 0), 0);
-  EXPECT_GT(length(0.6, 0), 0);
-  EXPECT_GT(length(0.9, 0), length(0.6, 0));
-  EXPECT_LT(length(0.9, 0.3), length(0.9, 0));
-  EXPECT_EQ(length(1, 0), 15);
-  EXPECT_EQ(length(1, 1), 0);
-}
-
-TEST(Lookup, FollowsACopyAndGrowsBolder) {
-  Tokens tokens = count_up(0, 200);
-  Lookup lookup(tokens);
-  EXPECT_EQ(drafts(lookup, tokens), Tokens{});
-  for (const Token token : count_up(50, 56)) tokens.push_back(token);
-  const Tokens early = drafts(lookup, tokens);
-  ASSERT_FALSE(early.empty());
-  EXPECT_EQ(early, count_up(56, 56 + static_cast<Token>(early.size())));
-  for (const Token token : count_up(56, 150)) tokens.push_back(token);
-  EXPECT_EQ(drafts(lookup, tokens), count_up(150, 165));
-}
-
-TEST(Lookup, StopsDraftingWhereMatchesMislead) {
-  Tokens tokens = {1, 2, 3, 100};
-  Lookup lookup(tokens);
-  size_t drafted = 0;
-  for (Token fresh = 101; fresh < 200; ++fresh) {
-    for (const Token token : {1, 2, 3}) tokens.push_back(token);
-    drafted += drafts(lookup, tokens).empty() ? 0 : 1;
-    tokens.push_back(fresh);
-  }
-  EXPECT_GT(drafted, 0);
-  EXPECT_LT(drafted, 10);
-}
-
 class Speculation : public ::testing::Test {
  protected:
   /// Checks that the result is the plain one, and returns how many steps it took.
-  size_t steps_for(const Request& request, const EngineOptions& options) const {
+  size_t steps_for(const Request& request, EngineOptions options) const {
+    options.draft_token_cost = kFixedTokenCost;
     const Outcome plain = run_alone(model_, request, {.context_size = options.context_size, .speculate = false});
     Engine engine(model_, options);
     EXPECT_TRUE(run_all(engine, {request}).front() == plain);
@@ -74,11 +33,18 @@ class Speculation : public ::testing::Test {
     EXPECT_TRUE(run_all(engine, {again}).front() == run_alone(model_, again));
 
     Engine counted(model_, options);
-    counted.submit(request);
+    return steps_in(counted, {request});
+  }
+
+  static size_t steps_in(Engine& engine, const std::vector<Request>& requests) {
+    for (const Request& each : requests) engine.submit(each);
     size_t steps = 0;
-    for (; !counted.idle(); ++steps) counted.step();
+    for (; !engine.idle(); ++steps) engine.step();
     return steps;
   }
+
+  /// So hot that the shared random draws decide, and the text never repeats.
+  static Request noisy() { return request({.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 30}); }
 
   static Request request(Sampling sampling) {
     return {.prompt = count_up(0, 20), .sampling = std::move(sampling), .max_tokens = 300, .ignore_eos = true};
@@ -94,6 +60,59 @@ TEST_F(Speculation, LookupGivesTheSameTokensAndLogits) {
   EXPECT_LT(steps_for(request({.temperature = 0}), {}), 300);
   for (const uint64_t seed : {1, 2, 3}) EXPECT_LT(steps_for(request(repetitive(seed)), {}), 250);
   EXPECT_LT(steps_for(request(repetitive(4)), {.context_size = 130, .batch_size = 3}), 110);
+}
+
+TEST_F(Speculation, SeveralRequestsDraftInOneStep) {
+  const std::vector<Request> requests = {request(repetitive(1)), request(repetitive(2)), request(repetitive(3))};
+  Engine plain(model_, {.speculate = false});
+  Engine drafting(model_, {.draft_token_cost = kFixedTokenCost});
+  EXPECT_LT(steps_in(drafting, requests), 250);
+  EXPECT_TRUE(run_all(drafting, requests) == run_all(plain, requests));
+}
+
+TEST_F(Speculation, AnEarlierAnswerIsADraftForTheSameSaltAlone) {
+  Engine engine(model_, {.draft_token_cost = kFixedTokenCost});
+  Request other = noisy();
+  other.cache_salt = "another";
+  EXPECT_GT(steps_in(engine, {noisy()}), 280);
+  EXPECT_GT(steps_in(engine, {other}), 280);
+  EXPECT_LT(steps_in(engine, {noisy()}), 20);
+  EXPECT_TRUE(run_all(engine, {noisy()}).front() == run_alone(model_, noisy(), {.speculate = false}));
+}
+
+TEST_F(Speculation, ForcedTextThatALongerTokenMightSpellIsADraft) {
+  Request forced = request({.logit_bias = {{260, -1000}}});  // "?\n", from tests/fixtures/make_models.py
+  forced.constraint = Constraint::of_grammar(model_, R"(root ::= ([a-z] "?" [\na-z]){40})");
+  Engine plain(model_, {.speculate = false});
+  EXPECT_LT(steps_for(forced, {}), steps_in(plain, {forced}) - 30);
+}
+
+TEST_F(Speculation, AnMtpHeadCanComeAsAFileOfItsOwn) {
+  const Scratch scratch;
+  const Checkpoint whole = converted(open_checkpoint(fixture("models/qwen35")), "f32");
+  const auto layers = static_cast<uint32_t>(*whole.metadata.integer("qwen35.block_count") - 1);
+  const auto is_mtp = [&](const Tensor& each) { return each.name.starts_with(str("blk.{}.", layers)); };
+  // As llama.cpp's converter writes them with --mtp and with --no-mtp.
+  Checkpoint head = whole;
+  std::erase_if(head.tensors, [&](const Tensor& each) { return each.name.starts_with("blk.") && !is_mtp(each); });
+  Checkpoint bare = whole;
+  std::erase_if(bare.tensors, is_mtp);
+  bare.metadata.set("qwen35.block_count", layers);
+  bare.metadata.erase("qwen35.nextn_predict_layers");
+  write_gguf(head, scratch / "head.gguf");
+  write_gguf(bare, scratch / "bare.gguf");
+  write_gguf(whole, scratch / "whole.gguf");
+
+  EXPECT_TRUE(is_mtp_head(scratch / "head.gguf"));
+  EXPECT_FALSE(is_mtp_head(scratch / "whole.gguf") || is_mtp_head(fixture("models/qwen35")));
+  EXPECT_REFUSED(with_mtp_head(model_, scratch / "head.gguf"), "does not fit the model: it is of another family");
+  EXPECT_REFUSED(Model(scratch / "head.gguf"), "only an MTP head; give the whole model with -m");
+  model_ = Model(scratch / "whole.gguf");
+  const size_t with_own = steps_for(noisy(), {});
+  model_ = Model(scratch / "bare.gguf");
+  EXPECT_GT(steps_for(noisy(), {}), with_own + 50);
+  model_ = with_mtp_head(model_, scratch / "head.gguf");
+  EXPECT_EQ(steps_for(noisy(), {}), with_own);
 }
 
 TEST_F(Speculation, AnAnswerCanEndInsideADraft) {

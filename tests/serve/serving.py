@@ -58,10 +58,11 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(model: Path, *flags: object) -> Iterator[Server]:
-    with tempfile.NamedTemporaryFile() as log:
+def serving(model: Path, *flags: object, disk_cache: Path | None = None) -> Iterator[Server]:
+    with tempfile.NamedTemporaryFile() as log, tempfile.TemporaryDirectory() as prompts:
         command = [INFER, "serve", "-m", model, "--port", 0, "-t", 1, "--device", "cpu", *flags]
-        environment = os.environ | {"SOURCE_DATE_EPOCH": "0"}  # some templates put the date in the prompt
+        # Some templates put the date in the prompt.
+        environment = os.environ | {"SOURCE_DATE_EPOCH": "0", "INFER_DISK_CACHE": str(disk_cache or prompts)}
         words = list(map(str, command))
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process:
             try:

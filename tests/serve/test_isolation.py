@@ -186,3 +186,18 @@ def test_a_record_that_cannot_get_memory_fails_alone():
     before, huge, after = map(json.loads, output.splitlines())
     assert batch.returncode == 1 and "not enough memory for a sequence" in huge["error"]
     assert before["text"] == after["text"] == right
+
+
+def test_a_restarted_server_finds_each_key_its_own_prompts(tmp_path):
+    def cached(server, key):
+        answer = server.client(key).completions.create(model="any", prompt=OPENING * 20, max_tokens=1)
+        return answer.usage.prompt_tokens_details.cached_tokens
+
+    flags = [QWEN, "-c", 20_000, "--api-key", "first", "--api-key", "second"]
+    with serving(*flags, disk_cache=tmp_path) as server:
+        assert cached(server, "first") == 0
+        server.process.terminate()
+        server.process.wait()
+    with serving(*flags, disk_cache=tmp_path) as server:
+        assert cached(server, "second") == 0
+        assert cached(server, "first") > 1024

@@ -7,6 +7,9 @@
 
 namespace infer::test {
 
+/// For tests that count steps, which must not depend on the clock.
+constexpr double kFixedTokenCost = 0.2;
+
 struct Outcome {
   std::vector<Token> tokens;
   std::string text;

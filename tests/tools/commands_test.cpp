@@ -229,6 +229,7 @@ TEST_F(Commands, PerplexityScoresTheSecondHalfOfEachChunk) {
   const std::string widened =
       "infer convert $M/qwen3 wide.gguf --type f32 -q; infer perplexity -m wide.gguf -f text -c 8";
   EXPECT_LT(json(widened + " --reference $M/qwen3")["kl_mean"], 1e-6) << "the BF16 reference must not be rounded";
+  EXPECT_GT(json(command + " --reference $M/gpt2 --reference-cache-type q4_0")["kl_mean"], 1e-6);
   const Json other = json(command + " --reference $M/qwen2");
   EXPECT_GT(other["kl_mean"], 0.1);
   EXPECT_GT(other["kl_p99"], other["kl_mean"]);

@@ -97,7 +97,7 @@ TEST_F(Inspect, CountsTheCacheThatGrowsApartFromTheRest) {
   EXPECT_EQ(memory("gemma2")["cache_bytes_per_token"], 2 * 32 * 2);
   EXPECT_EQ(memory("gemma2")["cache_bytes_per_sequence"], 24 * 2 * 32 * 2);
   EXPECT_EQ(memory("lfm2")["cache_bytes_per_sequence"], 2 * 2 * 32 * 4);
-  EXPECT_EQ(memory("deepseek3")["cache_bytes_per_token"], 2 * 2 * (32 + 8) * 2);
+  EXPECT_EQ(memory("deepseek3")["cache_bytes_per_token"], 2 * (32 + 8) * 2);
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ TEST_F(ForeignFlags, LinesFromModelsPagesAnswer) {
             R"(--prio 3 --temp 0.6 --min-p 0.01 --top-p 0.9 -no-cnv --prompt "user\n\nCreate a game.")",
             R"(--temp 0.6 --min-p 0.01 --top-p 0.9 --raw -p $'user\n\nCreate a game.')"},
            {"--model model.gguf --cache-type-k q4_0 --threads -1 --n-gpu-layers 99 --temp 0.6 --min_p 0.01",
-            "--cache-type q8_0 --temp 0.6 --min-p 0.01"},
+            "-ctk q4_0 --temp 0.6 --min-p 0.01"},
            {"--model model.gguf --mmproj mmproj-BF16.gguf --flash-attn on --temp 1.0 --top-p 0.95 --top-k 64",
             "--temp 1 --top-k 64"},
            // Ollama's manual.
@@ -158,15 +158,16 @@ TEST_F(ForeignFlags, TheCacheIsAtLeastAsExactAsAsked) {
     return shell(str("infer -m $M/qwen3.gguf -p hi -n 0 -t 1 --save-logits out.npy {} && cksum out.npy", flags));
   };
   std::set<std::string> all;
-  for (const auto& [theirs, ours] : {std::pair{"-ctk q4_0 -ctv q5_1", "--cache-type q8_0"},
-                                     {"-ctk f16 -ctv q8_0", "--cache-type f16"},
-                                     {"--cache-type-k q8_0 --cache-type-v bf16", "--cache-type f32"}}) {
+  for (const auto& [theirs, ours] : {std::pair{"-ctk q4_1 -ctv q5_1", "--cache-type q8_0"},
+                                     {"-ctk q5_0", "--cache-type q8_0 -ctv auto"},
+                                     {"-ctv q5_0 --cache-type q4_0", "-ctk q4_0 -ctv q8_0"},
+                                     {"--cache-type-k q8_0 --cache-type-v bf16", "-ctk q8_0 -ctv f32"}}) {
     const Result result = logits(theirs);
     EXPECT_EQ(result.out, logits(ours).out) << theirs;
     EXPECT_THAT(result.err, HasSubstr("warning: "));
     all.insert(result.out);
   }
-  EXPECT_EQ(all.size(), 3);
+  EXPECT_EQ(all.size(), 4);
 }
 
 TEST_F(ForeignFlags, ExpertsAreChosenByCountOrPattern) {

@@ -67,7 +67,10 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
                   const std::optional<std::string>& prompt_template, const Shard& shard) {
   const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
   const hub::Preset& preset = entry_of(generator.model).preset;
-  const std::string& cache_type = generator.chat.options().cache_type;
+  // The forms of 16 bits differ no more than instruction sets do, which a batch may change too.
+  const auto stored_type = [](const std::string& type) { return type == "auto" ? "f16" : type; };
+  const std::string key_type = stored_type(generator.chat.options().cache_type);
+  const std::string value_type = stored_type(generator.chat.options().value_cache_type);
   Json job = {{"model", identity_of(checkpoint_of(generator.model))},
               {"shard", str("{}/{}", shard.index, shard.count)},
               {"prompt_template", or_null(prompt_template)},
@@ -78,8 +81,7 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
               {"chat_template", generation.chat_options().chat_template},
               {"chat_template_kwargs", generation.chat_options().variables},
               {"context_size", wanted_context(generator, generation)},
-              // The forms of 16 bits differ no more than instruction sets do, which a batch may change too.
-              {"cache_type", cache_type == "auto" ? "f16" : cache_type}};
+              {"cache_type", key_type == value_type ? key_type : str("{} and {}", key_type, value_type)}};
   // Unless they are used, these are null, as in a state that lacks them.
   const AnswerFormat& format = generation.format();
   job["json_schema"] = format.kind == AnswerFormat::Kind::json_schema ? Json(format.source) : Json();
@@ -140,7 +142,7 @@ void batch_command(Flags& flags) {
   std::optional<std::string> prompt_template;
   bool overwrite = false;
   BatchRunner::Plan plan{.parallel = 16};
-  GenerationFlags generation(flags, kMaxTokens);
+  GenerationFlags generation(flags, {.max_tokens = kMaxTokens, .keeps_prompts = false});
   flags.add("-i,--input FILE", input, "A prompt a line, JSONL, OpenAI's batch format, CSV or TSV. Default: stdin");
   flags.add("-o,--output FILE", output, "Answers in input order. The same command resumes it. Default: stdout");
   flags.add_choice("--output-format auto|jsonl|csv|tsv", output_format,

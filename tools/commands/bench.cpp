@@ -144,6 +144,7 @@ void bench_command(Flags& flags) {
   for (const Test& test : tests)
     longest = std::max(longest, test.depth + std::max<size_t>(test.prompt, 1) + test.generated);
   options.context_size = longest;
+  options.fills_cache = false;
 
   const Model model = made_resident(Model(fetch_model(name)), residence, options);
   Engine engine(model, options);

@@ -32,17 +32,20 @@ Engine reference_engine(const std::string& name, const Model& model, const Engin
 void perplexity_command(Flags& flags) {
   ModelSource source;
   std::string reference_name;
+  std::string reference_cache;
   bool json = false;
-  EngineOptions options;
+  EngineOptions options = {.fills_cache = false};
   Residence residence;
   add_model_flag(flags, source.name);
   source.add_adapter_flag(flags, "A LoRA adapter for the model, not for the reference. Repeatable");
   ChunkFlags text(flags);
   flags.add("--reference MODEL", reference_name, "Add the KL divergence from this model, and their top-1 agreement");
+  flags.add_choice("--reference-cache-type auto|f16|q8_0|q4_0|f32", reference_cache, "Default: as the model's");
   flags.add("--json", json, "Print one JSON object");
   add_machine_flags(flags, options, residence);
   if (!flags.parse("infer perplexity -m small.gguf --reference float.gguf -f text.txt")) return;
   text.check();
+  if (!reference_cache.empty() && reference_name.empty()) throw UsageError("--reference-cache-type needs --reference");
 
   const Model model = made_resident(source.fetch().open(), residence, options);
   const Corpus corpus = text.read(model);
@@ -50,6 +53,7 @@ void perplexity_command(Flags& flags) {
   options.round_to_bf16 = reference_name.empty();  // that rounding would count as a difference between the weights
   Engine engine(model, options);
   std::optional<Engine> reference;
+  if (!reference_cache.empty()) options.value_cache_type = options.cache_type = reference_cache;
   if (!reference_name.empty())
     reference = reference_engine(reference_name, model, options, residence, engine.options().device == "cpu");
 

@@ -109,8 +109,10 @@ Progress in_phases(ProgressBar& bar, int count) {
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
                                            size_t threads) {
   check_for_calibration(model);
-  const EngineOptions options{
-      .context_size = std::min(kChunkTokens, model.context_length()), .threads = threads, .device = "cpu"};
+  const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()),
+                              .threads = threads,
+                              .device = "cpu",
+                              .fills_cache = false};
   const bool phases[] = {given.text_path->empty(),         quantizer.rescales(), true,
                          given.options.budget.has_value(), !given.dry_run,       !given.dry_run};
   ProgressBar bar(ProgressBar::Unit::share);

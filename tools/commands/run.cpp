@@ -47,6 +47,7 @@ Json described_run(const ChatAnswer& answer, const PreparedRequest& prepared, ui
   Json& tokens = result["tokens"] = Json::array();
   for (const NewToken& each : answer.tokens) tokens.push_back(each.token);
   result.update({{"prompt_tokens", prepared.prompt()},
+                 {"cached_tokens", answer.end.usage.cached_tokens},
                  {"finish_reason", api::finish_reason(answer.end.ending)},
                  {"seed", seed},
                  {"timings",
@@ -132,8 +133,10 @@ void run_command(Flags& flags) {
     print_json(result);
   }
   warn_if_cut_off(answer.end, request.max_tokens, "-n");
-  log::info("prompt: {} at {:.1f}/s; answer: {}; seed {}", count_of(prepared.prompt().size(), "token"),
-            prefill_rate(answer.end.usage), answer_summary(answer.end.usage), request.sampling.seed);
+  const size_t cached = answer.end.usage.cached_tokens;
+  log::info("prompt: {}{} at {:.1f}/s; answer: {}; seed {}", count_of(prepared.prompt().size(), "token"),
+            cached > 0 ? str(", {} from the disk cache and the rest", cached) : "", prefill_rate(answer.end.usage),
+            answer_summary(answer.end.usage), request.sampling.seed);
 }
 
 }  // namespace infer::cli

@@ -42,7 +42,6 @@ constexpr ForeignFlag kForeignFlags[] = {
     renamed("-n --n-predict --predict N", "--n-predict -1").when("-2"),
     renamed("-np --parallel N", "--parallel 16").when("-1"),
     renamed("-dev DEVICE", "--device {}"),
-    renamed("--cache-type-k --cache-type-v TYPE", "--cache-type {}"),
     renamed("--memory-f32", "--cache-type f32"),
     renamed("-mmp 0|1", "--no-mmap").when("0"),
     renamed("-lm --load-mode none|dio", "--no-mmap"),

@@ -9,6 +9,8 @@
 #include "chat/chat_template.h"
 #include "library/entry.h"
 #include "library/facts.h"
+#include "library/mtp_file.h"
+#include "tools/flags/disk_cache_flag.h"
 #include "tools/flags/expert_flags.h"
 #include "tools/flags/machine_flags.h"
 
@@ -33,13 +35,16 @@ bool Generator::can_switch_thinking() const {
   return chat.template_reads(kThinkingSwitch) || prompt(true) != prompt(false);
 }
 
-GenerationFlags::GenerationFlags(Flags& flags, int max_tokens)
-    : max_tokens_(max_tokens), chat_(add_length_flags(flags)), sampling_(flags), constraint_(flags) {
+GenerationFlags::GenerationFlags(Flags& flags, const Defaults& defaults)
+    : max_tokens_(defaults.max_tokens), chat_(add_length_flags(flags)), sampling_(flags), constraint_(flags) {
   add_machine_flags(flags, options_, residence_);
+  options_.fills_cache = defaults.keeps_prompts;
+  add_disk_cache_flag(flags, options_, defaults.keeps_prompts);
   flags.group("Speculation (on a CPU it never changes the answer)");
   flags.add_choice("--speculate auto|on|off", speculate_,
                    "Check several draft tokens in one step; auto does so on a CPU");
-  flags.add("--model-draft,-md MODEL", draft_.name, "A small model with the same vocabulary, to draft with");
+  flags.add("--model-draft,-md MODEL", draft_.name,
+            "A small model with the same vocabulary, or the model's MTP head, to draft with");
   flags.group("Options");
 }
 
@@ -64,6 +69,7 @@ void GenerationFlags::add_raw_flag(Flags& flags) {
 void GenerationFlags::prepare() {
   if (max_tokens_ < -1) throw UsageError("-n takes a number from 0, or -1 for no limit");
   if (is_raw() && chat_.used()) throw UsageError("--raw uses no chat template, so the chat flags would do nothing");
+  if (options_.cache_size != 0 || !options_.disk_cache.empty()) options_.fills_cache = true;
   options_.speculate = speculate_ != "off";
   options_.speculate_on_gpu = speculate_ == "on";
   if (!options_.speculate && !draft_.name.empty()) throw UsageError("a draft model does nothing with --speculate off");
@@ -115,10 +121,13 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
     variables.erase(kThinkingSwitch);
   }
 
-  const Model model = made_resident(source.open(), residence_, options_);
+  const bool has_mtp_file = !draft.name.empty() && is_mtp_head(draft.path);
+  const Model model =
+      made_resident(has_mtp_file ? with_mtp_head(source.open(), draft.path) : source.open(), residence_, options_);
   const ModelEntry& entry = entry_of(model);
   EngineOptions options = options_;
-  if (!draft.name.empty()) options.draft_model = made_resident(Model(draft.path), residence_, options_);
+  if (!draft.name.empty() && !has_mtp_file)
+    options.draft_model = made_resident(Model(draft.path), residence_, options_);
   const bool uses_template = !is_raw() && (takes_messages(model) || chat_.used());
   const bool will_fail = uses_template && !model.has_chat_template();  // with an error that says the same
   if (!is_raw() && chat_options_.chat_template.empty() && !will_fail) announce(entry.template_choice);

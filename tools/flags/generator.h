@@ -33,8 +33,14 @@ struct Generator {
 
 class GenerationFlags {
  public:
-  /// `max_tokens` is the default of -n.
-  explicit GenerationFlags(Flags& flags, int max_tokens = -1);
+  struct Defaults {
+    int max_tokens = -1;
+    /// Whether prompts are likely to come again, so that they fill the cache and go to disk.
+    bool keeps_prompts = true;
+  };
+
+  explicit GenerationFlags(Flags& flags) : GenerationFlags(flags, {}) {}
+  GenerationFlags(Flags& flags, const Defaults& defaults);
   void add_raw_flag(Flags& flags);
 
   bool is_raw() const { return raw_ || no_conversation_; }

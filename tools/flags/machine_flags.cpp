@@ -1,8 +1,6 @@
 #include "tools/flags/machine_flags.h"
 
 #include <array>
-#include <memory>
-#include <utility>
 
 #include "backend/cpu.h"
 #include "base/error.h"
@@ -32,22 +30,31 @@ std::optional<size_t> gpu_layers_named(std::string_view flag, const std::string&
   return layers < 0 ? std::nullopt : std::optional<size_t>(layers);
 }
 
-/// llama.cpp has more types, and one each for keys and values. They get our smallest that is as exact as all.
-void add_cache_type_flag(Flags& flags, std::string& type) {
-  static constexpr std::array<std::string_view, 4> kBySize = {"q8_0", "auto", "f16", "f32"};
-  static constexpr std::array<std::string_view, 5> kSmaller = {"q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"};
-  const auto read = [&flags, &type, given = std::make_shared<bool>()](auto /*flag*/, const std::string& text) {
-    const std::string asked = lower_case(text);
-    const std::string ours = asked == "bf16" ? "f32" : std::ranges::count(kSmaller, asked) > 0 ? "q8_0" : asked;
-    if (std::ranges::count(kBySize, ours) == 0)
-      throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0 or f32", quote(text));
-    if (ours != asked) flags.warn(str("there is no {} cache, so the larger {} is used", asked, ours));
-    const bool differs = std::exchange(*given, true) && type != ours;
-    if (!differs || std::ranges::find(kBySize, ours) > std::ranges::find(kBySize, type)) type = ours;
-    if (differs) flags.warn(str("keys and values share one cache type, so both are {}", type));
+/// llama.cpp has more types. Each gets our smallest that is as exact.
+std::string cache_type_named(Flags& flags, const std::string& text) {
+  static constexpr std::array<std::string_view, 5> kOurs = {"auto", "f16", "q8_0", "q4_0", "f32"};
+  static constexpr std::array<std::string_view, 4> kBelow8Bits = {"q4_1", "iq4_nl", "q5_0", "q5_1"};
+  const std::string asked = lower_case(text);
+  std::string ours = asked == "bf16" ? "f32" : std::ranges::count(kBelow8Bits, asked) > 0 ? "q8_0" : asked;
+  if (std::ranges::count(kOurs, ours) == 0)
+    throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0, q4_0 or f32", quote(text));
+  if (ours != asked) flags.warn(str("there is no {} cache, so the larger {} is used", asked, ours));
+  return ours;
+}
+
+/// CLI11 reads flags in the order of their declaration, so those for keys or values alone win.
+void add_cache_type_flags(Flags& flags, EngineOptions& options) {
+  options.value_cache_type = options.cache_type;
+  flags.add_reader("--cache-type auto|f16|q8_0|q4_0|f32", "How keys and values are kept; auto has 16 bits",
+                   [&](auto /*flag*/, const std::string& text) {
+                     options.value_cache_type = options.cache_type = cache_type_named(flags, text);
+                   });
+  const auto add_one = [&](const char* spellings, const char* help, std::string& type) {
+    flags.add_reader(str("{} auto|f16|q8_0|q4_0|f32", spellings), help,
+                     [&](auto /*flag*/, const std::string& text) { type = cache_type_named(flags, text); });
   };
-  flags.add_reader("--cache-type,-ctk,-ctv auto|f16|q8_0|f32", "How keys and values are both kept; auto has 16 bits",
-                   read);
+  add_one("--cache-type-k,-ctk", "The same for the keys alone", options.cache_type);
+  add_one("--cache-type-v,-ctv", "The same for the values alone", options.value_cache_type);
 }
 
 }  // namespace
@@ -65,7 +72,7 @@ void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residenc
   flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal", "Or one from `infer devices`, such as cuda:1",
                    [&](auto /*flag*/, const std::string& text) { options.device = device_named(flags, text); });
   add_isa_flag(flags, options.isa);
-  add_cache_type_flag(flags, options.cache_type);
+  add_cache_type_flags(flags, options);
   flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N",
                    "Layers to put on a GPU, or all. Default, or auto: as many as fit",
                    [&](auto flag, const std::string& text) { options.gpu_layers = gpu_layers_named(flag, text); });

@@ -17,7 +17,6 @@ std::optional<Refusal> ModelWatch::refusal() {
   if (refusal_) return refusal_;
   try {
     for (const Model& model : models_) checkpoint_of(model).watch.check();
-    if (has_lost_pages()) throw Error("a model file was shortened or became unreadable while in use; start again");
   } catch (const Error& error) {
     log::warning("no more requests are answered: {}", error.what());
     // The path would show the machine's folders to every client.

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "base/error.h"
+#include "base/file_watch.h"
 #include "base/memory.h"
 
 namespace infer::cli {
@@ -19,7 +20,6 @@ namespace {
 // A signal handler can reach nothing but globals.
 std::atomic<int> deferrals = 0;
 std::atomic<bool> interrupted = false;
-std::atomic<bool> were_pages_lost = false;
 
 void on_interrupt(int /*signal*/) {
   if (deferrals == 0 || interrupted.exchange(true)) _exit(130);
@@ -41,7 +41,7 @@ void on_lost_page(int /*signal*/) {
 }
 
 void replace_lost_page(int signal, siginfo_t* fault, void* /*context*/) {
-  were_pages_lost = true;
+  FileWatch::note_lost_page();
   const size_t bytes = memory_page_bytes();
   void* page = static_cast<char*>(fault->si_addr) - reinterpret_cast<uintptr_t>(fault->si_addr) % bytes;
   if (fault->si_code != BUS_ADRERR ||
@@ -86,8 +86,6 @@ void read_lost_pages_as_zeros() {
   action.sa_flags = SA_SIGINFO;
   sigaction(SIGBUS, &action, nullptr);
 }
-
-bool has_lost_pages() { return were_pages_lost; }
 
 DeferredInterrupt::DeferredInterrupt() { ++deferrals; }
 

@@ -10,9 +10,8 @@ void handle_signal(int signal, void (*handler)(int), int flags = 0);
 void install_signal_handlers();
 
 /// Reading a mapped page that its file has lost ends the program with an error. After this call it gives zeros, so
-/// has_lost_pages() must be asked before any result is used.
+/// a FileWatch must be checked before any result is used.
 void read_lost_pages_as_zeros();
-bool has_lost_pages();
 
 /// Ctrl-C normally ends the process at once. While one of these lives there are files to clean up, so the first one
 /// only makes check_interrupt() throw.

@@ -90,6 +90,9 @@ INFER_INLINE Floats times_two_to_floor(Floats factor, Floats x) {
 }
 
 /// Widens 2 kLanes bytes to 16 bits each.
+INFER_INLINE Ints load_signed_bytes(const int8_t* from) {
+  return as<Ints>(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(load<int64_t>(from))));
+}
 INFER_INLINE Ints load_byte_pairs(const int8_t* from) { return as<Ints>(_mm256_cvtepi8_epi16(load<__m128i>(from))); }
 
 INFER_INLINE auto pin(auto sums) {

@@ -115,6 +115,7 @@ INFER_INLINE Floats above_floor(Floats x) { return _mm512_reduce_ps(x, _MM_FROUN
 
 INFER_INLINE Floats times_two_to_floor(Floats factor, Floats x) { return _mm512_scalef_ps(factor, x); }
 
+INFER_INLINE Ints load_signed_bytes(const int8_t* from) { return as<Ints>(_mm512_cvtepi8_epi32(load<__m128i>(from))); }
 INFER_INLINE Ints load_byte_pairs(const int8_t* from) { return as<Ints>(_mm512_cvtepi8_epi16(load<__m256i>(from))); }
 
 #define INFER_HAS_PERMUTES

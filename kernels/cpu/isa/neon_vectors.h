@@ -26,9 +26,9 @@ INFER_INLINE Floats load_halves(const void* from) { return vcvt_f32_f16(load<flo
 
 INFER_INLINE void store_halves(void* to, Floats values) { store(to, vcvt_f16_f32(values)); }
 
-INFER_INLINE Floats load_signed_bytes(const int8_t* from) {
+INFER_INLINE Ints load_signed_bytes(const int8_t* from) {
   const int8x8_t bytes = vreinterpret_s8_s32(vdup_n_s32(load<int32_t>(from)));
-  return to_floats(vmovl_s16(vget_low_s16(vmovl_s8(bytes))));
+  return vmovl_s16(vget_low_s16(vmovl_s8(bytes)));
 }
 
 INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {

@@ -40,9 +40,7 @@ INFER_INLINE void store_halves(void* to, Floats values) {
   for (size_t i = 0; i < kLanes; ++i) store(static_cast<Half*>(to) + i, Half::from(values[i]));
 }
 
-INFER_INLINE Floats load_signed_bytes(const int8_t* from) {
-  return to_floats(Ints{from[0], from[1], from[2], from[3]});
-}
+INFER_INLINE Ints load_signed_bytes(const int8_t* from) { return Ints{from[0], from[1], from[2], from[3]}; }
 
 /// Replaces each byte, which is below 16.
 INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {

@@ -80,7 +80,7 @@ FN void main() {
     const uint position = min(range.x + turn * kPagePositions, range.y - 1);
     const uvec4* const keys = QUADS(cached_head(p.heads, A, span.table, position, WORKGROUP.y));
     Pages::template fill<kKeyPieces>(turn, turns, keys,
-                                     keys + p.heads.key_heads * kKeyPieces + own_part() * kValuePieces);
+                                     keys + p.heads.first_value_head * kKeyPieces + own_part() * kValuePieces);
   };
   Pages::start();
   await_input();

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <memory>
 
+#include "backend/cpu/cached_head.h"
 #include "backend/cpu/context.h"
 
 namespace infer::cpu {
@@ -15,36 +16,26 @@ constexpr size_t kTaskRows = 96;
 constexpr size_t kLeastTaskRows = 18;
 constexpr size_t kResultBytesPerThread = 4 << 20;
 
-AttentionKernel kernel_for(CacheEncoding encoding, const Kernels& kernels) {
-  switch (encoding) {
-    case CacheEncoding::q8: return kernels.attention_q8;
-    case CacheEncoding::any_16_bits: return kernels.attention_16_bits;
-    case CacheEncoding::f16: return kernels.attention_f16;
-    case CacheEncoding::f32: break;
-  }
-  return kernels.attention_f32;
-}
-
 class AttentionStage {
  public:
   AttentionStage(const Attention& op, Context& context)
       : op_(op),
         context_(context),
-        kernel_(kernel_for(context.options.cache, context.kernels)),
         key_heads_(context.graph.width(op.keys) / op.head_size),
         group_(context.graph.width(op.queries) / context.graph.width(op.keys)),
         size_(round_up(op.head_size, kHeadStep)),
         softmax_floats_(kSoftmaxHeader + size_),
-        head_bytes_(kernel_.page_bytes(size_)),
+        plan_(plan_head(context.kernels, size_, context.options.cache, context.options.values(), op.values == op.keys)),
         stores_(!context.cached_keys.contains(op.keys)) {
-    if (stores_) context.cached_keys[op.keys] = context.add_to_page(op.page_kind(), key_heads_ * head_bytes_);
+    if (stores_) context.cached_keys[op.keys] = context.add_to_page(op.page_kind(), key_heads_ * plan_.bytes);
     page_offset_ = context.cached_keys.at(op.keys);
   }
 
   void run() {
     const bool shares_chunks = divide();
     const size_t tasks = key_heads_ * pieces_.size();
-    const size_t thread_floats = round_up(most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
+    const size_t thread_floats =
+        round_up(scratch_floats() + most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
     auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats);
     const auto for_each = [&](size_t count, const auto& work) {
       context_.pool.for_each(count, [&](size_t item, size_t thread) {
@@ -56,7 +47,9 @@ class AttentionStage {
     const bool stores_first = stores_ && pieces_.size() > context_.batch->segments.size();
     stores_on_the_way_ = stores_ && !stores_first;
     if (stores_first)
-      for_each(tasks, [&](size_t task, size_t /*thread*/, float* own) { store(task_at(task), 0, SIZE_MAX, own); });
+      for_each(tasks, [&](size_t task, size_t /*thread*/, float* own) {
+        store(pages_begun_by(task_at(task)), 0, SIZE_MAX, own);
+      });
 
     if (!shares_chunks) {
       for_each(tasks, [&](size_t number, size_t /*thread*/, float* own) {
@@ -103,6 +96,7 @@ class AttentionStage {
 
   /// Of a thread's own memory.
   struct Parts {
+    float* scratch;
     float* queries;
     float* chunk;
     float* whole;
@@ -118,6 +112,7 @@ class AttentionStage {
     return op_.window == 0 || position < op_.window ? 0 : position + 1 - op_.window;
   }
 
+  size_t scratch_floats() const { return plan_.head.values_are_keys ? kChunkPositions * size_ : 0; }
   size_t floats_of_chunk() const { return round_up(most_rows_ * softmax_floats_, 16); }
 
   /// Makes the tasks, and says whether their chunks are shared out too. If tasks are too few to keep the threads even,
@@ -150,17 +145,31 @@ class AttentionStage {
 
   Task task_at(size_t number) const { return {pieces_[number % pieces_.size()], number / pieces_.size()}; }
 
+  /// The segment's rows in the pages whose first row is the task's, so that one thread stores all of a page.
+  static Task pages_begun_by(Task task) {
+    const Segment& segment = *task.segment;
+    const auto page_start_from = [&](size_t row) {
+      const size_t done = row - segment.first_row;
+      const size_t skipped = done == 0 ? 0 : round_up(segment.position + done, kPagePositions) - segment.position;
+      return segment.first_row + std::min(skipped, segment.count);
+    };
+    const size_t end = page_start_from(task.first_row + task.tokens);
+    task.first_row = page_start_from(task.first_row);
+    task.tokens = end - task.first_row;
+    return task;
+  }
+
   std::byte* page(const Task& task, size_t number) const {
     const PageKind kind = op_.page_kind();
-    return context_.pages[kind][task.segment->table(kind)[number]] + page_offset_ + task.key_head * head_bytes_;
+    return context_.pages[kind][task.segment->table(kind)[number]] + page_offset_ + task.key_head * plan_.bytes;
   }
 
   /// Copies one head, times `factor`, and brings it into the cache's size and basis.
-  const float* load_head(Value value, size_t row, size_t head, float factor, float* padded) const {
+  const float* load_head(Value value, size_t row, size_t head, float factor, bool mixes, float* padded) const {
     const float* features = context_.row(value, row) + head * op_.head_size;
     context_.kernels.scale(features, op_.head_size, factor, padded);
     std::fill(padded + op_.head_size, padded + size_, 0.0F);
-    if (kernel_.mix != nullptr) kernel_.mix(padded, size_);
+    if (mixes) context_.kernels.mix(padded, size_);
     return padded;
   }
 
@@ -169,24 +178,26 @@ class AttentionStage {
     for (size_t row = task.first_row; row < task.first_row + task.tokens; ++row) {
       const size_t position = context_.positions[row];
       if (position < begin || position >= end) continue;
-      kernel_.store(load_head(op_.keys, row, task.key_head, 1, own),
-                    load_head(op_.values, row, task.key_head, 1, own + size_), size_, position % kPagePositions,
-                    page(task, position / kPagePositions));
+      plan_.kernel.store(plan_.head, load_head(op_.keys, row, task.key_head, 1, plan_.mixes_keys, own),
+                         load_head(op_.values, row, task.key_head, 1, plan_.mixes_values, own + size_),
+                         position % kPagePositions, page(task, position / kPagePositions));
     }
   }
 
   Parts parts_of(float* own) const {
-    float* chunk = own + most_rows_ * size_;
+    float* queries = own + scratch_floats();
+    float* chunk = queries + most_rows_ * size_;
     float* whole = chunk + most_rows_ * softmax_floats_;
     float* visible = whole + most_rows_ * softmax_floats_;
-    return {own, chunk, whole, reinterpret_cast<Visible*>(visible), visible + 2 * most_rows_};
+    return {own, queries, chunk, whole, reinterpret_cast<Visible*>(visible), visible + 2 * most_rows_};
   }
 
   void load_queries(const Task& task, const Parts& parts) const {
     for (size_t r = 0; r < task.tokens * group_; ++r) {
       float* query = parts.queries + r * size_;
-      load_head(op_.queries, task.first_row + r / group_, task.key_head * group_ + r % group_, op_.scale, query);
-      if (kernel_.round_query != nullptr) kernel_.round_query(query, size_);
+      load_head(op_.queries, task.first_row + r / group_, task.key_head * group_ + r % group_, op_.scale,
+                plan_.mixes_keys, query);
+      if (plan_.kernel.round_query != nullptr) plan_.kernel.round_query(query, size_);
     }
   }
 
@@ -201,12 +212,13 @@ class AttentionStage {
       std::fill_n(parts.visible + t * group_, group_,
                   Visible{within(first_seen(first_position + t)), within(first_position + t + 1)});
     }
-    AttentionChunk work = {{}, size_, task.tokens * group_, parts.queries, parts.visible, softmaxes, op_.softcap};
+    AttentionChunk work = {{},        plan_.head,  task.tokens * group_, parts.queries, parts.visible,
+                           softmaxes, op_.softcap, parts.scratch};
     const size_t first_page = first_seen(first_position) / kPagePositions;
     const size_t last_page = (first_position + task.tokens - 1) / kPagePositions;
     for (size_t i = 0; i < std::size(work.pages); ++i)
       work.pages[i] = page(task, std::clamp(start / kPagePositions + i, first_page, last_page));
-    kernel_.attend(work);
+    plan_.kernel.attend(work);
     return softmaxes;
   }
 
@@ -226,7 +238,7 @@ class AttentionStage {
     }
     for (size_t r = 0; r < rows; ++r) {
       float* softmax = whole + r * softmax_floats_;
-      if (kernel_.mix != nullptr) kernel_.mix(softmax + kSoftmaxHeader, size_);
+      if (plan_.mixes_values) context_.kernels.mix(softmax + kSoftmaxHeader, size_);
       float* output = context_.row(op_.output, task.first_row + r / group_);
       context_.kernels.scale(softmax + kSoftmaxHeader, op_.head_size, 1 / softmax[1],
                              output + (task.key_head * group_ + r % group_) * op_.head_size);
@@ -235,12 +247,11 @@ class AttentionStage {
 
   const Attention& op_;
   Context& context_;
-  AttentionKernel kernel_;
   size_t key_heads_;
   size_t group_;  ///< query heads for each key head
   size_t size_;   ///< of a padded head
   size_t softmax_floats_;
-  size_t head_bytes_;
+  HeadPlan plan_;
   bool stores_;  ///< or else an earlier layer has
   size_t page_offset_ = 0;
 

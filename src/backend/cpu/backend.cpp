@@ -39,6 +39,11 @@ class CpuBackend final : public Backend {
     if (!pages.empty()) std::memcpy(pages[to], pages[from], context_.page_bytes[kind]);
   }
 
+  std::span<std::byte> host_page(PageKind kind, uint32_t page) override {
+    if (context_.pages[kind].empty()) return {};
+    return {context_.pages[kind][page], context_.page_bytes[kind]};
+  }
+
   void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }
 
   void step(const Batch& batch) override {

@@ -35,7 +35,8 @@ Variant variant_for(const Heads& heads, uint cache, bool stores, const StepShape
   }
   // It saves a launch, but needs a multiprocessor for each workgroup.
   const bool has_room = shape.spans * divide_up(span_rows, kAttendRows) * heads.key_heads <= traits.multiprocessors;
-  const bool is_storing = has_room && stores && shape.longest_span == 1 && heads.padded_size <= kLargestStoringHead;
+  const bool is_storing = has_room && stores && heads.first_value_head != 0 && shape.longest_span == 1 &&
+                          heads.padded_size <= kLargestStoringHead;
   return {Kernel::attend, cache, is_storing ? kStoring : 0};
 }
 
@@ -72,10 +73,11 @@ Stage Planner::plan(const Attention& op) {
                  .key_heads = static_cast<uint>(graph_.width(op.keys) / op.head_size),
                  .size = static_cast<uint>(op.head_size),
                  .padded_size = static_cast<uint>(round_up(op.head_size, 16))};
+  known.first_value_head = op.values == op.keys ? 0 : known.key_heads;
   const bool stores = !cached_keys_.contains(op.keys);
   if (stores)
     cached_keys_[op.keys] =
-        add_to_page(op.page_kind(), 2 * known.key_heads * cached_head_bytes(cache, known.padded_size));
+        add_to_page(op.page_kind(), op.cached_parts() * known.key_heads * cached_head_bytes(cache, known.padded_size));
   known.layer_offset = cached_keys_.at(op.keys);
   const size_t most_partials = std::max(options_.most_tokens, kLeastPartials);
   need(queries, options_.most_tokens * known.query_heads * known.padded_size * sizeof(float));
@@ -104,7 +106,7 @@ Stage Planner::plan(const Attention& op) {
     const Variant variant = variant_for(heads, cache, stores, shape, traits_);
     const bool is_flash = variant.kernel != Kernel::attend;
     if (variant.b != kStoring) {
-      const uint count = heads.query_heads + (stores ? 2 * heads.key_heads : 0);
+      const uint count = heads.query_heads + (stores ? heads.key_heads + heads.first_value_head : 0);
       launches.push_back(store_launch(cache, shape.tokens, {heads, sources, address(queries), count}));
     }
 

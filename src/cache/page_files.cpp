@@ -1,0 +1,148 @@
+#include "cache/page_files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/memory.h"
+
+namespace infer {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kExtension = ".page";
+
+/// The page's bytes follow it.
+struct PageHeader {
+  std::array<char, 8> magic = {'i', 'n', 'f', 'e', 'r', 'K', 'V', '\0'};
+  uint64_t version = 1;
+  Digest name;
+  Checksum checksum;
+
+  bool operator==(const PageHeader&) const = default;
+};
+
+/// `transfer` is read() or write().
+template <class Byte>
+bool transfer_all(const auto& transfer, const Descriptor& file, std::span<Byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = transfer(file.get(), bytes.data(), bytes.size());
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+  }
+  return true;
+}
+
+}  // namespace
+
+fs::path PageFiles::path_of(const Digest& name) const { return folder_ / hexadecimal(name).append(kExtension); }
+
+void PageFiles::prepare() const {
+  std::error_code failure;
+  fs::create_directories(folder_.parent_path(), failure);
+  struct stat status {};
+  if ((mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || stat(folder_.c_str(), &status) != 0)
+    throw Error("cannot make {}: {}", folder_.string(), last_system_error());
+  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
+    throw Error("{} is not a folder of this user", folder_.string());
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(folder_.c_str(), S_IRWXU) != 0)
+    throw Error("cannot make {} private: {}", folder_.string(), last_system_error());
+}
+
+std::vector<PageFiles::File> PageFiles::list() const {
+  constexpr size_t kDigits = 2 * sizeof(Digest);
+  std::vector<File> files;
+  std::error_code absent;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_, absent)) {
+    const std::string name = entry.path().filename();
+    if (name.find_first_not_of("0123456789abcdef") != kDigits || name.find(kExtension) != kDigits) continue;
+    std::error_code no_size;  // another process may have removed it
+    const File file = {entry.path(), entry.file_size(no_size), entry.last_write_time(absent)};
+    if (!no_size && !absent) files.push_back(file);
+  }
+  std::ranges::sort(files, {}, &File::used);
+  return files;
+}
+
+uint64_t PageFiles::room(uint64_t wanted, uint64_t taken) const {
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder_, unknown);
+  return unknown ? wanted : std::min<uint64_t>(wanted, (taken + space.available) / 2);
+}
+
+bool PageFiles::has(const Digest& name) const {
+  std::error_code absent;
+  return fs::is_regular_file(path_of(name), absent);
+}
+
+bool PageFiles::read(const Digest& name, std::span<std::byte> page) const {
+  const Descriptor file(open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (file.get() < 0) return false;
+  PageHeader header;
+  if (transfer_all(::read, file, std::as_writable_bytes(std::span(&header, 1))) && transfer_all(::read, file, page) &&
+      header == PageHeader{.name = name, .checksum = checksum_of(page)})
+    return true;
+  remove(name);
+  return false;
+}
+
+void PageFiles::remove(const Digest& name) const { unlink(path_of(name).c_str()); }
+
+bool PageFiles::touch(const Digest& name, Time used) const {
+  std::error_code absent;
+  const Time earlier = fs::last_write_time(path_of(name), absent);
+  if (absent) return false;
+  if (earlier < used) fs::last_write_time(path_of(name), used, absent);
+  return true;
+}
+
+/// It is not synced: what a power cut leaves of it fails its checksum.
+void PageFiles::write(const Digest& name, std::span<const std::byte> page, Time used) const {
+  const std::string path = path_of(name);
+  std::string partial = path + ".XXXXXX";
+  const Descriptor file(mkostemp(partial.data(), O_CLOEXEC));  // for the owner alone
+  const PageHeader header = {.name = name, .checksum = checksum_of(page)};
+  const bool is_written = file.get() >= 0 && transfer_all(::write, file, std::as_bytes(std::span(&header, 1))) &&
+                          transfer_all(::write, file, page) && rename(partial.c_str(), path.c_str()) == 0;
+  if (std::error_code removed; is_written) return fs::last_write_time(path, used, removed);
+  if (errno == ENOENT) return prepare();  // the cache was cleared meanwhile
+  const std::string cause = last_system_error();
+  if (file.get() >= 0) unlink(partial.c_str());
+  throw Error("cannot write in {}: {}", folder_.string(), cause);
+}
+
+/// Other processes write too, so the folder is counted again after each sixteenth of its room.
+bool PageFiles::make_room(size_t page_bytes, uint64_t most, Time used) {
+  const uint64_t bytes = sizeof(PageHeader) + page_bytes;
+  if (used <= full_since_) return false;
+  if (allowance_ < bytes) {
+    const std::vector<File> files = list();
+    uint64_t taken = 0;
+    for (const File& file : files) taken += file.bytes;
+    most = room(most, taken);
+    if (bytes > most) return false;
+    const uint64_t wanted = std::max(bytes, most / 16);
+    // A time in the future comes from a clock that was wrong, and must not keep a file forever.
+    const Time now = Time::clock::now();
+    for (const File& file : files) {
+      if (taken + wanted <= most || (file.used >= used && file.used <= now)) continue;
+      unlink(file.path.c_str());
+      taken -= file.bytes;
+    }
+    allowance_ = std::min(wanted, left_after(most, taken));
+  }
+  if (allowance_ < bytes) {
+    full_since_ = used;
+    return false;
+  }
+  allowance_ -= bytes;
+  return true;
+}
+
+}  // namespace infer

@@ -1,0 +1,52 @@
+// The folder of the disk cache: one file a page. Any processes may use it at once, with no lock: a file appears whole
+// or not at all, never changes, and is checked when it is read.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "cache/digest.h"
+
+namespace infer {
+
+class PageFiles {
+ public:
+  using Time = std::filesystem::file_time_type;
+
+  struct File {
+    std::filesystem::path path;
+    uint64_t bytes;
+    Time used;
+  };
+
+  explicit PageFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  /// Makes the folder, for its owner alone. Throws if that fails, or if it is another user's.
+  void prepare() const;
+  /// The pages and what killed writers left, the least recently used first. Other files are not ours.
+  std::vector<File> list() const;
+  /// The most that the files may take: `wanted`, or half of what the disk would have free without them.
+  uint64_t room(uint64_t wanted, uint64_t taken) const;
+
+  bool has(const Digest& name) const;
+  /// False if it is absent. One that is damaged or of another version is removed, and counts as absent.
+  bool read(const Digest& name, std::span<std::byte> page) const;
+  void remove(const Digest& name) const;
+  /// Records a use, or gives false if it is absent.
+  bool touch(const Digest& name, Time used) const;
+  /// Throws if the disk refuses it.
+  void write(const Digest& name, std::span<const std::byte> page, Time used) const;
+  /// Removes files that were used before `used` until a page of this size fits, or gives false. For one thread.
+  bool make_room(size_t page_bytes, uint64_t most, Time used);
+
+ private:
+  std::filesystem::path path_of(const Digest& name) const;
+
+  std::filesystem::path folder_;
+  uint64_t allowance_ = 0;         ///< what may be written before the folder is counted again
+  Time full_since_ = Time::min();  ///< no room could be made for a page that was used then
+};
+
+}  // namespace infer

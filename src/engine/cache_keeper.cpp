@@ -1,0 +1,83 @@
+#include "engine/cache_keeper.h"
+
+#include "engine/page_identity.h"
+#include "graph/costs.h"
+
+namespace infer {
+namespace {
+
+constexpr uint64_t kLeftForOthers = 512 << 20;
+/// A smaller cache is not worth a thread that watches the memory.
+constexpr uint64_t kWatchedBytes = 16 << 20;
+/// How fast a core at its best goes through the weights for a prompt, counting them once for each token.
+constexpr double kPrefillBytesPerSecond = 2e11;
+
+}  // namespace
+
+CacheKeeper::CacheKeeper(const LoadedModel& model, const Setup& setup, Gauge available)
+    : setup_(setup),
+      available_(std::move(available)),
+      // Mapped weights count as available, though they are needed.
+      least_available_(std::min(model.bytes_to_read() + kLeftForOthers, available_() / 2)) {
+  const EngineOptions& options = setup.options;
+  if (!options.disk_cache.empty()) {
+    const auto identity = [&model, &options] { return page_identity(model, options, options.threads); };
+    const double seconds = matrix_bytes(model.network.graph) / (kPrefillBytesPerSecond * options.threads);
+    disk_.emplace(DiskCache::Options{options.disk_cache, options.disk_cache_size, identity, seconds});
+  }
+  reset();
+}
+
+CacheKeeper::~CacheKeeper() {
+  {
+    const std::scoped_lock closing(watch_mutex_);
+    is_closing_ = true;
+  }
+  is_closing_bell_.notify_one();
+  if (watch_.joinable()) watch_.join();
+}
+
+void CacheKeeper::reset() {
+  if (disk_) disk_->cancel_writes();
+  cache_.emplace(setup_.cache_shape, setup_.cache_limits, static_cast<PageMemory&>(*this), disk_ ? &*disk_ : nullptr);
+}
+
+bool CacheKeeper::reserve(const ByKind<size_t>& counts, bool are_needed) {
+  constexpr size_t kLeftForOtherWork = 32 << 20;
+  const bool has_memory = has_memory_for([&] {
+    const Buffer held_back(are_needed ? kLeftForOtherWork : kLeftForOthers);
+    setup_.backend->reserve_pages(counts);
+  });
+  if (!has_memory || watch_.joinable() || setup_.options.device != "cpu") return has_memory;
+  try {
+    if (setup_.cache_limits.bytes_of(counts) >= kWatchedBytes) watch_ = std::thread([this] { watch_memory(); });
+  } catch (const std::system_error&) {  // the system has no room for a thread, so the next growth tries again
+  }
+  return true;
+}
+
+std::unique_lock<std::mutex> CacheKeeper::lock() {
+  std::unique_lock held(mutex_);
+  const std::scoped_lock watching(watch_mutex_);
+  obey_reading();
+  return held;
+}
+
+/// With both locks held.
+void CacheKeeper::obey_reading() {
+  if (const auto available = std::exchange(reading_, std::nullopt))
+    cache_->set_ceiling(left_after(cache_->bytes() + *available, least_available_));
+}
+
+/// While the engine is idle this thread shrinks the cache; otherwise the engine's next step does.
+void CacheKeeper::watch_memory() {
+  std::unique_lock watching(watch_mutex_);
+  while (!is_closing_bell_.wait_for(watching, std::chrono::milliseconds(500), [&] { return is_closing_; })) {
+    has_memory_for([&] {
+      reading_ = available_();
+      if (const std::unique_lock held(mutex_, std::try_to_lock); held) obey_reading();
+    });
+  }
+}
+
+}  // namespace infer

@@ -1,0 +1,95 @@
+#include "engine/page_identity.h"
+
+#include "base/loaded_code.h"
+#include "base/machine.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+
+namespace infer {
+namespace {
+
+class Description {
+ public:
+  template <class T>
+  void add(const T& value) {
+    if constexpr (std::is_trivially_copyable_v<T>) {
+      text_.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      add(value.size());
+      for (const typename T::value_type& item : value) add(item);
+    }
+  }
+
+  /// As it is stored, where it is made of other tensors.
+  void add(const Tensor& tensor) {
+    add(tensor.name);
+    add(tensor.shape);
+    add(tensor.encoding);
+    if (tensor.parts) {
+      for (const Tensor::Part& part : *tensor.parts) {
+        add(part.columns);
+        add(part.weights);
+      }
+    } else if (tensor.items) {
+      for (const Tensor& item : *tensor.items) add(item);
+    } else if (tensor.bytes() > 0) {
+      constexpr size_t kRunBytes = 4 << 20;
+      const size_t step = divide_up(kRunBytes, tensor.row_bytes());
+      for (size_t first = 0; first < tensor.rows(); first += step)
+        runs_.push_back({&tensor, first, std::min(step, tensor.rows() - first)});
+    }
+  }
+
+  Digest digest(size_t threads) const {
+    std::vector<Checksum> checksums(runs_.size());
+    ThreadPool(threads).for_each(runs_.size(),
+                                 [&](size_t i, size_t /*thread*/) { checksums[i] = runs_[i].checksum(); });
+    return chained(chained({}, text_), std::span(checksums));
+  }
+
+ private:
+  struct Run {
+    const Tensor* tensor;
+    size_t first, rows;
+
+    Checksum checksum() const {
+      const size_t bytes = rows * tensor->row_bytes();
+      if (tensor->view) return checksum_of({tensor->view.get() + first * tensor->row_bytes(), bytes});
+      std::vector<std::byte> computed(bytes);
+      tensor->read_rows(first, rows, computed.data());
+      return checksum_of(computed);
+    }
+  };
+
+  std::string text_;
+  std::vector<Run> runs_;
+};
+
+}  // namespace
+
+Digest page_identity(const LoadedModel& model, const EngineOptions& options, size_t threads) {
+  Description all;
+  for (const std::span<const std::byte> segment : loaded_code()) all.add(checksum_of(segment));
+  all.add(cpu_features());
+  for (const std::string& name : {options.isa, options.cache_type, options.value_cache_type}) all.add(name);
+  all.add(options.round_to_bf16);
+  for (const auto& [key, value] : model.checkpoint.metadata.entries()) {
+    all.add(key);
+    all.add(value.index());
+    std::visit([&](const auto& content) { all.add(content); }, value);
+  }
+  for (const Tensor& tensor : model.checkpoint.tensors) all.add(tensor);
+  for (const LoadedAdapter& adapter : model.adapters) {
+    all.add(adapter.factors.size());
+    for (const auto& [name, factors] : adapter.factors) {
+      all.add(name);
+      all.add(factors.a);
+      all.add(factors.b);
+    }
+  }
+  const Digest digest = all.digest(threads);
+  model.checkpoint.watch.check();
+  return digest;
+}
+
+}  // namespace infer

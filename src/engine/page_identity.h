@@ -1,0 +1,14 @@
+// What tells the pages of one model, build and machine from those of any other.
+#pragma once
+
+#include "cache/digest.h"
+#include "engine/loaded_model.h"
+#include "infer/engine.h"
+
+namespace infer {
+
+/// A hash of every weight and key of the model and its adapters, of the program's code, and of the options and CPU
+/// features that change the arithmetic. It reads the whole model, with these threads. Throws if its files have changed.
+Digest page_identity(const LoadedModel& model, const EngineOptions& options, size_t threads);
+
+}  // namespace infer
