@@ -21,9 +21,10 @@ from program import ROOT, post, serving
 
 TURNS = 20
 RESTART_AFTER = 12
-SYSTEM = "You are a coding agent. Read files with the tool, one at a time. The project's notes follow.\n\n" + "\n".join(
-    (ROOT / "docs" / name).read_text() for name in ["architecture.md", "development.md"]
-)[:32_000]
+SYSTEM = (
+    "You are a coding agent. Read files with the tool, one at a time. The project's notes follow.\n\n"
+    + "\n".join((ROOT / "docs" / name).read_text() for name in ["architecture.md", "development.md"])[:32_000]
+)
 FILES = sorted((ROOT / "src/base").glob("*.h"))[:TURNS]
 READ = {
     "name": "read_file",
@@ -45,7 +46,11 @@ def requests() -> Iterator[dict[str, Any] | None]:
         text = path.read_text()[:1000]
         messages = [
             *messages,
-            {"role": "assistant", "content": "", "tool_calls": [{"id": f"c{turn}", "type": "function", "function": call}]},
+            {
+                "role": "assistant",
+                "content": "",
+                "tool_calls": [{"id": f"c{turn}", "type": "function", "function": call}],
+            },
             {"role": "tool", "tool_call_id": f"c{turn}", "content": text},
         ]
         if turn % 4 == 0:
@@ -85,7 +90,10 @@ def replay(name: str, start_server: Callable[[], contextlib.AbstractContextManag
             cached += usage["prompt_tokens_details"]["cached_tokens"]
             answers += usage["completion_tokens"]
     seconds = time.monotonic() - start
-    print(f"{name}: {seconds:.0f} s; of {prompts} prompt tokens {prompts - cached} computed; {answers} generated", flush=True)
+    print(
+        f"{name}: {seconds:.0f} s; of {prompts} prompt tokens {prompts - cached} computed; {answers} generated",
+        flush=True,
+    )
     return seconds
 
 

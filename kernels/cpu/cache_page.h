@@ -71,8 +71,11 @@ inline void store_position(const CachedHead& head, const float* key, const float
 /// Writes a page's keys in the layout of its values, without their scales.
 template <class Element>
 void keys_as_floats(const std::byte* keys, size_t head_size, float* values) {
-  for (size_t band = 0; band < kPagePositions; band += kBand) {
-    for (size_t first = 0; first < head_size; first += kLanes) {
+  for (size_t first = 0; first < head_size; first += kLanes) {
+    for (size_t band = 0; band < kPagePositions; band += kBand) {
+      constexpr size_t kAhead = 64;  // features
+      Prefetcher{reinterpret_cast<uintptr_t>(keys) + byte_of<Element>(band * head_size, first + kAhead, 0)}
+          .spread<kLanes * kBand * kElementBits<Element> / 8, 1>(0);
       alignas(64) float block[kLanes][kBand];
       for (size_t i = 0; i < kLanes * kBand; i += kLanes) {
         const size_t feature = first + i / kBand;

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 
+#include <pthread.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #ifdef __linux__
 #include <linux/mempolicy.h>
@@ -217,6 +219,14 @@ void warn_if_memory_is_short(std::string_view what, uint64_t needed) {
   if (needed <= available) return;
   log::warning("{} needs {} of memory, but only {} is available, so this may be very slow; try a smaller model", what,
                human_bytes(needed), human_bytes(available));
+}
+
+void run_in_background() {
+#ifdef __APPLE__
+  pthread_set_qos_class_self_np(QOS_CLASS_UTILITY, 0);
+#else
+  setpriority(PRIO_PROCESS, 0, 19);  // on Linux, that is the calling thread
+#endif
 }
 
 size_t threads_or_default(size_t threads) {

@@ -32,6 +32,9 @@ int usable_cores(const std::string& root = "");
 /// Zero gives the usable cores. Throws a UsageError for too many.
 size_t threads_or_default(size_t threads);
 
+/// From now on, this thread and those that it starts get a busy core only rarely.
+void run_in_background();
+
 /// A bit for each NUMA node that has a CPU on which the process may run.
 uint64_t usable_numa_nodes(const std::string& root = "");
 

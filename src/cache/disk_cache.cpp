@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/machine.h"
 
 namespace infer {
 
@@ -94,6 +95,7 @@ void DiskCache::write_first(std::unique_lock<std::mutex>& lock) {
 }
 
 void DiskCache::write_all() {
+  run_in_background();
   while (true) {
     std::unique_lock lock(mutex_);
     has_changed_.wait(lock, [&] { return is_closing_ || !waiting_.empty(); });

@@ -17,18 +17,20 @@ constexpr double kLeastSpeedup = 1.1;
 /// How often draft tokens have been right lately.
 class HitRate {
  public:
-  explicit HitRate(double assumed = 0.5) : hits_(assumed * tries_) {}
+  /// It remembers about `span` tokens, and what it assumes counts as an eighth of that.
+  explicit HitRate(double assumed = 0.5, double span = 24)
+      : memory_(1 - 1 / span), tries_(span / 8), hits_(assumed * tries_) {}
 
   double value() const { return hits_ / tries_; }
 
   void record(bool hit) {
-    constexpr double kMemory = 0.96;
-    hits_ = hits_ * kMemory + (hit ? 1 : 0);
-    tries_ = tries_ * kMemory + 1;
+    hits_ = hits_ * memory_ + (hit ? 1 : 0);
+    tries_ = tries_ * memory_ + 1;
   }
 
  private:
-  double tries_ = 3;
+  double memory_;
+  double tries_;
   double hits_;
 };
 

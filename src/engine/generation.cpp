@@ -96,11 +96,15 @@ void Generation::interject(std::span<const Token> wanted) {
   if (matcher_ && !wanted.empty()) force();
 }
 
+bool Generation::ends_at(Token token) const {
+  return ((matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token)) ||
+         std::ranges::count(request_.sampling.stop_tokens, token) > 0;
+}
+
 Update Generation::report(Token token) {
   Update update{id_, token};
   const auto is_last_known = [&] { return next_output_ + 1 == tokens_.size(); };
-  const bool is_end_token = ((matcher_ || !request_.ignore_eos) && tokenizer_.ends_generation(token)) ||
-                            std::ranges::count(request_.sampling.stop_tokens, token) > 0;
+  const bool is_end_token = ends_at(token);
   if (request_.on_token) {
     const std::vector<Token> wanted = request_.on_token(token, is_end_token);
     if (!is_end_token && is_last_known()) interject(wanted);

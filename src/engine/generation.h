@@ -32,6 +32,7 @@ class Generation {
   bool goes_on() const { return !finished_ && tokens_.size() <= most_evaluated() && request_.max_tokens > 1; }
   /// Whether it has given a token, so that someone may be waiting for the next.
   bool is_answering() const { return next_output_ >= request_.prompt.size(); }
+  bool ends_at(Token token) const;
   bool finished() const { return finished_; }
   Sampler& sampler() { return sampler_; }
 

@@ -8,10 +8,13 @@ namespace infer {
 Lookup::Lookup(std::span<const Token> prompt, const AnswerIndex& answers, const Digest& owner)
     : answers_(answers), owner_(owner) {
   while (seen_ < prompt.size()) extend(prompt.first(seen_ + 1));
+  edit_end_ = 0;
   search_answers(prompt);
-  // How a prompt repeats itself says little about its answer. The longer a copy is, the likelier it goes on.
+  // How a prompt repeats itself says little about its answer. The longer a copy is, the likelier it goes on,
+  // and the more tokens it takes to see how often it does not.
   for (size_t matched = 0; matched <= kLongestMatch; ++matched) {
-    const HitRate assumed(1 - (matched < 6 ? 3.0 / (matched + 3) : 2.0 / matched));
+    const double misses = matched < kLongCopy ? 2.5 / (matched + 2.5) : 1.0 / (matched - 6);
+    const HitRate assumed(1 - misses, std::max<size_t>(24, 6 * matched));
     for (auto& rates : rates_) rates[level_of(matched)] = assumed;
   }
 }
@@ -20,27 +23,44 @@ Token Lookup::token_at(const Source& source, uint64_t place, std::span<const Tok
   return source.is_earlier_answer ? answers_.at(place) : place < tokens.size() ? tokens[place] : AnswerIndex::kNone;
 }
 
-/// Takes it if it matches more than the present one.
-void Lookup::consider(Source source, std::span<const Token> tokens) {
-  const size_t most = std::min<uint64_t>({source.place, tokens.size(), kLongestMatch});
-  size_t& length = source.matched;
+size_t Lookup::match_length(const Source& source, std::span<const Token> tokens) const {
+  const size_t most = std::min<uint64_t>({source.place, tokens.size(), kLongestCompared});
+  size_t length = 0;
   while (length < most && token_at(source, source.place - 1 - length, tokens) == tokens[tokens.size() - 1 - length])
     ++length;
-  if (length > source_.matched) source_ = source;
+  return length;
+}
+
+/// Takes it if it matches more than the present one.
+void Lookup::consider(Source source, std::span<const Token> tokens) {
+  source.matched = match_length(source, tokens);
+  if (source.matched > source_.matched) source_ = source;
+}
+
+/// After a small edit, a long copy usually goes on near where it broke off. Two tokens that agree there say as much as
+/// many elsewhere.
+void Lookup::look_past_edit(std::span<const Token> tokens) {
+  for (Source near = broken_; near.place <= broken_.place + kLongestEdit && source_.matched < kLongCopy; ++near.place) {
+    const size_t length = token_at(near, near.place, tokens) == AnswerIndex::kNone ? 0 : match_length(near, tokens);
+    near.matched = length >= 2 ? std::max(kLongCopy, broken_.matched / 4) : 2 * length;
+    if (near.matched > source_.matched) source_ = near;
+  }
 }
 
 /// Takes in the last of `tokens`.
 void Lookup::extend(std::span<const Token> tokens) {
-  if (size_t& matched = source_.matched; matched > 0) {
-    const Token predicted = token_at(source_, source_.place++, tokens);
-    const bool hit = predicted == tokens.back();
-    rate(matched).record(hit);
-    // After one token of a long copy is replaced, the copy usually goes on.
-    matched = hit                                                       ? std::min(matched + 1, kLongestMatch)
-              : matched >= kLongCopy && predicted != AnswerIndex::kNone ? 1
-                                                                        : 0;
-  }
   seen_ = tokens.size();
+  if (size_t& matched = source_.matched; matched > 0) {
+    const bool hit = token_at(source_, source_.place++, tokens) == tokens.back();
+    rate(matched).record(hit);
+    const bool ends_copy = !hit && matched > kLongCopy;
+    if (ends_copy) {
+      broken_ = source_;
+      edit_end_ = seen_ + kLongestEdit;
+    }
+    matched = hit ? std::min(matched + 1, kLongestMatch) : ends_copy ? 1 : 0;  // one token may have been replaced
+  }
+  if (seen_ <= edit_end_) look_past_edit(tokens);
   for (const size_t run : {12, 6, 3, 2}) {
     if (run <= seen_) consider({false, std::exchange(followers_[hash_of_run(tokens.last(run))], seen_)}, tokens);
   }

@@ -30,15 +30,18 @@ void Speculator::propose(const Candidate& candidate) {
   const std::vector<Token>& tokens = candidate.generation.tokens();
   if (!lookup) lookup.emplace(tokens, answers_, owner_of(candidate.generation));
   lookup->propose(tokens, candidate.most, draft);
+  // An end token is never evaluated, so neither it nor what follows is worth a row.
+  const auto is_end = [&](Token token) { return candidate.generation.ends_at(token); };
+  draft.chances.resize(std::ranges::find_if(draft.tokens, is_end) - draft.tokens.begin());
 
   if (guess && guess->first < tokens.size()) grammar_rate.record(tokens[guess->first] == guess->second);
   guess.reset();
   const std::span<const Token> forced = candidate.generation.forced_but_untaken();
   if (forced.empty()) return;
   guess = {tokens.size(), forced[0]};
-  if (!draft.tokens.empty() && draft.tokens[0] == forced[0]) {
+  if (!draft.chances.empty() && draft.tokens[0] == forced[0]) {
     draft.chances[0] = std::max(draft.chances[0], grammar_rate.value());
-  } else if (draft.tokens.empty() || draft.chances[0] < grammar_rate.value()) {
+  } else if (draft.chances.empty() || draft.chances[0] < grammar_rate.value()) {
     draft.tokens.assign(forced.begin(), forced.end());
     draft.chances.assign(std::min(forced.size(), candidate.most), grammar_rate.value());
   }

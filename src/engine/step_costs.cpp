@@ -29,7 +29,8 @@ double StepCosts::of(size_t rows) const {
   return on_line(rows, kSizes[above - 1], costs_[above - 1], kSizes[above], costs_[above]);
 }
 
-/// Between sizes that were tried, and past the largest at the mean cost of a token so far.
+/// Between sizes that were tried, a line. Past the largest, tokens cost what they have so far, but a lower cost than
+/// the hoped one is believed only for twice as many.
 void StepCosts::guess_untried() {
   size_t tried = 0;
   for (size_t next = 1; next < kSizes.size(); ++next) {
@@ -38,10 +39,11 @@ void StepCosts::guess_untried() {
       costs_[i] = on_line(kSizes[i], kSizes[tried], costs_[tried], kSizes[next], costs_[next]);
     tried = next;
   }
-  for (size_t i = tried + 1; i < kSizes.size(); ++i) {
-    costs_[i] = tried == 0 ? costs_[0] * cost_at(kSizes[i], kHopedTokenCost)
-                           : on_line(kSizes[i], 1, costs_[0], kSizes[tried], std::max(costs_[0], costs_[tried]));
-  }
+  const double hoped = costs_[0] * kHopedTokenCost;
+  const double known = tried == 0 ? hoped : std::max(costs_[tried] - costs_[0], 0.0) / (kSizes[tried] - 1);
+  for (size_t i = tried + 1; i < kSizes.size(); ++i)
+    costs_[i] =
+        costs_[i - 1] + (kSizes[i] - kSizes[i - 1]) * (kSizes[i] <= 2 * kSizes[tried] ? known : std::max(known, hoped));
 }
 
 void StepCosts::record(size_t rows, double seconds) {

@@ -75,7 +75,15 @@ TEST(Lookup, FollowsACopyAndGrowsBolder) {
   ASSERT_FALSE(early.empty());
   EXPECT_EQ(early, range_of(56, 56 + static_cast<Token>(early.size())));
   for (const Token token : range_of(56, 250)) tokens.push_back(token);
-  EXPECT_EQ(drafts(lookup, tokens), range_of(250, 314));
+  Draft late;
+  lookup.propose(tokens, kLongestDraft, late);
+  EXPECT_EQ(late.tokens, range_of(250, 314));
+  EXPECT_EQ(planned(late.chances, StepCosts(0.1)), 64);
+
+  for (const Token token : {1000, 1001, 1002, 252, 253}) tokens.push_back(token);  // an edit
+  const Tokens resumed = drafts(lookup, tokens);
+  EXPECT_GT(resumed.size(), early.size());
+  EXPECT_EQ(resumed, range_of(254, 254 + static_cast<Token>(resumed.size())));
 }
 
 TEST(Lookup, StopsDraftingWhereMatchesMislead) {

@@ -149,7 +149,7 @@ def test_sigterm_finishes_what_is_running():
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 def test_memory_is_flat_over_ten_thousand_requests():
-    with serving(LLAMA) as server:
+    with serving(LLAMA, "--cache-size", "2MB") as server:
 
         def send(number):
             good = {"prompt": f"prompt {number}", "max_tokens": 4, "stream": number % 3 == 0, "logprobs": 2}
