@@ -109,10 +109,11 @@ bool PageCache::set_claim(Table& table, const ByKind<size_t>& wanted) {
   return true;
 }
 
+/// For states that the sequence could do without.
 bool PageCache::claim_states(Table& table, size_t more) {
   ByKind<size_t> wanted = table.claim;
   wanted[kStates] += more;
-  return set_claim(table, wanted);
+  return pool_.is_below_ceiling({0, 0, more}) && set_claim(table, wanted);
 }
 
 void PageCache::count_open_user(uint32_t page, int change) {

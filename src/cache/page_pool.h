@@ -65,6 +65,10 @@ class PagePool {
   uint64_t budget() const;
   /// A further limit, for a machine that is short of memory. Claims may exceed it.
   void set_ceiling(uint64_t bytes) { ceiling_ = bytes; }
+  /// Whether the claims would stay within it, with these further ones.
+  bool is_below_ceiling(const ByKind<size_t>& more) const {
+    return limits_.bytes_of(claimed_) + limits_.bytes_of(more) <= ceiling_;
+  }
   /// Discards an unused page, or gives false if there is none.
   bool discard_one();
   /// Lets the system be asked again for memory that it has refused.

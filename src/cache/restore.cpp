@@ -25,9 +25,9 @@ class Restorer : Restoring {
   /// A page that turns out to be damaged or gone makes it try an earlier checkpoint.
   void run(size_t known) {
     for (size_t pages = ids_.size(); pages * shape.page_tokens > known; --pages) {
-      if (!for_checkpoint(pages, &Restorer::exists)) continue;
+      if (!all_parts_of_checkpoint(pages, &Restorer::exists)) continue;
       while (path_.size() <= pages && load_full_page()) continue;
-      if (has_stopped_ || (path_.size() > pages && for_checkpoint(pages, &Restorer::load_part))) return;
+      if (has_stopped_ || (path_.size() > pages && all_parts_of_checkpoint(pages, &Restorer::load_part))) return;
       pages = std::min(pages, path_.size());
     }
   }
@@ -43,7 +43,7 @@ class Restorer : Restoring {
   }
 
   /// Whether `succeeds` does for the state and each window page that a sequence of so many pages needs.
-  bool for_checkpoint(size_t pages, bool (Restorer::*succeeds)(size_t, PageKind)) {
+  bool all_parts_of_checkpoint(size_t pages, bool (Restorer::*succeeds)(size_t, PageKind)) {
     if (shape.has_states && !(this->*succeeds)(pages - 1, kStates)) return false;
     for (size_t page = pages; page > shape.first_in_window(pages * shape.page_tokens); --page) {
       if (!(this->*succeeds)(page - 1, kWindowPages)) return false;
@@ -73,7 +73,7 @@ class Restorer : Restoring {
     if (entry == nullptr) {
       uint32_t number = read(page, kFullPages);
       if (number == kNoPage) {
-        if (!has_stopped_) remove_from(page);
+        if (!has_stopped_ && !disk.has({ids_[page], kFullPages})) remove_from(page);
         return false;
       }
       entry = &index.add(*path_.back(), tokens_of(page), number);

@@ -39,6 +39,9 @@ CacheKeeper::~CacheKeeper() {
 
 void CacheKeeper::reset() {
   if (disk_) disk_->cancel_writes();
+  for (const PageKind kind : kPageKinds) {
+    for (size_t page = 0; page < reserved_[kind]; ++page) discard(kind, page);
+  }
   cache_.emplace(setup_.cache_shape, setup_.cache_limits, static_cast<PageMemory&>(*this), disk_ ? &*disk_ : nullptr);
 }
 
@@ -47,6 +50,7 @@ bool CacheKeeper::reserve(const ByKind<size_t>& counts, bool are_needed) {
   const bool has_memory = has_memory_for([&] {
     const Buffer held_back(are_needed ? kLeftForOtherWork : kLeftForOthers);
     setup_.backend->reserve_pages(counts);
+    reserved_ = counts;
   });
   if (!has_memory || watch_.joinable() || setup_.options.device != "cpu") return has_memory;
   try {

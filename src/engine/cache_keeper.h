@@ -39,6 +39,7 @@ class CacheKeeper final : PageMemory {
   const Setup& setup_;
   Gauge available_;
   uint64_t least_available_;  ///< with less, the machine is short of memory
+  ByKind<size_t> reserved_{};
   std::optional<DiskCache> disk_;
   std::optional<PageCache> cache_;
   std::mutex mutex_;

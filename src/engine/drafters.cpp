@@ -35,7 +35,7 @@ class DraftModel final : public Drafter {
         keeper_(*model_, setup_, [] { return available_memory(); }) {}
 
  private:
-  size_t longest_draft(std::span<const Token> tokens) const override {
+  size_t longest_draft(uint64_t /*request*/, std::span<const Token> tokens) const override {
     return left_after(setup_.options.context_size, tokens.size());
   }
 
@@ -93,8 +93,15 @@ class MtpHead final : public Drafter {
         backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache, setup.limits().may_round_to_bf16},
                                   setup.options.isa, setup.options.threads)) {}
 
-  void follow(const Backend& target, std::span<const Token> tokens, size_t first, size_t end) override {
-    if (first < first_ || first > this->end()) {
+  void follow(const Backend& target, const Generation& generation, size_t first, size_t end) override {
+    const std::span<const Token> tokens = generation.tokens();
+    // A chat's next turn goes on from the rows of the last.
+    const bool is_same = std::exchange(request_, generation.id()) == generation.id() ||
+                         (salt_ == generation.salt() && common_length(tokens, followed_) >= first);
+    salt_ = generation.salt();
+    followed_.resize(is_same ? std::min(first, followed_.size()) : 0);
+    followed_.insert(followed_.end(), tokens.begin() + followed_.size(), tokens.begin() + end);
+    if (!is_same || first < first_ || first > this->end()) {
       first_ = first;
       evaluated_ = 0;
     }
@@ -112,8 +119,8 @@ class MtpHead final : public Drafter {
 
   size_t end() const { return first_ + evaluated_ + waiting_.size(); }
 
-  size_t longest_draft(std::span<const Token> tokens) const override {
-    return !waiting_.empty() && end() + 1 == tokens.size() ? kLongestNetworkDraft : 0;
+  size_t longest_draft(uint64_t request, std::span<const Token> tokens) const override {
+    return request == request_ && !waiting_.empty() && end() + 1 == tokens.size() ? kLongestNetworkDraft : 0;
   }
 
   std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
@@ -147,6 +154,9 @@ class MtpHead final : public Drafter {
   const ModelGraph::MtpHead& layer_;
   size_t width_;
   std::unique_ptr<Backend> backend_;
+  std::optional<uint64_t> request_;
+  std::string salt_;
+  std::vector<Token> followed_;
   size_t first_ = 0;  ///< the target's position of its first row
   size_t evaluated_ = 0;
   std::vector<Token> waiting_;  ///< the rows after those, with their `hidden_`
@@ -161,7 +171,7 @@ class MtpHead final : public Drafter {
 Drafter::Drafter(const Graph& own, const Graph& target, size_t vocabulary)
     : vocabulary_(vocabulary), draft_cost_(static_cast<double>(matrix_bytes(own)) / matrix_bytes(target)) {}
 
-DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most, const StepRoom& room) {
+DraftPlan Drafter::plan(uint64_t request, std::span<const Token> tokens, size_t most, const StepRoom& room) {
   if (tokens.size() > drafted_from_ && common_length(tokens, tokens_) >= drafted_from_) {
     for (size_t i = drafted_from_; i < std::min(tokens.size(), tokens_.size()); ++i) {
       rate_.record(tokens[i] == tokens_[i]);
@@ -169,7 +179,8 @@ DraftPlan Drafter::plan(std::span<const Token> tokens, size_t most, const StepRo
     }
     drafted_from_ = tokens_.size();
   }
-  const std::vector<double> chances(std::min({most, kLongestNetworkDraft, longest_draft(tokens)}), rate_.value());
+  const std::vector<double> chances(std::min({most, kLongestNetworkDraft, longest_draft(request, tokens)}),
+                                    rate_.value());
   if (chances.empty()) return {};
   DraftPlan best = plan_drafts(std::array{std::span(chances)}, room, draft_cost_);
   // One that has stopped drafting learns nothing, so it tries again now and then.

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "engine/drafts.h"
+#include "engine/generation.h"
 #include "engine/setup.h"
 #include "sample/sampler.h"
 
@@ -15,9 +16,9 @@ class Drafter {
   Drafter(const Graph& own, const Graph& target, size_t vocabulary);
   virtual ~Drafter() = default;
 
-  /// Is told that the target's last step began with the positions [first, end) of `tokens`, and had no other sequence.
-  virtual void follow(const Backend& /*target*/, std::span<const Token> /*tokens*/, size_t /*first*/, size_t /*end*/) {}
-  DraftPlan plan(std::span<const Token> tokens, size_t most, const StepRoom& room);
+  /// Is told that the target's last step began with the positions [first, end) of this sequence, and had no other.
+  virtual void follow(const Backend& /*target*/, const Generation& /*generation*/, size_t /*first*/, size_t /*end*/) {}
+  DraftPlan plan(uint64_t request, std::span<const Token> tokens, size_t most, const StepRoom& room);
   /// `sampler` is the sequence's own: with the same random draws, the two agree more often.
   /// Nothing that it has cached under another `salt` is used.
   void draft(std::span<const Token> tokens, const std::string& salt, size_t length, Sampler& sampler,
@@ -28,7 +29,7 @@ class Drafter {
   virtual bool prepare(std::span<const Token> /*tokens*/, const std::string& /*salt*/, size_t /*length*/) {
     return true;
   }
-  virtual size_t longest_draft(std::span<const Token> tokens) const = 0;
+  virtual size_t longest_draft(uint64_t request, std::span<const Token> tokens) const = 0;
   /// The logits after `tokens`, the last `drafted` of which are its own. Empty if that was abandoned.
   virtual std::span<const float> predict(std::span<const Token> tokens, size_t drafted,
                                          const std::atomic<bool>* abandon) = 0;

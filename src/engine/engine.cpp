@@ -43,14 +43,14 @@ class Engine::Scheduler {
     const auto is_it = [id](const Job& job) { return job.generation.id() == id; };
     waiting_.remove_if(is_it);
     const auto lock = keeper_.lock();
-    retire(is_it);
+    or_drop_all([&] { retire(is_it); });
   }
 
   std::span<const Update> step(const std::atomic<bool>* abandon) {
     const auto lock = keeper_.lock();
     updates_.clear();
     batch_.abandon = abandon;
-    try {
+    or_drop_all([&] {
       model_->checkpoint.watch.check();  // reading a file that was shortened would end the process
       switch_to_long_rope();
       make_room();
@@ -58,15 +58,10 @@ class Engine::Scheduler {
       gather();
       if (!batch_.tokens.empty()) evaluate();
       for (Job& job : running_) cache().settle(job.cached);
-    } catch (...) {
-      waiting_.clear();
-      running_.clear();
-      keeper_.reset();  // it may list tokens that were never evaluated
-      throw;
-    }
-    retire([](const Job& job) { return job.generation.finished() || job.lacked_memory; });
-    // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
-    send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
+      retire([](const Job& job) { return job.generation.finished() || job.lacked_memory; });
+      // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
+      send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
+    });
     return updates_;
   }
 
@@ -77,7 +72,7 @@ class Engine::Scheduler {
     PageCache::Sequence cached;  ///< once running
     Speculator::Track track;
     std::optional<size_t> reused;
-    size_t settled = 0;      ///< the tokens that were evaluated before this step
+    size_t step_start = 0;   ///< the tokens that were evaluated before this step
     size_t first_draft = 0;  ///< the position of this step's first draft token
     size_t drafted = 0;
     size_t accepted = 0;
@@ -93,6 +88,18 @@ class Engine::Scheduler {
   };
 
   PageCache& cache() { return keeper_.cache(); }
+
+  /// If the work throws, the cache may list tokens that were never evaluated, so all starts anew.
+  void or_drop_all(const auto& work) {
+    try {
+      work();
+    } catch (...) {
+      waiting_.clear();
+      running_.clear();
+      keeper_.reset();
+      throw;
+    }
+  }
 
   std::vector<float> all_scales(std::vector<float> scales) const {
     const std::vector<LoadedAdapter>& adapters = model_->adapters;
@@ -202,7 +209,7 @@ class Engine::Scheduler {
     outputs_.clear();
     scales_.clear();
     for (Job& job : running_) {
-      job.settled = job.evaluated();
+      job.step_start = job.evaluated();
       job.track.draft.clear();
     }
     constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
@@ -218,7 +225,7 @@ class Engine::Scheduler {
         std::min(options().batch_size,
                  batch_.tokens.empty() || interleaved_ == 0 ? SIZE_MAX : batch_.tokens.size() + interleaved_);
     for (Job& job : running_) {
-      if (job.evaluated() == job.settled) add_rows(job, rows);
+      if (job.evaluated() == job.step_start) add_rows(job, rows);
     }
   }
 
@@ -257,11 +264,12 @@ class Engine::Scheduler {
     if (rows == 0 || rows >= setup_.most_outputs) return;
     speculator_.draft(candidates_, rows, setup_.most_outputs - rows, batch_.abandon);
     for (Job& job : running_) {
-      const size_t length = job.track.draft.tokens.size();
-      if (length == 0) continue;
-      if (!cache().grow(job.cached, job.generation.tokens().size() + length) ||
-          !cache().prepare_undo(job.cached, length))
-        job.track.draft.clear();
+      const auto fits = [&](size_t length) {
+        return cache().grow(job.cached, job.generation.tokens().size() + length) &&
+               cache().prepare_undo(job.cached, length);
+      };
+      std::vector<Token>& draft = job.track.draft.tokens;
+      while (!draft.empty() && !fits(draft.size())) draft.resize(draft.size() / 2);
     }
   }
 
@@ -295,17 +303,17 @@ class Engine::Scheduler {
     model_->checkpoint.watch.check();
     if (!had_memory) {
       // A step's working memory grows with each sequence's rows and length.
-      const auto need = [](const Job& job) { return (job.evaluated() - job.settled) * job.evaluated(); };
+      const auto need = [](const Job& job) { return (job.evaluated() - job.step_start) * job.evaluated(); };
       fail_for_memory(*std::ranges::max_element(running_, {}, need));
     }
     if (!had_memory || batch_.abandoned()) {
-      for (Job& job : running_) cache().truncate(job.cached, job.settled);
+      for (Job& job : running_) cache().truncate(job.cached, job.step_start);
       return;
     }
     take_outputs();
     if (outputs_.size() == batch_.tokens.size()) speculator_.costs().record(outputs_.size(), seconds);
     if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.lacked_memory)
-      speculator_.follow(job.generation, job.settled, job.evaluated());
+      speculator_.follow(job.generation, job.step_start, job.evaluated());
   }
 
   void take_outputs() {
@@ -330,7 +338,7 @@ class Engine::Scheduler {
       if (!is_done(job)) continue;
       cache().close(job.cached);
       speculator_.costs().interrupt();
-      if (options().speculate) speculator_.remember(job.generation);
+      if (options().speculate) has_memory_for([&] { speculator_.remember(job.generation); });
       if (job.drafted > 0) log::debug("{} of {} draft tokens were accepted", job.accepted, job.drafted);
     }
     running_.remove_if(is_done);

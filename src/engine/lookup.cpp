@@ -41,7 +41,8 @@ void Lookup::consider(Source source, std::span<const Token> tokens) {
 /// many elsewhere.
 void Lookup::look_past_edit(std::span<const Token> tokens) {
   for (Source near = broken_; near.place <= broken_.place + kLongestEdit && source_.matched < kLongCopy; ++near.place) {
-    const size_t length = token_at(near, near.place, tokens) == AnswerIndex::kNone ? 0 : match_length(near, tokens);
+    if (token_at(near, near.place, tokens) == AnswerIndex::kNone) return;
+    const size_t length = match_length(near, tokens);
     near.matched = length >= 2 ? std::max(kLongCopy, broken_.matched / 4) : 2 * length;
     if (near.matched > source_.matched) source_ = near;
   }
@@ -50,6 +51,8 @@ void Lookup::look_past_edit(std::span<const Token> tokens) {
 /// Takes in the last of `tokens`.
 void Lookup::extend(std::span<const Token> tokens) {
   seen_ = tokens.size();
+  // What follows the end of an answer is another owner's.
+  if (token_at(source_, source_.place, tokens) == AnswerIndex::kNone) source_ = {};
   if (size_t& matched = source_.matched; matched > 0) {
     const bool hit = token_at(source_, source_.place++, tokens) == tokens.back();
     rate(matched).record(hit);

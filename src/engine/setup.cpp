@@ -1,7 +1,6 @@
 #include "engine/setup.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "backend/cpu.h"
 #include "backend/placement.h"
@@ -61,7 +60,7 @@ std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOpti
 }
 
 uint64_t bytes_of(const ByKind<size_t>& pages, const ByKind<size_t>& page_bytes) {
-  return std::inner_product(pages.begin(), pages.end(), page_bytes.begin(), uint64_t{0});
+  return CacheLimits{page_bytes}.bytes_of(pages);
 }
 
 /// What one sequence of this length may need.

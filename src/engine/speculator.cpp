@@ -61,7 +61,7 @@ void Speculator::draft(std::span<const Candidate> candidates, size_t rows, size_
 
   if (!drafter_ || candidates.size() > 1) return;
   const auto& [generation, track, most] = candidates[0];
-  const DraftPlan from_model = drafter_->plan(generation.tokens(), std::min(most, spare_rows), room);
+  const DraftPlan from_model = drafter_->plan(generation.id(), generation.tokens(), std::min(most, spare_rows), room);
   if (from_model.speedup <= plan.speedup) return;
   track.draft.clear();
   drafter_->draft(generation.tokens(), generation.salt(), from_model.lengths[0], generation.sampler(),
@@ -69,7 +69,7 @@ void Speculator::draft(std::span<const Candidate> candidates, size_t rows, size_
 }
 
 void Speculator::follow(const Generation& generation, size_t first, size_t end) {
-  if (drafter_) drafter_->follow(backend_, generation.tokens(), first, end);
+  if (drafter_) drafter_->follow(backend_, generation, first, end);
 }
 
 void Speculator::remember(const Generation& generation) {

@@ -104,6 +104,14 @@ TEST(PageCache, GivesBackAllButWhatOpenSequencesNeed) {
   EXPECT_TRUE(played.cache.grow(open, 40));
 }
 
+TEST(PageCache, TakesNoStatesForDraftsWhileMemoryIsShort) {
+  PlayedCache played({kPage, 0, 9, true}, room_for(100));
+  const auto sequence = *played.cache.open({}, 4);
+  played.cache.set_ceiling(5 * kPlayedBytes);
+  EXPECT_FALSE(played.cache.prepare_undo(sequence, 3));
+  EXPECT_TRUE(played.cache.prepare_undo(sequence, 2));
+}
+
 TEST(PageCache, ThatNeedNotFillStaysNearItsBusiestMoment) {
   CacheLimits limits = room_for(1000);
   limits.fills = false;

@@ -114,6 +114,23 @@ TEST(Lookup, DraftsFromTheSameOwnersAnswersUntilTheyGiveWay) {
   EXPECT_EQ(drafted_for({1}), Tokens{});
 }
 
+TEST(Lookup, NeverRunsOnIntoTheNextOwnersAnswer) {
+  AnswerIndex answers(1000);
+  answers.add({1}, range_of(0, 40));
+  answers.add({2}, range_of(100, 200));
+  for (const Token end : {35, 40}) {  // it breaks off near the end, or at it
+    Tokens tokens = range_of(0, 20);
+    Lookup lookup(tokens, answers, {1});
+    for (const Token token : range_of(20, end)) tokens.push_back(token);
+    for (const Token guess : {999, 100, 101, 102}) {
+      tokens.push_back(guess);
+      Draft draft;
+      lookup.propose(tokens, kLongestDraft, draft);
+      EXPECT_TRUE(std::ranges::all_of(draft.tokens, [](Token token) { return token < 40; })) << guess;
+    }
+  }
+}
+
 TEST(AnswerIndex, NeverLeadsToAnotherOwnersAnswerThoughHashesCollide) {
   AnswerIndex answers(64);
   for (Token first = 0; first < 500; first += 25) {

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/settings.h"
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
@@ -144,6 +145,8 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
   for (const Adapter& adapter : source.adapters) generator.adapters.push_back({adapter, short_name(adapter.name)});
   warn_of_unused_flags(generator);
   options = generator.chat.options();
+  if (has_mtp_file && names_gpu(options.device))
+    log::warning("an MTP head drafts only on the CPU, so -md does nothing");
   log::debug("{}: {} on {}, context {}, cache up to {}", source.path, count_of(options.threads, "thread"),
              backend_name(options), options.context_size, human_bytes(options.cache_size));
   log_expert_layers(options, layer_count(model));
