@@ -10,7 +10,7 @@ from typing import Any
 
 from program import ROOT, post, serving
 
-ROUNDS = 3
+ROUNDS = 5
 SOURCE = (ROOT / "bench/threads.py").read_text()
 REWRITE = f"Rename the variable ROUNDS to REPEATS in this file. Answer with the whole new file alone.\n\n```python\n{SOURCE}```"
 LETTER = (

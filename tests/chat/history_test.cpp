@@ -53,7 +53,7 @@ TEST(History, EveryTemplateKeepsTheSpellingOfACallsNumbersAndTheOrderOfItsKeys) 
     EXPECT_THAT(prompt, ::testing::ContainsRegex("1\\.50,\\s*1e3,\\s*-0,\\s*123456789012345678901234567890,\\s*7"));
     EXPECT_THAT(prompt, HasSubstr("2.50"));
     // Gemma 4's template sorts the keys, and its model has learned to write them so.
-    EXPECT_EQ(prompt.find("2.50") < prompt.find("1.50"), !name.starts_with("gemma4"));
+    EXPECT_EQ(prompt.find("2.50") < prompt.find("1.50"), !contains(source, "<|tool_call>"));
   }
 }
 
