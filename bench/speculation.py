@@ -12,7 +12,8 @@ from program import ROOT, post, serving
 
 ROUNDS = 5
 SOURCE = (ROOT / "bench/threads.py").read_text()
-REWRITE = f"Rename the variable ROUNDS to REPEATS in this file. Answer with the whole new file alone.\n\n```python\n{SOURCE}```"
+EDIT = "Rename the variable ROUNDS to REPEATS in this file. Answer with the whole new file alone."
+REWRITE = f"{EDIT}\n\n```python\n{SOURCE}```"
 LETTER = (
     "Dear Anna, thank you for your letter of last week. The repairs to the harbour wall began on Monday, and the "
     "engineers expect to finish before the autumn storms. Until then the ferry will leave from the north pier, twice "

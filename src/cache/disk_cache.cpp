@@ -74,6 +74,7 @@ void DiskCache::cancel_writes() {
 void DiskCache::write_first(std::unique_lock<std::mutex>& lock) {
   const Write first = waiting_.front();
   lock.unlock();
+  if (open() && !std::exchange(has_trimmed_, true)) files_.trim(options_.most_bytes, 0, first.used);
   const bool is_wanted = open() && !files_.touch(name_of(first.page), first.used) &&
                          files_.make_room(first.bytes.size(), options_.most_bytes, first.used);
   if (is_wanted) copy_.resize(first.bytes.size());

@@ -88,6 +88,7 @@ class DiskCache {
 
   // For the thread alone.
   std::vector<std::byte> copy_;
+  bool has_trimmed_ = false;
   bool has_warned_ = false;
   std::thread thread_;
 };

@@ -28,6 +28,12 @@ struct PageHeader {
   bool operator==(const PageHeader&) const = default;
 };
 
+bool is_ours(const fs::path& path) {
+  constexpr size_t kDigits = 2 * sizeof(Digest);
+  const std::string name = path.filename();
+  return name.find_first_not_of("0123456789abcdef") == kDigits && name.find(kExtension) == kDigits;
+}
+
 /// `transfer` is read() or write().
 template <class Byte>
 bool transfer_all(const auto& transfer, const Descriptor& file, std::span<Byte> bytes) {
@@ -51,17 +57,19 @@ void PageFiles::prepare() const {
     throw Error("cannot make {}: {}", folder_.string(), last_system_error());
   if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
     throw Error("{} is not a folder of this user", folder_.string());
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0 && chmod(folder_.c_str(), S_IRWXU) != 0)
+  if ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0) return;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
+    if (!is_ours(entry.path())) return;
+  }
+  if (chmod(folder_.c_str(), S_IRWXU) != 0)
     throw Error("cannot make {} private: {}", folder_.string(), last_system_error());
 }
 
 std::vector<PageFiles::File> PageFiles::list() const {
-  constexpr size_t kDigits = 2 * sizeof(Digest);
   std::vector<File> files;
   std::error_code absent;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_, absent)) {
-    const std::string name = entry.path().filename();
-    if (name.find_first_not_of("0123456789abcdef") != kDigits || name.find(kExtension) != kDigits) continue;
+    if (!is_ours(entry.path())) continue;
     std::error_code no_size;  // another process may have removed it
     const File file = {entry.path(), entry.file_size(no_size), entry.last_write_time(absent)};
     if (!no_size && !absent) files.push_back(file);
@@ -84,8 +92,10 @@ bool PageFiles::has(const Digest& name) const {
 bool PageFiles::read(const Digest& name, std::span<std::byte> page) const {
   const Descriptor file(open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file.get() < 0) return false;
+  struct stat status {};
   PageHeader header;
-  if (transfer_all(::read, file, std::as_writable_bytes(std::span(&header, 1))) && transfer_all(::read, file, page) &&
+  if (fstat(file.get(), &status) == 0 && status.st_uid == geteuid() &&
+      transfer_all(::read, file, std::as_writable_bytes(std::span(&header, 1))) && transfer_all(::read, file, page) &&
       header == PageHeader{.name = name, .checksum = checksum_of(page)})
     return true;
   remove(name);
@@ -118,25 +128,27 @@ void PageFiles::write(const Digest& name, std::span<const std::byte> page, Time 
 }
 
 /// Other processes write too, so the folder is counted again after each sixteenth of its room.
+void PageFiles::trim(uint64_t most, uint64_t least_free, Time used) {
+  const std::vector<File> files = list();
+  uint64_t taken = 0;
+  for (const File& file : files) taken += file.bytes;
+  room_ = room(most, taken);
+  const uint64_t wanted = least_free == 0 || least_free > room_ ? 0 : std::max(least_free, room_ / 16);
+  // A time in the future comes from a clock that was wrong, and must not keep a file forever.
+  const Time now = Time::clock::now();
+  for (const File& file : files) {
+    if (taken + wanted <= room_ || (file.used >= used && file.used <= now)) continue;
+    unlink(file.path.c_str());
+    taken -= file.bytes;
+  }
+  allowance_ = std::min(wanted, left_after(room_, taken));
+}
+
 bool PageFiles::make_room(size_t page_bytes, uint64_t most, Time used) {
   const uint64_t bytes = sizeof(PageHeader) + page_bytes;
   if (used <= full_since_) return false;
-  if (allowance_ < bytes) {
-    const std::vector<File> files = list();
-    uint64_t taken = 0;
-    for (const File& file : files) taken += file.bytes;
-    most = room(most, taken);
-    if (bytes > most) return false;
-    const uint64_t wanted = std::max(bytes, most / 16);
-    // A time in the future comes from a clock that was wrong, and must not keep a file forever.
-    const Time now = Time::clock::now();
-    for (const File& file : files) {
-      if (taken + wanted <= most || (file.used >= used && file.used <= now)) continue;
-      unlink(file.path.c_str());
-      taken -= file.bytes;
-    }
-    allowance_ = std::min(wanted, left_after(most, taken));
-  }
+  if (allowance_ < bytes) trim(most, bytes, used);
+  if (bytes > room_) throw Error("a page takes {}, and there is room for {}", human_bytes(bytes), human_bytes(room_));
   if (allowance_ < bytes) {
     full_since_ = used;
     return false;

@@ -23,7 +23,8 @@ class PageFiles {
 
   explicit PageFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  /// Makes the folder, for its owner alone. Throws if that fails, or if it is another user's.
+  /// Makes the folder, for its owner alone unless it holds other files. Throws if that fails, or if it is another
+  /// user's.
   void prepare() const;
   /// The pages and what killed writers left, the least recently used first. Other files are not ours.
   std::vector<File> list() const;
@@ -31,20 +32,23 @@ class PageFiles {
   uint64_t room(uint64_t wanted, uint64_t taken) const;
 
   bool has(const Digest& name) const;
-  /// False if it is absent. One that is damaged or of another version is removed, and counts as absent.
+  /// False if it is absent. One that is damaged, or of another version or user, is removed, and counts as absent.
   bool read(const Digest& name, std::span<std::byte> page) const;
   void remove(const Digest& name) const;
   /// Records a use, or gives false if it is absent.
   bool touch(const Digest& name, Time used) const;
   /// Throws if the disk refuses it.
   void write(const Digest& name, std::span<const std::byte> page, Time used) const;
-  /// Removes files that were used before `used` until a page of this size fits, or gives false. For one thread.
+  /// Removes files that were used before `used`, until the rest leave `least_free` of their room. For one thread.
+  void trim(uint64_t most, uint64_t least_free, Time used);
+  /// Trims if a page of this size needs that, and gives whether it fits. Throws if it never could.
   bool make_room(size_t page_bytes, uint64_t most, Time used);
 
  private:
   std::filesystem::path path_of(const Digest& name) const;
 
   std::filesystem::path folder_;
+  uint64_t room_ = 0;
   uint64_t allowance_ = 0;         ///< what may be written before the folder is counted again
   Time full_since_ = Time::min();  ///< no room could be made for a page that was used then
 };

@@ -27,15 +27,16 @@ std::vector<size_t> choose_checkpoints(std::span<const Token> prompt, const Toke
   const size_t lasting = lasting_length(prompt, tokenizer);
   if (shape.can_rewind()) return {prompt.size()};
 
-  // A state can be as large as the keys and values of a thousand tokens, so a prompt gets at most about 32.
+  // A state can be as large as the keys and values of a thousand tokens, so a prompt gets at most about 48.
   const size_t least_gap = std::max<size_t>(shape.page_tokens, prompt.size() / 32);
   const size_t most_gap = std::max({size_t{1024}, 4 * shape.window, prompt.size() / 16});
   const auto placed = [&](size_t length) { return length >= first_on_disk ? shape.page_start(length) : length; };
   std::vector<size_t> lengths;
-  for (size_t at = 0, last = 0; at + CacheShape::kNear < lasting; ++at) {
-    if (at - last < (tokenizer.is_control(prompt[at]) ? least_gap : most_gap)) continue;
-    lengths.push_back(placed(at));
-    last = at;
+  for (size_t at = 0, last = 0, last_end = 0; at + CacheShape::kNear < lasting; ++at) {
+    const bool ends_message = tokenizer.is_control(prompt[at]) && at - last_end >= least_gap;
+    if (!ends_message && at - last < most_gap) continue;
+    lengths.push_back(placed(last = at));
+    if (ends_message) last_end = at;
   }
   lengths.insert(lengths.end(), {placed(lasting), lasting});
   return lengths;

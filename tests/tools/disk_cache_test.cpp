@@ -55,13 +55,27 @@ TEST_F(DiskCacheInUse, IsShownAndCleared) {
   hub_.home.write("prompts/notes.txt", "mine");
   EXPECT_THAT(shell("infer cache clear").out, HasSubstr("Removed "));
   EXPECT_EQ(shell("ls $INFER_DISK_CACHE").out, "notes.txt\n");
+  expect_error("INFER_DISK_CACHE=prompt.txt infer cache", 1, "prompt.txt is not a folder");
   expect_error("infer cache claer", 2, "`infer cache clear`");
   expect_error(kRun + " --disk-cache lots", 2, "--disk-cache takes a size");
 }
 
 TEST_F(DiskCacheInUse, KeepsToItsSize) {
-  cached(kRun + " --disk-cache 50kB");
-  EXPECT_THAT(json("infer cache")["bytes"].get<size_t>(), ::testing::AllOf(::testing::Gt(0), ::testing::Le(50'000)));
+  for (int run = 0; run < 2; ++run) {  // in an empty folder, and in one that has all the pages
+    cached(kRun + " --disk-cache 50kB");
+    EXPECT_THAT(json("infer cache")["bytes"].get<size_t>(), ::testing::AllOf(::testing::Gt(0), ::testing::Le(50'000)));
+    cached();
+  }
+  EXPECT_THAT(shell(kRun + " --disk-cache 100").err, HasSubstr("there is room for 100 B"));
+}
+
+TEST_F(DiskCacheInUse, LeavesTheModeOfAFolderThatHoldsOtherFiles) {
+  shell("mkdir -m 755 empty mixed; touch mixed/notes.txt");
+  for (const char* folder : {"empty", "mixed"}) {
+    cached(str("INFER_DISK_CACHE={} {}", folder, kRun));
+    EXPECT_GT(cached(str("INFER_DISK_CACHE={} {}", folder, kRun)), 1200);
+  }
+  EXPECT_EQ(shell("find empty mixed -perm -004 ! -name notes.txt").out, "mixed\n");
 }
 
 TEST_F(DiskCacheInUse, AFlippedBitIsAMiss) {

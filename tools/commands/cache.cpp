@@ -24,6 +24,9 @@ void cache_command(Flags& flags) {
   }
   const std::string folder = disk_cache_folder();
   if (folder.empty()) throw Error("neither HOME nor INFER_DISK_CACHE is set, so there is no disk cache");
+  if (std::error_code absent;
+      exists(std::filesystem::symlink_status(folder, absent)) && !std::filesystem::is_directory(folder, absent))
+    throw Error("{} is not a folder, so there is no disk cache", folder);
 
   const std::vector<PageFiles::File> files = PageFiles(folder).list();
   uint64_t bytes = 0;

@@ -15,7 +15,11 @@ void add_disk_cache_flag(Flags& flags, EngineOptions& options, bool is_on_by_def
   if (is_on_by_default) options.disk_cache = disk_cache_folder();
   const auto read = [&options](std::string_view flag, const std::string& text) {
     if (lower_case(text) == "off" || text == "0") return options.disk_cache.clear();
-    options.disk_cache_size = parse_size(flag, text);
+    try {
+      options.disk_cache_size = parse_size(flag, text);
+    } catch (const UsageError&) {
+      throw UsageError("{} takes a size such as 4GB, or off, not {}", flag, quote(text));
+    }
     options.disk_cache = disk_cache_folder();
     if (options.disk_cache.empty()) throw UsageError("HOME is not set, so {} needs a folder in INFER_DISK_CACHE", flag);
   };
