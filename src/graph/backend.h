@@ -66,11 +66,11 @@ struct Batch {
 };
 
 enum class CacheEncoding {
-  q4,  ///< as q8, with four bits; not for GPUs
   q8,  ///< each head of a position is Hadamard-transformed, then rounded to bytes with one scale
   f16,
   f32,
   any_16_bits,  ///< F16, or integers with a scale for each head of a position where a backend multiplies those faster
+  q4,           ///< as q8, with four bits; not for GPUs
 };
 
 struct BackendOptions {
