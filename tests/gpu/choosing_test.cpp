@@ -39,7 +39,7 @@ TEST(Placing, TakesTheLastLayersThatFitWithTheirCache) {
   const Graph graph = layers_in(std::vector(4, Encoding::f16));
   const Placer placer = {graph, {1, 1}};
   const GpuNeeds two = placer.last_layers(2).needs;
-  EXPECT_EQ(two.page_bytes[kFullPages], 2 * kPageTokens * 2 * 2048 * 2);
+  EXPECT_EQ(two.page_bytes[kFullPages], 2 * kPageTokens * 2048 * 2);  // the values are the keys
   EXPECT_GT(two.fixed_bytes, 3 * 2048 * 2048 * 2);
   const uint64_t enough = two.fixed_bytes + 10 * two.page_bytes[kFullPages];
   EXPECT_EQ(sides(placer.within(enough, {10})), "cccccGGGGG");

@@ -127,7 +127,7 @@ def complete_in_zsh(prefix, line, folder):
         ("infer --min", "--min-p"),
         ("infer help perp", "perplexity"),
         ("infer -m x --top-k 1 --min", "--min-p"),
-        ("infer chat --cache-type q", "q8_0"),
+        ("infer chat --cache-type q8", "q8_0"),
         ("infer serve -m smollm2-36", "smollm2-360m"),
         ("infer batch -m zzz", "zzz.gguf"),
         ("infer inspect zzz", "zzz.gguf"),
