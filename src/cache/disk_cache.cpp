@@ -19,11 +19,13 @@ DiskCache::~DiskCache() {
 
 bool DiskCache::open() {
   std::call_once(opening_, [&] {
+    log::Level level = log::Level::warning;
     try {
       files_.prepare();
+      level = log::Level::debug;  // a fault of the model is reported by its next step
       identity_ = options_.identity();
     } catch (const std::exception& error) {
-      log::warning("the disk cache is not used: {}", error.what());
+      log::write(level, str("the disk cache is not used: {}", error.what()));
     }
   });
   return identity_ && std::chrono::steady_clock::now() >= paused_until_.load();
