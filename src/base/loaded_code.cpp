@@ -2,13 +2,14 @@
 
 #include <dlfcn.h>
 #ifdef __APPLE__
-#include <mach-o/getsect.h>
+#include <mach-o/loader.h>
 #else
 #include <link.h>
 #endif
 
 #include <algorithm>
 #include <cstdint>
+#include <string_view>
 
 namespace infer {
 namespace {
@@ -20,9 +21,14 @@ void add_object_of(const void* function, Segments& segments) {
 #ifdef __APPLE__
   Dl_info object;
   if (dladdr(function, &object) == 0) return;
-  unsigned long size = 0;
-  const uint8_t* start = getsegmentdata(static_cast<const mach_header_64*>(object.dli_fbase), "__TEXT", &size);
-  segments.push_back(std::as_bytes(std::span(start, size)));
+  const auto* start = static_cast<const std::byte*>(object.dli_fbase);
+  const std::byte* next = start + sizeof(mach_header_64);
+  for (uint32_t i = 0; i < reinterpret_cast<const mach_header_64*>(start)->ncmds; ++i) {
+    const auto* command = reinterpret_cast<const segment_command_64*>(next);
+    if (command->cmd == LC_SEGMENT_64 && std::string_view(command->segname) == SEG_TEXT)
+      segments.emplace_back(start, command->filesize);  // it begins with the header
+    next += command->cmdsize;
+  }
 #else
   auto visit = [&](const dl_phdr_info& object) {
     Segments own;
