@@ -100,7 +100,10 @@ inline BFloats32 to_bfloats(Floats16 back, Floats16 front) {
 #undef _mm512_cvtph_ps
 #undef _mm512_cvtps_ph
 #undef _mm512_cvtepi32_epi16
+#undef _mm512_cvtepi8_epi32
 #define _mm512_cvtps_epi32(a) test::by_halves<__m512i, __m256>(a, [](__m256 h) { return _mm256_cvtps_epi32(h); })
 #define _mm512_cvtph_ps(a) test::by_halves<__m512, __m128i>(a, [](__m128i h) { return _mm256_cvtph_ps(h); })
 #define _mm512_cvtps_ph(a, mode) test::by_halves<__m256i, __m256>(a, [](__m256 h) { return _mm256_cvtps_ph(h, mode); })
 #define _mm512_cvtepi32_epi16(a) test::by_halves<__m256i, __m256i>(a, test::low_shorts)
+#define _mm512_cvtepi8_epi32(a) \
+  test::by_halves<__m512i, int64_t>(a, [](int64_t h) { return _mm256_cvtepi8_epi32(_mm_cvtsi64_si128(h)); })
