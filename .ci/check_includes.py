@@ -25,7 +25,7 @@ ALLOWED = {
     "src/hub": [],
     "src/engine": [*BELOW_ENGINE, "kernels/blocks", "kernels/cpu", "include/infer"],
     "src/chat": ["src/engine", "src/jinja", "src/text", "src/sample", "include/infer"],
-    "src/api": ["src/sample", "include/infer"],
+    "src/api": ["src/sample", "src/text", "include/infer"],
     "src/library": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/engine", "kernels/blocks"],
     "src/quantize": [*BELOW_ENGINE, "src/engine", "src/library", "kernels/blocks", "kernels/cpu", "include/infer"],
     "tools": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/quantize"],

@@ -58,7 +58,8 @@ add_suite(library unit infer_library)
 add_suite(quantize unit infer_quantize)
 
 # Other builds only compile the fuzzer's sources.
-add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/output_targets.cpp fuzz/text_targets.cpp)
+add_library(fuzz_targets OBJECT fuzz/entry.cpp fuzz/model_targets.cpp fuzz/output_targets.cpp
+                                fuzz/protocol_targets.cpp fuzz/text_targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC test_support infer_commands)
 compile_by_folder(fuzz_targets)
 if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" AND INFER_SANITIZERS MATCHES address)

@@ -14,6 +14,8 @@ list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(infer_commands STATIC ${sources})
 target_link_libraries(infer_commands PUBLIC infer_quantize PRIVATE Boost::boost CLI11::CLI11 carried::edit)
 compile_by_folder(infer_commands)
+embed_texts(page ${CMAKE_CURRENT_SOURCE_DIR}/serve/page *.html *.css *.js *.svg)
+set_source_files_properties(serve/page.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)
 target_compile_options(infer_commands PRIVATE $<$<CONFIG:Sanitize>:-O0>) # optimizing it takes longer than its tests run
 
 add_executable(infer main.cpp)

@@ -74,6 +74,8 @@ int main(int count, char** arguments) {
     return 0;
   } catch (const cli::ClosedPipe&) {
     return 0;
+  } catch (const cli::ExitStatus& status) {
+    return status.code;
   } catch (const Interrupted&) {
     return 130;
   } catch (const UsageError& error) {

@@ -65,6 +65,7 @@ struct Tool {
   /// strict function never writes that part.
   bool is_strict = false;
   std::string definition;  ///< if not empty, the JSON that the chat template gets in place of the above
+  bool is_listed = true;   ///< if not, the chat template does not get it, and a message should describe it
 };
 
 struct ToolChoice {
@@ -83,6 +84,25 @@ struct AnswerFormat {
   bool operator==(const AnswerFormat&) const = default;
 };
 
+/// Ends an answer at the start of a line.
+struct LineLimits {
+  size_t least_indent = 0;        ///< a later line that starts with fewer spaces and tabs is left out
+  std::optional<double> seconds;  ///< from the first token; no line starts after that
+};
+
+/// A gap in a file, for a model that was trained to fill in the middle.
+struct Infill {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+
+  std::string prefix;
+  std::string suffix;
+  std::vector<File> files;  ///< others, as context
+  LineLimits limits;
+};
+
 struct ChatRequest {
   std::vector<ChatMessage> messages;
   std::vector<Tool> tools;
@@ -96,6 +116,7 @@ struct ChatRequest {
   size_t choices = 1;  ///< answers to give; the seed of each is 2³² above that of the one before
   /// Asks for each token's log-probability, with this many of the likeliest tokens.
   std::optional<size_t> logprobs;
+  bool scores_prompt = false;  ///< gives a PromptToken for each token of the prompt but the first
 
   /// Whether the model thinks. Default: as its chat template has it.
   std::optional<bool> thinks;
@@ -109,6 +130,8 @@ struct ChatRequest {
   /// In place of messages, these tokens are continued without a template. All that follows is then Text.
   std::optional<std::vector<Token>> prompt;
   bool splits_prompts_thinking = false;  ///< with `prompt`, report its thinking as Thinking and not as Text
+  /// In place of messages or a prompt. The answer is the Text that belongs in the gap.
+  std::optional<Infill> infill;
 
   // As in Request.
   std::vector<float> adapter_scales;
@@ -139,6 +162,11 @@ struct NewToken {
   std::vector<Logprob> likeliest;
 };
 
+/// How likely a token of the prompt was. These come before all other events of a choice.
+struct PromptToken {
+  NewToken scored;
+};
+
 enum class Ending {
   stop,        ///< at an end token or a stop string
   tool_calls,  ///< the same, after one or more calls
@@ -152,7 +180,8 @@ struct ChatUsage {
   size_t prompt_tokens = 0;
   size_t cached_tokens = 0;  ///< of those
   size_t answer_tokens = 0;
-  size_t decoded_tokens = 0;  ///< of those, all but the first step's, which come with the prompt
+  size_t decoded_tokens = 0;   ///< of those, all but the first step's, which come with the prompt
+  size_t thinking_tokens = 0;  ///< of the answer's
   double prefill_seconds = 0;
   double decode_seconds = 0;
 };
@@ -161,13 +190,14 @@ struct ChatUsage {
 struct End {
   Ending ending = Ending::cancelled;
   ChatUsage usage;
-  std::string error;     ///< for `failed` and `out_of_memory`
-  bool is_last = false;  ///< of its request
+  std::string error;        ///< for `failed` and `out_of_memory`
+  bool is_last = false;     ///< of its request
+  std::string stop_string;  ///< if one has ended it
 };
 
 struct ChatEvent {
   /// Thinking and Text are pieces, each of them valid UTF-8.
-  using What = std::variant<Thinking, Text, CallStart, CallArguments, NewToken, End>;
+  using What = std::variant<Thinking, Text, CallStart, CallArguments, NewToken, PromptToken, End>;
 
   uint64_t request;
   size_t choice;

@@ -15,6 +15,7 @@
 
 #include "infer/constraint.h"
 #include "infer/model.h"
+#include "infer/runtime.h"
 #include "infer/sampling.h"
 
 namespace infer {
@@ -59,6 +60,9 @@ struct EngineOptions {
   uint64_t disk_cache_size = 0;
   /// What a draft token adds to a step's time, as a share of a step of one token. Default: measured while running.
   std::optional<double> draft_token_cost;
+
+  /// To share with other engines. Its threads are then used in place of `threads`. Default: one of the engine's own.
+  std::optional<Runtime> runtime;
 };
 
 struct Request {
@@ -124,8 +128,9 @@ class Engine {
   /// Setting `abandon`, from another thread or a signal handler, ends the step at once as if it had not been taken.
   std::span<const Update> step(const std::atomic<bool>* abandon = nullptr);
 
-  /// From now on, while any request is generating, a step takes at most this many tokens of prompts. Fewer keep its
-  /// tokens coming more evenly, and read prompts more slowly. Zero, as at first, sets no limit.
+  /// From now on, while any request is generating or another engine of the runtime is at work, a step takes at most
+  /// this many tokens of prompts. Fewer keep its tokens coming more evenly, and read prompts more slowly. Zero, as at
+  /// first, sets no limit.
   void interleave(size_t prompt_tokens);
 
   /// The options in force, with every default filled in. The context is cut to what the cache can hold.

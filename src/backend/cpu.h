@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/thread_pool.h"
 #include "graph/backend.h"
 
 namespace infer {
@@ -20,5 +21,8 @@ std::string_view choose_instruction_set(std::string_view name);
 
 std::unique_ptr<Backend> make_cpu_backend(const Graph& graph, const BackendOptions& options,
                                           std::string_view instruction_set, size_t threads);
+/// Backends that share a pool must not take steps at the same time.
+std::unique_ptr<Backend> make_cpu_backend(const Graph& graph, const BackendOptions& options,
+                                          std::string_view instruction_set, std::shared_ptr<ThreadPool> pool);
 
 }  // namespace infer

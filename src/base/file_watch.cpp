@@ -4,15 +4,12 @@
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 
 #include "base/error.h"
 #include "base/files.h"
 
 namespace infer {
 namespace {
-
-std::atomic<bool> were_pages_lost = false;  // a signal handler can reach nothing but globals
 
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * 1'000'000'000 + time.tv_nsec; }
 
@@ -45,6 +42,7 @@ FileWatch::FileWatch(std::span<const std::string> paths) {
   for (const std::string& path : paths) {
     // NOLINTNEXTLINE(modernize-make-shared): a descriptor cannot be moved
     File file{path, std::shared_ptr<const Descriptor>(new Descriptor(open_input(path)))};
+    file.id = lost_pages::id_of(file.descriptor->get());
     file.status = status_of(file);
     file.sample = sample_of(file);
     files_.push_back(std::move(file));
@@ -59,10 +57,9 @@ void FileWatch::check() const {
         (now.touched != file.status.touched && sample_of(file) != file.sample)) {
       throw Error("{} was written to while in use; start again, and next time replace it with mv", file.path);
     }
+    if (lost_pages::has_any(file.id))
+      throw Error("a model file was shortened or became unreadable while in use; start again");
   }
-  if (were_pages_lost) throw Error("a model file was shortened or became unreadable while in use; start again");
 }
-
-void FileWatch::note_lost_page() { were_pages_lost = true; }
 
 }  // namespace infer

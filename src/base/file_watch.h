@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "base/lost_pages.h"
+
 namespace infer {
 
 class Descriptor;
@@ -24,10 +26,6 @@ class FileWatch {
   /// Throws if a file was written to since. It takes one system call a file, and any thread may call it.
   void check() const;
 
-  /// For a signal handler that lets the process go on after a mapped page could not be read. From then on, every
-  /// check() throws.
-  static void note_lost_page();
-
  private:
   struct Status {
     uint64_t size;
@@ -36,6 +34,7 @@ class FileWatch {
   struct File {
     std::string path;
     std::shared_ptr<const Descriptor> descriptor;  ///< follows the file under any later name
+    lost_pages::FileId id;
     Status status;
     size_t sample;  ///< a hash of a few of its bytes
   };

@@ -10,6 +10,7 @@
 #include <cerrno>
 
 #include "base/error.h"
+#include "base/lost_pages.h"
 #include "base/memory.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
@@ -74,6 +75,7 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) throw Error("cannot map {}: {}", path_, last_system_error());
   bytes_ = {static_cast<const std::byte*>(start), static_cast<size_t>(status.st_size)};
+  lost_pages::add_map(bytes_, lost_pages::id_of(file.get()));
 #ifdef MADV_HUGEPAGE
   // Where the file system can, what is not yet cached is then read into huge pages, which decode a tenth faster.
   madvise(start, bytes_.size(), MADV_HUGEPAGE);
@@ -81,7 +83,9 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
 }
 
 MappedFile::~MappedFile() {
-  if (!bytes_.empty()) munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
+  if (bytes_.empty()) return;
+  lost_pages::remove_map(bytes_);
+  munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
 }
 
 namespace {

@@ -85,6 +85,7 @@ Messages with_results_from_user(Messages messages) {
 Json template_tools(const std::vector<Tool>& tools, bool is_complete) {
   Json list = Json::array();
   for (const Tool& tool : tools) {
+    if (!tool.is_listed) continue;
     const bool has_own = !tool.definition.empty() && !is_complete;
     if (has_own) {
       list.push_back(parse_json(tool.definition, "a tool's definition"));

@@ -47,7 +47,8 @@ void ChatAnswer::add(const ChatEvent& event) {
                           parts.emplace_back(ToolCall{start.id, start.name});
                         },
                         [&](const CallArguments& piece) { std::get<ToolCall>(parts.back()).arguments += piece.text; },
-                        [&](const NewToken& token) { tokens.push_back(token); }, [&](const End& last) { end = last; }},
+                        [&](const NewToken& token) { tokens.push_back(token); }, [](const PromptToken&) {},
+                        [&](const End& last) { end = last; }},
              event.what);
 }
 

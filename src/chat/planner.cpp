@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "chat/format.h"
+#include "chat/infill.h"
 #include "chat/prefill.h"
 #include "chat/renderer.h"
 #include "engine/constraint.h"
@@ -82,9 +83,18 @@ const Renderer& Planner::renderer(bool has_tools) const {
 }
 
 void Planner::add_prompt(const ChatRequest& request, Plan& plan) const {
+  if ((request.prompt || request.infill) && (!request.messages.empty() || !request.tools.empty()))
+    throw UsageError("a prompt that is continued has no messages or tools");
+  if (request.infill) {
+    plan.request.prompt = infill_prompt(*request.infill, raw_syntax_.tokenizer);
+    std::ranges::copy(raw_syntax_.tokenizer.fim()->all, std::back_inserter(plan.request.sampling.stop_tokens));
+    plan.syntax = &raw_syntax_;
+    plan.opening = {Opening::Place::text};
+    plan.is_parsed = false;
+    plan.line_limits = request.infill->limits;
+    return;
+  }
   if (request.prompt) {
-    if (!request.messages.empty() || !request.tools.empty())
-      throw UsageError("a prompt that is continued has no messages or tools");
     for (const Token token : *request.prompt) check_token(token, raw_syntax_.tokenizer, "prompt");
     plan.request.prompt = *request.prompt;
     plan.syntax = &raw_syntax_;
@@ -179,7 +189,8 @@ std::shared_ptr<const Plan> Planner::plan(const ChatRequest& request) const {
             .is_parsed = true,
             .allows_several_calls = request.tool_choice.allows_several,
             .stop = request.stop,
-            .logprobs = request.logprobs};
+            .logprobs = request.logprobs,
+            .scores_prompt = request.scores_prompt};
   add_prompt(request, plan);
   plan.bytes = plan.choices * bytes_kept(plan.request, sampler);
   add_grammar(request, plan);

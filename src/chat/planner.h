@@ -26,6 +26,8 @@ struct Plan {
   std::vector<std::string> stop;
   std::vector<std::string> spelled_ends;  ///< texts that end a turn, where the vocabulary has no token for that
   std::optional<size_t> logprobs;
+  bool scores_prompt;
+  LineLimits line_limits;
   std::optional<size_t> reasoning_budget;
   size_t bytes;
 };

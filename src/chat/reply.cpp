@@ -23,6 +23,7 @@ Reply::Reply(std::shared_ptr<const Plan> plan, uint64_t request, size_t choice, 
       ends_(plan_->spelled_ends),
       parser_(*plan_->syntax, functions_of(*plan_), plan_->opening, plan_->format),
       stops_(plan_->stop),
+      lines_(plan_->line_limits),
       usage_{.prompt_tokens = plan_->request.prompt.size()} {}
 
 /// Far apart, since a batch's records and a chat's retries have consecutive seeds.
@@ -32,22 +33,23 @@ Request Reply::engine_request() {
   Request request = plan_->request;
   request.sampling.seed = seed();
   request.on_token = [this](Token token, bool is_end) { return take(token, is_end); };
-  if (!request.on_logits && !plan_->logprobs) return request;
-  request.logits_from = request.on_logits ? 0 : request.prompt.size() - 1;
+  if (!request.on_logits && !plan_->logprobs && !plan_->scores_prompt) return request;
+  request.logits_from = request.on_logits || plan_->scores_prompt ? 0 : request.prompt.size() - 1;
   request.on_logits = [this](size_t position, std::span<const float> logits) {
     logits_ = logits;
+    if (const std::vector<Token>& prompt = plan_->request.prompt; plan_->scores_prompt && position + 1 < prompt.size())
+      add(PromptToken{scored(prompt[position + 1], false)});
     if (plan_->request.on_logits && !is_stopped()) plan_->request.on_logits(position, logits);
   };
   return request;
 }
 
-NewToken Reply::described(Token token, bool is_end) const {
+NewToken Reply::scored(Token token, bool is_end) const {
   NewToken chosen = {token, is_end};
-  if (!plan_->logprobs) return chosen;
   const double normalizer = log_sum_exp(logits_);
   chosen.logprob = static_cast<float>(logits_[token] - normalizer);
   std::vector<Candidate> best;
-  select_largest(logits_, *plan_->logprobs, best);
+  select_largest(logits_, plan_->logprobs.value_or(0), best);
   for (const auto [other, logit] : best) chosen.likeliest.push_back({other, static_cast<float>(logit - normalizer)});
   return chosen;
 }
@@ -65,14 +67,14 @@ std::string Reply::decoded(Token token) {
 std::vector<Token> Reply::take(Token token, bool is_end) {
   if (is_stopped()) return {};  // the step had more tokens
   ++usage_.answer_tokens;
-  add(described(token, is_end));
+  add(plan_->logprobs ? scored(token, is_end) : NewToken{token, is_end});
   if (is_end) return {};
   const bool was_thinking = parser_.thinking().has_value();
   read(ends_.push(decoded(token)));
   const std::optional<size_t> tags = parser_.thinking();
+  usage_.thinking_tokens += was_thinking && tags ? 1 : 0;
   if (!tags || !plan_->reasoning_budget) return {};
-  thought_tokens_ += was_thinking ? 1 : 0;
-  if (thought_tokens_ < *plan_->reasoning_budget || decoder_.is_within_character()) return {};
+  if (usage_.thinking_tokens < *plan_->reasoning_budget || decoder_.is_within_character()) return {};
   return plan_->syntax->closing_tokens(*tags, true);
 }
 
@@ -87,8 +89,8 @@ void Reply::add(ChatEvent::What&& what) {
   event.what = std::move(what);
 }
 
-void Reply::add_text(std::string text) {
-  if (!text.empty()) add(Text{std::move(text)});
+void Reply::add_text(std::string_view text) {
+  if (std::string shown = lines_.push(text); !shown.empty()) add(Text{std::move(shown)});
 }
 
 /// The same request gives the same ids, and any other turn of its conversation different ones.
@@ -126,10 +128,11 @@ void Reply::finish(Ending ending, std::string error, bool is_last) {
   read(rest += ends_.finish());
   if (plan_->is_parsed) pass_on(parser_.finish(ending != Ending::stop && !is_stopped()));
   add_text(stops_.finish());
+  if (std::string indent = lines_.finish(); !indent.empty()) add(Text{std::move(indent)});
   if (ending == Ending::length && is_stopped()) ending = Ending::stop;
   if (ending == Ending::stop && calls_ > 0 && !parser_.is_within_value()) ending = Ending::tool_calls;
   usage_.decoded_tokens = usage_.answer_tokens - first_steps_tokens_.value_or(usage_.answer_tokens);
-  add(End{ending, usage_, std::move(error), is_last});
+  add(End{ending, usage_, std::move(error), is_last, stops_.found()});
 }
 
 }  // namespace infer::chat

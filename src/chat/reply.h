@@ -1,6 +1,7 @@
 // One choice of one request: from the engine's tokens to events.
 #pragma once
 
+#include "chat/infill.h"
 #include "chat/planner.h"
 #include "text/stream.h"
 
@@ -17,8 +18,8 @@ class Reply {
   Request engine_request();
 
   uint64_t request() const { return request_; }
-  /// Whether a stop string has ended it, which the engine does not know.
-  bool is_stopped() const { return stops_.stopped() || ends_.stopped(); }
+  /// Whether a stop string or a line has ended it, which the engine does not know.
+  bool is_stopped() const { return stops_.stopped() || ends_.stopped() || lines_.stopped(); }
   void count_step(double seconds);
   void set_cached_tokens(size_t count) { usage_.cached_tokens = count; }
   /// Gives what was held back, and the end.
@@ -27,11 +28,11 @@ class Reply {
  private:
   /// Gives the tokens that must follow.
   std::vector<Token> take(Token token, bool is_end);
-  NewToken described(Token token, bool is_end) const;
+  NewToken scored(Token token, bool is_end) const;
   std::string decoded(Token token);
   void read(std::string_view text);
   void pass_on(Parser::Events events);
-  void add_text(std::string text);
+  void add_text(std::string_view text);
   void add(ChatEvent::What&& what);
   uint64_t seed() const;
   std::string call_id() const;
@@ -46,9 +47,9 @@ class Reply {
   StopFilter ends_;
   Parser parser_;
   StopFilter stops_;
+  LineFilter lines_;
   std::span<const float> logits_;  ///< of the coming token, within a step
   size_t calls_ = 0;
-  size_t thought_tokens_ = 0;
   ChatUsage usage_;
   std::optional<size_t> first_steps_tokens_;
 };

@@ -6,7 +6,6 @@
 namespace infer {
 namespace {
 
-constexpr uint64_t kLeftForOthers = 512 << 20;
 /// A smaller cache is not worth a thread that watches the memory.
 constexpr uint64_t kWatchedBytes = 16 << 20;
 /// How fast a core at its best goes through the weights for a prompt, counting them once for each token.
@@ -17,8 +16,8 @@ constexpr double kPrefillBytesPerSecond = 2e11;
 CacheKeeper::CacheKeeper(const LoadedModel& model, const Setup& setup, Gauge available)
     : setup_(setup),
       available_(std::move(available)),
-      // Mapped weights count as available, though they are needed.
-      least_available_(std::min(model.bytes_to_read() + kLeftForOthers, available_() / 2)) {
+      available_at_first_(available_()),
+      share_(setup.resources(), setup.use) {
   const EngineOptions& options = setup.options;
   if (!options.disk_cache.empty()) {
     const auto identity = [&model, &options] { return page_identity(model, options, options.threads); };
@@ -69,8 +68,15 @@ std::unique_lock<std::mutex> CacheKeeper::lock() {
 
 /// With both locks held.
 void CacheKeeper::obey_reading() {
-  if (const auto available = std::exchange(reading_, std::nullopt))
-    cache_->set_ceiling(left_after(cache_->bytes() + *available, least_available_));
+  share_.set_cache_bytes(cache_->bytes());
+  const std::optional<uint64_t> available = std::exchange(reading_, std::nullopt);
+  if (!available) return;
+  const Resources::Use all = setup_.resources().total();
+  // Mapped weights count as available, though they are needed.
+  const uint64_t least_available = std::min(all.mapped + kLeftForOthers, available_at_first_ / 2);
+  cache_->set_ceiling(std::min(left_after(cache_->bytes() + *available, least_available),
+                               left_after(setup_.resources().budget, all.weights + all.cache - cache_->bytes())));
+  share_.set_cache_bytes(cache_->bytes());
 }
 
 /// While the engine is idle this thread shrinks the cache; otherwise the engine's next step does.

@@ -38,7 +38,8 @@ class CacheKeeper final : PageMemory {
 
   const Setup& setup_;
   Gauge available_;
-  uint64_t least_available_;  ///< with less, the machine is short of memory
+  uint64_t available_at_first_;
+  Resources::Share share_;
   ByKind<size_t> reserved_{};
   std::optional<DiskCache> disk_;
   std::optional<PageCache> cache_;

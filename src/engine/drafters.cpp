@@ -22,8 +22,9 @@ Setup set_up_draft(const LoadedModel& model, const Setup& target) {
   options.disk_cache.clear();
   options.fills_cache = false;
   if (options.gpu_layers != 0U) options.gpu_layers.reset();
-  if (target.promised_gpu_bytes > 0) options.cache_size = 0;
-  return set_up(model, std::move(options), target.promised_gpu_bytes);
+  if (target.use.promised_on_gpu > 0) options.cache_size = 0;
+  options.runtime = target.runtime;
+  return set_up(model, std::move(options));
 }
 
 class DraftModel final : public Drafter {
@@ -91,7 +92,7 @@ class MtpHead final : public Drafter {
         layer_(*target.network.mtp_head),
         width_(layer_.graph.width(layer_.given)),
         backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache, setup.limits().may_round_to_bf16},
-                                  setup.options.isa, setup.options.threads)) {}
+                                  setup.options.isa, setup.resources().pool)) {}
 
   void follow(const Backend& target, const Generation& generation, size_t first, size_t end) override {
     const std::span<const Token> tokens = generation.tokens();

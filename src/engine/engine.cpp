@@ -47,6 +47,7 @@ class Engine::Scheduler {
   }
 
   std::span<const Update> step(const std::atomic<bool>* abandon) {
+    const Resources::Turn turn(setup_.resources(), this);
     const auto lock = keeper_.lock();
     updates_.clear();
     batch_.abandon = abandon;
@@ -55,7 +56,7 @@ class Engine::Scheduler {
       switch_to_long_rope();
       make_room();
       admit();
-      gather();
+      gather(turn.is_contended());
       if (!batch_.tokens.empty()) evaluate();
       for (Job& job : running_) cache().settle(job.cached);
       retire([](const Job& job) { return job.generation.finished() || job.lacked_memory; });
@@ -203,8 +204,8 @@ class Engine::Scheduler {
     });
   }
 
-  /// Jobs that are generating go first, so that a long prompt does not stall them.
-  void gather() {
+  /// Jobs that are generating go first, so that a long prompt does not stall them, or those of another engine.
+  void gather(bool is_contended) {
     clear_rows(batch_);
     outputs_.clear();
     scales_.clear();
@@ -221,9 +222,8 @@ class Engine::Scheduler {
     for (Job& job : running_) {
       if (is_generating(job)) add_rows(job, options().batch_size);
     }
-    const size_t rows =
-        std::min(options().batch_size,
-                 batch_.tokens.empty() || interleaved_ == 0 ? SIZE_MAX : batch_.tokens.size() + interleaved_);
+    const bool interleaves = interleaved_ > 0 && (is_contended || !batch_.tokens.empty());
+    const size_t rows = std::min(options().batch_size, interleaves ? batch_.tokens.size() + interleaved_ : SIZE_MAX);
     for (Job& job : running_) {
       if (job.evaluated() == job.step_start) add_rows(job, rows);
     }

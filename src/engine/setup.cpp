@@ -46,21 +46,20 @@ std::string cache_type_on_gpu(const EngineOptions& options) {
 }
 
 /// A model that is larger than memory still runs from its file, and still needs some cache.
-uint64_t default_cache_size(const LoadedModel& model) {
+uint64_t default_cache_size(const LoadedModel& model, const Resources& resources) {
   const uint64_t available = available_memory();
-  return std::max(left_after(available, model.bytes_to_read()) / 2, available / 8);
+  return std::min(std::max(left_after(available, resources.total().mapped + model.bytes_to_read()) / 2, available / 8),
+                  std::max(left_after(resources.budget, model.checkpoint.tensor_bytes()), resources.budget / 8));
 }
 
-std::unique_ptr<Backend> make_host_backend(const Graph& graph, const BackendOptions& limits, EngineOptions& options) {
+std::unique_ptr<Backend> make_host_backend(const Graph& graph, Setup& setup) {
+  EngineOptions& options = setup.options;
+  const BackendOptions limits = setup.limits();
   if (options.device == "reference") return make_reference_backend(graph, limits);
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
     throw UsageError("{}", no_such_device(options.device));
   options.device = "cpu";
-  return make_cpu_backend(graph, limits, options.isa, options.threads);
-}
-
-uint64_t bytes_of(const ByKind<size_t>& pages, const ByKind<size_t>& page_bytes) {
-  return CacheLimits{page_bytes}.bytes_of(pages);
+  return make_cpu_backend(graph, limits, options.isa, setup.resources().pool);
 }
 
 /// What one sequence of this length may need.
@@ -75,7 +74,7 @@ ByKind<size_t> least_pages(const CacheShape& shape, size_t tokens) {
 /// The longest context that fits, up to the wanted one. It may be zero.
 size_t fitting_context(const Setup& setup, const ByKind<size_t>& page_bytes, uint64_t bytes) {
   size_t tokens = setup.options.context_size;
-  while (tokens > 0 && bytes_of(least_pages(setup.cache_shape, tokens), page_bytes) > bytes)
+  while (tokens > 0 && CacheLimits{page_bytes}.bytes_of(least_pages(setup.cache_shape, tokens)) > bytes)
     tokens = (tokens - 1) / kPageTokens * kPageTokens;
   return tokens;
 }
@@ -83,7 +82,7 @@ size_t fitting_context(const Setup& setup, const ByKind<size_t>& page_bytes, uin
 /// For a backend that cannot pass memory from one kind to another. They share equally what one sequence leaves.
 ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes, uint64_t bytes) {
   ByKind<size_t> pages = least_pages(setup.cache_shape, setup.options.context_size);
-  const uint64_t left = bytes - bytes_of(pages, page_bytes);
+  const uint64_t left = bytes - CacheLimits{page_bytes}.bytes_of(pages);
   const size_t kinds = page_bytes.size() - std::ranges::count(page_bytes, 0);
   for (const PageKind kind : kPageKinds)
     pages[kind] += page_bytes[kind] == 0 ? INT32_MAX : left / kinds / page_bytes[kind];
@@ -91,13 +90,12 @@ ByKind<size_t> divide_cache(const Setup& setup, const ByKind<size_t>& page_bytes
 }
 
 /// Leaves the backend null if nothing goes on the GPU. Lowers a cache size that was not given to what the GPU holds.
-void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const EngineOptions& given,
-             uint64_t promised, Setup& setup) {
+void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const EngineOptions& given, Setup& setup) {
   EngineOptions& options = setup.options;
   const std::string type = cache_type_on_gpu(options);
   BackendOptions limits = setup.limits();
   limits.value_cache = limits.cache = cache_encoding(type);
-  const uint64_t free = left_after(gpu.free_bytes(), promised);
+  const uint64_t free = left_after(gpu.free_bytes(), setup.resources().total().promised_on_gpu);
   const uint64_t room = free - std::min(free / 4, kGpuReserve);
   const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kFittedContext);
   const ByKind<size_t> pages = least_pages(setup.cache_shape, tokens);
@@ -113,7 +111,8 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
   warn_if_memory_is_short("the CPU's part of the model",
                           left_after(model.bytes_to_read(), placement.needs.fixed_bytes));
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
-    return is_on_gpu ? gpu.make_backend(part, limits) : make_cpu_backend(part, limits, options.isa, options.threads);
+    return is_on_gpu ? gpu.make_backend(part, limits)
+                     : make_cpu_backend(part, limits, options.isa, setup.resources().pool);
   });
   if (type != options.cache_type || type != options.value_cache_type)
     log::warning("a GPU keeps keys and values in one type of 8 bits or more, so both are {}", type);
@@ -136,9 +135,10 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
     uint64_t left = left_after(room, placement.needs.fixed_bytes);
     if (given.draft_model) left = left_after(left, internals(*given.draft_model)->checkpoint.tensor_bytes()) / 2;
     const double most = host_share > 0 ? std::min(left / share, options.cache_size / host_share) : left / share;
-    options.cache_size = std::max<uint64_t>(most, bytes_of(least_pages(setup.cache_shape, 1), all));
+    options.cache_size = std::max<uint64_t>(most, CacheLimits{all}.bytes_of(least_pages(setup.cache_shape, 1)));
   }
-  setup.promised_gpu_bytes = options.cache_size * share;
+  setup.use.promised_on_gpu = options.cache_size * share;
+  setup.use.left_on_gpu = left_after(room, placement.needs.fixed_bytes + setup.use.promised_on_gpu);
 }
 
 }  // namespace
@@ -150,13 +150,14 @@ BackendOptions Setup::limits() const {
           cache_encoding(options.value_cache_type)};
 }
 
-Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes) {
+Setup set_up(const LoadedModel& model, EngineOptions options) {
   const size_t trained = model.network.context_length;
   const EngineOptions given = options;
   options.context_size = or_default(options.context_size, trained, kLargestContext, "the context size");
   options.batch_size = or_default(options.batch_size, kDefaultBatch, kLargestBatch, "the batch size");
-  options.threads = threads_or_default(options.threads);
-  if (options.cache_size == 0) options.cache_size = default_cache_size(model);
+  const Runtime runtime = options.runtime ? *options.runtime : Runtime({.threads = options.threads});
+  options.threads = runtime.threads();
+  if (options.cache_size == 0) options.cache_size = default_cache_size(model, resources_of(runtime));
   if (options.value_cache_type.empty()) options.value_cache_type = options.cache_type;
   if (options.disk_cache_size == 0) options.disk_cache_size = kDefaultDiskCacheSize;
   if (options.draft_token_cost && !(*options.draft_token_cost >= 0 && *options.draft_token_cost <= 1))
@@ -173,16 +174,19 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
       choose_gpu(given, subjects_of(model.network.graph, cache_encoding(cache_type_on_gpu(options))));
   if (gpu) options.batch_size = std::min(options.batch_size, kLargestGpuBatch);
 
-  Setup setup{.options = options, .most_outputs = std::min(options.batch_size, kMostOutputs)};
+  Setup setup{.options = options,
+              .runtime = runtime,
+              .most_outputs = std::min(options.batch_size, kMostOutputs),
+              .use = {model.checkpoint.tensor_bytes(), model.bytes_to_read()}};
   const Graph& graph = model.network.graph;
   setup.longest_short_sequence = longest_short_sequence(graph);
   setup.cache_shape = {kPageTokens, longest_window(graph), options.batch_size, cached_numbers(graph)[kStates] > 0};
-  if (gpu) use_gpu(*gpu, model, graph, given, promised_gpu_bytes, setup);
+  if (gpu) use_gpu(*gpu, model, graph, given, setup);
   if (!setup.backend) {
     const LoadedModel& draft = options.draft_model ? *internals(*options.draft_model) : model;
     const uint64_t beside = &draft != &model ? draft.bytes_to_read() : 0;
     warn_if_memory_is_short(beside > 0 ? "the model with its draft" : "the model", model.bytes_to_read() + beside);
-    setup.backend = make_host_backend(graph, setup.limits(), setup.options);
+    setup.backend = make_host_backend(graph, setup);
   }
 
   const ByKind<size_t> page_bytes = setup.backend->page_bytes();
@@ -190,7 +194,7 @@ Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_
   const size_t context = fitting_context(setup, page_bytes, bytes);
   if (context == 0) {
     throw Error("a cache of {} is too small; the least is {}", human_bytes(bytes),
-                human_bytes(bytes_of(least_pages(setup.cache_shape, 1), page_bytes)));
+                human_bytes(CacheLimits{page_bytes}.bytes_of(least_pages(setup.cache_shape, 1))));
   }
   setup.cache_limits_context = context < options.context_size;
   if (setup.cache_limits_context) {

@@ -6,6 +6,7 @@
 #include "cache/cache_shape.h"
 #include "cache/page_pool.h"
 #include "engine/loaded_model.h"
+#include "engine/resources.h"
 #include "graph/backend.h"
 #include "infer/engine.h"
 
@@ -17,18 +18,20 @@ constexpr size_t kMostOutputs = 72;
 
 struct Setup {
   EngineOptions options;  ///< with every default filled in
+  Runtime runtime;        ///< that of the options, or one of its own
   std::unique_ptr<Backend> backend;
   size_t most_outputs;            ///< rows of logits in a step
   size_t longest_short_sequence;  ///< past which LongRoPE takes its long factors
   CacheShape cache_shape;
   CacheLimits cache_limits;
   bool cache_limits_context;
-  uint64_t promised_gpu_bytes = 0;  ///< that the cache may still grow into
+  Resources::Use use;  ///< at first
 
   BackendOptions limits() const;
+  Resources& resources() const { return resources_of(runtime); }
 };
 
-/// It leaves `promised_gpu_bytes` to another setup.
-Setup set_up(const LoadedModel& model, EngineOptions options, uint64_t promised_gpu_bytes = 0);
+/// It leaves to the runtime's other models what they have taken.
+Setup set_up(const LoadedModel& model, EngineOptions options);
 
 }  // namespace infer

@@ -25,6 +25,9 @@ struct Options {
 /// catalogue name. Downloads what is missing, and uses no network if nothing is.
 std::string resolve(std::string_view model, const Options& options = {});
 
+/// For the rest of this process, as if it were offline.
+void forbid_downloads();
+
 /// Whether `model` stands for a model of Ollama's, in its store or its registry.
 bool is_ollama_name(std::string_view model);
 

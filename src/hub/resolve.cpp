@@ -104,6 +104,8 @@ std::string obtain(const ModelName& name, const Options& options) {
 
 }  // namespace
 
+void forbid_downloads() { setenv("HF_HUB_OFFLINE", "1", 1); }
+
 std::string resolve(std::string_view model, const Options& options) {
   if (std::error_code absent; fs::exists(model, absent)) {
     std::string path(model);

@@ -36,6 +36,7 @@ bool same_vocabulary(const Model& a, const Model& b) {
 size_t token_count(const Model& model) { return internals(model)->tokenizer.size(); }
 size_t layer_count(const Model& model) { return internals(model)->network.graph.layers(); }
 const Checkpoint& checkpoint_of(const Model& model) { return internals(model)->checkpoint; }
+const Tokenizer& tokenizer_of(const Model& model) { return internals(model)->tokenizer; }
 uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_read(); }
 uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
 

@@ -6,6 +6,7 @@
 
 #include "formats/checkpoint.h"
 #include "infer/model.h"
+#include "text/tokenizer.h"
 
 namespace infer {
 
@@ -25,6 +26,7 @@ size_t token_count(const Model& model);
 size_t layer_count(const Model& model);
 
 const Checkpoint& checkpoint_of(const Model& model);
+const Tokenizer& tokenizer_of(const Model& model);
 /// Of the weights that take no memory yet.
 uint64_t bytes_to_read(const Model& model);
 /// Of the matrices that one token goes through.

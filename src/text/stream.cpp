@@ -44,7 +44,7 @@ StopFilter::StopFilter(std::vector<std::string> stops) : stops_(std::move(stops)
 }
 
 std::string StopFilter::push(std::string_view text) {
-  if (stopped_) return {};
+  if (stopped()) return {};
   held_ += text;
 
   std::pair first(std::string::npos, std::string::npos);  // end, begin
@@ -54,9 +54,9 @@ std::string StopFilter::push(std::string_view text) {
     if (begin != std::string::npos) first = std::min(first, {begin + stop.size(), begin});
     undecided = std::max(undecided, overlap(held_, stop));
   }
-  stopped_ = first.second != std::string::npos;
-  std::string shown = held_.substr(0, stopped_ ? first.second : held_.size() - undecided);
-  held_.erase(0, stopped_ ? held_.size() : shown.size());
+  if (first.second != std::string::npos) found_ = held_.substr(first.second, first.first - first.second);
+  std::string shown = held_.substr(0, stopped() ? first.second : held_.size() - undecided);
+  held_.erase(0, stopped() ? held_.size() : shown.size());
   return shown;
 }
 

@@ -43,14 +43,16 @@ class StopFilter {
 
   /// The text that can no longer be part of a stop string. Nothing once stopped.
   std::string push(std::string_view text);
-  bool stopped() const { return stopped_; }
+  bool stopped() const { return !found_.empty(); }
+  /// The stop string that has ended it.
+  const std::string& found() const { return found_; }
   /// What was held back as the possible start of a stop string.
   std::string finish();
 
  private:
   std::vector<std::string> stops_;
   std::string held_;
-  bool stopped_ = false;
+  std::string found_;
 };
 
 }  // namespace infer

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "formats/metadata.h"
 #include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/fim_tokens.h"
 #include "text/tokenizer/merger.h"
 #include "text/tokenizer/pre_tokenizers.h"
 #include "text/tokenizer/splitter.h"
@@ -85,7 +86,8 @@ struct Tokenizer::Parts {
         bos(read_boundary(metadata, vocabulary, key::kBos, "<s>")),
         eos(read_boundary(metadata, vocabulary, key::kEos, "</s>")),
         adds_bos(metadata.flag(key::kAddBos).value_or(rules.adds_bos && bos)),
-        adds_eos(metadata.flag(key::kAddEos).value_or(false)) {
+        adds_eos(metadata.flag(key::kAddEos).value_or(false)),
+        fim(find_fim_tokens(metadata, vocabulary)) {
     if (bos && metadata.text(key::kModel) == "gemma4") adds_bos = true;  // early files deny it
     for (const int64_t id : metadata.integers(key::kSuppressed)) {
       if (static_cast<uint64_t>(id) < vocabulary.size()) suppressed.push_back(static_cast<Token>(id));
@@ -131,6 +133,7 @@ struct Tokenizer::Parts {
   std::optional<Token> eos;
   bool adds_bos;
   bool adds_eos;
+  std::optional<FimTokens> fim;
   std::vector<Token> suppressed;
 };
 
@@ -199,6 +202,7 @@ std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+const std::optional<FimTokens>& Tokenizer::fim() const { return parts_->fim; }
 std::span<const Token> Tokenizer::suppressed() const { return parts_->suppressed; }
 
 bool Tokenizer::adds_space_prefix() const { return parts_->space_prefix != SpacePrefix::none; }

@@ -26,6 +26,15 @@ struct EncodeOptions {
   std::span<const TextRange> literal;
 };
 
+/// The markers of a prompt that asks to fill in the middle (FIM) of a file.
+struct FimTokens {
+  Token prefix, suffix;
+  std::optional<Token> middle;
+  bool has_suffix_first = false;
+  std::optional<Token> repository, file;  ///< before the names of those
+  std::vector<Token> all;                 ///< with the padding; each ends the middle
+};
+
 /// Byte-level BPE or SentencePiece. Any number of threads may share one.
 class Tokenizer {
  public:
@@ -59,6 +68,7 @@ class Tokenizer {
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;
+  const std::optional<FimTokens>& fim() const;
   /// Those that the model must never generate.
   std::span<const Token> suppressed() const;
   /// Whether encoding puts a space before the text, as most SentencePiece models do.

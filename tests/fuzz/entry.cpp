@@ -15,6 +15,7 @@ FuzzTarget chosen_target() {
   FuzzTargets targets = model_targets();
   targets.merge(output_targets());
   targets.merge(text_targets());
+  targets.merge(protocol_targets());
   const char* name = std::getenv("INFER_FUZZ_TARGET");
   if (name == nullptr || !targets.contains(name)) {
     for (const auto& known : targets) std::cout << known.first << '\n';

@@ -6,6 +6,10 @@
 #include <string>
 #include <vector>
 
+namespace infer::cli {
+struct Generator;
+}  // namespace infer::cli
+
 namespace infer::test {
 
 struct FuzzTarget {
@@ -18,6 +22,10 @@ using FuzzTargets = std::map<std::string, std::function<FuzzTarget()>>;
 
 FuzzTargets model_targets();
 FuzzTargets output_targets();
+FuzzTargets protocol_targets();
 FuzzTargets text_targets();
+
+/// A tiny model with tools in its template.
+cli::Generator& generator();
 
 }  // namespace infer::test

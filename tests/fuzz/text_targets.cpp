@@ -1,6 +1,7 @@
 // An input is the whole of a template, a grammar, a schema, a file of prompts or a request's body.
 #include <nlohmann/json.hpp>
 
+#include "api/openai/response.h"
 #include "base/error.h"
 #include "infer/engine.h"
 #include "jinja/template.h"
@@ -10,8 +11,6 @@
 #include "tests/fuzz/targets.h"
 #include "tests/support/testing.h"
 #include "tools/batch/requests.h"
-#include "tools/serve/http.h"
-#include "tools/serve/requests.h"
 
 namespace infer::test {
 namespace {
@@ -84,21 +83,6 @@ FuzzTarget schemas() {
       }};
 }
 
-cli::Generator& generator() {
-  static cli::Generator shared = [] {
-    const Scratch scratch;
-    const std::string with_tools =
-        scratch.write("chat.jinja", "<tool_call>{{ tools | tojson }}{{ messages | tojson }}");
-    cli::Flags flags("batch", "",
-                     std::vector<std::string>{"--chat-template-file", with_tools, "-q", "-t", "1", "-m",
-                                              fixture("models/qwen3.gguf")});
-    cli::GenerationFlags generation(flags);
-    if (flags.parse("")) generation.prepare();
-    return generation.open();
-  }();
-  return shared;
-}
-
 void read_batch(const std::string& input) {
   static const Scratch scratch;
   const cli::PromptMaker prompts(input.ends_with("!") ? std::optional("{{ a }} and {{ b_c }}") : std::nullopt);
@@ -111,8 +95,9 @@ void read_batch(const std::string& input) {
     std::string line;
     try {
       const auto [request, options] = prompts.request_for(*record, label, {}, generator());
-      line = lines.result(
-          label, api::ResponseWriter(generator().model, options, {}, generator().chat.prepare(request)).whole(), 0);
+      const PreparedRequest prepared = generator().chat.prepare(request);
+      line = lines.result(label, api::CompletionWriter(generator().model, options, {}, std::span(&prepared, 1)).plain(),
+                          0);
     } catch (const Error& error) {
       line = lines.error(label, error.what());
     } catch (const UsageError& error) {
@@ -137,30 +122,25 @@ FuzzTarget batches() {
           read_batch};
 }
 
-void read_request(const std::string& input) {
-  static const cli::RequestReader reader(generator(), "model", true);
-  const Json body = parse_json(input, "the body");
-  try {
-    reader.read(body, body.contains("messages"), "");
-  } catch (const cli::Refusal&) {
-  }
-}
-
-FuzzTarget requests() {
-  return {
-      {R"({"model":"model","prompt":[1,2],"logprobs":2,"stream":true,"stream_options":{"include_usage":true},"n":1})",
-       R"({"prompt":"a","stop":["x"],"max_tokens":3,"logit_bias":{"5":1},"grammar":"root ::= [a]","lora":[]})",
-       R"({"messages":[{"role":"user","content":"a"}],"response_format":{"type":"json_object"},"logprobs":true})",
-       R"({"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},)"
-       R"({"role":"tool","tool_call_id":"1","content":"a"}],"tool_choice":{"type":"function","function":{"name":"f"}},)"
-       R"("tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object"}}}]})"},
-      read_request};
-}
-
 }  // namespace
 
+cli::Generator& generator() {
+  static cli::Generator shared = [] {
+    const Scratch scratch;
+    const std::string with_tools =
+        scratch.write("chat.jinja", "<tool_call>{{ tools | tojson }}{{ messages | tojson }}");
+    cli::Flags flags("batch", "",
+                     std::vector<std::string>{"--chat-template-file", with_tools, "-q", "-t", "1", "-m",
+                                              fixture("models/qwen3.gguf")});
+    cli::GenerationFlags generation(flags);
+    if (flags.parse("")) generation.prepare();
+    return generation.open();
+  }();
+  return shared;
+}
+
 FuzzTargets text_targets() {
-  return {{"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}, {"requests", requests}};
+  return {{"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}};
 }
 
 }  // namespace infer::test

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -20,6 +21,8 @@ ROOT = Path(__file__).resolve().parents[2]
 INFER = os.environ.get("INFER", str(ROOT / "build/release/infer"))
 FIXTURES = ROOT / "tests/fixtures"
 LLAMA = FIXTURES / "models/llama"
+TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
+QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 HELLO: list[Any] = [{"role": "user", "content": "Hello"}]
 # It runs for far longer than any test waits.
 ENDLESS = {"prompt": "x", "ignore_eos": True, "max_tokens": -1}
@@ -58,11 +61,14 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(model: Path, *flags: object, disk_cache: Path | None = None) -> Iterator[Server]:
+def serving(
+    model: Path | None, *flags: object, disk_cache: Path | None = None, variables: dict[str, str] | None = None
+) -> Iterator[Server]:
     with tempfile.NamedTemporaryFile() as log, tempfile.TemporaryDirectory() as prompts:
-        command = [INFER, "serve", "-m", model, "--port", 0, "-t", 1, "--device", "cpu", *flags]
+        command = [INFER, "serve", *(["-m", model] if model else []), "--port", 0, "-t", 1, "--device", "cpu", *flags]
         # Some templates put the date in the prompt.
         environment = os.environ | {"SOURCE_DATE_EPOCH": "0", "INFER_DISK_CACHE": str(disk_cache or prompts)}
+        environment |= variables or {}
         words = list(map(str, command))
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=log, text=True, env=environment) as process:
             try:
@@ -72,9 +78,9 @@ def serving(model: Path, *flags: object, disk_cache: Path | None = None) -> Iter
                 process.kill()
 
 
-def with_tags(folder: Path, tags: list[str], are_control: bool) -> dict[str, str]:
+def with_tags(folder: Path, tags: list[str], are_control: bool, base: Path = LLAMA) -> dict[str, str]:
     """Writes the tiny model with these in place of its merged and control tokens, and gives their ids."""
-    shutil.copytree(LLAMA, folder, dirs_exist_ok=True)
+    shutil.copytree(base, folder, dirs_exist_ok=True)
     tokenizer = json.loads((folder / "tokenizer.json").read_text())
     tokenizer["model"] |= {"merges": [], "vocab": {k: v for k, v in tokenizer["model"]["vocab"].items() if v < 256}}
     names = [*tags, *(f"<|spare{i}|>" for i in range(7 - len(tags))), "<|im_end|>"]
@@ -85,6 +91,26 @@ def with_tags(folder: Path, tags: list[str], are_control: bool) -> dict[str, str
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
     (folder / "tokenizer_config.json").write_text('{"eos_token": "<|im_end|>", "bos_token": "<|im_end|>"}')
     return {name: str(256 + i) for i, name in enumerate(names)}
+
+
+def script(text: str) -> str:
+    """A grammar that makes a random model with Qwen's tags write just this."""
+    parts = filter(None, re.split(f"({'|'.join(QWEN_TAGS)})", text))
+    return "root ::= " + " ".join(part if part in QWEN_TAGS else json.dumps(part, ensure_ascii=False) for part in parts)
+
+
+def steering(text: str, thinks: bool = False) -> dict[str, Any]:
+    """The keys that make it write this answer. No grammar binds thinking, so falling biases spell that: "Hm"."""
+    biases = {"256": 90, "H": 70, "m": 50, "257": 30} if thinks else {"256": -100}
+    return {"grammar": script(text), "logit_bias": biases, "presence_penalty": 100, "repeat_last_n": 4}
+
+
+def call_text(name: str, **arguments: Any) -> str:
+    return f"<tool_call>\n{json.dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
+
+
+def events_of(response: httpx.Response) -> list[Any]:
+    return [json.loads(line[6:]) for line in response.text.split("\n") if line.startswith("data: {")]
 
 
 def run(*flags: object) -> Any:

@@ -53,7 +53,7 @@ def test_bad_requests_get_errors_and_no_prompt_is_logged():
     with serving(LLAMA, "-v") as server:
         for body in BAD_BODIES:
             assert_error(server.http.post(CHAT, content=body), 400)
-        for prompt in [None, "", [999], ["a", "b"]]:
+        for prompt in [None, "", [999], ["a", 1], ["a", []], ["a"] * 513]:
             assert_error(server.http.post("/v1/completions", json={"prompt": prompt, "stream": True}), 400)
         assert_error(server.http.post(CHAT, content=b" " * (8 * 2**20 + 1)), 413)
         assert_error(server.http.post(CHAT, content=iter([b" " * 2**20] * 9)), 413)
@@ -70,13 +70,20 @@ def test_web_pages_are_kept_out():
         assert server.url.startswith("http://127.0.0.1:")
         for host in ["page.example", "127.0.0.1.page.example", "localhost.page.example:80", "192.0.2.1"]:
             assert_error(server.http.get("/health", headers={"Host": host}), 403)
-        for origin in ["https://page.example", "null", "https://app.example.page.example", server.url]:
+        for origin in ["https://page.example", "null", "https://app.example.page.example", "http://127.0.0.1:1"]:
             assert_error(server.http.post(CHAT, json={"messages": HELLO}, headers={"Origin": origin}), 403)
-        for host in ["localhost:1", "[::1]:1", "proxy.example"]:
+        for host in ["localhost:1", "[::1]:1", "proxy.example", "host.docker.internal:8080"]:
             assert server.http.get("/health", headers={"Host": host}).is_success
         asked = {"Origin": "https://app.example", "Access-Control-Request-Headers": "authorization"}
         headers = server.http.options(CHAT, headers=asked).headers
         assert [headers[f"access-control-allow-{name}"] for name in ("origin", "headers")] == list(asked.values())
+
+
+def test_a_page_that_points_its_name_here_is_not_taken_for_ours():
+    with serving(LLAMA, "--allow-host", "*") as server:
+        assert server.http.get("/health", headers={"Origin": server.url}).is_success
+        headers = {"Host": "page.example:8080", "Origin": "http://page.example:8080"}
+        assert_error(server.http.post(CHAT, json={"messages": HELLO}, headers=headers), 403)
 
 
 def test_the_key_is_asked_for(tmp_path):

@@ -1,16 +1,12 @@
 """Tool calls with the publishers' templates. The model is random, so a grammar scripts what it writes."""
 
 import json
-import os
 import re
-from pathlib import Path
 
 import openai
 import pytest
-from serving import HELLO, LLAMA, ROOT, run, serving, with_tags
+from serving import HELLO, LLAMA, QWEN_TAGS, TEMPLATES, run, serving, with_tags
 
-TEMPLATES = Path(os.environ.get("INFER_TEST_DATA", ROOT.parent / "shared/data")) / "chat-templates"
-QWEN_TAGS = ["<think>", "</think>", "<tool_call>", "</tool_call>"]
 HARMONY_TAGS = ["<|start|>", "<|channel|>", "<|message|>", "<|end|>", "<|constrain|>", "<|call|>", "<|return|>"]
 # The template, its tags, and whether those are control tokens.
 FORMATS = {

@@ -121,7 +121,7 @@ void BatchRunner::start(const Unstarted& next) {
     item.seed = request.sampling.seed;
     item.response.emplace(generator_.model, options,
                           api::Envelope{std::to_string(item.label.position + 1), plan_.origin.time, generator_.name},
-                          prepared);
+                          std::span(&prepared, 1));
     running_[generator_.chat.submit(prepared)] = &item;
     running_choices_ += prepared.choices();
   } catch (const Error& error) {
@@ -160,7 +160,7 @@ void BatchRunner::add(const ChatEvent& event) {
   tally_.reused_tokens += item.response->usage().cached_tokens;
   try {
     if (!item.error.empty()) throw Error("{}", item.error);
-    item.line = journal_.lines().result(item.label, item.response->whole(), item.seed);
+    item.line = journal_.lines().result(item.label, item.response->plain(), item.seed);
   } catch (const Error& error) {
     fail(item, error.what());
   }

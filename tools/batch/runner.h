@@ -57,7 +57,7 @@ class BatchRunner {
   struct Item {
     Label label;
     InputMark mark;
-    std::optional<api::ResponseWriter> response;  ///< while it runs
+    std::optional<api::CompletionWriter> response;  ///< while it runs
     uint64_t seed = 0;
     std::string error;  ///< of the first choice that has failed
     std::optional<std::string> line;

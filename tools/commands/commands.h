@@ -16,8 +16,10 @@ void devices_command(Flags& flags);
 void selftest_command(Flags& flags);
 void imatrix_command(Flags& flags);
 void inspect_command(Flags& flags);
+void launch_command(Flags& flags);
 void list_command(Flags& flags);
 void perplexity_command(Flags& flags);
+void ps_command(Flags& flags);
 void pull_command(Flags& flags);
 void quantize_command(Flags& flags);
 void rm_command(Flags& flags);
@@ -25,6 +27,11 @@ void run_command(Flags& flags);
 void serve_command(Flags& flags);
 void template_command(Flags& flags);
 void tokenize_command(Flags& flags);
+
+/// Ends the program without a word, with the status of another one that it has run.
+struct ExitStatus {
+  int code;
+};
 
 struct Command {
   std::string_view name;
@@ -37,7 +44,9 @@ inline constexpr std::array kCommands = {
     Command{"run", run_command, "Answer a prompt; the word `run` may be left out"},
     Command{"chat", chat_command, "Talk with a model; also `infer run MODEL` on a terminal"},
     Command{"batch", batch_command, "Answer a file of prompts, resuming where it stopped"},
-    Command{"serve", serve_command, "Answer over HTTP, with OpenAI's API"},
+    Command{"serve", serve_command, "Answer over HTTP: a chat page, and OpenAI's, Anthropic's and Ollama's APIs"},
+    Command{"launch", launch_command, "Run a coding agent on a local model"},
+    Command{"ps", ps_command, "Show the models that a server has loaded"},
     Command{"pull", pull_command, "Download a model"},
     Command{"list", list_command, "Show the models on this machine, and the short names; also `ls`", "ls"},
     Command{"rm", rm_command, "Remove downloaded models"},

@@ -101,6 +101,7 @@ class CommandLineReader {
     const std::string& name = flag.main_spelling();
     has_prompt_ = has_prompt_ || &flag == own("--prompt");
     if (&flag == own("--model")) {
+      if (model_) pass_model(*model_);
       model_ = value;
     } else if (flag.value.empty()) {
       line_.flags.push_back(value ? str("{}={}", name, *value) : name);
@@ -180,7 +181,10 @@ class CommandLineReader {
         setenv(std::string(parts[0]).c_str(), with_value(parts[1], value).c_str(), 1);
         break;
       }
-      case ForeignFlag::Action::name_repository: repository_ = value; break;
+      case ForeignFlag::Action::name_repository:
+        if (repository_ && !file_) pass_model(hub::as_repository(*repository_));
+        repository_ = value;
+        break;
       case ForeignFlag::Action::name_file: file_ = value; break;
       case ForeignFlag::Action::ignore: break;
       case ForeignFlag::Action::warn: line_.warnings.push_back(str("{} is ignored: {}", spelling, row.text)); break;
@@ -202,9 +206,11 @@ class CommandLineReader {
       model_ = hub::as_repository(*repository_);
     }
     // The other words may be the values of unknown flags.
-    if (unknown_.empty()) read_words();
-    if (model_) line_.flags.insert(line_.flags.end(), {"--model", *model_});
+    if (unknown_.empty() && !usage_.has_own_words) read_words();
+    if (model_) pass_model(*model_);
   }
+
+  void pass_model(const std::string& model) { line_.flags.insert(line_.flags.end(), {"--model", model}); }
 
   void read_words() {
     std::vector<std::string>& words = line_.words;

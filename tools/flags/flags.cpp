@@ -100,7 +100,7 @@ struct Flags::Parser {
   bool fill_targets() {
     std::vector<std::string> given = line.flags;
     given.emplace_back("--");
-    if (!has("--model")) given.insert(given.end(), line.words.begin(), line.words.end());
+    if (usage.has_own_words) given.insert(given.end(), line.words.begin(), line.words.end());
     if (text != nullptr && !line.words.empty()) *text = join(line.words, " ");
     std::ranges::reverse(given);                                     // as CLI11 takes them
     const auto add_unless_follows = [&](const std::string& fault) {  // from another fault
@@ -201,9 +201,10 @@ void Flags::add_optional(const std::string& spec, std::optional<std::string>& ta
 
 bool Flags::parse(const std::string& example) {
   Parser& parser = *parser_;
+  parser.usage.has_own_words = !parser.has("--model") || !parser.words.empty();
   if (parser.text != nullptr) {
     add_words("[MODEL [TEXT...]]", parser.model_words, "In place of -m and -p");
-  } else if (parser.has("--model")) {
+  } else if (!parser.usage.has_own_words) {
     add_words("[MODEL]", parser.model_words, "In place of -m");
   }
   parser.usage.example = example;

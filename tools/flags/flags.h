@@ -47,6 +47,7 @@ struct Usage {
 
   std::vector<Flag> flags;
   std::string example;
+  bool has_own_words = false;  ///< its positional arguments are not a model and a text
 };
 
 /// A `spec` is the spellings, then a word for the value: "-t,--threads N". Spellings such as "-sys" are allowed. One

@@ -190,7 +190,7 @@ constexpr ForeignFlag kForeignFlags[] = {
     refused("-ag --agent --ui-mcp-proxy --webui-mcp-proxy", kNoTools),
 
     // These are asked for in another way.
-    refused("--models-dir --models-preset PATH", "a server has one model"),
+    refused("--models-dir --models-preset PATH", "repeat -m, or give none to serve all that `infer list` shows"),
     refused("--shard --ple FILES", "a split model's files are found beside the first"),
     refused("--server-base URL", "the model always runs in this process"),
     refused("-o --output --output-file FILE", "the result goes to stdout"),

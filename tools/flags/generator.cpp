@@ -36,8 +36,18 @@ bool Generator::can_switch_thinking() const {
   return chat.template_reads(kThinkingSwitch) || prompt(true) != prompt(false);
 }
 
+std::vector<api::NamedAdapter> named_adapters(const ModelSource& source) {
+  std::vector<api::NamedAdapter> named;
+  named.reserve(source.adapters.size());
+  for (const Adapter& adapter : source.adapters) named.push_back({adapter, short_name(adapter.name)});
+  return named;
+}
+
 GenerationFlags::GenerationFlags(Flags& flags, const Defaults& defaults)
-    : max_tokens_(defaults.max_tokens), chat_(add_length_flags(flags)), sampling_(flags), constraint_(flags) {
+    : max_tokens_(defaults.max_tokens),
+      chat_(add_length_flags(flags, defaults.model_help)),
+      sampling_(flags),
+      constraint_(flags) {
   add_machine_flags(flags, options_, residence_);
   options_.fills_cache = defaults.keeps_prompts;
   add_disk_cache_flag(flags, options_, defaults.keeps_prompts);
@@ -49,8 +59,8 @@ GenerationFlags::GenerationFlags(Flags& flags, const Defaults& defaults)
   flags.group("Options");
 }
 
-Flags& GenerationFlags::add_length_flags(Flags& flags) {
-  add_model_flag(flags, model_.name);
+Flags& GenerationFlags::add_length_flags(Flags& flags, const char* model_help) {
+  flags.add(kModelFlag, model_names_, str("{}{}", kModelHelp, model_help));
   model_.add_adapter_flag(flags, "A LoRA adapter: a PEFT folder, a GGUF file or org/repo. Repeatable");
   flags.group("Length");
   flags.add("-n,--n-predict,--predict,--max-tokens N", max_tokens_,
@@ -67,7 +77,7 @@ void GenerationFlags::add_raw_flag(Flags& flags) {
   flags.add("--no-conversation,-no-cnv", no_conversation_, "As --raw -e, which is what it means in llama.cpp");
 }
 
-void GenerationFlags::prepare() {
+void GenerationFlags::check_flags() {
   if (max_tokens_ < -1) throw UsageError("-n takes a number from 0, or -1 for no limit");
   if (is_raw() && chat_.used()) throw UsageError("--raw uses no chat template, so the chat flags would do nothing");
   if (options_.cache_size != 0 || !options_.disk_cache.empty()) options_.fills_cache = true;
@@ -78,8 +88,26 @@ void GenerationFlags::prepare() {
   chat_options_ = chat_.options();
   request_.format = constraint_.format();
   request_.reasoning_budget = chat_.budget();
+}
+
+void GenerationFlags::prepare() {
+  check_flags();
+  if (!model_names_.empty()) model_.name = model_names_.back();
   model_.fetch();
   if (!draft_.name.empty()) draft_.fetch();
+}
+
+std::vector<ModelSource> GenerationFlags::prepare_several() {
+  if (model_names_.size() == 1) {
+    prepare();
+    return {model_};
+  }
+  check_flags();
+  if (!model_.adapters.empty() || !draft_.name.empty())
+    throw UsageError("an adapter or a draft model belongs to one model; give exactly one -m");
+  std::vector<ModelSource> sources(model_names_.begin(), model_names_.end());
+  for (ModelSource& source : sources) source.fetch();
+  return sources;
 }
 
 void GenerationFlags::refuse_as_output(const std::string& output) const {
@@ -104,14 +132,21 @@ Generator GenerationFlags::open(const PromptFlags& prompt) const {
   return generator;
 }
 
-Generator GenerationFlags::open(const std::string& encoding) const { return open(model_, draft_, encoding); }
+Generator GenerationFlags::open(const std::string& encoding) const { return open(model_, draft_, encoding, options_); }
 
 Generator GenerationFlags::open_other(const std::string& model, const std::string& encoding) const {
-  return open(ModelSource(model).fetch(), ModelSource(), encoding);
+  return open(ModelSource(model).fetch(), ModelSource(), encoding, options_);
 }
 
-Generator GenerationFlags::open(const ModelSource& source, const ModelSource& draft,
-                                const std::string& encoding) const {
+Generator GenerationFlags::open(const ModelSource& source, const Runtime& runtime,
+                                const std::function<void(const Model&)>& make_room) const {
+  EngineOptions options = options_;
+  options.runtime = runtime;
+  return open(source, draft_, "", std::move(options), make_room);
+}
+
+Generator GenerationFlags::open(const ModelSource& source, const ModelSource& draft, const std::string& encoding,
+                                EngineOptions options, const std::function<void(const Model&)>& make_room) const {
   ChatRequest request = request_;
   if (const std::optional<std::string> system = chat_.system(encoding))
     request.messages = {{Role::system, {Text{*system}}}};
@@ -123,10 +158,10 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
   }
 
   const bool has_mtp_file = !draft.name.empty() && is_mtp_head(draft.path);
-  const Model model =
-      made_resident(has_mtp_file ? with_mtp_head(source.open(), draft.path) : source.open(), residence_, options_);
+  const Model mapped = has_mtp_file ? with_mtp_head(source.open(), draft.path) : source.open();
+  if (make_room) make_room(mapped);
+  const Model model = made_resident(mapped, residence_, options_);
   const ModelEntry& entry = entry_of(model);
-  EngineOptions options = options_;
   if (!draft.name.empty() && !has_mtp_file)
     options.draft_model = made_resident(Model(draft.path), residence_, options_);
   const bool uses_template = !is_raw() && (takes_messages(model) || chat_.used());
@@ -140,9 +175,8 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
                       Chat(model, options, {chat_options_.chat_template, dump_json(variables)}),
                       std::move(request),
                       uses_template,
-                      {},
+                      named_adapters(source),
                       encoding};
-  for (const Adapter& adapter : source.adapters) generator.adapters.push_back({adapter, short_name(adapter.name)});
   warn_of_unused_flags(generator);
   options = generator.chat.options();
   if (has_mtp_file && names_gpu(options.device))

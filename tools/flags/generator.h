@@ -31,12 +31,15 @@ struct Generator {
   bool can_switch_thinking() const;
 };
 
+std::vector<api::NamedAdapter> named_adapters(const ModelSource& source);
+
 class GenerationFlags {
  public:
   struct Defaults {
     int max_tokens = -1;
     /// Whether prompts are likely to come again, so that they fill the cache and go to disk.
     bool keeps_prompts = true;
+    const char* model_help = "";  ///< what the help of -m says further
   };
 
   explicit GenerationFlags(Flags& flags) : GenerationFlags(flags, {}) {}
@@ -49,12 +52,16 @@ class GenerationFlags {
   bool has_seed() const { return sampling_.has_seed(); }
   /// Zero unless -c was given.
   size_t context_size() const { return options_.context_size; }
+  size_t threads() const { return options_.threads; }
   /// These are known after prepare().
+  const ModelSource& source() const { return model_; }
   const ChatOptions& chat_options() const { return chat_options_; }
   const AnswerFormat& format() const { return request_.format; }
 
   /// After parsing: refuses flags that contradict each other, and downloads what is missing.
   void prepare();
+  /// The same for a command that takes any number of models, which it gives.
+  std::vector<ModelSource> prepare_several();
   /// Throws if `output` is one of the files that these flags name.
   void refuse_as_output(const std::string& output) const;
   /// `encoding` is the value of --encoding.
@@ -63,14 +70,20 @@ class GenerationFlags {
   Generator open(const PromptFlags& prompt) const;
   /// With another model, which is downloaded if need be. The adapters and the draft model are left out.
   Generator open_other(const std::string& model, const std::string& encoding) const;
+  /// With one of several models. `make_room` is called once its size is known, before its engine is made.
+  Generator open(const ModelSource& source, const Runtime& runtime,
+                 const std::function<void(const Model&)>& make_room) const;
 
  private:
   /// Declares the flags whose help comes before that of chat_ and sampling_.
-  Flags& add_length_flags(Flags& flags);
-  Generator open(const ModelSource& source, const ModelSource& draft, const std::string& encoding) const;
+  Flags& add_length_flags(Flags& flags, const char* model_help);
+  void check_flags();
+  Generator open(const ModelSource& source, const ModelSource& draft, const std::string& encoding,
+                 EngineOptions options, const std::function<void(const Model&)>& make_room = {}) const;
   void warn_of_unused_flags(const Generator& generator) const;
 
-  ModelSource model_;
+  std::vector<std::string> model_names_;
+  ModelSource model_;  ///< the last of those
   ModelSource draft_;
   std::string speculate_ = "auto";
   bool raw_ = false;

@@ -67,7 +67,7 @@ void refuse_file_of(const std::string& path, const std::string& output) {
 
 }  // namespace
 
-void add_model_flag(Flags& flags, std::string& model) { flags.add("-m,--model,-hf MODEL", model, kModelHelp); }
+void add_model_flag(Flags& flags, std::string& model) { flags.add(kModelFlag, model, kModelHelp); }
 
 std::string fetch_model(const std::string& model, hub::Options options) {
   if (model.empty()) throw UsageError("no model was given; name one with -m, or see `infer list`");

@@ -10,6 +10,7 @@
 
 namespace infer::cli {
 
+constexpr const char* kModelFlag = "-m,--model,-hf MODEL";
 constexpr const char* kModelHelp =
     "A GGUF file, a model folder, org/repo[:QUANT], ollama:NAME, or a name from `infer list`";
 

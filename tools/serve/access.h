@@ -12,18 +12,21 @@ struct Access {
   std::vector<std::string> keys;
   std::vector<std::string> hosts;    ///< names beside localhost; "*" is any
   std::vector<std::string> origins;  ///< "*" is any
+  bool has_one_user = false;         ///< so all keys are known as the empty one
   bool is_exposed = false;           ///< beyond this machine
 
-  /// A web page can send a request to any address, and can point its own name at this one. Both are refused.
-  /// An allowed origin gets the headers that let it read the response.
+  /// A web page can send a request to any address, and can point its own name at this one. Both are refused, but for
+  /// the server's own page. An allowed origin gets the headers that let it read the response.
   void check_sender(Exchange& exchange) const;
-  void check_key(Exchange& exchange) const;
+  /// Gives the API key that the request brings, in either header and whether or not the server asks for one. It may be
+  /// empty. Throws a Refusal if it is not among the keys.
+  std::string identify(Exchange& exchange) const;
 };
 
-/// The API key that the request brings, whether or not the server asks for one. It may be empty.
-std::string presented_key(const Exchange& exchange);
+/// SHA-256. Comparing these takes a time that says nothing about the texts.
+std::string digest_of(std::string_view text);
 
-/// The engine's salt for a key and a request's `cache_salt`. Each pair has its own, of one length.
-std::string salt_of(std::string_view key, std::string_view cache_salt);
+/// 128 bits that nobody can guess, in hexadecimal.
+std::string random_digits();
 
 }  // namespace infer::cli

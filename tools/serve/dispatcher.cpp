@@ -8,12 +8,12 @@
 namespace infer::cli {
 
 struct Dispatcher::Job {
-  explicit Job(PreparedRequest prepared) : request(std::move(prepared)) {}
+  explicit Job(std::vector<PreparedRequest> prepared) : prompts(std::move(prepared)) {}
 
   // For the engine's thread.
-  PreparedRequest request;
+  std::vector<PreparedRequest> prompts;
+  size_t started = 0, finished = 0;  ///< of those
   Stopwatch since_arrival;
-  bool has_begun = false;
 
   std::condition_variable has_news;
   std::vector<ChatEvent> events;
@@ -26,8 +26,8 @@ struct Dispatcher::Job {
   }
 };
 
-Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, const PreparedRequest& request)
-    : dispatcher_(dispatcher), job_(std::make_shared<Job>(request)) {
+Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, std::vector<PreparedRequest> prompts)
+    : dispatcher_(dispatcher), job_(std::make_shared<Job>(std::move(prompts))) {
   const std::scoped_lock lock(dispatcher.mutex_);
   dispatcher.refuse_if_full();
   dispatcher.waiting_.push_back(job_);
@@ -49,8 +49,8 @@ std::vector<ChatEvent> Dispatcher::Ticket::next() {
   return std::exchange(job_->events, {});
 }
 
-Dispatcher::Dispatcher(Chat& chat, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch)
-    : chat_(chat), parallel_(parallel), queue_(queue), metrics_(metrics), watch_(watch), thread_([this] { run(); }) {}
+Dispatcher::Dispatcher(Chat& chat, const Limits& limits, Metrics& metrics, ModelWatch& watch)
+    : chat_(chat), limits_(limits), metrics_(metrics), watch_(watch), thread_([this] { run(); }) {}
 
 Dispatcher::~Dispatcher() {
   {
@@ -59,64 +59,71 @@ Dispatcher::~Dispatcher() {
   }
   has_work_.notify_one();
   thread_.join();
+  running_.clear();
+  count();
 }
 
 void Dispatcher::refuse_if_full() const {
-  if (held_ >= parallel_ + queue_)
+  if (held_ >= limits_.parallel + limits_.queue)
     throw Refusal{429, "the server's queue is full; try again shortly", "rate_limit_exceeded"};
 }
 
 size_t Dispatcher::running_choices() const {
   size_t sum = 0;
-  for (const auto& [id, job] : running_) sum += job->request.choices();
+  for (const auto& [id, run] : running_) sum += run.job->prompts[run.prompt].choices();
   return sum;
 }
 
 void Dispatcher::count() {
   held_ = running_.size() + waiting_.size();
-  metrics_.running = running_.size();
-  metrics_.waiting = waiting_.size();
+  metrics_.running += running_.size() - std::exchange(counted_running_, running_.size());
+  metrics_.waiting += waiting_.size() - std::exchange(counted_waiting_, waiting_.size());
 }
 
 void Dispatcher::start_waiting() {
   std::erase_if(running_, [&](const auto& entry) {
-    if (entry.second->is_cancelled) chat_.cancel(entry.first);
-    return entry.second->is_cancelled;
+    if (entry.second.job->is_cancelled) chat_.cancel(entry.first);
+    return entry.second.job->is_cancelled;
   });
-  for (; !waiting_.empty() && running_choices() < parallel_; waiting_.pop_front()) {
-    const std::shared_ptr<Job>& job = waiting_.front();
+  while (!waiting_.empty() && running_choices() < limits_.parallel) {
+    const std::shared_ptr<Job> job = waiting_.front();
     try {
-      const uint64_t id = chat_.submit(job->request);
-      running_[id] = job;
+      if (!job->refusal) running_.emplace(chat_.submit(job->prompts[job->started]), Run{job, job->started});
     } catch (const std::exception& error) {
-      job->refuse(refusal_for(error));
+      job->refuse(api::refusal_for(error));
     }
+    if (++job->started == job->prompts.size() || job->refusal) waiting_.pop_front();
   }
   count();
 }
 
-void Dispatcher::count(const ChatEvent& event, Job& job) {
+void Dispatcher::count(const ChatEvent& event, Run& run) {
   metrics_.generated_tokens += std::holds_alternative<NewToken>(event.what) ? 1 : 0;
   const auto* end = std::get_if<End>(&event.what);
   if (end != nullptr && end->ending == Ending::out_of_memory) return;
   if (end != nullptr && event.choice == 0) metrics_.cached_tokens += end->usage.cached_tokens;
-  if (std::exchange(job.has_begun, true)) return;
-  metrics_.prompt_tokens += job.request.prompt().size();
-  metrics_.time_first_token(job.since_arrival.seconds());
+  if (std::holds_alternative<PromptToken>(event.what) || std::exchange(run.has_begun, true)) return;
+  metrics_.prompt_tokens += run.job->prompts[run.prompt].prompt().size();
+  metrics_.time_first_token(run.job->since_arrival.seconds());
 }
 
 void Dispatcher::deliver(std::span<const ChatEvent> events) {
   const std::scoped_lock lock(mutex_);
-  for (const ChatEvent& event : events) {
-    const std::shared_ptr<Job> job = running_.at(event.request);
-    count(event, *job);
-    const auto* end = std::get_if<End>(&event.what);
-    if (end != nullptr && end->is_last) running_.erase(event.request);
+  for (ChatEvent event : events) {
+    Run& run = running_.at(event.request);
+    count(event, run);
+    const std::shared_ptr<Job> job = run.job;
+    event.choice += run.prompt * job->prompts[run.prompt].choices();
+    auto* end = std::get_if<End>(&event.what);
+    if (end != nullptr && end->is_last) {
+      running_.erase(event.request);
+      end->is_last = ++job->finished == job->prompts.size();
+    }
     if (end != nullptr && !end->error.empty()) {
-      job->refuse(end->ending == Ending::out_of_memory ? Refusal{503, end->error, kLackOfMemory}
+      job->refuse(end->ending == Ending::out_of_memory ? Refusal{503, end->error, api::kLackOfMemory}
                                                        : Refusal{400, end->error});
     } else {
-      job->events.push_back(event);
+      job->events.push_back(std::move(event));
       job->has_news.notify_one();
     }
   }
@@ -125,9 +132,9 @@ void Dispatcher::deliver(std::span<const ChatEvent> events) {
 
 void Dispatcher::refuse_running(const Refusal& refusal) {
   const std::scoped_lock lock(mutex_);
-  for (const auto& [id, job] : running_) {
-    job->refuse(refusal);
-    job->is_cancelled = true;
+  for (const auto& [id, run] : running_) {
+    run.job->refuse(refusal);
+    run.job->is_cancelled = true;
   }
 }
 

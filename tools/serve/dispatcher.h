@@ -20,8 +20,8 @@ class Dispatcher {
   /// A request's place. Dropping it cancels the request.
   class Ticket {
    public:
-    /// Throws a Refusal if the queue is full.
-    Ticket(Dispatcher& dispatcher, const PreparedRequest& request);
+    /// Throws a Refusal if the queue is full. The choices of all prompts are numbered through, and have one last end.
+    Ticket(Dispatcher& dispatcher, std::vector<PreparedRequest> prompts);
     Ticket(const Ticket&) = delete;
     Ticket& operator=(const Ticket&) = delete;
     ~Ticket();
@@ -35,7 +35,12 @@ class Dispatcher {
   };
 
   /// Requests start while fewer than `parallel` of their choices run, and `queue` more wait.
-  Dispatcher(Chat& chat, size_t parallel, size_t queue, Metrics& metrics, ModelWatch& watch);
+  struct Limits {
+    size_t parallel = 16;
+    size_t queue = 64;
+  };
+
+  Dispatcher(Chat& chat, const Limits& limits, Metrics& metrics, ModelWatch& watch);
   Dispatcher(const Dispatcher&) = delete;
   Dispatcher& operator=(const Dispatcher&) = delete;
   ~Dispatcher();
@@ -43,18 +48,24 @@ class Dispatcher {
   void refuse_if_full() const;
 
  private:
+  /// One of a job's prompts, in the engine.
+  struct Run {
+    std::shared_ptr<Job> job;
+    size_t prompt;
+    bool has_begun = false;
+  };
+
   void run();
   void start_waiting();
   void step();
   void refuse_running(const Refusal& refusal);
   void deliver(std::span<const ChatEvent> events);
-  void count(const ChatEvent& event, Job& job);
+  void count(const ChatEvent& event, Run& run);
   size_t running_choices() const;
   void count();
 
   Chat& chat_;
-  size_t parallel_;
-  size_t queue_;
+  Limits limits_;
   Metrics& metrics_;
   ModelWatch& watch_;
   std::atomic<size_t> held_ = 0;  ///< running or waiting
@@ -62,7 +73,8 @@ class Dispatcher {
   std::mutex mutex_;  ///< for the rest, and for what a job shares with its ticket
   std::condition_variable has_work_;
   std::list<std::shared_ptr<Job>> waiting_;
-  std::map<uint64_t, std::shared_ptr<Job>> running_;  ///< only the engine's thread changes it
+  std::map<uint64_t, Run> running_;                   ///< only the engine's thread changes it
+  size_t counted_running_ = 0, counted_waiting_ = 0;  ///< in the metrics, which all models share
   bool is_closing_ = false;
   std::thread thread_;
 };

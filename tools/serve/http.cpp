@@ -1,5 +1,6 @@
 #include "tools/serve/http.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 
 #include <boost/asio/io_context.hpp>
@@ -15,6 +16,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/percent.h"
+#include "base/strings.h"
 #include "tools/serve/timed_socket.h"
 
 namespace infer::cli {
@@ -47,6 +50,14 @@ class BeastExchange final : public Exchange {
 
   std::string method() const override { return std::string(request().method_string()); }
   std::string path() const override { return std::string(request().target().substr(0, request().target().find('?'))); }
+
+  std::string parameter(std::string_view name) const override {
+    const std::string target(request().target());
+    for (const std::string_view pair : split(after(target, "?"), '&')) {
+      if (before(pair, "=") == name) return percent_decoded(replaced(after(pair, "="), "+", " "));
+    }
+    return "";
+  }
 
   std::optional<std::string> header(const char* name) const override {
     if (request().count(name) > 1) throw Refusal{400, str("the header {} is given twice", name)};
@@ -87,18 +98,19 @@ class BeastExchange final : public Exchange {
     if (refusal_ || method() != "HEAD") write(asio::buffer(body));
   }
 
-  void stream(std::string_view piece) override {
+  void stream(const char* type, std::string_view piece) override {
     const bool has_chunks = request().version() >= 11;
     if (!std::exchange(is_streaming_, true)) {
       response_.chunked(has_chunks);
       set_header("Cache-Control", "no-cache");
       set_header("X-Accel-Buffering", "no");  // for nginx
-      start(200, "text/event-stream", has_chunks);
+      start(200, type, has_chunks);
     }
     const std::string framed = has_chunks ? str("{:x}\r\n{}\r\n", piece.size(), piece) : std::string(piece);
     write(asio::buffer(framed));
   }
 
+  void end_stream() override { stream("", ""); }
   bool is_streaming() const override { return is_streaming_; }
 
   void check_client() override {
@@ -219,6 +231,7 @@ HttpServer::HttpServer(const std::string& host, uint16_t port, Limits limits)
     for (const auto& each : found) endpoint = each.endpoint().address().is_v4() ? each.endpoint() : endpoint;
     listener_->acceptor = tcp::acceptor(listener_->context, endpoint);
     listener_->acceptor.non_blocking(true);
+    fcntl(listener_->acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
     listener_->endpoint = listener_->acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
     throw Error("cannot listen on {} at port {}: {}; choose another --host or --port", quote(host), port,

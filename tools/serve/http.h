@@ -9,10 +9,13 @@
 #include <string>
 #include <string_view>
 
-#include "tools/serve/refusal.h"
+#include "api/refusal.h"
 
 namespace infer::cli {
 
+using api::Refusal;
+
+constexpr const char* kJsonType = "application/json";
 constexpr size_t kLargestBody = 8 << 20;
 constexpr size_t kLargestHeader = 16 << 10;
 
@@ -24,10 +27,12 @@ class Exchange {
  public:
   virtual ~Exchange() = default;
 
-  /// These three throw a Refusal if the header could not be read.
+  /// These four throw a Refusal if the header could not be read.
   virtual std::string method() const = 0;
   /// Without the query.
   virtual std::string path() const = 0;
+  /// Of the query. Empty if it is absent.
+  virtual std::string parameter(std::string_view name) const = 0;
   virtual std::optional<std::string> header(const char* name) const = 0;
   /// Reads it. Throws a Refusal if it is too large or too slow. As it arrives, `reserve` is told the bytes that it is
   /// about to take, and may throw.
@@ -38,8 +43,9 @@ class Exchange {
 
   virtual void set_header(const char* name, const std::string& value) = 0;
   virtual void respond(int status, const char* type, std::string_view body) = 0;
-  /// The first piece starts a response of server-sent events, and an empty one ends it.
-  virtual void stream(std::string_view piece) = 0;
+  /// The first piece starts a response of this type. No piece may be empty.
+  virtual void stream(const char* type, std::string_view piece) = 0;
+  virtual void end_stream() = 0;
   virtual bool is_streaming() const = 0;
   /// Throws ClientGone if so, as do those that write.
   virtual void check_client() = 0;

@@ -18,7 +18,7 @@ std::optional<Refusal> ModelWatch::refusal() {
   try {
     for (const Model& model : models_) checkpoint_of(model).watch.check();
   } catch (const Error& error) {
-    log::warning("no more requests are answered: {}", error.what());
+    log::warning("no more requests for this model are answered: {}", error.what());
     // The path would show the machine's folders to every client.
     refusal_ = {503, "the model's file was written to, or became unreadable, while in use; restart the server",
                 "model_file_changed"};

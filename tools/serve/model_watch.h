@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "infer/model.h"
-#include "tools/serve/refusal.h"
+#include "tools/serve/http.h"
 
 namespace infer::cli {
 

@@ -20,56 +20,55 @@ void refuse_many_stops(const std::vector<std::string>& stops) {
     throw UsageError("stop may have {} texts of {} bytes", kMostStops, kLongestStop);
 }
 
+/// Gives the bytes that they take.
+size_t prepare_each(api::DecodedRequest& decoded, const Chat& chat, std::vector<PreparedRequest>& prepared) {
+  constexpr size_t kMostBytes = 64 << 20;
+  if (decoded.prompts.empty()) return prepared.emplace_back(chat.prepare(decoded.chat)).bytes();
+  size_t bytes = 0;
+  for (std::vector<Token>& prompt : decoded.prompts) {
+    if (bytes > kMostBytes) throw api::TooLarge("the prompts would take too much memory; send fewer at once");
+    if (prompt.empty()) throw UsageError("the prompt is empty");
+    decoded.chat.prompt = std::move(prompt);
+    bytes += prepared.emplace_back(chat.prepare(decoded.chat)).bytes();
+  }
+  return bytes;
+}
+
 }  // namespace
 
-RequestReader::RequestReader(const Generator& generator, std::string name, bool keeps_seed)
-    : generator_(generator), names_{std::move(name)}, keeps_seed_(keeps_seed) {
-  for (const api::NamedAdapter& adapter : generator.adapters) {
-    if (std::ranges::count(names_, adapter.short_name) > 0)
-      throw UsageError("two of the model and its adapters are called {}; rename one", quote(adapter.short_name));
-    names_.push_back(adapter.short_name);
-  }
-}
+ServedRequest read_request(api::Decoder decode, const Json& body, const Generator& generator, const std::string& name,
+                           const RequestSetting& setting) {
+  if (const Json& lora = member(body, "lora"); !lora.is_null() && !lora.is_structured())
+    throw UsageError(R"(lora must be a list such as [{{"id": 0, "scale": 0.5}}])");
+  ChatRequest defaults = generator.request;
+  if (setting.adapter_scales) defaults.adapter_scales = *setting.adapter_scales;
+  // llama-server's clients send this for "any seed". It is never drawn, so a seed that is reported repeats its answer.
+  constexpr uint64_t kAnySeed = UINT32_MAX;
+  if (!setting.keeps_seed) defaults.sampling.seed = std::random_device()() % kAnySeed;
 
-/// Programs often have a fixed name, which can only mean this model, unless there are adapters to choose from.
-std::string RequestReader::choose_model(const Json& name, ChatRequest& request) const {
-  if (!name.is_null() && !name.is_string()) throw UsageError("model must be a text");
-  if (names_.size() == 1) return names_[0];
-  std::string chosen = name.is_null() ? names_[0] : name.get<std::string>();
-  const size_t number = std::ranges::find(names_, chosen) - names_.begin();
-  if (number == names_.size())
-    throw Refusal{404, str("there is no model {}; choose from {}", quote(chosen), join(names_, ", ")),
-                  "model_not_found"};
-  request.adapter_scales = api::chosen_scales(generator_.adapters, number == 0 ? Json::array() : Json(number - 1));
-  return chosen;
-}
-
-size_t RequestReader::most_items(bool is_chat) const {
-  return api::kMostRequestItems + (is_chat ? 0 : generator_.chat.options().context_size);
-}
-
-ServedRequest RequestReader::read(const Json& body, bool is_chat, std::string_view key) const {
-  if (is_chat && !generator_.uses_template)
+  api::DecodedRequest decoded = decode(body, {generator.model, defaults, generator.adapters, generator.uses_template,
+                                              setting.store, digest_of(setting.key)});
+  ChatRequest& chat = decoded.chat;
+  if (!chat.messages.empty() && !generator.uses_template)
     throw UsageError(
         "the model has no chat template; use /v1/completions, or start the server with --chat-template NAME or "
         "--chat-template-file");
-  if (const Json& lora = member(body, "lora"); !lora.is_null() && !lora.is_structured())
-    throw UsageError(R"(lora must be a list such as [{{"id": 0, "scale": 0.5}}])");
-  ChatRequest defaults = generator_.request;
-  std::string model = choose_model(member(body, "model"), defaults);
-  // llama-server's clients send this for "any seed". It is never drawn, so a seed that is reported repeats its answer.
-  constexpr uint64_t kAnySeed = UINT32_MAX;
-  if (!keeps_seed_) defaults.sampling.seed = std::random_device()() % kAnySeed;
+  if (chat.sampling.seed == kAnySeed) chat.sampling.seed = defaults.sampling.seed;
+  chat.cache_salt = digest_of(setting.key) + digest_of(chat.cache_salt);
+  refuse_many_stops(chat.stop);
 
-  auto [request, response] = api::read_completion(body, is_chat, {generator_.model, defaults, generator_.adapters});
-  if (request.sampling.seed == kAnySeed) request.sampling.seed = defaults.sampling.seed;
-  request.cache_salt = salt_of(key, request.cache_salt);
-  refuse_many_stops(request.stop);
-  PreparedRequest prepared = generator_.chat.prepare(request);
-  if (const size_t context = generator_.chat.options().context_size; prepared.prompt().size() >= context)
-    throw Refusal{400, str("the prompt has {} tokens, and the context holds {}", prepared.prompt().size(), context),
-                  "context_length_exceeded"};
-  return {std::move(prepared), response, std::move(model), request.sampling.seed};
+  ServedRequest request = {.streams = decoded.streams, .has_logprobs = chat.logprobs.has_value()};
+  request.bytes = decoded.bytes + prepare_each(decoded, generator.chat, request.prepared);
+  request.writer =
+      decoded.make_writer({random_digits(), std::time(nullptr), name, chat.sampling.seed}, request.prepared);
+  return request;
+}
+
+void refuse_too_long(const ServedRequest& request, const Generator& generator) {
+  const size_t context = generator.chat.options().context_size;
+  for (const PreparedRequest& each : request.prepared) {
+    if (each.prompt().size() >= context) throw api::too_long(each.prompt().size(), context);
+  }
 }
 
 }  // namespace infer::cli

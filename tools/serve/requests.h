@@ -1,37 +1,31 @@
-// From the body of a completion request to a request that can run on this server.
+// From a body to requests that can run on one model.
 #pragma once
 
 #include "tools/flags/generator.h"
 
 namespace infer::cli {
 
+/// What the server adds to a body.
+struct RequestSetting {
+  std::string key;                                   ///< the client's API key
+  std::optional<std::vector<float>> adapter_scales;  ///< that the model's name has chosen
+  bool keeps_seed = false;                           ///< if not, a request without a seed gets a random one
+  api::ResponseStore* store = nullptr;
+};
+
 struct ServedRequest {
-  PreparedRequest prepared;
-  api::ResponseOptions response;
-  std::string model;
-  uint64_t seed;
+  std::vector<PreparedRequest> prepared;  ///< one for each prompt
+  std::unique_ptr<api::Writer> writer;
+  bool streams;
+  bool has_logprobs;
+  size_t bytes;  ///< about the memory that it takes while it runs
 };
 
-/// Any threads may share it.
-class RequestReader {
- public:
-  /// Without `keeps_seed`, each request that has no seed gets a random one.
-  RequestReader(const Generator& generator, std::string name, bool keeps_seed);
+/// Throws as the decoder does. `name` is the model's in the answer.
+ServedRequest read_request(api::Decoder decode, const Json& body, const Generator& generator, const std::string& name,
+                           const RequestSetting& setting);
 
-  /// The model's, and then its adapters'.
-  const std::vector<std::string>& names() const { return names_; }
-  /// The most keys and values in a body: a completion's prompt may be a list of ids.
-  size_t most_items(bool is_chat) const;
-  /// Throws a Refusal, an Error or a UsageError if the request is bad. `key` is the client's API key.
-  ServedRequest read(const Json& body, bool is_chat, std::string_view key) const;
-
- private:
-  /// Gives the name that the response has.
-  std::string choose_model(const Json& name, ChatRequest& request) const;
-
-  const Generator& generator_;
-  std::vector<std::string> names_;
-  bool keeps_seed_;
-};
+/// Throws a Refusal unless each prompt leaves room for an answer.
+void refuse_too_long(const ServedRequest& request, const Generator& generator);
 
 }  // namespace infer::cli

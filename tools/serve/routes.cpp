@@ -2,119 +2,114 @@
 
 #include <nlohmann/json.hpp>
 
-#include <random>
-
-#include "api/openai/response.h"
-#include "api/request_size.h"
-#include "base/error.h"
-#include "base/json_text.h"
+#include "api/anthropic/anthropic.h"
+#include "api/llama/llama.h"
+#include "api/ollama/ollama.h"
+#include "api/responses/responses.h"
 #include "base/log.h"
 #include "base/percent.h"
-#include "base/stopwatch.h"
+#include "tools/serve/answers.h"
+#include "tools/serve/lookups.h"
+#include "tools/serve/page.h"
 
 namespace infer::cli {
 namespace {
 
-constexpr const char* kJson = "application/json";
+using namespace api;
 
-ServedRequest read_request(const Routes& routes, Exchange& exchange, Intake::Share& share, bool is_chat) {
-  const std::string body = exchange.body([&](size_t bytes) { share.resize(bytes); });
-  // These come before the work on it.
-  routes.watch.check();
-  routes.dispatcher.refuse_if_full();
-  if (const size_t most = routes.requests.most_items(is_chat); count_json_items(body) > most)
-    throw api::TooLarge("the body has more than {} keys and values", most);
-  exchange.keep_connection();
-  const Intake::Turn turn(routes.intake, body.size());
-  exchange.check_client();
-  return routes.requests.read(parse_json(body, "the body"), is_chat, presented_key(exchange));
-}
+struct Route {
+  std::string_view method;
+  std::string_view path;  ///< `/v1` may stand before it, and a `*` at its end stands for a name
+  void (*run)(Call& call);
+  const Protocol* protocol = nullptr;  ///< if not, the request shows which
+  bool needs_key = true;
 
-std::string random_id() {
-  std::random_device device;
-  return str("{:08x}{:08x}{:08x}", device(), device(), device());
-}
-
-/// Each takes about 400 bytes while a whole response is written, and `n` multiplies their number.
-void count_logprobs(const ChatEvent& event, size_t& count) {
-  constexpr size_t kMost = 1 << 20;
-  if (const auto* token = std::get_if<NewToken>(&event.what)) count += 1 + token->likeliest.size();
-  if (count > kMost) throw api::TooLarge("the response has more than {} log-probabilities; ask for a stream", kMost);
-}
-
-void complete(const Routes& routes, Exchange& exchange, bool is_chat) {
-  const Stopwatch stopwatch;
-  Intake::Share share(routes.intake);
-  const ServedRequest request = read_request(routes, exchange, share, is_chat);
-  share.resize(request.prepared.bytes());
-  api::ResponseWriter writer(routes.model, request.response, {random_id(), std::time(nullptr), request.model},
-                             request.prepared);
-  const auto send_chunks = [&] {
-    if (const std::string events = request.response.streams ? writer.take_events() : ""; !events.empty())
-      exchange.stream(events);
-  };
-  Dispatcher::Ticket ticket(routes.dispatcher, request.prepared);
-  for (size_t logprobs = 0; !writer.is_finished();) {
-    exchange.check_client();
-    const std::vector<ChatEvent> events = ticket.next();
-    for (const ChatEvent& event : events) {
-      if (&event != events.data() && std::holds_alternative<NewToken>(event.what)) send_chunks();  // one for each token
-      if (request.response.has_logprobs && !request.response.streams) count_logprobs(event, logprobs);
-      writer.add(event);
-    }
-    if (!events.empty()) send_chunks();
+  bool has(std::string_view given) const {
+    return path.ends_with('*') ? given.starts_with(path.substr(0, path.size() - 1)) : given == path;
   }
-  if (request.response.streams) {
-    exchange.stream("");
-  } else {
-    Json completion = writer.whole();
-    completion.update({{"usage", writer.detailed_usage()}, {"seed", request.seed}});
-    exchange.respond(200, kJson, dump_json(completion));
-  }
-  const ChatUsage& usage = writer.usage();
-  log::info("prompt: {}, {} from the cache; answer: {}; {:.2f} s", count_of(usage.prompt_tokens, "token"),
-            usage.cached_tokens, count_of(usage.answer_tokens, "token"), stopwatch.seconds());
+};
+
+void refuse_pull(Call& /*call*/) {
+  throw Refusal{403, "a request never starts a download; run `infer pull MODEL` on the server"};
 }
 
-Json models(const Routes& routes, std::optional<std::string> wanted) {
-  Json list = Json::array();
-  for (const std::string& name : routes.requests.names()) {
-    list.push_back({{"id", name}, {"object", "model"}, {"created", routes.started}, {"owned_by", "infer"}});
-    if (name == wanted) return list.back();
+constexpr std::array kRoutes = {
+    Route{"POST", "/chat/completions", [](Call& call) { answer(call, openai::decode_chat); }, &openai::kProtocol},
+    Route{"POST", "/completions", [](Call& call) { answer(call, openai::decode_text, true); }, &openai::kProtocol},
+    Route{"GET", "/models", list_models},
+    Route{"GET", "/models/*", get_model},
+
+    Route{"POST", "/responses", [](Call& call) { answer(call, responses::decode); }, &responses::kProtocol},
+    Route{"POST", "/responses/input_tokens",
+          [](Call& call) { count_tokens(call, responses::decode, responses::token_count); }},
+    Route{"GET", "/responses/*", get_response},
+    Route{"DELETE", "/responses/*", delete_response},
+
+    Route{"POST", "/messages", [](Call& call) { answer(call, anthropic::decode); }, &anthropic::kProtocol},
+    Route{"POST", "/messages/count_tokens",
+          [](Call& call) { count_tokens(call, anthropic::decode, anthropic::token_count); }, &anthropic::kProtocol},
+
+    Route{"POST", "/api/chat", [](Call& call) { answer_for_ollama(call, true); }},
+    Route{"POST", "/api/generate", [](Call& call) { answer_for_ollama(call, false); }},
+    Route{"GET", "/api/tags", list_tags},
+    Route{"GET", "/api/ps", list_loaded},
+    Route{"POST", "/api/show", show_model},
+    Route{"GET", "/api/version", [](Call& call) { call.respond(ollama::version()); }},
+    Route{"POST", "/api/pull", refuse_pull},
+
+    Route{"POST", "/infill", [](Call& call) { answer(call, llama::decode_infill); }, &llama::kProtocol},
+    Route{"POST", "/tokenize", [](Call& call) { use_tokenizer(call, llama::tokenize); }, &llama::kProtocol},
+    Route{"POST", "/detokenize", [](Call& call) { use_tokenizer(call, llama::detokenize); }, &llama::kProtocol},
+    Route{"GET", "/tokenizer_info", describe_tokenizer, &llama::kProtocol},
+
+    Route{"GET", "/metrics", report_metrics},
+    Route{"GET", "/health", report_health, nullptr, false},
+    Route{"GET", "/", send_page_file, nullptr, false},
+    Route{"GET", "/page/*", send_page_file, nullptr, false},
+};
+
+/// The first with this path, and with the method if any has both.
+const Route* find_route(std::string_view method, std::string_view path) {
+  const Route* found = nullptr;
+  for (const Route& route : kRoutes) {
+    if (route.has(path) && route.method == method) return &route;
+    if (route.has(path) && found == nullptr) found = &route;
   }
-  if (wanted) throw Refusal{404, str("there is no model {}", quote(*wanted)), "model_not_found"};
-  return {{"object", "list"}, {"data", list}};
+  return found;
 }
 
-void route(const Routes& routes, Exchange& exchange) {
-  routes.access.check_sender(exchange);
+const Protocol* protocol_of(const Route* route, std::string_view path, const Exchange& exchange) {
+  if (route != nullptr && route->protocol != nullptr) return route->protocol;
+  if (path.starts_with("/api/")) return &ollama::kProtocol;
+  return exchange.header("anthropic-version") ? &anthropic::kProtocol : &openai::kProtocol;
+}
+
+void run_route(Call& call) {
+  Exchange& exchange = call.exchange;
   const std::string method = exchange.method() == "HEAD" ? "GET" : exchange.method();
-  if (method == "OPTIONS") return exchange.respond(200, "text/plain", "");
   std::string path = exchange.path();
+  call.route = printable(str("{} {}", method, path).substr(0, 80));
+  // An address that ends with a slash, joined to a route, gives two.
+  while (path.starts_with("//")) path.erase(0, 1);
   if (path.starts_with("/v1/")) path.erase(0, 3);
-  if (path != "/health") routes.access.check_key(exchange);
-  const auto is = [&](const std::string& wanted, bool is_here) {
-    if (!is_here || method == wanted) return is_here;
-    exchange.set_header("Allow", wanted);
-    throw Refusal{405, str("this route takes {}", wanted)};
-  };
-  constexpr std::string_view kOneModel = "/models/";
-  if (is("POST", path == "/chat/completions" || path == "/completions"))
-    return complete(routes, exchange, path != "/completions");
-  if (is("GET", path == "/models")) return exchange.respond(200, kJson, dump_json(models(routes, std::nullopt)));
-  if (is("GET", path.starts_with(kOneModel)))
-    return exchange.respond(200, kJson, dump_json(models(routes, percent_decoded(path.substr(kOneModel.size())))));
-  if (is("GET", path == "/health")) {
-    routes.watch.check();
-    return exchange.respond(200, kJson, R"({"status":"ok"})");
+  const Route* route = find_route(method, path);
+  call.protocol = protocol_of(route, path, exchange);
+
+  call.services.access.check_sender(exchange);
+  if (method == "OPTIONS") return exchange.respond(200, "text/plain", "");
+  if (route == nullptr || route->needs_key) call.key = call.services.access.identify(exchange);
+  if (route == nullptr) throw Refusal{404, "there is no such route; try /v1/chat/completions"};
+  if (route->method != method) {
+    exchange.set_header("Allow", std::string(route->method));
+    throw Refusal{405, str("this route takes {}", route->method)};
   }
-  if (is("GET", path == "/metrics")) return exchange.respond(200, "text/plain; version=0.0.4", routes.metrics.text());
-  throw Refusal{404, "there is no such route; try /v1/chat/completions"};
+  if (route->path.ends_with('*')) call.name = percent_decoded(path.substr(route->path.size() - 1));
+  route->run(call);
 }
 
-std::optional<Refusal> refusal_from(const Routes& routes, Exchange& exchange) {
+std::optional<Refusal> refusal_from(Call& call) {
   try {
-    route(routes, exchange);
+    run_route(call);
     return std::nullopt;
   } catch (const Refusal& refusal) {
     return refusal;
@@ -123,24 +118,31 @@ std::optional<Refusal> refusal_from(const Routes& routes, Exchange& exchange) {
   }
 }
 
-void refuse(const Refusal& refusal, Exchange& exchange) {
-  log::info("refused a request with status {}", refusal.status);  // the message may quote a prompt
-  const std::string body = dump_json(api::error_body(refusal.status, refusal.message, refusal.code));
+void refuse(const Refusal& refusal, Call& call) {
+  // The message may quote a prompt.
+  log::info("{}: refused with status {}{}{}", call.route, refusal.status, refusal.code.empty() ? "" : ", ",
+            refusal.code);
+  Exchange& exchange = call.exchange;
+  if (call.stream && (exchange.is_streaming() || (refusal.overflow && call.protocol->streams_overflow))) {
+    exchange.stream(call.protocol->stream_type, call.stream->failure(refusal));
+    return exchange.end_stream();
+  }
   if (refusal.status == 429 || refusal.code == kLackOfMemory) exchange.set_header("Retry-After", "1");
-  if (!exchange.is_streaming()) return exchange.respond(refusal.status, kJson, body);
-  exchange.stream(str("data: {}\n\n", body));
-  exchange.stream("");
+  exchange.respond(refusal.status, kJsonType, dump_json(call.protocol->error(refusal)));
 }
 
 }  // namespace
 
-void Routes::operator()(Exchange& exchange) const {
+void handle(Services& services, Exchange& exchange) {
+  Call call(services, exchange);
+  call.route = "a request";
+  call.protocol = &openai::kProtocol;
   try {
-    const std::optional<Refusal> refusal = refusal_from(*this, exchange);
-    if (refusal) refuse(*refusal, exchange);
-    metrics.count_response(refusal ? refusal->status : 200);
+    const std::optional<Refusal> refusal = refusal_from(call);
+    if (refusal) refuse(*refusal, call);
+    services.metrics.count_response(refusal ? refusal->status : 200);
   } catch (const ClientGone&) {
-    metrics.count_response(499);
+    services.metrics.count_response(499);
     throw;
   }
 }

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "base/error.h"
-#include "base/file_watch.h"
+#include "base/lost_pages.h"
 #include "base/memory.h"
 
 namespace infer::cli {
@@ -41,7 +41,7 @@ void on_lost_page(int /*signal*/) {
 }
 
 void replace_lost_page(int signal, siginfo_t* fault, void* /*context*/) {
-  FileWatch::note_lost_page();
+  lost_pages::note(fault->si_addr);
   const size_t bytes = memory_page_bytes();
   void* page = static_cast<char*>(fault->si_addr) - reinterpret_cast<uintptr_t>(fault->si_addr) % bytes;
   if (fault->si_code != BUS_ADRERR ||

@@ -70,23 +70,6 @@ ChatMessage read_message(const Json& message, size_t number) {
   return read;
 }
 
-/// The protocol has them as texts, which the template gets parsed.
-void refuse_large_arguments(const std::vector<ChatMessage>& messages) {
-  size_t items = 0;
-  Json all = Json::array();
-  for (const ChatMessage& message : messages) {
-    for (const ToolCall& call : message.calls()) {
-      if ((items += count_json_items(call.arguments)) > kMostRequestItems)
-        throw TooLarge("the arguments of the tool calls have more than {} keys and values", kMostRequestItems);
-      try {
-        all.push_back(parse_json(call.arguments, ""));
-      } catch (const Error&) {  // the template gets the text, as a model once wrote it
-      }
-    }
-  }
-  refuse_mostly_deep(all);
-}
-
 }  // namespace
 
 Json checked_messages(const Json& messages) {
@@ -114,6 +97,22 @@ Json checked_messages(const Json& messages) {
     copy.emplace("content", "");
   }
   return checked;
+}
+
+void refuse_large_arguments(const std::vector<ChatMessage>& messages) {
+  size_t items = 0;
+  Json all = Json::array();
+  for (const ChatMessage& message : messages) {
+    for (const ToolCall& call : message.calls()) {
+      if ((items += count_json_items(call.arguments)) > kMostRequestItems)
+        throw TooLarge("the arguments of the tool calls have more than {} keys and values", kMostRequestItems);
+      try {
+        all.push_back(parse_json(call.arguments, ""));
+      } catch (const Error&) {  // the template gets the text, as a model once wrote it
+      }
+    }
+  }
+  refuse_mostly_deep(all);
 }
 
 std::vector<ChatMessage> read_messages(const Json& messages) {

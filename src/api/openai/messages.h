@@ -12,6 +12,9 @@ namespace infer::api {
 /// becomes `system`. Throws an Error for anything that is not such a list of text messages.
 Json checked_messages(const Json& messages);
 
+/// The protocols have a call's arguments as a text, which the template gets parsed.
+void refuse_large_arguments(const std::vector<ChatMessage>& messages);
+
 /// Throws the same, and if the calls are malformed or too large.
 std::vector<ChatMessage> read_messages(const Json& messages);
 

@@ -1,9 +1,7 @@
 // From the body of OpenAI's chat or text completion to a ChatRequest. It takes llama-server's and vLLM's keys too.
 #pragma once
 
-#include "api/adapter_choice.h"
-#include "base/json.h"
-#include "infer/chat.h"
+#include "api/codec.h"
 
 namespace infer::api {
 
@@ -14,6 +12,7 @@ struct ResponseOptions {
   bool streams_usage = false;
   bool has_logprobs = false;
   bool keeps_thinking_in_content = false;
+  std::vector<std::string> echoes;  ///< if the answers start with their prompts, the text of each
 };
 
 struct CompletionRequest {
@@ -21,16 +20,16 @@ struct CompletionRequest {
   ResponseOptions response;
 };
 
-/// What a body is read against.
-struct RequestContext {
-  const Model& model;
-  /// A system message among its messages opens a conversation that has none.
-  const ChatRequest& defaults;
-  const std::vector<NamedAdapter>& adapters;
-};
-
-/// The key `model` is left to the caller. Throws an Error or a UsageError that names the key if the body is bad.
+/// With its messages, or its one prompt. It throws as a Decoder does.
 CompletionRequest read_completion(const Json& body, bool is_chat, const RequestContext& context);
+
+/// All but the messages or the prompt, and the keys that the caller has `honoured`.
+CompletionRequest read_options(const Json& body, bool is_chat, const RequestContext& context,
+                               std::initializer_list<std::string_view> honoured = {});
+/// A text or a list of ids.
+std::vector<Token> read_prompt(const Json& prompt, const Model& model);
+/// How many of the likeliest tokens are asked for, if log-probabilities are.
+std::optional<size_t> logprobs_in(const Json& body, bool is_chat);
 
 /// Whether a key shapes the answer, or is refused since it would.
 bool is_setting(std::string_view key);

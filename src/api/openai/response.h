@@ -11,28 +11,25 @@ namespace infer::api {
 /// OpenAI's `finish_reason`.
 std::string_view finish_reason(Ending ending);
 
-/// What a completion says of itself.
-struct Envelope {
-  std::string id;  ///< without its prefix
-  int64_t created;
-  std::string model;
-};
+/// A token with its log-probability and the likeliest others, as a chat completion has it.
+Json logprob_entry(const NewToken& token, const Model& model);
 
-class ResponseWriter {
+class CompletionWriter final : public Writer {
  public:
-  ResponseWriter(Model model, const ResponseOptions& options, Envelope envelope, const PreparedRequest& request);
+  /// The requests differ only in their prompts.
+  CompletionWriter(Model model, ResponseOptions options, Envelope envelope, std::span<const PreparedRequest> requests);
 
-  void add(const ChatEvent& event);
+  void add(const ChatEvent& event) override;
   bool is_finished() const { return is_finished_; }
-  /// Of all choices that have ended, with the prompt counted once.
+  /// Of all choices that have ended, with each prompt counted once.
   const ChatUsage& usage() const { return usage_; }
 
-  /// Server-sent events for what was added since the last call; it may be empty.
-  std::string take_events();
-  /// In place of those, once it is finished. It has nothing that depends on what was cached.
-  Json whole();
-  /// The `usage` with the count of cached tokens.
-  Json detailed_usage() const;
+  std::string take_stream() override;
+  std::string keep_alive() override { return kKeepAliveComment; }
+  std::string failure(const Refusal& refusal) override;
+  Json whole() override;
+  /// The same, without the seed and without anything that depends on what was cached.
+  Json plain();
 
  private:
   struct Choice {
@@ -50,6 +47,7 @@ class ResponseWriter {
     bool has_open_thinking = false;  ///< in its text
     size_t call_count = 0;
     size_t offset = 0;  ///< in characters, of the next token with log-probabilities
+    size_t scored = 0;  ///< tokens whose log-probabilities have been written
 
     bool has_news() const {
       return !has_begun || !thinking.empty() || !text.empty() || !calls.empty() || !tokens.empty();
@@ -58,21 +56,22 @@ class ResponseWriter {
 
   void add_inline(Choice& choice, const ChatEvent::What& what) const;
   static Json message_of(const Choice& choice, bool is_delta);
-  Json logprobs_of(Choice& choice) const;
+  Json logprobs_of(size_t index);
   Json take_choice(size_t index, bool is_delta);
   Json around(Json choices, bool is_chunk);
   Json plain_usage() const;
+  Json detailed_usage() const;
 
   Model model_;
   ResponseOptions options_;
   Envelope envelope_;
   std::vector<std::string> warnings_;  ///< until they are sent
+  size_t choices_of_prompt_;
   std::vector<Choice> choices_;
+  /// For each prompt that is echoed and scored, the offset of each token and then that of its end.
+  std::vector<std::vector<size_t>> echo_offsets_;
   ChatUsage usage_;
   bool is_finished_ = false;
 };
-
-/// The body of an error response. `code` may be empty.
-Json error_body(int status, const std::string& message, const std::string& code);
 
 }  // namespace infer::api

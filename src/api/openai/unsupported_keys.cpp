@@ -48,9 +48,10 @@ void refuse_unless_among(const Json& neutral, std::string_view name, const Json&
 
 }  // namespace
 
-void refuse_unsupported(const Json& request) {
-  for (const auto& [name, neutral] : neutral_values().items())
-    refuse_unless_among(neutral, name, member(request, name));
+void refuse_unsupported(const Json& request, std::initializer_list<std::string_view> honoured) {
+  for (const auto& [name, neutral] : neutral_values().items()) {
+    if (std::ranges::count(honoured, name) == 0) refuse_unless_among(neutral, name, member(request, name));
+  }
   // A template writes the special tokens of a chat, and the tokenizer adds those of a text.
   refuse_unless_among(Json::array({member(request, "messages").is_null()}), "add_special_tokens",
                       member(request, "add_special_tokens"));

@@ -8,7 +8,8 @@
 namespace infer::api {
 
 /// Throws an Error that names the key if a request asks for something that we lack and that would be wrong to ignore.
-void refuse_unsupported(const Json& request);
+/// `honoured` are keys that its route does implement.
+void refuse_unsupported(const Json& request, std::initializer_list<std::string_view> honoured = {});
 
 bool is_unsupported(std::string_view key);
 

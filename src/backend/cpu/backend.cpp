@@ -13,8 +13,9 @@ namespace {
 
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Graph& graph, const BackendOptions& options, const Kernels& kernels, size_t threads)
-      : context_(graph, options, kernels, threads) {
+  CpuBackend(const Graph& graph, const BackendOptions& options, const Kernels& kernels,
+             std::shared_ptr<ThreadPool> pool)
+      : pool_(std::move(pool)), context_(graph, options, kernels, *pool_) {
     for (const Graph::Node& node : graph.nodes()) {
       stages_.push_back(std::visit([&](const auto& op) { return plan(op); }, node.op));
     }
@@ -160,6 +161,7 @@ class CpuBackend final : public Backend {
     };
   }
 
+  std::shared_ptr<ThreadPool> pool_;
   Context context_;
   std::vector<Stage> stages_;
   std::vector<Buffer> page_memory_;
@@ -174,7 +176,12 @@ namespace infer {
 
 std::unique_ptr<Backend> make_cpu_backend(const Graph& graph, const BackendOptions& options,
                                           std::string_view instruction_set, size_t threads) {
-  return std::make_unique<cpu::CpuBackend>(graph, options, cpu::kernels_for(instruction_set), threads);
+  return make_cpu_backend(graph, options, instruction_set, std::make_shared<ThreadPool>(threads));
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const Graph& graph, const BackendOptions& options,
+                                          std::string_view instruction_set, std::shared_ptr<ThreadPool> pool) {
+  return std::make_unique<cpu::CpuBackend>(graph, options, cpu::kernels_for(instruction_set), std::move(pool));
 }
 
 }  // namespace infer

@@ -40,7 +40,7 @@ class Workspace {
 };
 
 struct Context {
-  Context(const Graph& model, const BackendOptions& limits, const Kernels& table, size_t threads)
+  Context(const Graph& model, const BackendOptions& limits, const Kernels& table, ThreadPool& threads)
       : graph(model),
         options(limits),
         kernels(table),
@@ -78,7 +78,7 @@ struct Context {
   const Graph& graph;
   const BackendOptions options;
   const Kernels& kernels;
-  ThreadPool pool;
+  ThreadPool& pool;
   const MemoryPlan plan;
   const Buffer arena;
   Workspace shared;      ///< for what all threads read

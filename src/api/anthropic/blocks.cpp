@@ -1,0 +1,151 @@
+#include "api/anthropic/blocks.h"
+
+#include <nlohmann/json.hpp>
+
+#include <map>
+
+#include "api/fields.h"
+#include "api/shared_keys.h"
+#include "base/error.h"
+
+namespace infer::api::anthropic {
+namespace {
+
+/// Claude Code opens its system prompt with such a block. It differs from run to run, and is not meant for the model.
+constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
+
+class BlockReader {
+ public:
+  explicit BlockReader(const Json& tools) {
+    for (const Json& tool : tools) offer(tool, flag_in(tool, "defer_loading") != true);
+  }
+
+  void read_message(std::string_view role, const Json& content) {
+    if (role != "system" && role != "user" && role != "assistant")
+      throw UsageError("a message has the role {}; choose user, assistant or system", quote(role));
+    ChatMessage message = {role == "system" ? Role::system : role == "user" ? Role::user : Role::assistant};
+    if (content.is_string()) {
+      message.parts.emplace_back(Text{content});
+    } else if (content.is_array()) {
+      for (const Json& block : content) read_block(block, message);
+    } else if (message.role != Role::system || !content.is_null()) {
+      throw UsageError("a message's content must be a text or a list of blocks");
+    }
+    // A user's message may have held only results, which are messages of their own here.
+    if (message.role == Role::assistant || (!message.parts.empty() && (role == "user" || !message.text().empty())))
+      messages_.push_back(std::move(message));
+  }
+
+  Conversation finish() {
+    Conversation conversation = {std::move(messages_)};
+    for (Offer& offer : offers_) {
+      if (offer.is_callable) conversation.tools.push_back(std::move(offer.tool));
+    }
+    return conversation;
+  }
+
+ private:
+  struct Offer {
+    Tool tool;
+    bool is_callable;
+    bool is_described;
+  };
+
+  /// A tool with a type of its own runs on Anthropic's servers, or has a schema that only Claude knows.
+  void offer(const Json& tool, bool is_listed) {
+    if (const std::string type = text_in(tool, "type"); !type.empty() && type != "custom") return;
+    Offer& added = offers_.emplace_back(Offer{read_function(tool, "input_schema"), is_listed, is_listed});
+    added.tool.is_listed = is_listed;
+    places_[added.tool.name] = offers_.size() - 1;
+  }
+
+  std::string load(const std::string& name) {
+    if (!places_.contains(name)) return str("The function {} is not available.", name);
+    Offer& loaded = offers_[places_[name]];
+    loaded.is_callable = true;
+    if (std::exchange(loaded.is_described, true)) return str("You can call the function {}.", name);
+    return str("You can now call the function {}. {}\nThe JSON Schema of its arguments: {}", name,
+               loaded.tool.description, loaded.tool.parameters);
+  }
+
+  std::string change_tools(const Json& tool, bool adds) {
+    const Json& definition = object_in(tool, "definition");
+    if (adds && !definition.is_null()) offer(definition, false);
+    const std::string name = text_in(definition.is_null() ? tool : definition, "name");
+    if (adds) return load(name);
+    if (places_.contains(name)) offers_[places_[name]].is_callable = false;
+    return str("You can no longer call the function {}.", name);
+  }
+
+  /// Nothing for a block that is not text.
+  std::optional<std::string> as_text(const Json& block) {
+    const std::string type = text_in(block, "type");
+    const Json& source = member(block, "source");
+    const auto titled = [&](const std::string& text) {
+      return text_in(block, "title").empty() ? text : str("{}\n{}", text_in(block, "title"), text);
+    };
+    if (type == "text") return text_in(block, "text");
+    if (type == "tool_reference") return load(text_in(block, "tool_name"));
+    if (type == "tool_addition" || type == "tool_removal")
+      return change_tools(object_in(block, "tool"), type == "tool_addition");
+    if (type == "search_result") return titled(result_text(member(block, "content")));
+    if (type == "document" && member(source, "type") == "text") return titled(text_in(source, "data"));
+    if (type == "document" && member(source, "type") == "content")
+      return titled(result_text(member(source, "content")));
+    return std::nullopt;
+  }
+
+  std::string result_text(const Json& content) {
+    if (content.is_string()) return content;
+    if (!content.is_null() && !content.is_array()) throw UsageError("a result must be a text or a list of blocks");
+    std::vector<std::string> texts;
+    for (const Json& block : content) texts.push_back(as_text(block).value_or(unseen_part(text_in(block, "type"))));
+    return join(texts, "\n");
+  }
+
+  void read_block(const Json& block, ChatMessage& message) {
+    const std::string type = text_in(block, "type");
+    const bool is_assistants = message.role == Role::assistant;
+    if (std::optional<std::string> text = as_text(block)) {
+      if (message.role != Role::system || !text->starts_with(kBillingHeader))
+        message.parts.emplace_back(Text{std::move(*text)});
+    } else if (type == "tool_result" && message.role == Role::user) {
+      const char* mark = flag_in(block, "is_error") == true ? "Error: " : "";
+      messages_.push_back(
+          {Role::tool, {ToolResult{text_in(block, "tool_use_id"), mark + result_text(member(block, "content"))}}});
+    } else if (type == "tool_use" && is_assistants) {
+      const Json& input = object_in(block, "input");
+      message.parts.emplace_back(ToolCall{text_in(block, "id"), name_in(block, "name", "a tool_use block"),
+                                          input.is_null() ? "" : dump_json(input)});
+    } else if (type == "thinking" && is_assistants) {
+      if (std::string thought = text_in(block, "thinking"); !thought.empty())
+        message.parts.emplace_back(Thinking{std::move(thought)});
+    } else if (!is_assistants) {  // the assistant's others are Anthropic's own: hidden thinking, and hosted tools
+      throw UsageError("a block of the type {} is not supported here; the model can read only text", quote(type));
+    }
+  }
+
+  std::vector<ChatMessage> messages_;
+  std::vector<Offer> offers_;
+  std::map<std::string, size_t> places_;  ///< by name
+};
+
+}  // namespace
+
+Conversation read_conversation(const Json& body) {
+  const Json& messages = list_in(body, "messages");
+  if (messages.empty()) throw UsageError("the list of messages is empty");
+  size_t last_from_user = 0;
+  for (size_t i = 0; i < messages.size(); ++i)
+    last_from_user = member(messages[i], "role") == "user" ? i : last_from_user;
+
+  BlockReader reader(list_in(body, "tools"));
+  reader.read_message("system", member(body, "system"));
+  for (size_t i = 0; i < messages.size(); ++i) {
+    const bool is_cleared = member(messages[i], "clear_at") == "next_user_message" && i < last_from_user;
+    if (!is_cleared) reader.read_message(text_in(messages[i], "role"), member(messages[i], "content"));
+  }
+  return reader.finish();
+}
+
+}  // namespace infer::api::anthropic

@@ -1,0 +1,92 @@
+#include "api/responses/items.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/fields.h"
+#include "api/request_size.h"
+#include "api/responses/store.h"
+#include "api/shared_keys.h"
+
+namespace infer::api::responses {
+namespace {
+
+std::string content_text(const Json& content, bool is_result = false) {
+  if (content.is_string()) return content;
+  if (!content.is_null() && !content.is_array())
+    throw UsageError("an item's content must be a text or a list of parts");
+  std::vector<std::string> texts;
+  for (const Json& part : content) {
+    const std::string type = text_in(part, "type");
+    if (part.contains("text") || type == "refusal") {
+      texts.push_back(text_in(part, type == "refusal" ? "refusal" : "text"));
+    } else if (is_result) {
+      texts.push_back(unseen_part(type));
+    } else {
+      throw UsageError("a part of the type {} is not supported; the model can read only text", quote(type));
+    }
+  }
+  return join(texts, "\n");
+}
+
+void append_to_assistant(MessagePart part, std::vector<ChatMessage>& messages) {
+  if (messages.empty() || messages.back().role != Role::assistant) messages.push_back({Role::assistant});
+  messages.back().parts.push_back(std::move(part));
+}
+
+void append_message(const Json& item, std::vector<ChatMessage>& messages) {
+  const std::string role = text_in(item, "role");
+  Text text = {content_text(member(item, "content"))};
+  if (role == "assistant") return append_to_assistant(std::move(text), messages);
+  if (role != "user" && role != "system" && role != "developer")
+    throw UsageError("a message has the role {}; choose user, assistant, system or developer", quote(role));
+  messages.push_back({role == "user" ? Role::user : Role::system, {std::move(text)}});
+}
+
+}  // namespace
+
+void append_item(const Json& item, std::vector<ChatMessage>& messages) {
+  const std::string type = text_in(item, "type");
+  if (type.empty() || type == "message") {
+    append_message(item, messages);
+  } else if (type == "reasoning") {
+    std::string thought = content_text(member(item, member(item, "content").empty() ? "summary" : "content"));
+    if (!thought.empty()) append_to_assistant(Thinking{std::move(thought)}, messages);
+  } else if (type == "function_call" || type == "custom_tool_call") {
+    const std::string arguments =
+        type == "function_call" ? text_in(item, "arguments") : dump_json({{"input", text_in(item, "input")}});
+    append_to_assistant(ToolCall{text_in(item, "call_id"), flat_name(item), arguments}, messages);
+  } else if (type == "function_call_output" || type == "custom_tool_call_output") {
+    messages.push_back(
+        {Role::tool, {ToolResult{text_in(item, "call_id"), content_text(member(item, "output"), true)}}});
+  } else if (!type.ends_with("_call") && !type.starts_with("mcp_")) {  // those are what hosted tools did elsewhere
+    throw UsageError("an item of the type {} is not supported", quote(type));
+  }
+}
+
+std::vector<ChatMessage> read_input(const Json& body, const RequestContext& context, ToolList& tools) {
+  constexpr size_t kMostReferredBytes = 8 << 20;
+  std::vector<ChatMessage> messages;
+  if (const std::string previous = text_in(body, "previous_response_id"); !previous.empty())
+    messages = context.store->find(context.owner, previous, "previous_response_not_found")->conversation;
+  if (const Json& input = member(body, "input"); input.is_string()) {
+    messages.push_back({Role::user, {Text{input}}});
+    return messages;
+  }
+  size_t referred_bytes = 0;
+  for (const Json& item : list_in(body, "input")) {
+    const std::string type = text_in(item, "type");
+    if (type == "additional_tools" || type == "tool_search_output") {
+      tools.add(list_in(item, "tools"));
+    } else if (type == "item_reference" || (type.empty() && item.contains("id") && !item.contains("role"))) {
+      const std::string stored = context.store->find_item(context.owner, text_in(item, "id"));
+      if ((referred_bytes += stored.size()) > kMostReferredBytes)
+        throw TooLarge("the items that the input refers to have more than {} bytes", kMostReferredBytes);
+      append_item(parse_json(stored, "a stored item"), messages);
+    } else {
+      append_item(item, messages);
+    }
+  }
+  return messages;
+}
+
+}  // namespace infer::api::responses

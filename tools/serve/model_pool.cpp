@@ -1,0 +1,146 @@
+#include "tools/serve/model_pool.h"
+
+#include "backend/gpu.h"
+#include "base/at_exit.h"
+#include "base/log.h"
+#include "library/facts.h"
+#include "tools/serve/model_facts.h"
+
+namespace infer::cli {
+namespace {
+
+/// Beside a few answers, this many tokens of a prompt take a CPU about as long as three of their own steps.
+constexpr size_t kInterleavedOnCpu = 32;
+
+struct NoRoom {};
+
+}  // namespace
+
+ServedModel::ServedModel(Generator opened, const Dispatcher::Limits& limits, Metrics& metrics)
+    : generator(std::move(opened)),
+      watch(generator.model, generator.chat.options().draft_model),
+      dispatcher(generator.chat, limits, metrics, watch) {}
+
+ModelPool::ModelPool(const GenerationFlags& flags, const Options& options, Metrics& metrics)
+    : flags_(flags), options_(options), metrics_(metrics), runtime_({flags.threads(), options.memory}) {}
+
+ModelPool::Lease ModelPool::lease(const Listing& listing) {
+  const auto slot = std::ranges::find(slots_, key_of(listing), &Slot::key);
+  if (slot == slots_.end() || slot->is_leaving) return nullptr;
+  ++slot->users;
+  slot->is_unwanted = false;
+  slots_.splice(slots_.begin(), slots_, slot);
+  return {slot->model.get(), [this, slot](ServedModel* /*model*/) {
+            std::unique_lock lock(mutex_);
+            slots_.splice(slots_.begin(), slots_, slot);
+            has_changed_.notify_all();
+            if (--slot->users == 0 && slot->is_unwanted && !slot->is_leaving) remove(slot, lock, "as a client asked");
+          }};
+}
+
+/// Its engine may still have pages to write to the disk cache, so the lock is given up meanwhile.
+void ModelPool::remove(Slots::iterator slot, std::unique_lock<std::mutex>& lock, const char* reason) {
+  Slots leaving;
+  leaving.splice(leaving.end(), slots_, slot);
+  lock.unlock();
+  slot->model.reset();
+  log::info("unloaded {}, {}", slot->card.name, reason);
+  lock.lock();
+}
+
+ModelPool::Lease ModelPool::find(const Listing& listing) {
+  const std::scoped_lock lock(mutex_);
+  return lease(listing);
+}
+
+void ModelPool::wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& holds,
+                           const std::function<void()>& while_waiting) {
+  while (!has_changed_.wait_for(lock, std::chrono::milliseconds(50), holds)) while_waiting();
+}
+
+void ModelPool::make_room_for(const Model& model, const std::function<void()>& while_waiting) {
+  std::unique_lock lock(mutex_);
+  const auto last_idle = [&] { return std::ranges::find(slots_.rbegin(), slots_.rend(), 0U, &Slot::users); };
+  while (!slots_.empty() && !runtime_.has_room_for(model)) {
+    if (last_idle() == slots_.rend()) {
+      // It takes no new requests, or a steady stream of them would keep this one waiting for ever.
+      Slot& busy = slots_.back();
+      busy.is_leaving = true;
+      const AtExit stays([&] { busy.is_leaving = false; });
+      wait_until(
+          lock, [&] { return last_idle() != slots_.rend(); }, while_waiting);
+    }
+    remove(std::prev(last_idle().base()), lock, "to make room");
+  }
+}
+
+ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void(const Model&)>& make_room) {
+  Generator generator = flags_.open(listing.source, runtime_, make_room);
+  generator.check();
+  const EngineOptions& options = generator.chat.options();
+  generator.chat.interleave(options_.interleaved.value_or(names_gpu(options.device) ? 0 : kInterleavedOnCpu));
+  api::ModelCard card = card_of(checkpoint_of(generator.model));
+  card.name = listing.name;
+  card.context = options.context_size;
+  card.device = options.device;
+  if (names_gpu(options.device))
+    card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(0) / layer_count(generator.model);
+  log::info("loaded {}, with a context of {} tokens", card.name, card.context);
+  return {key_of(listing), std::move(card),
+          std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_)};
+}
+
+ModelPool::Lease ModelPool::use(const Listing& listing, const std::function<void()>& while_waiting) {
+  Lease found;  // before the lock, which its end takes
+  std::unique_lock lock(mutex_);
+  wait_until(
+      lock, [&] { return (found = lease(listing)) || !is_loading_; }, while_waiting);
+  if (found) return found;
+
+  is_loading_ = true;
+  const AtExit done([&] {
+    if (!lock) lock.lock();
+    is_loading_ = false;
+    has_changed_.notify_all();
+  });
+  lock.unlock();
+  try {
+    Slot slot = load(listing, [&](const Model& model) { make_room_for(model, while_waiting); });
+    lock.lock();
+    slots_.push_front(std::move(slot));
+  } catch (const std::exception& error) {
+    throw failure_to_load(listing.name, error);
+  }
+  return lease(listing);
+}
+
+void ModelPool::preload(const Listing& listing) {
+  try {
+    slots_.push_back(load(listing, [&](const Model& model) {
+      if (!slots_.empty() && !runtime_.has_room_for(model)) throw NoRoom();
+    }));
+  } catch (const NoRoom&) {
+    log::info("{} does not fit beside the others, so it is loaded when it is asked for", listing.name);
+  }
+}
+
+void ModelPool::unload(const Listing& listing) {
+  const Lease last = find(listing);
+  const std::scoped_lock lock(mutex_);
+  if (last) std::ranges::find(slots_, key_of(listing), &Slot::key)->is_unwanted = true;
+}
+
+std::vector<api::ModelCard> ModelPool::loaded_cards() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<api::ModelCard> cards;
+  for (const Slot& slot : slots_) cards.emplace_back(slot.card).requests = slot.users;
+  return cards;
+}
+
+void ModelPool::check_files() {
+  const std::scoped_lock lock(mutex_);
+  const auto has_changed = [](const Slot& slot) { return slot.model->watch.refusal().has_value(); };
+  if (!slots_.empty() && std::ranges::all_of(slots_, has_changed)) slots_.front().model->watch.check();
+}
+
+}  // namespace infer::cli
