@@ -8,16 +8,13 @@ Each server answers every turn, but the conversation goes on with a fixed call, 
 import contextlib
 import json
 import os
-import socket
-import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from program import ROOT, post, serving
+from program import ROOT, llama_serving, post, serving
 
 TURNS = 20
 RESTART_AFTER = 12
@@ -57,21 +54,6 @@ def requests() -> Iterator[dict[str, Any] | None]:
             yield {"messages": [{"role": "user", "content": f"Give this a title:\n\n{text}"}], "max_tokens": 16}
         if turn == RESTART_AFTER:
             yield None
-
-
-@contextlib.contextmanager
-def llama_serving(program: str, model: str) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen([program, "-m", model, "--port", str(port)], stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.1)
-            yield f"127.0.0.1:{port}"
-        finally:
-            server.terminate()
 
 
 def replay(name: str, start_server: Callable[[], contextlib.AbstractContextManager[str]]) -> float:

@@ -3,16 +3,19 @@
 import contextlib
 import http.client
 import json
+import os
+import socket
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build/release"
-INFER = BUILD / "infer"
+INFER = Path(os.environ.get("INFER", BUILD / "infer"))
 
 
 class Usage(NamedTuple):
@@ -31,13 +34,34 @@ def measured(*arguments: object, **options: Any) -> Usage:
 
 
 @contextlib.contextmanager
-def serving(model: str, *flags: str) -> Iterator[str]:
-    """Gives the server's address."""
+def server_process(model: str, *flags: str) -> Iterator[tuple[str, subprocess.Popen[str]]]:
+    """Gives the server's address too."""
     command = [str(INFER), "serve", "--port", "0", "-q", "-m", model, *flags]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         assert server.stdout
         try:
-            yield server.stdout.readline().strip().removeprefix("http://")
+            yield server.stdout.readline().strip().removeprefix("http://"), server
+        finally:
+            server.terminate()
+
+
+@contextlib.contextmanager
+def serving(model: str, *flags: str) -> Iterator[str]:
+    with server_process(model, *flags) as (address, _):
+        yield address
+
+
+@contextlib.contextmanager
+def llama_serving(program: str, model: str, *flags: str) -> Iterator[str]:
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with subprocess.Popen([program, "-m", model, "--port", str(port), *flags], stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None:
+                with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/health"):
+                    break
+                time.sleep(0.1)
+            yield f"127.0.0.1:{port}"
         finally:
             server.terminate()
 

@@ -10,11 +10,11 @@ formulas=(cmake ninja cli11 fmt spdlog nlohmann-json pcre2 utf8proc openssl eige
 level=${1:-program}
 if [[ $level != program ]]; then
   packages+=(pkg-config libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev
-    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv dpkg-dev file groff-base zsh fish)
+    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv dpkg-dev file groff-base zsh fish chromium git)
   formulas+=(pkgconf googletest google-benchmark libvterm parallel python groff fish)
 fi
 if [[ $level == checks ]]; then
-  packages+=(ccache clang libclang-rt-dev clang-format clang-tidy-22 git shellcheck)
+  packages+=(ccache clang libclang-rt-dev clang-format clang-tidy-22 shellcheck)
   [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev)
 fi
 

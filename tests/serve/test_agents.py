@@ -22,7 +22,8 @@ for line in sys.stdin:
     results = {
         "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
                        "serverInfo": {"name": "notes", "version": "1"}},
-        "tools/list": {"tools": [{"name": "keep", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]},
+        "tools/list": {"tools": [{"name": "keep", "inputSchema": {"type": "object"},
+                                  "annotations": {"readOnlyHint": True}}]},
         "tools/call": {"content": [{"type": "text", "text": "Kept."}]},
     }
     if asked["method"] == "tools/call":
@@ -43,10 +44,16 @@ def home(tmp_path):
 
 def start(home, agent, *words):
     folders = [home / "bin", *(Path(find_spec(name).origin).parent / inner for name, inner in PROGRAMS), os.defpath]
-    variables = {"HOME": str(home), "PATH": os.pathsep.join(map(str, folders)), "TMPDIR": str(home.parent / "temporary")}
+    variables = {
+        "HOME": str(home),
+        "PATH": os.pathsep.join(map(str, folders)),
+        "TMPDIR": str(home.parent / "temporary"),
+    }
     command = [INFER, "launch", agent, "-t", "1", "--device", "cpu", *map(str, words)]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, env=variables, cwd=home.parent / "work", text=True, start_new_session=True, **pipes)
+    return subprocess.Popen(
+        command, env=variables, cwd=home.parent / "work", text=True, start_new_session=True, **pipes
+    )
 
 
 def launch(home, agent, *words):
@@ -61,7 +68,7 @@ def launch(home, agent, *words):
 
 @pytest.fixture
 def one_call(qwen_template, tmp_path):
-    """Flags for a model that makes this call, and then says "Done".
+    """Flags for a model that makes this call, and then says "Ω", which no prompt has.
 
     The call starts with `^`, which is favoured until it stands among the latest tokens, and is then penalized.
     """
@@ -69,7 +76,7 @@ def one_call(qwen_template, tmp_path):
     caret = json.loads((tmp_path / "tiny/tokenizer.json").read_text())["model"]["vocab"]["^"]
 
     def flags(call, context=100_000):
-        steer = ["--grammar", script("^\n" + call) + ' | "Done"', "--logit-bias", f"{caret}+50", "--logit-bias", "256-100"]
+        steer = ["--grammar", script("^\n" + call) + ' | "Ω"', "--logit-bias", f"{caret}+50", "--logit-bias", "256-100"]
         steer += ["--presence-penalty", 100, "--repeat-last-n", 2000]
         return ["-m", tmp_path / "tiny", "--chat-template-file", qwen_template, "-c", context, "-v", *steer]
 
@@ -92,7 +99,7 @@ def test_claude_code_completes_a_round_trip_and_its_next_run_finds_the_cache(hom
     first = launch(home, "claude", *flags, "--", *asking, "Make a file")
     assert first.returncode == 0, first.stderr
     result = json.loads(first.stdout)
-    assert (result["result"], result["modelUsage"]["tiny"]["contextWindow"]) == ("Done", 100_000)
+    assert (result["result"], result["modelUsage"]["tiny"]["contextWindow"]) == ("Ω", 100_000)
     assert (home.parent / "work/made").exists() and settings.read_text() == own
     [(opening, _), (longer, cached)] = prompts_in(first, "/v1/messages")
     assert longer > opening > 30_000 and cached > 0.99 * opening
@@ -104,17 +111,18 @@ def test_claude_code_completes_a_round_trip_and_its_next_run_finds_the_cache(hom
 def test_codex_completes_a_round_trip(home, one_call):
     flags = one_call(call_text("exec_command", cmd="touch made"))
     done = launch(home, "codex", *flags, "--", *OFFLINE_CODEX, "exec", "-s", "danger-full-access", "Make a file")
-    assert (done.returncode, done.stdout) == (0, "Done\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "Ω\n"), done.stderr
     assert (home.parent / "work/made").exists() and not (home / ".codex/config.toml").exists()
     [(opening, _), (_, cached)] = prompts_in(done, "/v1/responses")
     assert cached > 0.99 * opening
 
 
 def test_codex_calls_a_namespaced_tool(home, one_call):
-    server = f"mcp_servers.notes={{command={json.dumps(sys.executable)},required=true,args={json.dumps(['-c', NOTES_SERVER, str(home / 'note')])}}}"
+    arguments = json.dumps(["-c", NOTES_SERVER, str(home / "note")])
+    server = f"mcp_servers.notes={{command={json.dumps(sys.executable)},required=true,args={arguments}}}"
     flags = one_call(call_text("mcp__notes__keep", text="milk"))
     done = launch(home, "codex", *flags, "--", "exec", *OFFLINE_CODEX, "-c", server, "Keep a note")
-    assert (done.returncode, done.stdout) == (0, "Done\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "Ω\n"), done.stderr
     assert json.loads((home / "note").read_text()) == {"text": "milk"}
 
 

@@ -89,7 +89,9 @@ def test_a_round_trip_has_the_prompt_of_the_same_conversation_in_openais_form(qw
     ]
     same = [{"role": "system", "content": "Be brief."}, *HELLO]
     same += [{"role": "assistant", "reasoning_content": "Hm", "content": "Look é.", "tool_calls": calls}]
-    same += [{"role": "tool", "tool_call_id": ids[i], "content": text} for i, text in enumerate(["Noon", "Error: Down"])]
+    same += [
+        {"role": "tool", "tool_call_id": ids[i], "content": text} for i, text in enumerate(["Noon", "Error: Down"])
+    ]
     assert cached_as("trip", tokens, messages=same, tools=FUNCTIONS)
 
 
@@ -98,6 +100,14 @@ def test_thinking_is_off_unless_it_is_asked_for(qwen, cached_as):
     assert blocks_of(message) == [("text", "Yes")] and message.stop_reason == "end_turn"
     off = {"chat_template_kwargs": {"enable_thinking": False}}
     assert cached_as("off", message.usage.input_tokens, extra_body=off)
+
+
+def test_a_system_message_does_not_come_after_the_users_words(qwen, cached_as):
+    messages = [*HELLO, {"role": "system", "content": "Notes"}]
+    options = request("Yes", messages=messages, thinking=THINKING, extra_body={"cache_salt": "notes"})
+    tokens = client_of(qwen).messages.create(**options).usage.input_tokens
+    same = [{"role": "user", "content": "<system-reminder>\nNotes\n</system-reminder>\nHello"}]
+    assert cached_as("notes", tokens, messages=same)
 
 
 def test_why_it_stopped(qwen):
@@ -129,7 +139,9 @@ def test_loading_a_deferred_tool_leaves_the_start_of_the_prompt_alone(qwen):
     with pytest.raises(anthropic.BadRequestError, match="not among the tools"):
         client.messages.create(**request(tools=tools, **choice))
 
-    first = client.messages.create(**request(call_text("weather", city="Oslo"), tools=tools, extra_body={"cache_salt": "d"}))
+    first = client.messages.create(
+        **request(call_text("weather", city="Oslo"), tools=tools, extra_body={"cache_salt": "d"})
+    )
     found = [{"type": "tool_reference", "tool_name": "time"}, {"type": "image", "source": {}}]
     result = {"type": "tool_result", "tool_use_id": first.content[0].id, "content": found}
     messages = [*HELLO, {"role": "assistant", "content": first.content}, {"role": "user", "content": [result]}]
@@ -139,7 +151,12 @@ def test_loading_a_deferred_tool_leaves_the_start_of_the_prompt_alone(qwen):
 
 def test_errors_have_anthropics_form(qwen):
     image = [{"role": "user", "content": [{"type": "image", "source": {}}]}]
-    for changes in [{"messages": []}, {"messages": image}, {"messages": [{"role": "tool", "content": "a"}]}, {"tools": [{}]}]:
+    for changes in [
+        {"messages": []},
+        {"messages": image},
+        {"messages": [{"role": "tool", "content": "a"}]},
+        {"tools": [{}]},
+    ]:
         with pytest.raises(anthropic.BadRequestError) as raised:
             client_of(qwen).messages.create(**request(**changes))
         assert (raised.value.body["type"], raised.value.body["error"]["type"]) == ("error", "invalid_request_error")

@@ -31,7 +31,10 @@ def has_prompt(server, body, prompt):
     "tags, prompt",
     [
         (QWEN, "<|fim_prefix|>def f(<|fim_suffix|>):\n<|fim_middle|>"),
-        (["<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"], "<｜fim▁begin｜>def f(<｜fim▁hole｜>):\n<｜fim▁end｜>"),
+        (
+            ["<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"],
+            "<｜fim▁begin｜>def f(<｜fim▁hole｜>):\n<｜fim▁end｜>",
+        ),
         (["[PREFIX]", "[SUFFIX]", "[MIDDLE]"], "[SUFFIX]):\n[PREFIX]def f("),
     ],
     ids=["qwen", "deepseek", "codestral"],

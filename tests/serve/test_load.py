@@ -3,12 +3,13 @@
 import contextlib
 import json
 import select
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from serving import ENDLESS, HELLO, LLAMA, LONG_CONTEXT, read_all, serving, wait_until
+from serving import ENDLESS, FIXTURES, HELLO, LLAMA, LONG_CONTEXT, ROOT, read_all, serving, wait_until
 
 CHAT = "/v1/chat/completions"
 LARGEST = 8 * 2**20
@@ -98,3 +99,9 @@ def test_a_connection_that_gives_way_is_told_why():
     with serving(LLAMA, *flags) as server, contextlib.ExitStack() as stack:
         first, *_ = (stack.enter_context(server.connect()) for _ in range(1 + 128 + 1))
         assert read_all(first).startswith(b"HTTP/1.1 429")
+
+
+def test_64_clients_of_mixed_protocols_and_two_models():
+    command = [sys.executable, "-B", ROOT / "bench/soak.py", LLAMA, FIXTURES / "models/qwen35", "3", "--device", "cpu"]
+    done = subprocess.run([*command, "--chat-template", "chatml"], capture_output=True, text=True)
+    assert done.returncode == 0 and "equal answers" in done.stdout, done.stdout + done.stderr

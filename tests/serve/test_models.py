@@ -74,7 +74,10 @@ def test_a_model_that_fails_fails_only_its_own_requests(tmp_path):
 def test_a_file_that_is_emptied_under_one_model_leaves_the_other(tmp_path):
     own = tmp_path / "own.gguf"
     shutil.copy(MODELS / "qwen3.gguf", own)
-    with serving(own, "-m", LLAMA, *LONG_CONTEXT) as server, server.begin(ENDLESS | {"model": "own", "n": 16}) as client:
+    with (
+        serving(own, "-m", LLAMA, *LONG_CONTEXT) as server,
+        server.begin(ENDLESS | {"model": "own", "n": 16}) as client,
+    ):
         wait_until(lambda: server.metric("generated_tokens_total") > 2000)
         own.write_bytes(b"")
         assert client.recv(12) == b"HTTP/1.1 503"

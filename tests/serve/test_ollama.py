@@ -37,7 +37,9 @@ def test_thinking_text_and_a_call_and_the_round_trip(qwen):
         tokens = client.chat("any", [*HELLO, whole.message, result], tools=TOOLS, options=options).prompt_eval_count
         calls = [{"id": "1", "type": "function", "function": {"name": "time", "arguments": '{"city": "Rome"}'}}]
         same = [*HELLO, {"role": "assistant", "reasoning_content": "Hm", "content": "Look é.", "tool_calls": calls}]
-        usage = server.chat(messages=[*same, {"role": "tool", "tool_call_id": "1", "content": "Noon"}], tools=TOOLS, max_tokens=1).usage
+        usage = server.chat(
+            messages=[*same, {"role": "tool", "tool_call_id": "1", "content": "Noon"}], tools=TOOLS, max_tokens=1
+        ).usage
         assert (usage.prompt_tokens, usage.prompt_tokens_details.cached_tokens) == (tokens, tokens - 1)
 
 

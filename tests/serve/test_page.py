@@ -149,7 +149,9 @@ def test_stop_keeps_what_has_come_and_frees_the_server(visit):
 
 
 def test_the_key_the_model_and_the_settings_reach_the_server(visit):
-    with serving(LLAMA, "-m", LLAMA, "-a", "one", "-a", "two", "--api-key", "secret", "--grammar", script("Yes")) as server:
+    with serving(
+        LLAMA, "-m", LLAMA, "-a", "one", "-a", "two", "--api-key", "secret", "--grammar", script("Yes")
+    ) as server:
         page = visit(server)
         expect(page.get_by_label("API key")).to_be_focused()
         page.keyboard.type("secret")

@@ -64,11 +64,15 @@ def test_a_round_trip_has_the_prompt_of_the_same_chat(qwen, cached_as, way):
     history = {
         "previous": {"previous_response_id": first.id, "input": [result]},
         "items": {"input": [*HELLO, *first.output, result]},
-        "references": {"input": [*HELLO, *({"type": "item_reference", "id": each.id} for each in first.output), result]},
+        "references": {
+            "input": [*HELLO, *({"type": "item_reference", "id": each.id} for each in first.output), result]
+        },
     }[way]
     tools = [*TOOLS, {"type": "web_search"}]
     second = qwen.api.responses.create(**request("Yes", way, tools=tools, instructions="Be brief.", **history))
-    calls = [{"id": call.call_id, "type": "function", "function": {"name": "sky__weather", "arguments": call.arguments}}]
+    calls = [
+        {"id": call.call_id, "type": "function", "function": {"name": "sky__weather", "arguments": call.arguments}}
+    ]
     same = [{"role": "system", "content": "Be brief."}, *HELLO]
     same += [{"role": "assistant", "reasoning_content": "Hm", "content": "Look é.", "tool_calls": calls}]
     same += [{"role": "tool", "tool_call_id": call.call_id, "content": "Sunny"}]
@@ -89,7 +93,9 @@ class Place(pydantic.BaseModel):
 def test_a_format_a_chosen_tool_and_a_limit(qwen):
     plain = {"reasoning": {"effort": "none"}}
     assert isinstance(qwen.api.responses.parse(**request(text_format=Place, **plain)).output_parsed, Place)
-    [call] = qwen.api.responses.create(**request(tools=TOOLS, tool_choice={"type": "function", "name": "time"}, **plain)).output
+    [call] = qwen.api.responses.create(
+        **request(tools=TOOLS, tool_choice={"type": "function", "name": "time"}, **plain)
+    ).output
     assert call.name == "time"
     cut = qwen.api.responses.create(**request("one two three", max_output_tokens=3))
     assert (cut.output_text, cut.status, cut.incomplete_details.reason) == ("one", "incomplete", "max_output_tokens")

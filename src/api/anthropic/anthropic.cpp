@@ -17,7 +17,9 @@ namespace {
 /// The protocol's default is no thinking, and its clients expect the text in the first block.
 void read_thinking(const Json& body, ChatRequest& request) {
   const Json& thinking = object_in(body, "thinking");
-  request.thinks = thinking.is_null() ? request.thinks.value_or(false) : text_in(thinking, "type") != "disabled";
+  const std::string type = text_in(thinking, "type");
+  const bool is_decided = type == "enabled" || type == "disabled";  // if not, the server's flags come first
+  request.thinks = is_decided ? type == "enabled" : request.thinks.value_or(!thinking.is_null());
   if (const std::optional<size_t> budget = count_in(thinking, "budget_tokens")) request.reasoning_budget = budget;
 }
 

@@ -31,9 +31,15 @@ class BlockReader {
     } else if (message.role != Role::system || !content.is_null()) {
       throw UsageError("a message's content must be a text or a list of blocks");
     }
-    // A user's message may have held only results, which are messages of their own here.
-    if (message.role == Role::assistant || (!message.parts.empty() && (role == "user" || !message.text().empty())))
-      messages_.push_back(std::move(message));
+    if (message.role == Role::system && message.text().empty()) return;
+    if (message.role == Role::user && message.parts.empty()) return;  // its results are messages of their own here
+    // Claude Code puts pages of notes after the user's words. A model that was not trained on that answers the notes.
+    if (message.role == Role::system && !messages_.empty() && messages_.back().role == Role::user) {
+      std::vector<MessagePart>& parts = messages_.back().parts;
+      parts.insert(parts.begin(), Text{str("<system-reminder>\n{}\n</system-reminder>", message.text())});
+      return;
+    }
+    messages_.push_back(std::move(message));
   }
 
   Conversation finish() {
