@@ -19,6 +19,7 @@ class Resources;
 
 /// Engines with the same runtime take their steps in turn, on one pool of threads, and their KV caches leave room for
 /// each other's weights. Each engine may have a thread of its own. Copies share everything.
+/// A step first waits for its turn, even if it is abandoned. So a request's callback must not step another such engine.
 class Runtime {
  public:
   explicit Runtime(const RuntimeOptions& options = {});

@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <mutex>
 
 #include "api/adapter_choice.h"
 #include "api/refusal.h"
@@ -58,7 +59,8 @@ struct DecodedRequest {
   bool streams = false;
   /// It is called once, with a prepared request for each prompt.
   std::function<std::unique_ptr<Writer>(const Envelope&, std::span<const PreparedRequest>)> make_writer;
-  size_t bytes = 0;  ///< that the writer keeps of the request
+  size_t bytes = 0;                   ///< that the writer keeps of the request
+  std::unique_lock<std::mutex> turn;  ///< may be held until the prompt is made
 };
 
 /// The key `model` is left to the caller. It throws a Refusal, or an Error or a UsageError that names the bad key.

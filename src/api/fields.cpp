@@ -47,6 +47,11 @@ const Json& object_in(const Json& object, std::string_view key) {
   return value;
 }
 
+bool is_token_list(const Json& value) {
+  const auto is_token = [](const Json& id) { return id.is_number_unsigned() && id <= INT32_MAX; };
+  return value.is_array() && std::all_of(value.begin(), value.end(), is_token);
+}
+
 void refuse_keys(const Json& object, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) {
     const Json& value = member(object, key);

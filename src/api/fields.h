@@ -18,6 +18,9 @@ std::string name_in(const Json& object, std::string_view key, std::string_view o
 const Json& list_in(const Json& object, std::string_view key);
 const Json& object_in(const Json& object, std::string_view key);
 
+/// Whether it is a list of numbers that can be token ids.
+bool is_token_list(const Json& value);
+
 /// Throws an Error if one of the keys has a value, other than false or an empty one.
 void refuse_keys(const Json& object, std::initializer_list<std::string_view> keys);
 

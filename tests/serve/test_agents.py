@@ -95,7 +95,7 @@ def test_claude_code_completes_a_round_trip_and_its_next_run_finds_the_cache(hom
     own = json.dumps({"env": {"ANTHROPIC_AUTH_TOKEN": "the user's own", "ANTHROPIC_MODEL": "another"}})
     settings.write_text(own)
     flags = one_call(call_text("Bash", command="touch made"))
-    asking = ["--allowedTools", "Bash(touch made)", "--output-format", "json", "-p"]
+    asking = ["--allowedTools", "Bash(touch made)", "--output-format", "json", "--settings", '{"env": {}}', "-p"]
     first = launch(home, "claude", *flags, "--", *asking, "Make a file")
     assert first.returncode == 0, first.stderr
     result = json.loads(first.stdout)
@@ -150,9 +150,9 @@ def test_the_agent_gets_its_arguments_and_gives_the_status(home):
 
 def test_ctrl_c_is_the_agents_and_the_server_ends_with_it(home):
     waiting = "signal.signal(signal.SIGINT, lambda *_: pathlib.Path('interrupted').touch())\n"
-    stand_in(home, waiting + "print(os.environ['OPENAI_BASE_URL'], flush=True); time.sleep(300)")
+    stand_in(home, waiting + "print(*sys.argv, flush=True); time.sleep(300)")
     with start(home, "aider", "-m", LLAMA) as process:
-        url = process.stdout.readline().strip()
+        url = re.search(r"--set-env=OPENAI_BASE_URL=(\S+)", process.stdout.readline())[1]
         assert httpx.get(url + "/models", trust_env=False).status_code == 401
         os.killpg(process.pid, signal.SIGINT)
         wait_until((home.parent / "work/interrupted").exists)

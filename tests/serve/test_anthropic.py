@@ -110,6 +110,19 @@ def test_a_system_message_does_not_come_after_the_users_words(qwen, cached_as):
     assert cached_as("notes", tokens, messages=same)
 
 
+def test_the_sdks_tool_runner_keeps_its_conversation(qwen):
+    """It asks for a thread first, and would then send only what is new."""
+
+    @anthropic.beta_tool
+    def time(city: str) -> str:
+        """Looks it up."""
+        return "Noon"
+
+    options = request(call_text("time", city="Rome"), tools=[time], max_iterations=2)
+    first, second = (message.usage for message in client_of(qwen).beta.messages.tool_runner(**options))
+    assert second.cache_read_input_tokens > 0.9 * (first.input_tokens + first.cache_read_input_tokens)
+
+
 def test_why_it_stopped(qwen):
     create = client_of(qwen).messages.create
     stopped = create(**request("one two three", stop_sequences=["x", "two"]))
@@ -135,6 +148,8 @@ def test_loading_a_deferred_tool_leaves_the_start_of_the_prompt_alone(qwen):
     count = client.messages.count_tokens
     listed = count(model="any", messages=HELLO, tools=TOOLS[:1], thinking=THINKING).input_tokens
     assert count(model="any", messages=HELLO, tools=tools, thinking=THINKING).input_tokens == listed
+    searched = [*tools, {"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"}]
+    assert count(model="any", messages=HELLO, tools=searched, thinking=THINKING).input_tokens > listed + 100
     choice = {"tool_choice": {"type": "tool", "name": "time"}}
     with pytest.raises(anthropic.BadRequestError, match="not among the tools"):
         client.messages.create(**request(tools=tools, **choice))

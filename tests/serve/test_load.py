@@ -105,3 +105,17 @@ def test_64_clients_of_mixed_protocols_and_two_models():
     command = [sys.executable, "-B", ROOT / "bench/soak.py", LLAMA, FIXTURES / "models/qwen35", "3", "--device", "cpu"]
     done = subprocess.run([*command, "--chat-template", "chatml"], capture_output=True, text=True)
     assert done.returncode == 0 and "equal answers" in done.stdout, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_a_small_body_cannot_multiply_a_large_text(qwen_template):
+    with serving(LLAMA, "--chat-template-file", qwen_template) as server:
+        thought = {"type": "reasoning", "content": [{"text": "x" * 2**22}]}  # which the template drops
+        stored = server.http.post("/responses", json={"input": [thought, *HELLO], "max_tokens": 1}).json()["id"]
+        body = {"previous_response_id": stored, "input": "Hi"}
+        echo = {"prompt": "x " * 2**19, "n": 128, "echo": True}
+        idle = peak_kilobytes(server)
+        with ThreadPoolExecutor(16) as pool:
+            assert all(pool.map(lambda _: server.http.post("/responses/input_tokens", json=body).is_success, range(16)))
+        assert server.http.post("/v1/completions", json=echo).status_code == 400
+        assert peak_kilobytes(server) < 2.5 * idle

@@ -118,6 +118,28 @@ def test_a_busy_model_is_not_unloaded(tmp_path):
         assert list(pool.map(lambda name: text_of(server, name), "ab" * 20)) == [right_text(LLAMA)] * 40
 
 
+def test_requests_that_wait_for_room_are_limited_and_take_room_that_comes_free(tmp_path):
+    flags, size = copies(tmp_path, "a", "b", "c")
+    flags += [*LONG_CONTEXT, "--memory", int(2.9 * size), "--parallel", 1, "--queue", 0]
+    with serving(None, *flags) as server, server.begin(ENDLESS | {"model": "a"}), ThreadPoolExecutor() as pool:
+        wait_until(lambda: server.metric("requests_running") == 1)
+        with server.begin(ENDLESS | {"model": "b"}):
+            wait_until(lambda: server.metric("requests_running") == 2)
+            waiting = pool.submit(text_of, server, "c")
+            wait_until(lambda: server.metric("requests_waiting") == 1)
+            with pytest.raises(openai.RateLimitError):
+                text_of(server, "c")
+            server.http.post("/api/generate", json={"model": "b", "keep_alive": 0})
+        assert waiting.result(60) == right_text(LLAMA)
+
+
+def test_a_model_that_cannot_run_pushes_no_other_out(tmp_path):
+    flags, size = copies(tmp_path, "a", "b")
+    (tmp_path / "b/chat_template.jinja").write_text("{% if %}")
+    with serving(None, *flags, "--memory", int(1.5 * size)) as server:
+        assert server.http.post("/api/generate", json={"model": "b"}).status_code == 503 and loaded(server) == ["a"]
+
+
 def test_without_a_model_it_serves_those_on_the_machine(tmp_path):
     folders = {"HOME": tmp_path, "XDG_CACHE_HOME": tmp_path, "HF_HUB_CACHE": tmp_path / "hub"}
     folders["OLLAMA_MODELS"] = FIXTURES / "ollama"
@@ -132,6 +154,8 @@ def test_without_a_model_it_serves_those_on_the_machine(tmp_path):
         (repository / "refs/main").write_text("a" * 40)
         name = "HuggingFaceTB/SmolLM2-135M-Instruct"
         assert server.api.models.retrieve(name).context_length == 512 and loaded(server) == []
+        (repository / "snapshots" / ("a" * 40)).rename(repository / "snapshots" / ("b" * 40))  # as if pulled anew
+        (repository / "refs/main").write_text("b" * 40)
         assert text_of(server, "smollm2-135m") == right_text(LLAMA)
         text_of(server, stored[0].removeprefix("ollama:"))
         assert loaded(server) == [stored[0], name]

@@ -9,6 +9,8 @@ from serving import LLAMA, LONG_CONTEXT, script, serving, steering, wait_until
 MARKDOWN = """# Title
 Some **bold**, *slanted* and `a*b*c` with snake_case_name and 2*3*4.
 
+*a **b** `c*d` e* f(*args, **kwargs)
+
 1. One
    - inner
 2. Two
@@ -79,8 +81,8 @@ def test_markdown_thinking_and_speed(qwen, visit):
     answer = page.locator(".markdown")
     for selector, texts in {
         "h2": ["Title"],
-        "strong": ["bold"],
-        "em": ["slanted"],
+        "strong": ["bold", "b"],
+        "em": ["slanted", "a b c*d e"],
         "p > code": ["a*b*c"],
         "ol > li > ul > li": ["inner"],
         "td": ["1", "x | y"],
@@ -88,6 +90,7 @@ def test_markdown_thinking_and_speed(qwen, visit):
     }.items():
         expect(answer.locator(selector)).to_have_text(texts)
     assert answer.locator("pre").inner_text() == 'if a < b:\n    print("**no**")'
+    expect(answer).to_contain_text("f(*args, **kwargs)")
     thought = page.locator(".thinking div")
     expect(thought).to_be_hidden()
     page.get_by_text("Thinking", exact=True).first.press("Enter")
@@ -175,6 +178,25 @@ def test_a_failure_loses_nothing(qwen, visit):
     expect(page.get_by_role("alert")).to_contain_text("maximum context length")
     expect(page.get_by_label("Message", exact=True)).to_have_value("x" * 5000)
     expect(texts_of(page)).to_have_text(["One", "First"])
+
+
+def test_no_chat_is_lost_to_a_closed_tab_or_to_another_tab(qwen, visit):
+    page = visit(qwen)
+    say(page, "One", "First")
+    other = page.context.new_page()
+    held = []
+    other.route("**/v1/chat/completions", lambda route: held.append(route))
+    other.goto(page.url)
+    other.get_by_role("button", name="Regenerate").click()
+    expect(other.get_by_role("button", name="Stop")).to_be_visible()
+    other.evaluate("dispatchEvent(new Event('pagehide'))")
+    page.reload()
+    say(page, "Two", "Second")
+    held[0].continue_(post_data=held[0].request.post_data_json | steering("Again"))
+    expect(texts_of(other)).to_have_text(["One", "Again"])
+    expect(page.locator(".chat-title")).to_have_count(2)
+    page.reload()
+    expect(texts_of(page)).to_have_text(["One", "First", "Two", "Second"])
 
 
 def test_a_phones_width_and_dark_mode(qwen, visit):

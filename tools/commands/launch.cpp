@@ -46,6 +46,8 @@ void launch_command(Flags& flags) {
   const std::optional<std::filesystem::path> program = find_program(words[0]);
   if (!program)
     throw Error("{} is not installed, or not on the PATH; get it with `{}`", agent.name, agent.how_to_install);
+  if (generation.source().adapters.size() > 1)
+    throw UsageError("an agent can use one adapter; merge the others with `infer convert`");
   generation.prepare();
 
   Environment environment = current_environment();
@@ -59,9 +61,9 @@ void launch_command(Flags& flags) {
   check_model_for(agent, served->generator, generation.chat_options());
 
   const TemporaryFolder folder;
-  std::vector<std::string> arguments = agent.point_at(
-      {server.url(), key, model.name, served->generator.chat.options().context_size, folder}, environment);
-  arguments.insert(arguments.end(), words.begin() + 1, words.end());
+  std::vector<std::string> arguments(words.begin() + 1, words.end());
+  agent.point_at({server.url(), key, model.name, served->generator.chat.options().context_size, folder}, arguments,
+                 environment);
   if (!log::enabled(log::Level::debug)) log::set_level(log::Level::error);  // the terminal is the agent's
 
   std::atomic<bool> has_ended = false;

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/output_file.h"
 #include "chat/chat_template.h"
+#include "chat/planner.h"
 #include "library/entry.h"
 #include "library/facts.h"
 #include "library/mtp_file.h"
@@ -159,7 +160,11 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
 
   const bool has_mtp_file = !draft.name.empty() && is_mtp_head(draft.path);
   const Model mapped = has_mtp_file ? with_mtp_head(source.open(), draft.path) : source.open();
-  if (make_room) make_room(mapped);
+  if (make_room) {
+    // A template that is broken should show before another model has been unloaded for this one.
+    if (mapped.has_chat_template()) chat::Planner(mapped, chat_options_).renderer(false);
+    make_room(mapped);
+  }
   const Model model = made_resident(mapped, residence_, options_);
   const ModelEntry& entry = entry_of(model);
   if (!draft.name.empty() && !has_mtp_file)

@@ -4,11 +4,15 @@
 
 #include <array>
 
-#include "base/format.h"
+#include "base/error.h"
+#include "base/files.h"
 #include "base/json.h"
+#include "base/strings.h"
 
 namespace infer::cli {
 namespace {
+
+using Arguments = std::vector<std::string>;
 
 /// A CPU can take many minutes over a long prompt.
 constexpr int kPatienceSeconds = 3600;
@@ -16,7 +20,23 @@ constexpr int kPatienceSeconds = 3600;
 /// Agents keep this much of the context free for an answer.
 size_t longest_answer(const AgentTarget& target) { return std::min<size_t>(32'000, target.context / 4); }
 
-std::vector<std::string> point_claude_at(const AgentTarget& target, Environment& environment) {
+/// Claude Code reads only the last --settings, so the user's is taken out of the arguments, to be joined with ours.
+Json take_claude_settings(Arguments& arguments) {
+  std::string given = "{}";
+  for (auto word = arguments.begin(); word != arguments.end() && *word != "--";) {
+    const int words = word->starts_with("--settings=")                       ? 1
+                      : *word == "--settings" && word + 1 != arguments.end() ? 2
+                                                                             : 0;
+    if (words > 0) given = words == 1 ? std::string(after(*word, "=")) : word[1];
+    word = words == 0 ? word + 1 : arguments.erase(word, word + words);
+  }
+  Json settings = parse_json(trimmed(given).starts_with('{') ? given : read_text_file(given), "the agent's --settings");
+  if (!settings.is_object() || !settings.value("env", Json::object()).is_object())
+    throw UsageError("the agent's --settings, and its env, must be JSON objects");
+  return settings;
+}
+
+void point_claude_at(const AgentTarget& target, Arguments& arguments, Environment& environment) {
   Environment settings = {{"ANTHROPIC_BASE_URL", target.url},
                           {"ANTHROPIC_AUTH_TOKEN", target.key},
                           {"ANTHROPIC_API_KEY", ""},
@@ -31,12 +51,13 @@ std::vector<std::string> point_claude_at(const AgentTarget& target, Environment&
   for (const char* name : {"ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_HAIKU_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL",
                            "ANTHROPIC_DEFAULT_OPUS_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL"})
     settings[name] = target.model;
-  for (const auto& [name, value] : settings) environment[name] = value;
   // The user's settings file overrides the environment, and this one overrides that.
-  return {"--settings", target.folder.write("settings.json", dump_json({{"env", settings}}))};
+  Json file = take_claude_settings(arguments);
+  for (const auto& [name, value] : settings) file["env"][name] = environment[name] = value;
+  arguments.insert(arguments.begin(), {"--settings", target.folder.write("settings.json", dump_json(file))});
 }
 
-std::vector<std::string> point_codex_at(const AgentTarget& target, Environment& environment) {
+void point_codex_at(const AgentTarget& target, Arguments& arguments, Environment& environment) {
   environment["INFER_LAUNCH_KEY"] = target.key;
   // The values are TOML, whose strings JSON's are.
   const std::array settings = {
@@ -47,28 +68,22 @@ std::vector<std::string> point_codex_at(const AgentTarget& target, Environment& 
           target.url),
       str("analytics.enabled=false"),
       str("check_for_update_on_startup=false")};
-  std::vector<std::string> arguments;
-  for (const std::string& setting : settings) arguments.insert(arguments.end(), {"-c", setting});
-  return arguments;
+  for (const std::string& setting : settings) arguments.insert(arguments.begin(), {"-c", setting});
 }
 
-std::vector<std::string> point_aider_at(const AgentTarget& target, Environment& environment) {
+void point_aider_at(const AgentTarget& target, Arguments& arguments, Environment& environment) {
   environment["AIDER_OPENAI_API_KEY"] = environment["OPENAI_API_KEY"] = target.key;
-  environment["OPENAI_BASE_URL"] = target.url + "/v1";
   environment["LITELLM_LOCAL_MODEL_COST_MAP"] = "True";
   const std::string model = "openai/" + target.model;
   const Json facts = {{"litellm_provider", "openai"},       {"mode", "chat"},
                       {"max_input_tokens", target.context}, {"max_output_tokens", longest_answer(target)},
                       {"input_cost_per_token", 0},          {"output_cost_per_token", 0}};
-  return {"--model=" + model,
-          "--weak-model=" + model,
-          "--editor-model=" + model,
-          str("--openai-api-base={}/v1", target.url),
-          "--model-metadata-file=" + target.folder.write("models.json", dump_json({{model, facts}})),
-          str("--timeout={}", kPatienceSeconds),
-          "--no-gitignore",
-          "--no-analytics",
-          "--no-check-update"};
+  // A .env file overrides the environment, and the variable OPENAI_BASE_URL overrides the flag for the address.
+  arguments.insert(arguments.begin(),
+                   {"--model=" + model, "--weak-model=" + model, "--editor-model=" + model,
+                    str("--openai-api-base={}/v1", target.url), str("--set-env=OPENAI_BASE_URL={}/v1", target.url),
+                    "--model-metadata-file=" + target.folder.write("models.json", dump_json({{model, facts}})),
+                    str("--timeout={}", kPatienceSeconds), "--no-gitignore", "--no-analytics", "--no-check-update"});
 }
 
 constexpr std::array kAgents = {

@@ -21,8 +21,8 @@ struct Agent {
   /// About the tokens of its own instructions and tools.
   size_t first_prompt;
   bool needs_tools;
-  /// Gives the arguments that go before the user's.
-  std::vector<std::string> (*point_at)(const AgentTarget& target, Environment& environment);
+  /// Adds to what the user has given.
+  void (*point_at)(const AgentTarget& target, std::vector<std::string>& arguments, Environment& environment);
 };
 
 std::span<const Agent> agents();

@@ -62,10 +62,10 @@ ServedRequest take_on(Call& call, api::Decoder decode, const Json& body) {
 
 /// A stream starts with its first event or keep-alive, so that an earlier failure still has its status.
 void run_request(Call& call, ServedRequest request, const Stopwatch& stopwatch) {
-  call.share.resize(request.bytes);
   api::Writer& writer = *request.writer;
   if (request.streams) call.stream = std::move(request.writer);
   refuse_too_long(request, call.model->generator);
+  call.share.resize(request.bytes);
 
   Stopwatch silence;
   const auto send = [&](const std::string& text) {

@@ -48,6 +48,7 @@ void Call::read_body_for_model(const std::function<void(const Json&)>& work, boo
 }
 
 void Call::load_model() {
+  choice = services.directory.renewed(choice);
   model = services.pool.use(*choice.listing, [&] { exchange.check_client(); });
 }
 

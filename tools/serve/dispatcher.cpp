@@ -7,6 +7,8 @@
 
 namespace infer::cli {
 
+Refusal full_queue() { return {429, "the server's queue is full; try again shortly", "rate_limit_exceeded"}; }
+
 struct Dispatcher::Job {
   explicit Job(std::vector<PreparedRequest> prepared) : prompts(std::move(prepared)) {}
 
@@ -31,7 +33,7 @@ Dispatcher::Ticket::Ticket(Dispatcher& dispatcher, std::vector<PreparedRequest> 
   const std::scoped_lock lock(dispatcher.mutex_);
   dispatcher.refuse_if_full();
   dispatcher.waiting_.push_back(job_);
-  dispatcher.count();
+  dispatcher.count_requests();
   dispatcher.has_work_.notify_one();
 }
 
@@ -39,7 +41,7 @@ Dispatcher::Ticket::~Ticket() {
   const std::scoped_lock lock(dispatcher_.mutex_);
   job_->is_cancelled = true;
   dispatcher_.waiting_.remove(job_);
-  dispatcher_.count();
+  dispatcher_.count_requests();
 }
 
 std::vector<ChatEvent> Dispatcher::Ticket::next() {
@@ -60,12 +62,11 @@ Dispatcher::~Dispatcher() {
   has_work_.notify_one();
   thread_.join();
   running_.clear();
-  count();
+  count_requests();
 }
 
 void Dispatcher::refuse_if_full() const {
-  if (held_ >= limits_.parallel + limits_.queue)
-    throw Refusal{429, "the server's queue is full; try again shortly", "rate_limit_exceeded"};
+  if (held_ >= limits_.parallel + limits_.queue) throw full_queue();
 }
 
 size_t Dispatcher::running_choices() const {
@@ -74,7 +75,7 @@ size_t Dispatcher::running_choices() const {
   return sum;
 }
 
-void Dispatcher::count() {
+void Dispatcher::count_requests() {
   held_ = running_.size() + waiting_.size();
   metrics_.running += running_.size() - std::exchange(counted_running_, running_.size());
   metrics_.waiting += waiting_.size() - std::exchange(counted_waiting_, waiting_.size());
@@ -94,10 +95,10 @@ void Dispatcher::start_waiting() {
     }
     if (++job->started == job->prompts.size() || job->refusal) waiting_.pop_front();
   }
-  count();
+  count_requests();
 }
 
-void Dispatcher::count(const ChatEvent& event, Run& run) {
+void Dispatcher::count_event(const ChatEvent& event, Run& run) {
   metrics_.generated_tokens += std::holds_alternative<NewToken>(event.what) ? 1 : 0;
   const auto* end = std::get_if<End>(&event.what);
   if (end != nullptr && end->ending == Ending::out_of_memory) return;
@@ -111,7 +112,7 @@ void Dispatcher::deliver(std::span<const ChatEvent> events) {
   const std::scoped_lock lock(mutex_);
   for (ChatEvent event : events) {
     Run& run = running_.at(event.request);
-    count(event, run);
+    count_event(event, run);
     const std::shared_ptr<Job> job = run.job;
     event.choice += run.prompt * job->prompts[run.prompt].choices();
     auto* end = std::get_if<End>(&event.what);
@@ -127,7 +128,7 @@ void Dispatcher::deliver(std::span<const ChatEvent> events) {
       job->has_news.notify_one();
     }
   }
-  count();
+  count_requests();
 }
 
 void Dispatcher::refuse_running(const Refusal& refusal) {

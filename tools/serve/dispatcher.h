@@ -13,6 +13,8 @@
 
 namespace infer::cli {
 
+Refusal full_queue();
+
 class Dispatcher {
   struct Job;
 
@@ -60,9 +62,9 @@ class Dispatcher {
   void step();
   void refuse_running(const Refusal& refusal);
   void deliver(std::span<const ChatEvent> events);
-  void count(const ChatEvent& event, Run& run);
+  void count_event(const ChatEvent& event, Run& run);
   size_t running_choices() const;
-  void count();
+  void count_requests();
 
   Chat& chat_;
   Limits limits_;

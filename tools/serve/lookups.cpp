@@ -66,13 +66,15 @@ void use_tokenizer(Call& call, Json (*work)(const Json&, const Tokenizer&)) {
 void describe_tokenizer(Call& call) {
   call.choice = call.services.directory.choose(call.exchange.parameter("model"));
   call.exchange.keep_connection();
-  call.load_model();
+  call.model = call.services.pool.find(*call.choice.listing);
+  if (!call.model) call.load_model();
   const Generator& generator = call.model->generator;
   call.respond(
       tokenizer_info(generator.model, call.services.flags.chat_options(), generator.chat.options().context_size));
 }
 
 void get_response(Call& call) {
+  if (call.exchange.parameter("stream") == "true") throw Refusal{400, "a stored response cannot be streamed again"};
   call.exchange.respond(200, kJsonType, call.services.store.find(digest_of(call.key), call.name)->response);
 }
 

@@ -106,6 +106,11 @@ Choice ModelDirectory::choose(const std::string& name, bool must_match) {
                      "model_not_found"};
 }
 
+Choice ModelDirectory::renewed(const Choice& choice) {
+  if (!has_given_models_) look_at_machine();
+  return choose(choice.name);
+}
+
 api::ModelCard ModelDirectory::card(const Choice& choice) {
   const std::string& path = choice.listing->source.path;
   const std::scoped_lock lock(reading_);

@@ -34,6 +34,9 @@ class ModelDirectory {
   /// Throws a Refusal if there is none. A server that was given one model takes any name for it.
   Choice choose(const std::string& name, bool must_match = false);
 
+  /// For a model that is about to be loaded, which may have been pulled anew or removed since it was listed.
+  Choice renewed(const Choice& choice);
+
   /// These read the model's files once. The card of one that cannot be read has only its name.
   api::ModelCard card(const Choice& choice);
   api::ModelAbilities abilities(const Choice& choice);

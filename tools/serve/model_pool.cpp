@@ -24,8 +24,12 @@ ServedModel::ServedModel(Generator opened, const Dispatcher::Limits& limits, Met
 ModelPool::ModelPool(const GenerationFlags& flags, const Options& options, Metrics& metrics)
     : flags_(flags), options_(options), metrics_(metrics), runtime_({flags.threads(), options.memory}) {}
 
+ModelPool::Slots::iterator ModelPool::slot_of(const Listing& listing) {
+  return std::ranges::find_if(slots_, [&](const Slot& slot) { return slot.card.name == listing.name; });
+}
+
 ModelPool::Lease ModelPool::lease(const Listing& listing) {
-  const auto slot = std::ranges::find(slots_, key_of(listing), &Slot::key);
+  const auto slot = slot_of(listing);
   if (slot == slots_.end() || slot->is_leaving) return nullptr;
   ++slot->users;
   slot->is_unwanted = false;
@@ -42,10 +46,13 @@ ModelPool::Lease ModelPool::lease(const Listing& listing) {
 void ModelPool::remove(Slots::iterator slot, std::unique_lock<std::mutex>& lock, const char* reason) {
   Slots leaving;
   leaving.splice(leaving.end(), slots_, slot);
+  ++unloading_;
   lock.unlock();
   slot->model.reset();
   log::info("unloaded {}, {}", slot->card.name, reason);
   lock.lock();
+  --unloading_;
+  has_changed_.notify_all();
 }
 
 ModelPool::Lease ModelPool::find(const Listing& listing) {
@@ -61,16 +68,21 @@ void ModelPool::wait_until(std::unique_lock<std::mutex>& lock, const std::functi
 void ModelPool::make_room_for(const Model& model, const std::function<void()>& while_waiting) {
   std::unique_lock lock(mutex_);
   const auto last_idle = [&] { return std::ranges::find(slots_.rbegin(), slots_.rend(), 0U, &Slot::users); };
-  while (!slots_.empty() && !runtime_.has_room_for(model)) {
-    if (last_idle() == slots_.rend()) {
-      // It takes no new requests, or a steady stream of them would keep this one waiting for ever.
-      Slot& busy = slots_.back();
-      busy.is_leaving = true;
-      const AtExit stays([&] { busy.is_leaving = false; });
-      wait_until(
-          lock, [&] { return last_idle() != slots_.rend(); }, while_waiting);
+  while (true) {
+    wait_until(
+        lock, [&] { return unloading_ == 0; }, while_waiting);
+    if (slots_.empty() || runtime_.has_room_for(model)) return;
+    if (last_idle() != slots_.rend()) {
+      remove(std::prev(last_idle().base()), lock, "to make room");
+      continue;
     }
-    remove(std::prev(last_idle().base()), lock, "to make room");
+    // It takes no new requests, or a steady stream of them would keep this one waiting for ever.
+    Slot& busy = slots_.back();
+    busy.is_leaving = true;
+    const AtExit stays([&] { busy.is_leaving = false; });
+    const size_t loaded = slots_.size();
+    wait_until(
+        lock, [&] { return last_idle() != slots_.rend() || slots_.size() < loaded; }, while_waiting);
   }
 }
 
@@ -85,14 +97,22 @@ ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void
   card.device = options.device;
   if (names_gpu(options.device))
     card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(0) / layer_count(generator.model);
+  if (options_.memory != 0 && card.bytes > options_.memory)
+    log::warning("{} alone takes {}, which is more than --memory", card.name, human_bytes(card.bytes));
   log::info("loaded {}, with a context of {} tokens", card.name, card.context);
-  return {key_of(listing), std::move(card),
-          std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_)};
+  return {std::move(card), std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_)};
 }
 
 ModelPool::Lease ModelPool::use(const Listing& listing, const std::function<void()>& while_waiting) {
   Lease found;  // before the lock, which its end takes
   std::unique_lock lock(mutex_);
+  if (waiting_ >= options_.limits.parallel + options_.limits.queue) throw full_queue();
+  ++waiting_;
+  ++metrics_.waiting;
+  const AtExit waits_no_more([&] {
+    --waiting_;
+    --metrics_.waiting;
+  });
   wait_until(
       lock, [&] { return (found = lease(listing)) || !is_loading_; }, while_waiting);
   if (found) return found;
@@ -105,10 +125,14 @@ ModelPool::Lease ModelPool::use(const Listing& listing, const std::function<void
   });
   lock.unlock();
   try {
+    // A model that fails at each try must not push the others out each time, so it first shows that it works.
+    if (failed_.contains(listing.name)) flags_.open(listing.source, runtime_, {}).check();
     Slot slot = load(listing, [&](const Model& model) { make_room_for(model, while_waiting); });
+    failed_.erase(listing.name);
     lock.lock();
     slots_.push_front(std::move(slot));
   } catch (const std::exception& error) {
+    failed_.insert(listing.name);
     throw failure_to_load(listing.name, error);
   }
   return lease(listing);
@@ -127,7 +151,7 @@ void ModelPool::preload(const Listing& listing) {
 void ModelPool::unload(const Listing& listing) {
   const Lease last = find(listing);
   const std::scoped_lock lock(mutex_);
-  if (last) std::ranges::find(slots_, key_of(listing), &Slot::key)->is_unwanted = true;
+  if (last) slot_of(listing)->is_unwanted = true;
 }
 
 std::vector<api::ModelCard> ModelPool::loaded_cards() {

@@ -1,6 +1,8 @@
 // The models that are loaded. They share one runtime, and make room for each other.
 #pragma once
 
+#include <set>
+
 #include "tools/serve/dispatcher.h"
 #include "tools/serve/model_directory.h"
 
@@ -32,7 +34,8 @@ class ModelPool {
   /// Null unless it is loaded.
   Lease find(const Listing& listing);
   /// Loads it if need be. If memory is short, the least recently used idle models are unloaded. If none is idle, it
-  /// waits for one, and calls `while_waiting` often, which may throw. Throws a Refusal if the model cannot be loaded.
+  /// waits for one, and calls `while_waiting` often, which may throw. Throws a Refusal if the model cannot be loaded,
+  /// or if too many requests wait.
   Lease use(const Listing& listing, const std::function<void()>& while_waiting);
   /// Before there are requests. It unloads nothing, and does nothing if there is no room. It throws the cause itself.
   void preload(const Listing& listing);
@@ -46,7 +49,6 @@ class ModelPool {
 
  private:
   struct Slot {
-    std::string key;
     api::ModelCard card;
     std::unique_ptr<ServedModel> model;
     size_t users = 0;
@@ -56,8 +58,8 @@ class ModelPool {
 
   using Slots = std::list<Slot>;
 
-  static std::string key_of(const Listing& listing) { return listing.name + listing.source.path; }
-  /// These two need the lock.
+  /// These three need the lock.
+  Slots::iterator slot_of(const Listing& listing);
   Lease lease(const Listing& listing);
   void remove(Slots::iterator slot, std::unique_lock<std::mutex>& lock, const char* reason);
 
@@ -75,6 +77,9 @@ class ModelPool {
   std::condition_variable has_changed_;
   Slots slots_;  ///< the latest to be used first
   bool is_loading_ = false;
+  size_t unloading_ = 0;          ///< models that have left the slots, and still take memory
+  size_t waiting_ = 0;            ///< requests in use()
+  std::set<std::string> failed_;  ///< at their last try; for the thread that is loading
 };
 
 }  // namespace infer::cli

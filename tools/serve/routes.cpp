@@ -19,7 +19,7 @@ using namespace api;
 
 struct Route {
   std::string_view method;
-  std::string_view path;  ///< `/v1` may stand before it, and a `*` at its end stands for a name
+  std::string_view path;  ///< `/v1` may stand before it, and a `*` at its end stands for the rest of a name
   void (*run)(Call& call);
   const Protocol* protocol = nullptr;  ///< if not, the request shows which
   bool needs_key = true;
@@ -42,8 +42,8 @@ constexpr std::array kRoutes = {
     Route{"POST", "/responses", [](Call& call) { answer(call, responses::decode); }, &responses::kProtocol},
     Route{"POST", "/responses/input_tokens",
           [](Call& call) { count_tokens(call, responses::decode, responses::token_count); }},
-    Route{"GET", "/responses/*", get_response},
-    Route{"DELETE", "/responses/*", delete_response},
+    Route{"GET", "/responses/resp_*", get_response},
+    Route{"DELETE", "/responses/resp_*", delete_response},
 
     Route{"POST", "/messages", [](Call& call) { answer(call, anthropic::decode); }, &anthropic::kProtocol},
     Route{"POST", "/messages/count_tokens",
@@ -92,18 +92,20 @@ void run_route(Call& call) {
   // An address that ends with a slash, joined to a route, gives two.
   while (path.starts_with("//")) path.erase(0, 1);
   if (path.starts_with("/v1/")) path.erase(0, 3);
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
   const Route* route = find_route(method, path);
   call.protocol = protocol_of(route, path, exchange);
 
   call.services.access.check_sender(exchange);
   if (method == "OPTIONS") return exchange.respond(200, "text/plain", "");
   if (route == nullptr || route->needs_key) call.key = call.services.access.identify(exchange);
-  if (route == nullptr) throw Refusal{404, "there is no such route; try /v1/chat/completions"};
+  if (route == nullptr || (path.starts_with("/responses/") && std::ranges::count(path, '/') > 2))
+    throw Refusal{404, "there is no such route; try /v1/chat/completions"};
   if (route->method != method) {
     exchange.set_header("Allow", std::string(route->method));
     throw Refusal{405, str("this route takes {}", route->method)};
   }
-  if (route->path.ends_with('*')) call.name = percent_decoded(path.substr(route->path.size() - 1));
+  if (route->path.ends_with('*')) call.name = percent_decoded(path.substr(route->path.rfind('/') + 1));
   route->run(call);
 }
 

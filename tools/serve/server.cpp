@@ -49,7 +49,7 @@ void Server::preload() {
       services_.pool.preload(*model.listing);
     } catch (const std::exception& error) {
       if (&model == &models.back() && services_.pool.loaded_cards().empty()) throw;
-      failure_to_load(model.name, error);
+      log::warning("{} cannot be loaded: {}", model.name, error.what());
     }
   }
 }

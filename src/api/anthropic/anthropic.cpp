@@ -14,6 +14,9 @@
 namespace infer::api::anthropic {
 namespace {
 
+/// On this code, the SDK's tool runner goes on without a thread.
+constexpr const char* kNoThreads = "thread_unsupported_request";
+
 /// The protocol's default is no thinking, and its clients expect the text in the first block.
 void read_thinking(const Json& body, ChatRequest& request) {
   const Json& thinking = object_in(body, "thinking");
@@ -50,6 +53,8 @@ void read_format(const Json& body, ChatRequest& request) {
 DecodedRequest decode(const Json& body, const RequestContext& context) {
   ChatRequest request = read_settings(body, context);
   refuse_keys(body, {"container", "mcp_servers"});
+  if (!member(body, "thread").is_null())
+    throw Refusal{400, "threads are not supported; send the whole conversation", kNoThreads};
   set_by_name(request, "stop", list_in(body, "stop_sequences"));
   read_thinking(body, request);
   read_variables(body, member(object_in(body, "output_config"), "effort"), request);
@@ -99,8 +104,9 @@ Json error(const Refusal& refusal) {
   const std::string message = refusal.overflow ? str("prompt is too long: {} tokens > {} maximum",
                                                      refusal.overflow->prompt, refusal.overflow->context - 1)
                                                : refusal.message;
-  return {{"type", "error"},
-          {"error", {{"type", known == kTypes.end() ? "invalid_request_error" : known->second}, {"message", message}}}};
+  Json cause = {{"type", known == kTypes.end() ? "invalid_request_error" : known->second}, {"message", message}};
+  if (!refusal.code.empty()) cause["details"] = {{"error_code", refusal.code}};
+  return {{"type", "error"}, {"error", std::move(cause)}};
 }
 
 }  // namespace infer::api::anthropic

@@ -17,7 +17,10 @@ constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
 class BlockReader {
  public:
   explicit BlockReader(const Json& tools) {
-    for (const Json& tool : tools) offer(tool, flag_in(tool, "defer_loading") != true);
+    // Without the search that runs on Anthropic's servers, nothing would ever load the deferred tools.
+    const auto is_search = [](const Json& tool) { return text_in(tool, "type").starts_with("tool_search_tool"); };
+    const bool lists_all = std::any_of(tools.begin(), tools.end(), is_search);
+    for (const Json& tool : tools) offer(tool, lists_all || flag_in(tool, "defer_loading") != true);
   }
 
   void read_message(std::string_view role, const Json& content) {
@@ -35,14 +38,14 @@ class BlockReader {
     if (message.role == Role::user && message.parts.empty()) return;  // its results are messages of their own here
     // Claude Code puts pages of notes after the user's words. A model that was not trained on that answers the notes.
     if (message.role == Role::system && !messages_.empty() && messages_.back().role == Role::user) {
-      std::vector<MessagePart>& parts = messages_.back().parts;
-      parts.insert(parts.begin(), Text{str("<system-reminder>\n{}\n</system-reminder>", message.text())});
+      notes_[messages_.size() - 1] += str("<system-reminder>\n{}\n</system-reminder>\n", message.text());
       return;
     }
     messages_.push_back(std::move(message));
   }
 
   Conversation finish() {
+    for (const auto& [place, notes] : notes_) messages_[place].parts = {Text{notes + messages_[place].text()}};
     Conversation conversation = {std::move(messages_)};
     for (Offer& offer : offers_) {
       if (offer.is_callable) conversation.tools.push_back(std::move(offer.tool));
@@ -62,6 +65,7 @@ class BlockReader {
     if (const std::string type = text_in(tool, "type"); !type.empty() && type != "custom") return;
     Offer& added = offers_.emplace_back(Offer{read_function(tool, "input_schema"), is_listed, is_listed});
     added.tool.is_listed = is_listed;
+    if (places_.contains(added.tool.name)) offers_[places_[added.tool.name]].is_callable = false;
     places_[added.tool.name] = offers_.size() - 1;
   }
 
@@ -132,6 +136,7 @@ class BlockReader {
   }
 
   std::vector<ChatMessage> messages_;
+  std::map<size_t, std::string> notes_;  ///< by the message that they go before
   std::vector<Offer> offers_;
   std::map<std::string, size_t> places_;  ///< by name
 };

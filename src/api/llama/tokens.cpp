@@ -33,9 +33,7 @@ Json tokenize(const Json& body, const Tokenizer& tokenizer) {
 /// llama.cpp keeps the space that SentencePiece puts before a text, and vLLM drops it.
 Json detokenize(const Json& body, const Tokenizer& tokenizer) {
   const Json& tokens = member(body, "tokens");
-  const auto is_token = [](const Json& id) { return id.is_number_unsigned() && id <= INT32_MAX; };
-  if (!tokens.is_array() || !std::all_of(tokens.begin(), tokens.end(), is_token))
-    throw UsageError("tokens must be a list of token ids");
+  if (!is_token_list(tokens)) throw UsageError("tokens must be a list of token ids");
   const auto decoded = [&](bool drops_space) {
     StreamDecoder decoder(tokenizer, {.show_control = true, .drop_prefix_space = drops_space});
     std::string text;

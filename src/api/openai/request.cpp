@@ -100,9 +100,7 @@ std::optional<size_t> logprobs_in(const Json& body, bool is_chat) {
 
 std::vector<Token> read_prompt(const Json& prompt, const Model& model) {
   if (prompt.is_string()) return model.tokenize(prompt.get_ref<const std::string&>());
-  const auto is_token = [](const Json& id) { return id.is_number_unsigned() && id <= INT32_MAX; };
-  if (!prompt.is_array() || !std::all_of(prompt.begin(), prompt.end(), is_token))
-    throw UsageError("a prompt must be a text, or a list of token ids");
+  if (!is_token_list(prompt)) throw UsageError("a prompt must be a text, or a list of token ids");
   return prompt;
 }
 

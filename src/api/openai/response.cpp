@@ -57,10 +57,10 @@ CompletionWriter::CompletionWriter(Model model, ResponseOptions options, Envelop
   for (size_t i = 0; i < requests.size(); ++i) {
     const std::vector<Token>& prompt = requests[i].prompt();
     usage_.prompt_tokens += prompt.size();
-    Choice choice = {.text = options_.echoes.empty() ? "" : std::move(options_.echoes[i])};
+    Choice choice;
     if (!options_.echoes.empty() && options_.has_logprobs && !prompt.empty()) {
       choice.tokens.push_back({prompt[0]});
-      choice.offset = echo_offsets_.emplace_back(offsets_in(choice.text, prompt, model_)).back();
+      choice.offset = echo_offsets_.emplace_back(offsets_in(options_.echoes[i], prompt, model_)).back();
     }
     choices_.insert(choices_.end(), choices_of_prompt_, choice);
   }
@@ -148,6 +148,7 @@ Json CompletionWriter::logprobs_of(size_t index) {
 
 Json CompletionWriter::take_choice(size_t index, bool is_delta) {
   Choice& choice = choices_[index];
+  if (!choice.has_begun && !options_.echoes.empty()) choice.text.insert(0, options_.echoes[index / choices_of_prompt_]);
   Json written = {{"index", index}};
   options_.is_chat ? written[is_delta ? "delta" : "message"] = message_of(choice, is_delta)
                    : written["text"] = choice.text;

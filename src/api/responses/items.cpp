@@ -63,24 +63,32 @@ void append_item(const Json& item, std::vector<ChatMessage>& messages) {
   }
 }
 
-std::vector<ChatMessage> read_input(const Json& body, const RequestContext& context, ToolList& tools) {
-  constexpr size_t kMostReferredBytes = 8 << 20;
+std::vector<ChatMessage> read_input(const Json& body, const RequestContext& context, ToolList& tools,
+                                    std::unique_lock<std::mutex>& turn) {
+  size_t referred_bytes = 0;
+  const auto refer_to = [&](size_t bytes) {
+    constexpr size_t kFreeOfTurns = 256 << 10;
+    if ((referred_bytes += bytes) > ResponseStore::kLongestConversation)
+      throw TooLarge("what the input refers to has more than {} bytes", ResponseStore::kLongestConversation);
+    if (referred_bytes > kFreeOfTurns && !turn) turn = std::unique_lock(context.store->turn);
+  };
   std::vector<ChatMessage> messages;
-  if (const std::string previous = text_in(body, "previous_response_id"); !previous.empty())
-    messages = context.store->find(context.owner, previous, "previous_response_not_found")->conversation;
+  if (const std::string id = text_in(body, "previous_response_id"); !id.empty()) {
+    const auto previous = context.store->find(context.owner, id, "previous_response_not_found");
+    refer_to(bytes_of(previous->conversation));
+    messages = previous->conversation;
+  }
   if (const Json& input = member(body, "input"); input.is_string()) {
     messages.push_back({Role::user, {Text{input}}});
     return messages;
   }
-  size_t referred_bytes = 0;
   for (const Json& item : list_in(body, "input")) {
     const std::string type = text_in(item, "type");
     if (type == "additional_tools" || type == "tool_search_output") {
       tools.add(list_in(item, "tools"));
     } else if (type == "item_reference" || (type.empty() && item.contains("id") && !item.contains("role"))) {
       const std::string stored = context.store->find_item(context.owner, text_in(item, "id"));
-      if ((referred_bytes += stored.size()) > kMostReferredBytes)
-        throw TooLarge("the items that the input refers to have more than {} bytes", kMostReferredBytes);
+      refer_to(stored.size());
       append_item(parse_json(stored, "a stored item"), messages);
     } else {
       append_item(item, messages);

@@ -45,6 +45,7 @@ Json repeated_keys(const Json& body, const ChatRequest& request) {
 }  // namespace
 
 DecodedRequest decode(const Json& body, const RequestContext& context) {
+  std::unique_lock<std::mutex> turn;
   ChatRequest request = read_settings(body, context);
   refuse_keys(body, {"background", "conversation", "prompt"});
   refuse_logprobs(body);
@@ -56,7 +57,7 @@ DecodedRequest decode(const Json& body, const RequestContext& context) {
   request.continues = request.continues.value_or(false);
 
   ToolList tools(list_in(body, "tools"));
-  std::vector<ChatMessage> history = read_input(body, context, tools);
+  std::vector<ChatMessage> history = read_input(body, context, tools, turn);
   std::vector<ChatMessage> messages = history;
   if (std::string instructions = text_in(body, "instructions"); !instructions.empty())
     messages.insert(messages.begin(), {Role::system, {Text{std::move(instructions)}}});
@@ -74,7 +75,7 @@ DecodedRequest decode(const Json& body, const RequestContext& context) {
   auto make = [options = std::move(options)](const Envelope& envelope, std::span<const PreparedRequest>) mutable {
     return std::make_unique<ResponseWriter>(std::move(options), envelope);
   };
-  return {std::move(request), {}, streams, std::move(make), bytes};
+  return {std::move(request), {}, streams, std::move(make), bytes, std::move(turn)};
 }
 
 Json token_count(const PreparedRequest& request) {

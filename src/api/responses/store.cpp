@@ -32,7 +32,7 @@ void ResponseStore::keep(const std::string& owner, const std::string& id, Entry 
   constexpr size_t kBookkeeping = 1024;
   size_t bytes = kBookkeeping + entry.response.size() + bytes_of(entry.conversation);
   for (const std::string& item : entry.items) bytes += item.size();
-  if (bytes > kMostBytes) return;
+  if (bytes > kMostBytes || bytes_of(entry.conversation) > kLongestConversation) return;
   const std::scoped_lock lock(mutex_);
   while (bytes_ + bytes > kMostBytes) erase(std::prev(kept_.end()));
   kept_.push_front({{owner, id}, std::make_shared<const Entry>(std::move(entry)), bytes});

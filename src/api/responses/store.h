@@ -23,6 +23,7 @@ class ResponseStore {
   };
 
   static constexpr size_t kMostBytes = 32 << 20;
+  static constexpr size_t kLongestConversation = 8 << 20;
 
   /// The least recently used make room for it.
   void keep(const std::string& owner, const std::string& id, Entry entry);
@@ -30,6 +31,10 @@ class ResponseStore {
   std::shared_ptr<const Entry> find(const std::string& owner, const std::string& id, const char* code = "");
   std::string find_item(const std::string& owner, const std::string& item_id);
   void remove(const std::string& owner, const std::string& id);
+
+  /// A small body may refer to a long conversation, whose prompt takes many times its size to make. So those take
+  /// turns.
+  std::mutex turn;
 
   /// An item's id holds that of its response.
   static std::string item_id(std::string_view prefix, std::string_view id, size_t index);

@@ -13,7 +13,7 @@ const notice = byId("notice", HTMLElement);
 const menu = byId("menu", HTMLButtonElement);
 
 let chat = chatInAddress();
-/** @type {{ chat: Chat, stopper: AbortController } | null} */
+/** @type {{ chat: Chat, answer: Message, stopper: AbortController } | null} */
 let running = null;
 /** Shows what has been added to the last answer. */
 let updateLast = () => {};
@@ -36,6 +36,7 @@ function save(changed) {
   } catch {
     report("The browser has no room to keep this chat. Delete older ones.");
   }
+  history.replaceState(null, "", `#${chat.id}`);
   showChats();
 }
 
@@ -109,6 +110,12 @@ function open(opened) {
   draft.focus();
 }
 
+/** @returns {boolean} */
+function isBusy() {
+  if (running) report("An answer is still being written. Wait for it, or stop it.");
+  return running !== null;
+}
+
 /**
  * Makes these the chat's messages, and adds an answer. If none comes, the chat goes back to what it was.
  * @param {Message[]} messages
@@ -116,15 +123,17 @@ function open(opened) {
  * @returns {Promise<void>}
  */
 async function ask(messages, typed) {
+  if (isBusy()) return;
   const asked = chat;
   const before = asked.messages;
   /** @type {Message} */
   const answer = { role: "assistant", content: "", model: chosenModel() };
   const stopper = new AbortController();
-  running = { chat: asked, stopper };
+  running = { chat: asked, answer, stopper };
   asked.messages = [...messages, answer];
   notice.textContent = "";
-  save(asked);
+  // What an edit or a new try replaces stays stored until there is something in its place.
+  if (messages.length > before.length) save(asked);
   showMessages();
   draft.focus();
 
@@ -136,7 +145,7 @@ async function ask(messages, typed) {
   try {
     await streamAnswer(messages, answer, { settings: storedSettings(), signal: stopper.signal, onChange });
   } catch (error) {
-    answer.ending = stopper.signal.aborted ? "stopped" : "failed";
+    answer.ending = stopper.signal.aborted ? "stopped" : "interrupted";
     if (!stopper.signal.aborted) report(error);
     if (!answer.content && !answer.thinking && asked.messages.length > 0) {
       asked.messages = before;
@@ -156,7 +165,7 @@ async function ask(messages, typed) {
 function submit(event) {
   event.preventDefault();
   const content = draft.value;
-  if (running || !content.trim()) return;
+  if (!content.trim() || isBusy()) return;
   draft.value = "";
   ask([...chat.messages, { role: "user", content }], content);
 }
@@ -178,9 +187,12 @@ addEventListener("keydown", (event) => {
   if (event.key === "Escape" && !document.querySelector("dialog[open]")) running?.stopper.abort();
 });
 addEventListener("pagehide", () => {
-  if (running) save(running.chat);
+  if (running?.answer.content || running?.answer.thinking) save(running.chat);
 });
-// Another tab has changed a chat. If it is this one, writing the older state over it would lose that change.
+addEventListener("hashchange", () =>
+  open(location.hash === `#${running?.chat.id}` && running ? running.chat : chatInAddress()),
+);
+// Another tab has changed a chat.
 addEventListener("storage", ({ key }) => {
   showChats();
   if (!key?.endsWith(chat.id) || running?.chat === chat) return;

@@ -25,6 +25,12 @@ function endOfRun(lines, start, holds) {
   return end;
 }
 
+/** @type {(code: string, language: string) => HTMLElement} */
+function codeBlock(code, language) {
+  const head = make("div", { className: "code-head" }, [make("span", {}, [language]), copyButton(() => code)]);
+  return make("div", { className: "code" }, [head, make("pre", {}, [make("code", {}, [code])])]);
+}
+
 /** @type {BlockReader} */
 function readCode(lines, start) {
   const [, indent, fence, language] = FENCE.exec(lines[start]) ?? [];
@@ -35,11 +41,15 @@ function readCode(lines, start) {
     .slice(start + 1, end)
     .map((line) => unindented(line, indent.length))
     .join("\n");
-  const head = make("div", { className: "code-head" }, [make("span", {}, [language]), copyButton(() => code)]);
-  return {
-    element: make("div", { className: "code" }, [head, make("pre", {}, [make("code", {}, [code])])]),
-    end: end + 1,
-  };
+  return { element: codeBlock(code, language), end: end + 1 };
+}
+
+/** @type {BlockReader} */
+function readIndentedCode(lines, start, depth) {
+  if (depth > 0 || indentOf(lines[start]) < 4 || ITEM.test(lines[start])) return null;
+  const end = endOfRun(lines, start, (line) => !line.trim() || indentOf(line) >= 4);
+  const code = lines.slice(start, end).map((line) => unindented(line, 4));
+  return { element: codeBlock(code.join("\n").trimEnd(), ""), end };
 }
 
 /** @type {BlockReader} */
@@ -121,7 +131,8 @@ function readParagraph(lines, start) {
 
 /** @type {(lines: string[], depth: number) => HTMLElement[]} */
 function blocksOf(lines, depth) {
-  const readers = depth < DEEPEST ? [readCode, readHeadingOrRule, readQuote, readList, readTable] : [];
+  const readers =
+    depth < DEEPEST ? [readCode, readIndentedCode, readHeadingOrRule, readQuote, readList, readTable] : [];
   const elements = [];
   for (let at = 0; at < lines.length; ) {
     if (!lines[at].trim()) {

@@ -4,6 +4,9 @@ import { markdownElements } from "./markdown.js";
 
 /** @import { Message } from "./storage.js" */
 
+/** @type {WeakMap<Message, string>} The edits that are open, which last while other messages are added. */
+const edits = new WeakMap();
+
 /**
  * Enter sends and Shift+Enter starts a line, but on a touch screen, which has no Shift.
  * @param {KeyboardEvent} event
@@ -22,18 +25,22 @@ export function userView(message, resend) {
   const text = make("div", { className: "text", dir: "auto" }, [message.content]);
   const editor = make("textarea", { className: "editor", ariaLabel: "Edited message" });
   const edit = button("Edit", () => {
-    editor.value = message.content;
-    view.replaceChildren(
-      editor,
-      make("div", { className: "actions" }, [button("Cancel", cancel), button("Save and send", save)]),
-    );
+    showEditor();
     editor.focus();
   });
   const shown = [text, make("div", { className: "actions" }, [edit])];
   const view = make("article", { className: "user", ariaLabel: "Your message" }, shown);
 
   /** @returns {void} */
+  function showEditor() {
+    editor.value = edits.get(message) ?? message.content;
+    const actions = make("div", { className: "actions" }, [button("Cancel", cancel), button("Save and send", save)]);
+    view.replaceChildren(editor, actions);
+  }
+
+  /** @returns {void} */
   function cancel() {
+    edits.delete(message);
     view.replaceChildren(...shown);
     edit.focus();
   }
@@ -43,6 +50,8 @@ export function userView(message, resend) {
     if (editor.value.trim()) resend(editor.value);
   }
 
+  if (edits.has(message)) showEditor();
+  editor.oninput = () => edits.set(message, editor.value);
   editor.onkeydown = (event) => {
     if (event.key !== "Escape" && !isSending(event)) return;
     event.preventDefault();

@@ -31,14 +31,17 @@ export function storedChats() {
 }
 
 /**
- * Throws if the browser has no room.
+ * If another tab has changed it meanwhile, both are kept, and this one gets a new id. Throws if the browser has no room.
  * @param {Chat} chat
  * @returns {void}
  */
 export function storeChat(chat) {
-  chat.changed = Date.now();
+  const stored = localStorage.getItem(CHAT + chat.id);
+  if (stored && JSON.parse(stored).changed !== chat.changed) chat.id = newChat().id;
+  const changed = Date.now();
   if (chat.messages.length === 0) removeChat(chat);
-  else localStorage.setItem(CHAT + chat.id, JSON.stringify(chat));
+  else localStorage.setItem(CHAT + chat.id, JSON.stringify({ ...chat, changed }));
+  chat.changed = changed;
 }
 
 /** @type {(chat: Chat) => void} */
