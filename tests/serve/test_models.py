@@ -25,10 +25,10 @@ def right_text(model):
     return run("-m", model, "--raw", "-p", "Once", "--temp", 0, "-n", 12)["text"]
 
 
-def copies(folder, *names):
-    """Flags for models of one size, and for the memory that two of them take with their caches."""
-    flags = [flag for name in names for flag in ("-m", shutil.copytree(LLAMA, folder / name))]
-    return [*flags, "--cache-size", "1MB"], sum(file.stat().st_size for file in LLAMA.glob("*.safetensors"))
+def copies(folder, *names, model=LLAMA):
+    """Flags for models of one size, and that size."""
+    flags = [flag for name in names for flag in ("-m", shutil.copytree(model, folder / name))]
+    return [*flags, "--cache-size", "1MB"], sum(file.stat().st_size for file in model.glob("*.safetensors"))
 
 
 def ps(server, *flags):
@@ -106,7 +106,7 @@ def test_an_unloaded_models_prompts_come_back_from_the_disk(tmp_path):
 
 def test_a_busy_model_is_not_unloaded(tmp_path):
     flags, size = copies(tmp_path, "a", "b")
-    with serving(None, *flags, *LONG_CONTEXT, "--memory", int(1.5 * size)) as server, ThreadPoolExecutor() as pool:
+    with ThreadPoolExecutor() as pool, serving(None, *flags, *LONG_CONTEXT, "--memory", int(1.5 * size)) as server:
         with server.begin(ENDLESS | {"model": "a"}):
             wait_until(lambda: server.metric("requests_running") == 1)
             server.begin(ENDLESS | {"model": "b"}).close()
@@ -119,9 +119,10 @@ def test_a_busy_model_is_not_unloaded(tmp_path):
 
 
 def test_requests_that_wait_for_room_are_limited_and_take_room_that_comes_free(tmp_path):
-    flags, size = copies(tmp_path, "a", "b", "c")
-    flags += [*LONG_CONTEXT, "--memory", int(2.9 * size), "--parallel", 1, "--queue", 0]
-    with serving(None, *flags) as server, server.begin(ENDLESS | {"model": "a"}), ThreadPoolExecutor() as pool:
+    windowed = MODELS / "mistral"  # whose cache does not grow
+    flags, size = copies(tmp_path, "a", "b", "c", model=windowed)
+    flags += ["-c", 2**24, "-b", 8, "--memory", 3 * size, "--parallel", 1, "--queue", 0]
+    with ThreadPoolExecutor() as pool, serving(None, *flags) as server, server.begin(ENDLESS | {"model": "a"}):
         wait_until(lambda: server.metric("requests_running") == 1)
         with server.begin(ENDLESS | {"model": "b"}):
             wait_until(lambda: server.metric("requests_running") == 2)
@@ -130,7 +131,7 @@ def test_requests_that_wait_for_room_are_limited_and_take_room_that_comes_free(t
             with pytest.raises(openai.RateLimitError):
                 text_of(server, "c")
             server.http.post("/api/generate", json={"model": "b", "keep_alive": 0})
-        assert waiting.result(60) == right_text(LLAMA)
+        assert waiting.result(30) == right_text(windowed) and loaded(server) == ["c", "a"]
 
 
 def test_a_model_that_cannot_run_pushes_no_other_out(tmp_path):
