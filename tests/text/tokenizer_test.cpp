@@ -81,6 +81,19 @@ Strings end_tokens(const Metadata& metadata) {
   return ends;
 }
 
+// The ids are those that llama.cpp reports for these files.
+TEST(Tokenizer, FindsThePublishedTokensForFillingIn) {
+  const std::optional<std::string> folder = test::test_data("vocab");
+  if (!folder) GTEST_SKIP() << "the vocabulary cases are absent; set INFER_TEST_DATA";
+  const auto fim_of = [&](const char* name) -> std::vector<Token> {
+    const std::optional<FimTokens> fim = Tokenizer(read_gguf(*folder + "/ggml-vocab-" + name + ".gguf").metadata).fim();
+    return fim ? std::vector{fim->prefix, fim->suffix, fim->middle.value_or(-1)} : std::vector<Token>();
+  };
+  EXPECT_EQ(fim_of("starcoder"), (std::vector{1, 3, 2}));
+  EXPECT_EQ(fim_of("deepseek-coder"), (std::vector{32016, 32015, 32017}));
+  EXPECT_TRUE(fim_of("llama-spm").empty());
+}
+
 TEST(Tokenizer, GivesTheIdsOfEveryVocabularyCase) {
   const std::optional<std::string> folder = test::test_data("vocab");
   if (!folder) GTEST_SKIP() << "the vocabulary cases are absent; set INFER_TEST_DATA";
