@@ -14,7 +14,7 @@ ln -sfn "$host/openssl" $headers/host
 
 # zig turns UBSan on by itself, which doubles the time.
 compile=("$1" -m ziglang c++ -target aarch64-macos -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -Wextra -Werror
-  -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -Iinclude -Ibuild/release/src/{hub,templates}
+  -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -Iinclude -Ibuild/release/{src/hub,src/templates,tools/page}
   -isystem "$headers" -isystem "$headers/host" -DINFER_VERSION='"0"' -DINFER_EMULATE_AVX512=0 -DINFER_PLAIN_LOOPS
   -DINFER_ISA_HEADER='"kernels/cpu/isa/neon.h"' -DINFER_ISA=neon -DINFER_BASE_ISA=neon -DINFER_ISA_TABLE=neon_kernels
   -DBOOST_ASIO_HAS_STD_INVOKE_RESULT) # Debian's Boost does not detect this in a newer libc++
