@@ -5,7 +5,7 @@
 
 namespace infer::cli {
 
-/// `has_tokens` is as for Call::read_body().
+/// `has_tokens` is as for Call::read_body_for_model().
 void answer(Call& call, api::Decoder decode, bool has_tokens = false);
 /// Ollama's requests also load and unload models.
 void answer_for_ollama(Call& call, bool is_chat);

@@ -27,9 +27,7 @@ void Call::parse(const std::string& text, const std::function<void(const Json&)>
   work(body);
 }
 
-void Call::read_body(const std::function<void(const Json&)>& work, bool has_tokens) {
-  parse(receive(has_tokens), work);
-}
+void Call::read_body(const std::function<void(const Json&)>& work) { parse(receive(false), work); }
 
 /// Other bodies must not wait for their turn while a model is loaded, so this one is then parsed twice.
 void Call::read_body_for_model(const std::function<void(const Json&)>& work, bool has_tokens,

@@ -30,10 +30,10 @@ class Call {
  public:
   Call(Services& all, Exchange& own) : services(all), exchange(own), share(all.intake) {}
 
-  /// Reads the body, and gives it to `work` as JSON. `has_tokens` says that it may list a whole context's token ids.
-  void read_body(const std::function<void(const Json& body)>& work, bool has_tokens = false);
+  /// Reads the body, and gives it to `work` as JSON.
+  void read_body(const std::function<void(const Json& body)>& work);
   /// The same, with the model that the body names loaded first and kept in `model`. If `needs_model` says no, that
-  /// is only chosen.
+  /// is only chosen. `has_tokens` says that the body may list a whole context's token ids.
   void read_body_for_model(const std::function<void(const Json& body)>& work, bool has_tokens = false,
                            bool (*needs_model)(const Json& body) = nullptr);
   void load_model();

@@ -29,6 +29,16 @@ std::string plain_name(std::string_view name) {
   return lower_case(name);
 }
 
+/// The model, and each of its adapters.
+void add_choices(ModelDirectory::Listing model, std::vector<Choice>& choices) {
+  const auto listing = std::make_shared<const ModelDirectory::Listing>(std::move(model));
+  const std::vector<api::NamedAdapter> adapters = named_adapters(listing->source);
+  choices.push_back({listing, listing->name});
+  if (!adapters.empty()) choices.back().adapter_scales = api::chosen_scales(adapters, Json::array());
+  for (size_t i = 0; i < adapters.size(); ++i)
+    choices.push_back({listing, adapters[i].short_name, api::chosen_scales(adapters, i)});
+}
+
 const Choice* find_choice(const std::vector<Choice>& choices, const std::string& name) {
   if (const auto exact = std::ranges::find(choices, name, &Choice::name); exact != choices.end()) return &*exact;
   std::vector<std::string> meant = {plain_name(name)};
@@ -51,37 +61,28 @@ ModelDirectory::ModelDirectory(const GenerationFlags& flags, std::vector<ModelSo
   if (!aliases.empty() && aliases.size() != sources.size()) throw UsageError("give one --alias for each -m, or none");
   for (size_t i = 0; i < sources.size(); ++i) {
     std::string name = aliases.empty() || aliases[i].empty() ? public_name(sources[i].name) : aliases[i];
-    listings_.push_back(std::make_shared<const Listing>(Listing{std::move(name), std::move(sources[i])}));
+    add_choices({std::move(name), std::move(sources[i])}, choices_);
   }
-  const std::vector<Choice> named = choices();
-  for (const Choice& choice : named) {
-    if (std::ranges::count(named, choice.name, &Choice::name) > 1)
+  for (const Choice& choice : choices_) {
+    if (std::ranges::count(choices_, choice.name, &Choice::name) > 1)
       throw UsageError("two models or adapters are called {}; name the models with --alias", quote(choice.name));
   }
 }
 
 void ModelDirectory::look_at_machine() {
-  std::vector<std::shared_ptr<const Listing>> found;
+  std::vector<Choice> found;
   for (const hub::LocalModel& model : hub::list_local()) {
     Listing listing = {model.name == model.path ? short_name(model.path) : model.name, ModelSource(model.name)};
     listing.source.path = model.path;
-    found.push_back(std::make_shared<const Listing>(std::move(listing)));
+    add_choices(std::move(listing), found);
   }
   const std::scoped_lock lock(mutex_);
-  listings_ = std::move(found);
+  choices_ = std::move(found);
 }
 
 std::vector<Choice> ModelDirectory::choices() const {
   const std::scoped_lock lock(mutex_);
-  std::vector<Choice> named;
-  for (const std::shared_ptr<const Listing>& listing : listings_) {
-    const std::vector<api::NamedAdapter> adapters = named_adapters(listing->source);
-    named.push_back({listing, listing->name});
-    if (!adapters.empty()) named.back().adapter_scales = api::chosen_scales(adapters, Json::array());
-    for (size_t i = 0; i < adapters.size(); ++i)
-      named.push_back({listing, adapters[i].short_name, api::chosen_scales(adapters, i)});
-  }
-  return named;
+  return choices_;
 }
 
 std::vector<Choice> ModelDirectory::all() {

@@ -49,7 +49,7 @@ class ModelDirectory {
   const bool has_given_models_;
 
   mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<const Listing>> listings_;
+  std::vector<Choice> choices_;
 
   std::mutex reading_;  ///< for the rest, which is by path and by name
   std::map<std::string, api::ModelCard> cards_;

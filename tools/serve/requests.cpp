@@ -46,15 +46,16 @@ ServedRequest read_request(api::Decoder decode, const Json& body, const Generato
   constexpr uint64_t kAnySeed = UINT32_MAX;
   if (!setting.keeps_seed) defaults.sampling.seed = std::random_device()() % kAnySeed;
 
-  api::DecodedRequest decoded = decode(body, {generator.model, defaults, generator.adapters, generator.uses_template,
-                                              setting.store, digest_of(setting.key)});
+  const std::string owner = digest_of(setting.key);
+  api::DecodedRequest decoded =
+      decode(body, {generator.model, defaults, generator.adapters, generator.uses_template, setting.store, owner});
   ChatRequest& chat = decoded.chat;
   if (!chat.messages.empty() && !generator.uses_template)
     throw UsageError(
         "the model has no chat template; use /v1/completions, or start the server with --chat-template NAME or "
         "--chat-template-file");
   if (chat.sampling.seed == kAnySeed) chat.sampling.seed = defaults.sampling.seed;
-  chat.cache_salt = digest_of(setting.key) + digest_of(chat.cache_salt);
+  chat.cache_salt = owner + digest_of(chat.cache_salt);
   refuse_many_stops(chat.stop);
 
   ServedRequest request = {.streams = decoded.streams, .has_logprobs = chat.logprobs.has_value()};

@@ -30,9 +30,10 @@ void ResponseStore::erase(std::list<Kept>::iterator kept) {
 
 void ResponseStore::keep(const std::string& owner, const std::string& id, Entry entry) {
   constexpr size_t kBookkeeping = 1024;
-  size_t bytes = kBookkeeping + entry.response.size() + bytes_of(entry.conversation);
+  const size_t conversation = bytes_of(entry.conversation);
+  size_t bytes = kBookkeeping + entry.response.size() + conversation;
   for (const std::string& item : entry.items) bytes += item.size();
-  if (bytes > kMostBytes || bytes_of(entry.conversation) > kLongestConversation) return;
+  if (bytes > kMostBytes || conversation > kLongestConversation) return;
   const std::scoped_lock lock(mutex_);
   while (bytes_ + bytes > kMostBytes) erase(std::prev(kept_.end()));
   kept_.push_front({{owner, id}, std::make_shared<const Entry>(std::move(entry)), bytes});
