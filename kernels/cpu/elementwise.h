@@ -9,17 +9,18 @@ namespace {
 
 constexpr float kGateSlope = 1.702F;
 constexpr float kGateLimit = 7;
+constexpr float kLeastRootedSize = 1e-6F;
 
+/// Those that a product or a convolution may have.
 INFER_INLINE Floats apply(Nonlinearity nonlinearity, Floats x) {
   switch (nonlinearity) {
-    case Nonlinearity::none: break;
     case Nonlinearity::silu: return x * sigmoid(x);
     case Nonlinearity::gelu: return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));  // the tanh form
     case Nonlinearity::sigmoid: return sigmoid(x);
     case Nonlinearity::tanh: return tanh(x);
     case Nonlinearity::clamped: x = smaller(splat(kGateLimit), x); return x * sigmoid(x * kGateSlope);
+    default: return x;
   }
-  return x;
 }
 
 INFER_INLINE Floats as_factor(Nonlinearity nonlinearity, Floats x) {
@@ -43,12 +44,40 @@ inline void finish(const Epilogue& given) {
   }
 }
 
+INFER_INLINE Floats signed_root(Floats x) {
+  Floats roots = larger(splat(kLeastRootedSize), larger(-x, x));
+  INFER_UNROLL for (size_t i = 0; i < kLanes; ++i) roots[i] = __builtin_sqrtf(roots[i]);
+  return x == 0 ? x : x < 0 ? -roots : roots;
+}
+
+INFER_INLINE Floats softcap(Floats x, float limit) { return tanh(x * (1 / limit)) * limit; }
+
+INFER_INLINE Floats activated(const Combination& c, Floats x) {
+  switch (c.nonlinearity) {
+    case Nonlinearity::squared_relu: x = larger(Floats{}, x); return x * x;
+    case Nonlinearity::positive_gelu: return apply(Nonlinearity::gelu, larger(Floats{}, x));
+    case Nonlinearity::root_sigmoid: return sigmoid(signed_root(x));
+    case Nonlinearity::limited_silu: return apply(Nonlinearity::silu, smaller(splat(c.limit), x));
+    case Nonlinearity::softcapped: return softcap(x, c.limit) * sigmoid(x);
+    default: return apply(c.nonlinearity, x);
+  }
+}
+
+INFER_INLINE Floats as_factor(const Combination& c, Floats x) {
+  if (c.nonlinearity == Nonlinearity::limited_silu)
+    return smaller(splat(c.factor_limit), larger(splat(-c.factor_limit), x));
+  return c.nonlinearity == Nonlinearity::softcapped ? softcap(x, c.factor_limit) : as_factor(c.nonlinearity, x);
+}
+
 inline void combine(const Combination& given) {
   const Combination c = given;
+  Floats scaled{};
   for (size_t i = 0; i < c.count; i += kLanes) {
     const size_t left = c.count - i;
-    Floats value = apply(c.nonlinearity, c.is_one_input ? splat(*c.input) : load_some(c.input + i, left)) * c.scale;
-    if (c.factors != nullptr) value *= as_factor(c.nonlinearity, load_some(c.factors + i, left));
+    if (i == 0 || !c.is_one_input)
+      scaled = activated(c, c.is_one_input ? splat(*c.input) : load_some(c.input + i, left)) * c.scale;
+    Floats value = scaled;
+    if (c.factors != nullptr) value *= as_factor(c, load_some(c.factors + i, left));
     if (c.residual != nullptr) value += load_some(c.residual + i, left);
     store_some(c.output + i, value, left);
   }
@@ -76,6 +105,17 @@ inline void normalize(const float* input, size_t width, bool centered, float eps
     if (bias != nullptr) value += load_some(bias + i, width - i);
     store_some(output + i, value, width - i);
   }
+}
+
+inline void clip(const float* input, size_t width, float limit, float epsilon, const float* gain, float* output) {
+  Floats squares{};
+  for (size_t i = 0; i < width; i += kLanes) {
+    const Floats value = load_some(input + i, width - i) * load_some(gain + i, width - i);
+    squares = multiply_add(value, value, squares);
+    store_some(output + i, value, width - i);
+  }
+  const float length = __builtin_sqrtf(sum_of(squares)) + epsilon;
+  if (length > limit) scale(output, width, limit / length, output);
 }
 
 inline void rotate(const float* input, size_t pairs, bool neighbours, const float* cosines, const float* sines,

@@ -148,6 +148,11 @@ void attend_rows(const AttentionChunk& chunk, size_t first_row) {
     for (size_t i = bands.begin; i < bands.end; i += kLanes)
       store(scores[r] + i, tanh(load<Floats>(scores[r] + i) * (1 / chunk.softcap)) * chunk.softcap);
   }
+  for (size_t r = 0; chunk.biases != nullptr && r < Rows; ++r) {
+    const float* biases = chunk.biases + (first_row + r) * kChunkPositions;
+    for (size_t i = bands.begin; i < bands.end; i += kLanes)
+      store(scores[r] + i, load<Floats>(scores[r] + i) + load<Floats>(biases + i));
+  }
   for (size_t r = 0; r < Rows; ++r) weigh(scores[r], bands, chunk.visible[first_row + r], softmaxes + r * stride);
   apply_scales(1);
   for (size_t page = first_page; page <= last_page; ++page) {

@@ -239,12 +239,15 @@ INFER_INLINE Floats rough_exp2(Floats x) {
   return times_two_to_floor(series, x);
 }
 
-/// Caps a row's scores if `cap` is not 0, masks those that are not visible, and gives each lane's largest.
-[[gnu::noinline]] inline Floats cap_and_mask(float* scores, size_t count, float cap, Visible visible) {
+/// Caps a row's scores if `cap` is not 0, adds any biases, masks those that are not visible, and gives each lane's
+/// largest.
+[[gnu::noinline]] inline Floats cap_and_mask(float* scores, size_t count, float cap, const float* biases,
+                                             Visible visible) {
   Floats peaks = splat(-__FLT_MAX__);
   for (uint32_t i = 0; i < count; i += kLanes) {
     auto score = load<Floats>(scores + i);
     if (cap != 0) score = tanh(score * (1 / cap)) * cap;
+    if (biases != nullptr) score = multiply_add(load<Floats>(biases + i), splat(kLog2OfE), score);
     const Words places = as<Words>(lane_numbers()) + (i - visible.begin);
     score = places < visible.end - visible.begin ? score : splat(-kInfinity);
     peaks = larger(peaks, score);
@@ -317,13 +320,16 @@ class AttentionTile {
   }
 
  private:
-  /// Applies the cap and the mask, and finds the peaks. Scores are logarithms to base 2.
+  /// Applies the cap, the biases and the mask, and finds the peaks. Scores are logarithms to base 2.
   INFER_INLINE void finish_scores(Floats (&peaks)[Rows]) {
     const auto start = static_cast<uint32_t>(first_page_ * kPagePositions);
     const size_t count = pages_ * kPagePositions;
-    if (chunk_.softcap != 0 || visible_[Rows - 1].begin != start || visible_[0].end != start + count) {
+    if (chunk_.softcap != 0 || chunk_.biases != nullptr || visible_[Rows - 1].begin != start ||
+        visible_[0].end != start + count) {
       INFER_UNROLL for (size_t r = 0; r < Rows; ++r) {
-        peaks[r] = cap_and_mask(scores_[r], count, chunk_.softcap * kLog2OfE,
+        const float* biases =
+            chunk_.biases != nullptr ? chunk_.biases + (first_row_ + r) * kChunkPositions + start : nullptr;
+        peaks[r] = cap_and_mask(scores_[r], count, chunk_.softcap * kLog2OfE, biases,
                                 {visible_[r].begin - start, visible_[r].end - start});
       }
     }

@@ -5,6 +5,8 @@
 #include "kernels/cpu/float_attention.h"
 #include "kernels/cpu/parts.h"
 #include "kernels/cpu/recurrent.h"
+#include "kernels/cpu/row_attention.h"
+#include "kernels/cpu/streams.h"
 
 #ifdef INFER_HAS_INTEGER_ATTENTION
 #include "kernels/cpu/integer_attention.h"
@@ -17,10 +19,15 @@ constinit const Kernels INFER_ISA_TABLE = {
     .finish = finish,
     .scale = scale,
     .normalize = normalize,
+    .clip = clip,
     .rotate = rotate,
     .combine = combine,
     .convolve = convolve,
-    .delta_rule = delta_rule,
+    .pool = pool,
+    .linear_attention = linear_attention,
+    .add_weighted = add_weighted,
+    .dot = dot_product,
+    .rows = kRowKernels,
     .float_attention = kFloatAttention,
 #ifdef INFER_HAS_INTEGER_ATTENTION
     .integer_attention = kIntegerAttention,

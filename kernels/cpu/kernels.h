@@ -32,7 +32,19 @@ struct ProductKernel {
 };
 
 /// As the graph's Activation.
-enum class Nonlinearity { none, silu, gelu, sigmoid, tanh, clamped };
+enum class Nonlinearity {
+  none,
+  silu,
+  gelu,
+  sigmoid,
+  tanh,
+  clamped,
+  squared_relu,
+  positive_gelu,
+  root_sigmoid,
+  limited_silu,
+  softcapped
+};
 
 /// output = f(totals + bias) * (factors + factor_bias) + residual, where each term but `totals` may be null.
 struct Epilogue {
@@ -59,6 +71,19 @@ struct Combination {
   const float* residual;
   float* output;
   size_t count;
+  float limit = 0;
+  float factor_limit = 0;
+};
+
+/// output = residual + the sum of inputs * weights * sigmoid(gates), where the residual and the gates may be null.
+struct WeightedSum {
+  const float* const* inputs;  ///< [terms]
+  const float* weights;        ///< [terms]
+  const float* gates;          ///< [terms][count]
+  size_t terms;
+  const float* residual;
+  float* output;
+  size_t count;
 };
 
 /// Some features of one token: output = f(the sum of inputs * taps + bias). The bias may be null.
@@ -71,14 +96,26 @@ struct Taps {
   Nonlinearity nonlinearity;
   float* output;
   size_t count;
+  const float* own_taps = nullptr;  ///< [length], the latest input's first; added to those of every feature
 };
 
-/// The delta rule's state is cut into bands of this many value features.
-constexpr size_t kDeltaBand = 32;
+/// Adds one token's features to their running softmaxes. The gates and their bias may be null.
+struct Pooling {
+  const float* inputs;
+  const float* gates;
+  const float* bias;
+  float* peaks;
+  float* totals;  ///< of the weights; zero if there are none yet
+  float* sums;
+  size_t count;
+};
+
+/// Linear attention's state is cut into bands of this many value features.
+constexpr size_t kStateBand = 32;
 
 /// Consecutive tokens for one band of one head.
-struct DeltaRun {
-  const float* from;  ///< [key_size][kDeltaBand], as `to`, which may be the same
+struct LinearRun {
+  const float* from;  ///< [key_size][kStateBand], as `to`, which may be the same
   float* to;
   size_t key_size;
   size_t tokens;
@@ -89,7 +126,9 @@ struct DeltaRun {
   float* output;
   size_t value_stride;
   size_t features;     ///< of the band, that exist
-  const float* gates;  ///< for each token, what the state fades by and the strength
+  const float* gates;  ///< for each token, what the state fades by and the strength of the change
+  bool is_delta_rule;  ///< or else the change is the value itself
+  float skip;
 };
 
 constexpr size_t kPagePositions = 64;
@@ -132,7 +171,8 @@ struct AttentionChunk {
   const Visible* visible;  ///< [rows], within the chunk; neither bound decreases from row to row
   float* softmaxes;        ///< out: [rows][kSoftmaxHeader + head_size]
   float softcap = 0;
-  float* scratch = nullptr;  ///< [kChunkPositions][head_size], if the values are the keys
+  float* scratch = nullptr;       ///< [kChunkPositions][head_size], if the values are the keys
+  const float* biases = nullptr;  ///< [rows][kChunkPositions], added to the scores
 };
 
 struct AttentionKernel {
@@ -141,6 +181,46 @@ struct AttentionKernel {
   /// Positions of one page may share bytes, so one thread stores them all.
   void (*store)(const CachedHead& head, const float* key, const float* value, size_t slot, std::byte* page);
   void (*attend)(const AttentionChunk& chunk);
+};
+
+/// How sparse attention caches a head: in one piece, so that it can be read without its neighbours. Integers are
+/// followed by their scale.
+struct RowFormat {
+  CacheElement element;
+  size_t size;        ///< padded
+  size_t code_bytes;  ///< a multiple of kHeadStep
+};
+
+/// Queries are padded with zeros to a multiple of this many.
+constexpr size_t kQueryStep = 4;
+/// A list of rows is taken in chunks of this many. It is followed by kRowsAhead more, which may repeat its last.
+constexpr size_t kChunkRows = 256;
+constexpr size_t kRowsAhead = 16;
+
+/// scores[query][kChunkRows] = the dot products of the queries with up to kChunkRows keys.
+struct RowScores {
+  RowFormat format;
+  const std::byte* const* keys;
+  size_t count;
+  const float* queries;  ///< [query_count][format.size]
+  size_t query_count;
+  float* scores;
+};
+
+/// The softmax of those scores over the values, of which there are as many.
+struct RowAttention {
+  RowScores scoring;
+  RowFormat format;
+  const std::byte* const* values;
+  float* softmaxes;  ///< out: [query_count][kSoftmaxHeader + size]
+};
+
+struct RowKernels {
+  void (*store)(const RowFormat& format, const float* head, std::byte* row);
+  void (*score)(const RowScores& work);
+  void (*attend)(const RowAttention& work);
+  /// output[i] = the sum over the heads of max(0, scores[head][kChunkRows][i]) * weights[head], which may be null.
+  void (*sum_positive)(const float* scores, const float* weights, size_t heads, size_t count, float* output);
 };
 
 struct RoundingJob;
@@ -152,13 +232,19 @@ struct Kernels {
   /// Divides by the root mean square, after subtracting the mean if `centered`. `bias` may be null.
   void (*normalize)(const float* input, size_t width, bool centered, float epsilon, const float* gain,
                     const float* bias, float* output);
+  /// Multiplies by the gain, and shortens the result to the Euclidean length `limit` if it is longer.
+  void (*clip)(const float* input, size_t width, float limit, float epsilon, const float* gain, float* output);
   /// Each feature becomes itself times its cosine plus its partner times its sine. Partners are neighbours, or else
   /// (i, i + pairs).
   void (*rotate)(const float* input, size_t pairs, bool neighbours, const float* cosines, const float* sines,
                  float* output);
   void (*combine)(const Combination& combination);
   void (*convolve)(const Taps& taps);
-  void (*delta_rule)(const DeltaRun& run);
+  void (*pool)(const Pooling& pooling);
+  void (*linear_attention)(const LinearRun& run);
+  void (*add_weighted)(const WeightedSum& sum);
+  float (*dot)(const float* a, const float* b, size_t count);
+  RowKernels rows;
   AttentionKernel float_attention;    ///< for any elements but int16
   AttentionKernel integer_attention;  ///< for integers; empty where floats are as fast
   /// A change of basis that is its own inverse. What is cached as integers goes through it, with the queries or

@@ -30,8 +30,9 @@ endfunction()
 
 if(GLSLC)
   add_custom_target(metal_sources)
-  foreach(name attend blend choose combine convolve copy delta embed enqueue experts gather join merge pick prepare
-               repack store stream tile top_k)
+  foreach(name attend attend_rows blend choose combine convolve copy dot_streams embed enqueue experts gather
+               index_scores index_top join keep_rows linear merge mix_streams pick pool prepare repack softmax store
+               stream tile top_k)
     add_shader(${name} ${name})
     if(SPIRV_CROSS)
       add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv

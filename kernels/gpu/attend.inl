@@ -1,6 +1,6 @@
-// Attention over a share of the positions, from a cache of kind A; B may be kStoring. For the scores, two threads take
-// a position. For the sums, a thread takes four features of some of the positions. Scores, weights and sums are
-// vectors with a number for each of the workgroup's four rows.
+// Attention over a share of the positions, from a cache of kind A; B may be kStoring or kRelative. For the scores, two
+// threads take a position. For the sums, a thread takes four features of some of the positions. Scores, weights and
+// sums are vectors with a number for each of the workgroup's four rows.
 SHARED vec4 row_quads[kLargestHead];  // each row's query, and at the end each thread's sums
 SHARED vec4 position_weights[kAttendPositions];
 SHARED vec4 position_totals[kAttendPositions];       // of the weights at each place of the runs
@@ -23,7 +23,7 @@ struct Loaded {
   uvec4 quads[16];
 };
 
-FN uint loads() { return A == kFloatCache ? 8 : 16; }
+FN uint loads() { return A == kFloatCache || B == kRelative ? 8 : 16; }
 FN uint octets() { return p.heads.padded_size / 8; }
 /// Threads that take the same features of the values.
 FN uint slices() { return THREADS / 2 / octets(); }
@@ -96,6 +96,16 @@ FN vec4 key_products(Span span, Run run, Loaded keys) {
   return sums + subgroupShuffleXor(sums, 1);
 }
 
+FN float with_relative_bias(Span span, uint row, uint position, float score) {
+  if (B != kRelative) return score;
+  const uint own = position_of(span, row);
+  const uint rank = own - position < p.relative.extent ? p.relative.rank : 0;
+  for (uint i = 0; i < rank; ++i)
+    score += FLOATS(p.relative.weights)[head_of(span, row) * rank + i] *
+             FLOATS(p.relative.table)[(own - position) * rank + i];
+  return score * (1.0f + p.relative.growth * log(max(1.0f, float(own + 1) / p.relative.steady_length)));
+}
+
 struct Sums {
   vec4 of[4];  ///< by feature
 };
@@ -122,7 +132,7 @@ FN Sums add_values(Sums sums, Span span, Run run, Loaded values) {
 /// A team takes a row's query. If it is storing, the next two take the key and the value.
 FN void take_own_heads(Span span, uint first_row) {
   const uint team = THREAD / LANES;
-  const uint quads = team < kAttendRows + 2 * B ? 2 * octets() : 0;
+  const uint quads = team < kAttendRows + (B == kStoring ? 2 : 0) ? 2 * octets() : 0;
   const uint query = head_of(span, first_row + min(team, kAttendRows - 1));
   if (B != kStoring) {
     for (uint quad = THREAD % LANES; quad < quads; quad += LANES)
@@ -187,7 +197,9 @@ FN void main() {
     vec4 scores = key_products(span, run, keys);
     const uint position = run.first + THREAD / 2;
     UNROLL for (uint r = 0; r < kAttendRows; ++r) {
-      scores[r] = sees(position_of(span, first_row + r), position) ? score_of(scores[r]) : kUnseen;
+      scores[r] = sees(position_of(span, first_row + r), position)
+                      ? with_relative_bias(span, first_row + r, position, score_of(scores[r]))
+                      : kUnseen;
     }
     const vec4 higher = max(peak, reduce(scores, false, THREADS));
     vec4 fading;

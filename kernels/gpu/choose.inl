@@ -8,7 +8,8 @@ FN float logit_of(uint expert) { return FLOATS(p.logits)[WORKGROUP.x * p.experts
 
 /// `softmax` is the largest logit, and the sum of the exponentials relative to it.
 FN float score_of(uint expert, vec2 softmax) {
-  return p.is_sigmoid != 0 ? sigmoid(logit_of(expert)) : exp(logit_of(expert) - softmax.x) / softmax.y;
+  if (p.scoring == kRootSoftplusScores) return sqrt(softplus(logit_of(expert)));
+  return p.scoring == kSigmoidScores ? sigmoid(logit_of(expert)) : exp(logit_of(expert) - softmax.x) / softmax.y;
 }
 
 FN uint precedes(float other, uint other_number, float own, uint own_number) {
@@ -24,7 +25,7 @@ FN void close_groups() {
       second = max(second, min(best, expert_merits[i]));
       best = max(best, expert_merits[i]);
     }
-    group_merits[group] = p.is_sigmoid != 0 ? best + second : best;
+    group_merits[group] = p.scoring == kSoftmaxScores ? best : best + second;
   }
   barrier();
   for (uint expert = THREAD; expert < p.experts; expert += THREADS) {
@@ -34,6 +35,18 @@ FN void close_groups() {
     if (rank >= p.open_groups) expert_merits[expert] = kLowest;
   }
   barrier();
+}
+
+/// At least the count, if it is not chosen. The token's routes start at `first`.
+FN uint slot_of(uint expert, uint first) {
+  uint rank = 0;
+  if (p.preset != 0) {
+    while (rank < p.count && uint(FLOATS(p.preset)[first + rank]) != expert) ++rank;
+    return rank;
+  }
+  for (uint other = 0; other < p.experts; ++other)
+    rank += precedes(expert_merits[other], other, expert_merits[expert], expert);
+  return rank;
 }
 
 FN void main() {
@@ -54,12 +67,11 @@ FN void main() {
   const uint first = WORKGROUP.x * 2 * p.count;
   float sum = 0.0f;
   for (uint expert = THREAD; expert < p.experts; expert += THREADS) {
-    uint rank = 0;
-    for (uint other = 0; other < p.experts; ++other)
-      rank += precedes(expert_merits[other], other, expert_merits[expert], expert);
+    const uint rank = slot_of(expert, first);
     if (rank < p.count) {
       FLOATS(p.outputs)[first + rank] = float(expert);
-      head_features[rank] = score_of(expert, softmax);
+      head_features[rank] =
+          score_of(expert, softmax) * (p.preset == 0 ? 1.0f : FLOATS(p.preset)[first + p.count + rank]);
       sum += head_features[rank];
     }
   }

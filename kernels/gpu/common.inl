@@ -167,7 +167,14 @@ FN float activated(uint activation, float x) {
 FN float sigmoid(float x) { return 1.0f / (1.0f + exp(min(-x, 80.0f))); }
 FN float squashed(float x) { return 2.0f * sigmoid(2.0f * x) - 1.0f; }  // tanh
 
-/// With any activation. Without a factor, that must be one.
+FN float softplus(float x) {
+  const float small = exp(-abs(x));
+  // A GPU's logarithm is poor near one.
+  return max(x, 0.0f) +
+         (small < 0.03f ? small * (1.0f - small * (0.5f - small * (1.0f / 3.0f - small / 4.0f))) : log(1.0f + small));
+}
+
+/// With any activation up to kClamped. Without a factor, that must be one.
 FN float gated_by(uint activation, float x, bool has_factor, float factor) {
   if (activation == kSigmoid) return sigmoid(x) * factor;
   if (activation == kTanh) return squashed(x) * factor;
@@ -178,6 +185,13 @@ FN float gated_by(uint activation, float x, bool has_factor, float factor) {
 
 FN float gated(uint activation, float x, Address factors, uint at) {
   return gated_by(activation, x, factors != 0, factors == 0 ? 1.0f : FLOATS(factors)[at]);
+}
+
+FN float stream_feature(StreamRows streams, uint token, uint number, uint feature) {
+  if (number < streams.in_first)
+    return FLOATS(streams.first)[(token * streams.in_first + number) * streams.size + feature];
+  return FLOATS(
+      streams.rest)[(token * (streams.count - streams.in_first) + number - streams.in_first) * streams.size + feature];
 }
 
 /// The expert of a token's slot.
@@ -195,6 +209,11 @@ FN void write_product(Projection projection, uint token, uint row, float product
   if (projection.factor != 0) result *= FLOATS(projection.factor)[at];
   if (projection.residual != 0) result += FLOATS(projection.residual)[at];
   FLOATS(projection.outputs)[at] = result;
+}
+
+/// `head` counts the heads of all tokens.
+FN float sink_of(Attend attend, uint head) {
+  return FLOATS(attend.sinks)[attend.has_own_sinks != 0 ? head : head % attend.heads.query_heads];
 }
 
 /// Where the cache has a head of this position. The value heads are numbered after the key heads.

@@ -20,8 +20,10 @@ FN void main() {
     latest[0] = FLOATS(p.inputs)[token * p.columns + column];
     const Address save = ADDRESSES(p.recurrence.saves)[token];
     float sum = p.bias == 0 ? 0.0f : FLOATS(p.bias)[column];
+    const uint own_taps = (token * p.heads + column / (p.columns / p.heads)) * p.tap_count;
     UNROLL for (uint age = 0; age < kMostTaps; ++age) {
-      sum += taps[age] * latest[age];
+      sum += (taps[age] + (p.own_taps != 0 && age < p.tap_count ? FLOATS(p.own_taps)[own_taps + age] : 0.0f)) *
+             latest[age];
       if (age + 1 < p.tap_count && save != 0) FLOATS(save)[own + age * p.columns] = latest[age];
     }
     FLOATS(p.outputs)[token * p.columns + column] = activated(p.activation, sum);

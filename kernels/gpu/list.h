@@ -13,7 +13,12 @@
 /// X(name, A, B)
 #define INFER_PORTABLE_KERNELS(X)                                                                                    \
   X(copy, 0, 0) X(enqueue, 0, 0) X(gather, 0, 0) X(join, 0, 0) X(top_k, 0, 0) X(top_k, 1, 0)                         \
-  X(blend, 0, 0) X(choose, 0, 0) X(combine, 0, 0) X(convolve, 0, 0) X(delta, 0, 0) X(pick, 0, 0)                     \
+  X(blend, 0, 0) X(choose, 0, 0) X(combine, 0, 0) X(convolve, 0, 0) X(linear, 0, 0) X(pick, 0, 0)                    \
+  X(dot_streams, 0, 0) X(mix_streams, 0, 0) X(softmax, 0, 0) X(pool, 0, 0)                                           \
+  X(index_scores, 1, 0) X(index_scores, 2, 0) X(index_top, 0, 0)                                                     \
+  X(keep_rows, 0, 0) X(keep_rows, 1, 0) X(keep_rows, 2, 0)                                                           \
+  X(attend_rows, 0, 0) X(attend_rows, 1, 0) X(attend_rows, 2, 0)                                                     \
+  X(attend, 0, 2) X(attend, 1, 2) X(attend, 2, 2)                                                                    \
   INFER_GPU_ENCODINGS(X, experts, 0)                                                                                 \
   X(prepare, 0, 0) X(prepare, 1, 0) X(prepare, 2, 0)                                                                 \
   X(store, 0, 0) X(store, 1, 0) X(store, 2, 0)                                                                       \

@@ -42,7 +42,7 @@ FN void main() {
   barrier();
   if (THREAD < quads) {
     for (uint at = THREAD + quads; at < slices * quads; at += quads) own = joined(own, slice_sums[at], slice_terms[at]);
-    if (p.sinks != 0) own = joined(own, vec4(0.0f), vec2(FLOATS(p.sinks)[WORKGROUP.x], 1.0f));
+    if (p.sinks != 0) own = joined(own, vec4(0.0f), vec2(sink_of(p, head), 1.0f));
     own.sum = own.sum * (1.0f / own.terms.y);
     UNROLL for (uint i = 0; i < 4; ++i) {
       if (A == kByteCache) head_features[4 * THREAD + i] = own.sum[i];

@@ -57,7 +57,8 @@ RECORD Weights {
   uint block_words;
 };
 
-CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kSigmoid = 3, kTanh = 4, kClamped = 5;  // as the graph's
+CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kSigmoid = 3, kTanh = 4, kClamped = 5, kSquaredRelu = 6,
+              kPositiveGelu = 7, kRootSigmoid = 8, kLimitedSilu = 9, kSoftcapped = 10;  // as the graph's
 
 /// output = activation(product * scale + bias) * factor + residual. A zero address leaves its term out.
 RECORD Projection {
@@ -123,7 +124,9 @@ RECORD Preparation {
   float epsilon;
   uint is_centered;
   uint columns;
-  uint shares_input;  ///< the slots of a token
+  uint shares_input;   ///< the slots of a token
+  uint has_own_gains;  ///< each row of a token has its own gain
+  float clip;          ///< as the graph's Norm
 };
 
 /// The variants of `stream` are the tokens that it takes at once, and this: one, which it prepares itself.
@@ -172,6 +175,49 @@ RECORD Combine {
   uint columns;
   uint activation;
   float scale;
+  float limit;
+  float factor_limit;
+};
+
+/// As the graph's Streams.
+RECORD StreamRows {
+  Address first;
+  Address rest;
+  uint size;
+  uint count;
+  uint in_first;
+};
+
+/// As the graph's MixStreams. A zero address leaves its term out.
+RECORD Mix {
+  StreamRows streams;
+  Address weights;
+  Address bias;
+  Address gates;
+  Address residual;
+  Address outputs;
+  uint columns;
+};
+
+/// As the graph's DotStreams.
+RECORD Dots {
+  StreamRows streams;
+  Address queries;
+  Address outputs;
+  uint are_constant;  ///< or else each stream of each token has its own
+  float scale;
+};
+
+CONSTANT uint kLargestBalance = 64;
+
+/// As the graph's Softmax.
+RECORD Balance {
+  Address inputs;
+  Address outputs;
+  uint columns;
+  uint size;
+  uint rounds;
+  float epsilon;
 };
 
 /// As the graph's SelectColumns.
@@ -187,14 +233,17 @@ RECORD Pick {
 
 CONSTANT uint kMostExperts = kStreamThreads * 2;
 
+CONSTANT uint kSoftmaxScores = 0, kSigmoidScores = 1, kRootSoftplusScores = 2;  // as the graph's
+
 /// As the graph's Route.
 RECORD Choose {
   Address logits;
   Address bias;
+  Address preset;
   Address outputs;
   uint experts;
   uint count;
-  uint is_sigmoid;
+  uint scoring;
   uint normalizes;
   uint groups;
   uint open_groups;
@@ -249,23 +298,39 @@ RECORD Recurrence {
   uint offset;       ///< of this op's part of a state
 };
 
-CONSTANT uint kMostTaps = 8;
+CONSTANT uint kMostTaps = 12;
 
 RECORD Convolve {
   Recurrence recurrence;
   Address inputs;
   Address taps;
   Address bias;
+  Address own_taps;
   Address outputs;
   uint columns;
   uint tap_count;
   uint activation;
+  uint heads;  ///< of own_taps
+};
+
+/// As the graph's Pool.
+RECORD Pooling {
+  Recurrence recurrence;
+  Address positions;
+  Address inputs;
+  Address gates;
+  Address bias;
+  Address outputs;
+  uint input_columns;
+  uint columns;
+  uint group;
 };
 
 /// Four threads hold a value feature's column of the state in their registers.
-CONSTANT uint kLargestDeltaKey = 128, kDeltaFeatures = 32;
+CONSTANT uint kLargestLinearKey = 128, kLinearFeatures = 32;
 
-RECORD Delta {
+/// As the graph's LinearAttention.
+RECORD Scan {
   Recurrence recurrence;
   Address queries;
   Address keys;
@@ -273,11 +338,13 @@ RECORD Delta {
   Address decays;
   Address strengths;
   Address rates;
+  Address skips;
   Address outputs;
   uint key_heads;
   uint key_size;
   uint heads;
   uint value_size;
+  uint neighbours_share;
 };
 
 CONSTANT uint kPagePositions = 64;
@@ -330,6 +397,8 @@ PURE uint heads_stored(uint padded_size) { return padded_size <= kLargestHead / 
 
 /// The variant of `attend` that does the work of `store` too, for spans of one token and a cache of halves.
 CONSTANT uint kStoring = 1, kLargestStoringHead = 256;
+/// The variant of `attend` with a relative bias.
+CONSTANT uint kRelative = 2;
 
 /// A span is up to this many consecutive tokens of a sequence. Its rows are each token's queries for one key head.
 CONSTANT uint kSpanTokens = 64;
@@ -344,9 +413,20 @@ CONSTANT uint kAttendPositions = 2 * kPagePositions;
 /// A partial result is the weighted sum of values, then the largest score and the sum of weights, then padding.
 CONSTANT uint kPartialExtras = 4;
 
+/// As the graph's RelativeBias.
+RECORD Relative {
+  Address weights;
+  Address table;
+  uint rank;
+  uint extent;
+  float growth;
+  float steady_length;
+};
+
 RECORD Attend {
   Heads heads;
   Sources sources;
+  Relative relative;
   Address queries;   ///< from `store`
   Address spans;     ///< first token and count
   Address partials;  ///< by token, head and split; or zero, if there is no `merge`
@@ -357,6 +437,68 @@ RECORD Attend {
   uint window;
   uint splits;
   uint workgroups_per_span;
+  uint has_own_sinks;  ///< each token has
+};
+
+/// An indexer or a sparse attention caches a head in one piece, so that it can be read without its neighbours. Bytes
+/// are followed by their scale.
+PURE uint cached_row_bytes(uint cache, uint padded_size) {
+  return cached_head_bytes(cache, padded_size) / kPagePositions;
+}
+
+/// A page has a row for each head and each group of positions that ends in it.
+RECORD CachedRows {
+  Address pages;
+  uint offset;  ///< in a page
+  uint padded_size;
+  uint group;
+};
+
+RECORD KeepRows {
+  CachedRows rows;
+  Address positions;
+  Address tables;
+  Address inputs;
+  uint size;
+};
+
+CONSTANT uint kIndexThreads = 64;
+
+/// As the graph's Indexer, for some tokens.
+RECORD Index {
+  CachedRows keys;
+  Address positions;
+  Address tables;
+  Address queries;
+  Address weights;
+  Address ranks;  ///< by token and group, the scores as integers
+  Address outputs;
+  uint heads;
+  uint size;
+  uint count;
+  uint most_groups;
+  uint first_token;
+};
+
+CONSTANT uint kListThreads = kLargestHead / 4;
+
+/// As the graph's SparseAttention.
+RECORD AttendRows {
+  CachedRows rows;  ///< the key heads, and then the value heads
+  CachedRows summaries;
+  Address positions;
+  Address tables;
+  Address queries;
+  Address chosen;
+  Address partials;  ///< as Attend's
+  uint query_heads;
+  uint key_heads;
+  uint first_value_head;
+  uint size;
+  uint group;
+  uint most_chosen;
+  uint window;  ///< zero without summaries
+  float scale;
 };
 
 /// The largest logits lie in the slices with the largest peaks, so only those slices are sent back.

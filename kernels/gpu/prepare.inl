@@ -4,6 +4,8 @@ KERNEL(prepare, Preparation, 256)
 FN uint own_row() { return WORKGROUP.y * WORKGROUPS.x + WORKGROUP.x; }
 FN uint input_row() { return p.shares_input != 0 ? WORKGROUP.y : own_row(); }
 
+FN vec4 gain_at(uint column) { return quad_of(p.gain, p.has_own_gains != 0 ? WORKGROUP.x : 0, p.columns, column); }
+
 /// Four quads, a group apart. Eight neighbouring threads then cover a run of kHalfColumns.
 struct Comb {
   vec4 quads[4];
@@ -26,7 +28,7 @@ FN float row_mean() {
 
 struct Statistics {
   float mean;
-  float factor;  ///< that makes the variance one
+  float factor;  ///< that makes the variance one, or clips
   float bound;   ///< of this thread's results
 };
 
@@ -43,19 +45,24 @@ FN Statistics statistics() {
       const uint column = column_of(comb, i);
       vec4 v = inputs.quads[i];
       UNROLL for (uint j = 0; j < 4; ++j) v[j] -= column + j < p.columns ? found.mean : 0.0f;
-      squares += sum_of(v * v);
-      peak = max(peak, largest_of(p.gain == 0 ? v : v * quad_of(p.gain, 0, p.columns, column)));
+      const vec4 gained = p.gain == 0 ? v : v * gain_at(column);
+      squares += p.clip == 0.0f ? sum_of(v * v) : sum_of(gained * gained);
+      peak = max(peak, largest_of(gained));
       if (p.bias != 0) largest_bias = max(largest_bias, largest_of(quad_of(p.bias, 0, p.columns, column)));
     }
   }
   found.factor = 1.0f;
-  if (p.gain != 0) found.factor = 1.0f / sqrt(workgroup_sum(squares, THREADS) / float(p.columns) + p.epsilon);
+  if (p.gain != 0) {
+    squares = workgroup_sum(squares, THREADS);
+    found.factor = p.clip == 0.0f ? 1.0f / sqrt(squares / float(p.columns) + p.epsilon)
+                                  : p.clip / max(p.clip, sqrt(squares) + p.epsilon);
+  }
   found.bound = peak * found.factor + largest_bias;
   return found;
 }
 
 FN vec4 normalized(vec4 v, uint column, Statistics norm) {
-  if (p.gain != 0) v = (v - vec4(norm.mean)) * norm.factor * quad_of(p.gain, 0, p.columns, column);
+  if (p.gain != 0) v = (v - vec4(norm.mean)) * norm.factor * gain_at(column);
   if (p.bias != 0) v += quad_of(p.bias, 0, p.columns, column);
   return v;
 }

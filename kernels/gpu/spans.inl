@@ -47,7 +47,7 @@ FN uvec2 own_positions(Span span, uint first_row, uint rows) {
 
 /// What a row's weighted sum is multiplied by, if there is no `merge`.
 FN float inverse_total(Span span, uint row, float peak, float total) {
-  if (p.sinks != 0) total += exp(min(FLOATS(p.sinks)[head_of(span, row) % p.heads.query_heads] - peak, 80.0f));
+  if (p.sinks != 0) total += exp(min(sink_of(p, head_of(span, row)) - peak, 80.0f));
   return 1.0f / total;
 }
 

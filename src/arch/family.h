@@ -9,6 +9,7 @@
 
 namespace infer {
 
+class Config;
 class Importer;
 class Network;
 
@@ -31,6 +32,8 @@ struct Family {
   std::vector<std::string_view> multimodal_types;
   /// Keys that change the arithmetic, but not in llama.cpp.
   std::vector<std::string_view> ignored_by_llama_cpp;
+  /// If another family has the same model_type, whether a configuration is this one's.
+  bool (*claims)(const Config& config) = nullptr;
 };
 
 const std::vector<Family>& families();

@@ -17,10 +17,12 @@ const Family& family_of(const Config& config, const std::string& folder) {
   const std::string type = config.text("model_type").value_or("");
   std::vector<std::string_view> known;
   for (const Family& family : families()) {
-    if (std::ranges::count(family.model_types, type) != 0) return family;
+    if (std::ranges::count(family.model_types, type) != 0 && (family.claims == nullptr || family.claims(config)))
+      return family;
     for (const auto* types : {&family.model_types, &family.multimodal_types})
       known.insert(known.end(), types->begin(), types->end());
   }
+  known.erase(std::unique(known.begin(), known.end()), known.end());
   throw Error("{} has the model_type {}, which is not supported; these are: {}", folder, quote(type),
               join(known, ", "));
 }

@@ -5,14 +5,13 @@
 #include "arch/experts.h"
 #include "arch/family.h"
 #include "arch/gemma.h"
+#include "arch/gemma_layers.h"
 #include "arch/llama_like.h"
-#include "formats/transforms.h"
 
 namespace infer {
 namespace {
 
 constexpr size_t kGemma4Period = 6;
-constexpr std::string_view kPattern = "attention.sliding_window_pattern";
 
 /// The size of a head and the number of key heads, in the layers without a window.
 std::pair<uint32_t, uint32_t> global_heads(const Config& config, const std::vector<bool>& has_window) {
@@ -52,9 +51,7 @@ void import_experts_of(Importer& importer) {
 }
 
 void take_gemma4_matrices(Importer& importer) {
-  importer.take("per_layer_model_projection", "per_layer_model_proj");
-  importer.take("layers.#.per_layer_input_gate", "blk.#.inp_gate");
-  importer.take("layers.#.per_layer_projection", "blk.#.proj");
+  take_layer_embedding_matrices(importer);
   importer.take("layers.#.router.proj", "blk.#.ffn_gate_inp");
 }
 
@@ -70,7 +67,7 @@ void import_gemma4(Importer& importer) {
   importer.copy_count("sliding_window", "attention.sliding_window");
   std::vector<bool> has_window = layers_of_type(importer, "sliding_attention", kGemma4Period);
   has_window.back() = false;
-  importer.set(kPattern, has_window);
+  importer.set("attention.sliding_window_pattern", has_window);
 
   const auto [global_size, global_keys] = global_heads(config, has_window);
   import_rope(importer, global_size, {.has_local_base = true});
@@ -89,111 +86,43 @@ void import_gemma4(Importer& importer) {
   importer.set("attention.head_count_kv", key_heads);
   importer.set("feed_forward_length", inner);
   importer.set("attention.shared_kv_layers", shared);
-  importer.set("embedding_length_per_layer_input", config.count_or_zero("hidden_size_per_layer_input"));
 
-  importer.take("embed_tokens_per_layer", "per_layer_token_embd");
+  import_layer_embeddings(importer);
   take_gemma4_matrices(importer);
-  importer.take("per_layer_projection_norm", "per_layer_proj_norm");
-  importer.take("layers.#.post_per_layer_input_norm", "blk.#.post_norm");
   importer.take_tensor("layers.#.layer_scalar", "blk.#.layer_output_scale.weight");
   if (config.flag("enable_moe_block") == true) import_experts_of(importer);
 }
 
-class Gemma4 {
- public:
-  explicit Gemma4(Network& net)
-      : net_(net), width_(net.count("embedding_length")), own_width_(net.count("embedding_length_per_layer_input", 0)) {
-    kinds_[0].head_size = net.count("attention.key_length");
-    kinds_[0].rope = read_rope(net, kinds_[0].head_size, Pairing::halves);
-    kinds_[1].head_size = net.count("attention.key_length_swa");
-    kinds_[1].rope = read_local_rope(net, kinds_[1].head_size);
-    kinds_[1].window = net.count("attention.sliding_window");
-    if (own_width_ == 0) return;
-    table_ = net.tensor("per_layer_token_embd.weight", {net.vocabulary_size(), net.layers() * own_width_});
-    projections_ =
-        split_rows(net.matrix("per_layer_model_proj", table_.columns(), width_), std::vector(net.layers(), own_width_));
-    gain_ = net.floats("per_layer_proj_norm.weight", {own_width_});
-  }
-
-  Value add_layer(Value x) {
-    x = net_.sum(
-        net_.rms_norm("post_attention_norm", net_.linear("attn_output", attend(net_.rms_norm("attn_norm", x)), width_)),
-        x);
-    x = net_.sum(net_.rms_norm("post_ffw_norm", feed_forward(x)), x);
-    if (own_width_ != 0) x = net_.sum(net_.rms_norm("post_norm", net_.linear("proj", gated_embedding(x), width_)), x);
-    const std::vector<float> scale = net_.optional_floats("layer_output_scale.weight", {1});
-    return scale.empty() ? x : net_.add(Elementwise{.input = x, .scale = scale[0]});
-  }
-
- private:
-  /// The layers without a window, or those with one.
-  struct Kind {
-    size_t head_size;
-    std::shared_ptr<const RopeParameters> rope;
-    size_t window = 0;
-    std::optional<QueryKeyValue> latest;  ///< of the last layer that has keys of its own
-  };
-
-  Value attend(Value x) {
-    Kind& kind = kinds_[net_.is_set_for_layer(kPattern, kGemma4Period) ? 1 : 0];
-    const Heads heads = {net_.count("attention.head_count"), net_.count("attention.head_count_kv"), kind.head_size};
-    if (net_.layer() + net_.count("attention.shared_kv_layers", 0) < net_.layers()) {
-      QueryKeyValue projected = project(x, heads);
-      projected.values = net_.rms_norm(projected.values, std::vector<float>(heads.size, 1));
-      kind.latest = net_.rotate(net_.norm_heads(projected, heads), heads, kind.rope);
-    } else {
-      if (!kind.latest) throw Error("layer {} shares its keys, but no earlier layer of its kind has any", net_.layer());
-      for (const char* unused : {"attn_k.weight", "attn_v.weight", "attn_k_norm.weight"}) net_.ignore(unused);
-      const Value queries =
-          net_.rms_norm("attn_q_norm", net_.linear("attn_q", x, heads.queries * heads.size), heads.size);
-      kind.latest->queries = net_.add(Rope{queries, heads.size, kind.rope});
-    }
-    return net_.attend(*kind.latest, heads, {.window = kind.window, .scale = 1});
-  }
-
-  /// The keys may serve as the values too.
-  QueryKeyValue project(Value x, const Heads& heads) {
-    if (net_.has("attn_v.weight") || net_.has("attn_qkv.weight")) return net_.project_heads(x, heads);
-    const std::vector<Value> both = net_.project(x, {net_.matrix("attn_q", heads.queries * heads.size, width_),
-                                                     net_.matrix("attn_k", heads.keys * heads.size, width_)});
-    return {both[0], both[1], both[1]};
-  }
-
-  Value feed_forward(Value x) {
-    const Value dense = net_.linear("ffn_down", net_.gated(net_.rms_norm("ffn_norm", x), Activation::gelu), width_);
-    if (!net_.has("ffn_gate_inp.weight")) return dense;
-    const Linear router = {.weight = net_.tensor("ffn_gate_inp.weight", {net_.count("expert_count"), width_}),
-                           .low_rank = net_.low_rank("ffn_gate_inp.weight")};
-    const Value routed = net_.rms_norm(x, net_.floats("ffn_gate_inp.scale", {width_}));
-    const Value logits = net_.project(routed, {scaled(router, 1 / std::sqrt(width_))}).front();
-    const Value mixed =
-        mix_experts(net_, net_.rms_norm("pre_ffw_norm_2", x), {}, {.activation = Activation::gelu, .logits = logits});
-    const Value normed = net_.rms_norm("post_ffw_norm_1", dense);
-    return net_.sum(normed, net_.rms_norm("post_ffw_norm_2", mixed));
-  }
-
-  /// Each layer looks up the tokens anew, so that only one value passes from layer to layer.
-  Value gated_embedding(Value x) {
-    const Value projected = net_.project(net_.embed_tokens(), {projections_[net_.layer()]}).front();
-    const Value own = net_.add(Embed{.table = slice_columns(table_, net_.layer() * own_width_, own_width_),
-                                     .residual = net_.rms_norm(projected, gain_),
-                                     .scale = std::sqrt(static_cast<float>(own_width_))});
-    return net_.add(Elementwise{net_.linear("inp_gate", x, own_width_), Activation::gelu, std::sqrt(0.5F), own});
-  }
-
-  Network& net_;
-  size_t width_;
-  size_t own_width_;  ///< of a layer's embedding
-  Kind kinds_[2];
-  Tensor table_;
-  std::vector<Linear> projections_;
-  std::vector<float> gain_;
-};
+Value gemma4_feed_forward(Network& net, Value x) {
+  const size_t width = net.width(x);
+  const Value dense = net.linear("ffn_down", net.gated(net.rms_norm("ffn_norm", x), Activation::gelu), width);
+  if (!net.has("ffn_gate_inp.weight")) return dense;
+  const Linear router = {.weight = net.tensor("ffn_gate_inp.weight", {net.count("expert_count"), width}),
+                         .low_rank = net.low_rank("ffn_gate_inp.weight")};
+  const Value routed = net.rms_norm(x, net.floats("ffn_gate_inp.scale", {width}));
+  const Value logits = net.project(routed, {scaled(router, 1 / std::sqrt(width))}).front();
+  const Value mixed =
+      mix_experts(net, net.rms_norm("pre_ffw_norm_2", x), {}, {.gating = {Activation::gelu}, .logits = logits});
+  const Value normed = net.rms_norm("post_ffw_norm_1", dense);
+  return net.sum(normed, net.rms_norm("post_ffw_norm_2", mixed));
+}
 
 Value build_gemma4(Network& net) {
-  Gemma4 model(net);
-  Value x = net.embed_tokens(std::sqrt(net.count("embedding_length")));
-  net.for_each_layer([&] { x = model.add_layer(x); });
+  const size_t width = net.count("embedding_length");
+  SharedKeyAttention attention(net, kGemma4Period, net.count("attention.key_length_swa"));
+  std::optional<LayerEmbeddings> embeddings;
+  if (net.count("embedding_length_per_layer_input", 0) != 0) embeddings.emplace(net);
+
+  Value x = net.embed_tokens(std::sqrt(width));
+  net.for_each_layer([&] {
+    x = net.sum(
+        net.rms_norm("post_attention_norm", net.linear("attn_output", attention(net.rms_norm("attn_norm", x)), width)),
+        x);
+    x = net.sum(net.rms_norm("post_ffw_norm", gemma4_feed_forward(net, x)), x);
+    if (embeddings) x = net.sum((*embeddings)(x), x);
+    const std::vector<float> scale = net.optional_floats("layer_output_scale.weight", {1});
+    if (!scale.empty()) x = net.add(Elementwise{.input = x, .scale = scale[0]});
+  });
   return net.logits(net.rms_norm("output_norm", x), 1, net.number("final_logit_softcapping", 0));
 }
 

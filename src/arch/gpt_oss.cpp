@@ -72,7 +72,7 @@ Value build_gpt_oss(Network& net) {
     const AttentionOptions options = {.window = has_window ? net.count("attention.sliding_window") : 0,
                                       .sinks = net.floats("attn_sinks.weight", {heads.queries})};
     x = net.add_linear("attn_output", net.attend(projected, heads, options), x);
-    x = mix_experts(net, net.rms_norm("post_attention_norm", x), x, {Activation::clamped});
+    x = mix_experts(net, net.rms_norm("post_attention_norm", x), x, {.gating = {Activation::clamped}});
   });
   return net.logits(net.rms_norm("output_norm", x));
 }

@@ -78,6 +78,16 @@ Tensor Importer::extract(const std::string& name, bool is_weights) {
   return tensor;
 }
 
+void Importer::rename(std::string_view name, std::string_view new_name) {
+  for_each_layer(name, [&](const std::string& number) {
+    auto entry = waiting_.extract(numbered(name, number));
+    if (entry.empty()) return;
+    entry.key() = numbered(new_name, number);
+    if (!waiting_.insert(std::move(entry)).inserted)
+      throw Error("the model has two of {}", quote(numbered(new_name, number)));
+  });
+}
+
 void Importer::change(std::string_view suffix, const Transform& transform) {
   for (Tensor& tensor : result_.tensors) {
     if (tensor.name.ends_with(suffix)) tensor = transform(tensor);
@@ -96,6 +106,11 @@ void Importer::take_head(bool tied_by_default) {
   };
   if (has("lm_head.weight") && std::ranges::any_of(result_.tensors, is_head)) ignore("lm_head.weight");
   take("lm_head", "output");
+}
+
+void Importer::repeat_tied_head() {
+  const Tensor* embedding = taken(kEmbeddingName);
+  if (embedding != nullptr && taken("output.weight") == nullptr) add("output.weight", *embedding);
 }
 
 void Importer::require(std::string_view tensor) const {
@@ -133,7 +148,7 @@ void Importer::replace_prefix(std::string_view prefix, std::string_view replacem
 }
 
 void Importer::keep_text_model() {
-  for (const char* prefix : {"visual.", "vision_tower.", "multi_modal_projector.", "vision_embedder.", "embed_vision."})
+  for (const char* prefix : {"visual.", "vision_", "multi_modal_projector.", "embed_vision."})
     leave_out(prefix, kVisionTower);
   for (const char* prefix : {"audio_tower.", "embed_audio."}) leave_out(prefix, kAudioTower);
   replace_prefix("language_model.");

@@ -26,6 +26,10 @@ class Importer {
 
   /// For the keys that config.json leaves to the defaults of transformers, as a JSON object.
   void assume(std::string_view defaults) { config_ = config_.assuming(defaults); }
+  /// For the other names that transformers accepts for keys.
+  void alias(std::initializer_list<std::pair<std::string_view, std::string_view>> aliases) {
+    config_ = config_.with_aliases(aliases);
+  }
 
   /// Sets one of the family's keys. Counts are uint32_t and other numbers float, as llama.cpp requires.
   void set(std::string_view key, MetadataValue value);
@@ -45,10 +49,16 @@ class Importer {
   /// For what is made of several tensors, or becomes several. Throws if it is absent.
   Tensor extract(const std::string& name, bool is_weights = true);
   bool has(const std::string& name) const { return waiting_.contains(name); }
+  /// Null if none has that name yet.
+  const Tensor* taken(std::string_view gguf_name) const { return result_.find(gguf_name); }
+  /// Of a tensor that is yet to be taken, if it is there.
+  void rename(std::string_view name, std::string_view new_name);
   /// Changes the tensors that were taken, whose new name ends in `suffix`.
   void change(std::string_view suffix, const Transform& transform);
   /// The output matrix, which a model with tied embeddings need not have.
   void take_head(bool tied_by_default);
+  /// For a family whose files must have an output matrix, for llama.cpp.
+  void repeat_tied_head();
   void require(std::string_view tensor) const;
   void ignore(std::string_view tensor);
   /// Drops the tensors whose names start so, as `part` of the model.

@@ -24,7 +24,11 @@ uint32_t import_sizes(Importer& importer) {
   importer.set_layers(config.count("num_hidden_layers"));
   importer.copy_count("max_position_embeddings", "context_length");
   importer.copy_count("hidden_size", "embedding_length");
-  if (config.number("intermediate_size")) importer.copy_count("intermediate_size", "feed_forward_length");
+  if (config.one_or_more("intermediate_size").size() > 1) {
+    importer.set("feed_forward_length", config.counts("intermediate_size"));
+  } else if (config.number("intermediate_size")) {
+    importer.copy_count("intermediate_size", "feed_forward_length");
+  }
   importer.copy_count("num_attention_heads", "attention.head_count");
   importer.set("attention.head_count_kv", key_heads_of(config));
   importer.set("attention.key_length", head_size);
@@ -93,16 +97,28 @@ void require_silu(const Config& config) {
     throw config.unsupported("hidden_act", "silu");
 }
 
-std::vector<bool> layers_of_type(const Importer& importer, std::string_view usual, size_t period) {
-  const std::vector<std::string> types = importer.config().texts("layer_types");
-  if (types.empty()) return all_but_each(period, importer.layers());
-  std::vector<bool> pattern;
+std::vector<std::string> layer_types(const Importer& importer, const std::vector<std::string_view>& known) {
+  std::vector<std::string> types = importer.config().texts("layer_types");
   for (const std::string& type : types) {
-    if ((type != usual && type != "full_attention") || types.size() != importer.layers())
-      throw importer.config().unsupported("layer_types", str("{} or full_attention for each layer", usual));
-    pattern.push_back(type == usual);
+    if (std::ranges::count(known, type) == 0 || types.size() != importer.layers())
+      throw importer.config().unsupported("layer_types", str("{} for each layer", join(known, " or ")));
   }
-  return pattern;
+  return types;
+}
+
+std::vector<bool> layers_of_type(const Importer& importer, std::string_view usual, size_t period,
+                                 std::string_view other) {
+  std::vector<std::string_view> known = {usual, "full_attention"};
+  if (!other.empty()) known.push_back(other);
+  std::vector<bool> pattern;
+  for (const std::string& type : layer_types(importer, known)) pattern.push_back(type == usual);
+  return pattern.empty() ? all_but_each(period, importer.layers()) : pattern;
+}
+
+std::vector<int32_t> where(const std::vector<bool>& pattern, uint32_t if_set, uint32_t otherwise) {
+  std::vector<int32_t> numbers(pattern.size());
+  for (size_t i = 0; i < pattern.size(); ++i) numbers[i] = static_cast<int32_t>(pattern[i] ? if_set : otherwise);
+  return numbers;
 }
 
 void import_window(Importer& importer) {

@@ -20,9 +20,14 @@ void import_llama_like(Importer& importer, void (*take_matrices)(Importer&) = nu
 
 void require_silu(const Config& config);
 
-/// For each layer, whether `layer_types` calls it `usual` instead of "full_attention". Without that list, all are but
-/// the last of each `period`.
-std::vector<bool> layers_of_type(const Importer& importer, std::string_view usual, size_t period);
+/// The list `layer_types`, which may be absent. Throws unless it has one of `known` for each layer.
+std::vector<std::string> layer_types(const Importer& importer, const std::vector<std::string_view>& known);
+/// For each layer, whether `layer_types` calls it `usual` instead of "full_attention" or `other`. Without that list,
+/// all are but the last of each `period`.
+std::vector<bool> layers_of_type(const Importer& importer, std::string_view usual, size_t period,
+                                 std::string_view other = {});
+/// A key's number for each layer.
+std::vector<int32_t> where(const std::vector<bool>& pattern, uint32_t if_set, uint32_t otherwise);
 
 /// A window in all layers, unless it is null or no shorter than the context.
 void import_window(Importer& importer);

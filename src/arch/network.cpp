@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "arch/family.h"
@@ -45,7 +46,14 @@ Heads Network::heads() const {
 }
 
 void Network::for_each_layer(const std::function<void()>& add_layer) {
-  for (layer_ = 0; *layer_ < layers(); ++*layer_) {
+  std::vector<size_t> order(layers());
+  std::iota(order.begin(), order.end(), 0);
+  visit_layers(order, add_layer);
+}
+
+void Network::visit_layers(std::span<const size_t> order, const std::function<void()>& add_layer) {
+  for (const size_t number : order) {
+    layer_ = number;
     graph_.start_layer();
     add_layer();
   }
@@ -66,6 +74,24 @@ Value Network::add(Elementwise op) {
   if (op.factor) op.factor = rows_like(*op.factor, op.input);
   if (op.residual) op.residual = rows_like(*op.residual, op.input);
   return graph_.add(op);
+}
+
+Value Network::add(MixStreams op) {
+  const Value last = op.input.rest.value_or(op.input.first);
+  op.input.first = rows_like(op.input.first, last);
+  for (std::optional<Value>* other : {&op.weights, &op.gates, &op.residual}) {
+    if (*other) *other = rows_like(**other, last);
+  }
+  return graph_.add(std::move(op));
+}
+
+Value Network::add(Route op) {
+  if (op.preset) op.preset = rows_like(*op.preset, op.logits);
+  return graph_.add(std::move(op));
+}
+
+Value Network::side_by_side(Value left, Value right) {
+  return graph_.add(SelectColumns{left, right, columns_of_each(1, 1, 0, width(left) + width(right))});
 }
 
 Value Network::embed_tokens(double scale) {
@@ -96,11 +122,18 @@ Value Network::rms_norm(Value x, std::vector<float> gain, std::optional<double> 
       x, std::move(gain), {}, static_cast<float>(epsilon ? *epsilon : number("attention.layer_norm_rms_epsilon"))});
 }
 
-Value Network::layer_norm(std::string_view name, Value x) {
+Value Network::grouped_norm(std::string_view name, Value x, size_t size) {
+  return graph_.add(Norm{.input = x,
+                         .gain = flat(str("{}.weight", name), width(x)),
+                         .epsilon = static_cast<float>(number("attention.layer_norm_rms_epsilon")),
+                         .size = size});
+}
+
+Value Network::layer_norm(std::string_view name, Value x, std::optional<double> epsilon) {
   return graph_.add(Norm{.input = x,
                          .gain = tensor(str("{}.weight", name), {graph_.width(x)}).decode_all(),
                          .bias = tensor(str("{}.bias", name), {graph_.width(x)}).decode_all(),
-                         .epsilon = static_cast<float>(number("attention.layer_norm_epsilon")),
+                         .epsilon = static_cast<float>(epsilon ? *epsilon : number("attention.layer_norm_epsilon")),
                          .centered = true,
                          .name = scoped(name)});
 }
@@ -148,11 +181,20 @@ QueryKeyValue Network::rotate(QueryKeyValue projected, const Heads& heads,
 }
 
 Value Network::attend(const QueryKeyValue& projected, const Heads& heads, AttentionOptions options) {
-  // A window that nothing falls out of would only make the cache harder to reuse.
-  const size_t window = options.window < count("context_length") ? options.window : 0;
-  return wanted_rows(graph_.add(Attention{projected.queries, projected.keys, projected.values, heads.size,
-                                          static_cast<float>(options.scale.value_or(1 / std::sqrt(heads.size))), window,
-                                          static_cast<float>(options.softcap), std::move(options.sinks)}));
+  const auto& [queries, keys, values] = projected;
+  const auto scale = static_cast<float>(options.scale.value_or(1 / std::sqrt(heads.size)));
+  Value attended{};
+  if (const std::optional<Sparsity>& sparsity = options.sparsity) {
+    attended = graph_.add(SparseAttention{queries, keys, values, heads.size, scale, sparsity->group, sparsity->chosen,
+                                          sparsity->summaries, options.window, std::move(options.sinks)});
+  } else {
+    // A window that nothing falls out of would only make the cache harder to reuse.
+    const size_t window = options.window < count("context_length") ? options.window : 0;
+    attended =
+        graph_.add(Attention{queries, keys, values, heads.size, scale, window, static_cast<float>(options.softcap),
+                             std::move(options.sinks), options.own_sinks, std::move(options.relative)});
+  }
+  return options.keeps_rows ? attended : wanted_rows(attended);
 }
 
 Value Network::convolve(const Tensor& taps, Value x, Activation activation, std::vector<float> bias) {
@@ -174,14 +216,15 @@ Value Network::gated(Value x, Activation activation) {
 
 Linear Network::head(Value x) {
   const size_t size = vocabulary_size();
-  if (has("output.weight")) return matrix("output", size, width(x));
+  // The rows that only pad the vocabulary get no logits, if the model says how many are real.
+  if (has("output.weight"))
+    return split_rows(matrix("output", size, width(x)), {std::min(size, count("vocab_size_unpadded", size))}).front();
   return {tensor("token_embd.weight", {size, width(x)}), optional_floats("output.bias", {size}), 1,
           low_rank("output.weight")};
 }
 
 Value Network::logits(Value x, double scale, double softcap) {
-  if (!graph_.shape(x).selected) x = graph_.add(SelectRows{x});
-  const Value plain = project(x, {scaled(head(x), softcap == 0 ? scale : scale / softcap)}).front();
+  const Value plain = project(output_rows(x), {scaled(head(x), softcap == 0 ? scale : scale / softcap)}).front();
   return softcap == 0 ? plain : add(Elementwise{plain, Activation::tanh, static_cast<float>(softcap)});
 }
 
@@ -189,18 +232,20 @@ bool Network::expect_mtp_head() {
   return keeps_all_rows_ = layers() < count("block_count") && has(str("blk.{}.nextn.eh_proj.weight", layers()));
 }
 
-void Network::add_mtp_head(Value source, const std::function<Value(Value)>& add_layer) {
+void Network::add_mtp_head(Value source, const std::function<Value(Value)>& add_layer,
+                           const std::function<Value(Value)>& read_out) {
   graph_.keep(source);
   Graph model = std::exchange(graph_, {});
   const Value given = graph_.add_given(model.width(source));
   const size_t size = vocabulary_size();
   layer_ = layers();
   const Value hidden = add_layer(given);
+  const Value last = read_out(hidden);
   const auto own_head = has("nextn.shared_head_head.weight")
-                            ? std::optional(matrix("nextn.shared_head_head", size, width(hidden)))
+                            ? std::optional(matrix("nextn.shared_head_head", size, width(last)))
                             : std::nullopt;
   layer_.reset();
-  const Value drafted = project(hidden, {own_head ? *own_head : head(hidden)}).front();
+  const Value drafted = project(last, {own_head ? *own_head : head(last)}).front();
   for (const Value value : {hidden, drafted}) graph_.keep(value);
   mtp_head_ = {source, std::exchange(graph_, std::move(model)), given, hidden, drafted};
 }

@@ -41,12 +41,23 @@ struct QueryKeyValue {
   Value queries, keys, values;
 };
 
+/// As the members of SparseAttention.
+struct Sparsity {
+  size_t group;
+  std::optional<Value> chosen;
+  std::optional<Value> summaries;
+};
+
 /// As the members of Attention.
 struct AttentionOptions {
   size_t window = 0;
   std::optional<double> scale;  ///< or one over the root of the head's size
   double softcap = 0;
   std::vector<float> sinks;
+  std::optional<Value> own_sinks;
+  std::optional<RelativeBias> relative;
+  std::optional<Sparsity> sparsity;
+  bool keeps_rows = false;  ///< even in the last layer, since more ops that mix tokens or need positions follow
 };
 
 /// Columns [first, first + count) of each run of `stride`, within `width`.
@@ -61,9 +72,14 @@ class Network : public Weights {
   size_t vocabulary_size() { return find("token_embd.weight").rows(); }
 
   void for_each_layer(const std::function<void()>& add_layer);
+  /// For a model that goes through some layers more than once.
+  void visit_layers(std::span<const size_t> order, const std::function<void()>& add_layer);
   /// For an op that no shared layer has.
   auto add(auto op) { return graph_.add(std::move(op)); }
+  // If an input of these has only the wanted rows, the others lose theirs too.
   Value add(Elementwise op);
+  Value add(MixStreams op);
+  Value add(Route op);
 
   Value embed_tokens(double scale = 1);
   Value add_positions(Value x);
@@ -71,7 +87,17 @@ class Network : public Weights {
   Value rms_norm(std::string_view name, Value x, std::optional<size_t> size = {});
   /// The same, with a gain that is no tensor of its own.
   Value rms_norm(Value x, std::vector<float> gain, std::optional<double> epsilon = {});
-  Value layer_norm(std::string_view name, Value x);
+  /// With a gain of one.
+  Value unit_norm(Value x, size_t size, std::optional<double> epsilon = {}) {
+    return rms_norm(x, std::vector<float>(size, 1), epsilon);
+  }
+  /// Over each run of `size` features, with a gain for every feature.
+  Value grouped_norm(std::string_view name, Value x, size_t size);
+  Value layer_norm(std::string_view name, Value x, std::optional<double> epsilon = {});
+  Value columns(Value x, size_t first, size_t count) {
+    return add(SelectColumns{x, {}, columns_of_each(first + 1, 1, first, count)});
+  }
+  Value side_by_side(Value left, Value right);
   Value sum(Value x, Value residual) { return add(Elementwise{.input = x, .residual = residual}); }
   std::vector<Value> project(Value x, std::vector<Linear> matrices);
   Value linear(std::string_view name, Value x, size_t outputs, Activation activation = Activation::none);
@@ -87,6 +113,8 @@ class Network : public Weights {
   Value convolve(const Tensor& taps, Value x, Activation activation, std::vector<float> bias = {});
   /// After the last layer has mixed its tokens, only the rows whose logits are wanted go on. attend() calls this.
   Value wanted_rows(Value mixed);
+  /// Those rows in any layer.
+  Value output_rows(Value x) { return graph_.shape(x).selected ? x : graph_.add(SelectRows{x}); }
   /// activation(ffn_gate(x)) * ffn_up(x), where ffn_up may hold both.
   Value gated(Value x, Activation activation);
   /// Through the output matrix, or else the token embedding.
@@ -95,7 +123,9 @@ class Network : public Weights {
   /// Whether there is one. If so, all rows go on to the last norm, for add_mtp_head().
   bool expect_mtp_head();
   /// `add_layer` takes the given value and gives the hidden one, with the names of the first layer after the model's.
-  void add_mtp_head(Value source, const std::function<Value(Value)>& add_layer);
+  /// `read_out` makes of that what the output matrix takes, if the two differ.
+  void add_mtp_head(Value source, const std::function<Value(Value)>& add_layer,
+                    const std::function<Value(Value)>& read_out = std::identity());
 
   ModelGraph finish(Value logits) &&;
 

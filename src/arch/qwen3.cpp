@@ -1,4 +1,4 @@
-// Qwen3: Llama with a norm on each head's query and key, and perhaps with experts.
+// Qwen3, and Qwen3-VL's text model: Llama with a norm on each head's query and key, and perhaps with experts.
 #include "arch/experts.h"
 #include "arch/family.h"
 #include "arch/llama_like.h"
@@ -16,8 +16,17 @@ void import_qwen3moe(Importer& importer) {
   import_llama_like(importer);
   importer.copy_count("num_experts_per_tok", "expert_used_count");
   importer.copy_count("moe_intermediate_size", "expert_feed_forward_length");
-  if (config.flag("norm_topk_prob") != true) importer.set("expert_weights_norm", false);
+  // Qwen3-VL always normalizes.
+  if (config.flag("norm_topk_prob") != true && config.text("model_type") == "qwen3_moe")
+    importer.set("expert_weights_norm", false);
   import_experts(importer, config.count(config.mentions("num_local_experts") ? "num_local_experts" : "num_experts"));
+}
+
+template <void (*ImportText)(Importer&)>
+void import_qwen3vl(Importer& importer) {
+  importer.assume(R"({"rope_theta": 5e5})");
+  ImportText(importer);
+  import_rope_sections(importer, {24, 20, 20, 0});
 }
 
 Value build_qwen3(Network& net) {
@@ -42,6 +51,22 @@ Family qwen3moe_family() {
           .import = import_qwen3moe,
           .build = build_qwen3,
           .ignored_by_llama_cpp = {"expert_weights_norm"}};
+}
+
+Family qwen3vl_family() {
+  return {.name = "qwen3vl",
+          .model_types = {"qwen3_vl_text"},
+          .import = import_qwen3vl<import_qwen3>,
+          .build = build_qwen3,
+          .multimodal_types = {"qwen3_vl"}};
+}
+
+Family qwen3vlmoe_family() {
+  return {.name = "qwen3vlmoe",
+          .model_types = {"qwen3_vl_moe_text"},
+          .import = import_qwen3vl<import_qwen3moe>,
+          .build = build_qwen3,
+          .multimodal_types = {"qwen3_vl_moe"}};
 }
 
 }  // namespace infer

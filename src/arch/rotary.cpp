@@ -60,6 +60,7 @@ void import_yarn(Importer& importer, const Config& scaling, const RotaryOptions&
 
   const double own = scaling.number("mscale").value_or(0);
   const double all = scaling.number("mscale_all_dim").value_or(0);
+  if (options.yarn_keeps_magnitude) return scaling.require("attention_factor", "1");
   const double magnitude =
       scaling.number("attention_factor")
           .value_or(own != 0 && all != 0 ? yarn_magnitude(factor, own) / yarn_magnitude(factor, all)
@@ -143,6 +144,7 @@ void apply_yarn(const Network& network, double base, double factor, const Rotary
     const double slowed = std::clamp((static_cast<double>(pair) - first) / (last - first), 0.0, 1.0);
     rope.frequencies[pair] = static_cast<float>(rope.frequencies[pair] * (1 - slowed + slowed / factor));
   }
+  if (options.yarn_keeps_magnitude) return;
   const double strength = network.number(kYarnStrength, 0);
   const double usual =
       options.yarn_scales_scores && strength != 0 ? 1 : yarn_magnitude(factor) / yarn_magnitude(factor, strength);
@@ -156,6 +158,7 @@ void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& op
   if (head_size > kLargestHead) throw config.unsupported("head_dim");
   const std::optional<Config> older = config.section("rope_scaling");
   std::optional<Config> newer = config.section("rope_parameters");
+  if (newer && newer->is_section(options.section)) newer = newer->section(options.section);
   if (options.has_local_base) {
     import_local_base(importer, newer ? newer->section("sliding_attention") : newer);
     if (newer && (newer->mentions("full_attention") || newer->mentions("sliding_attention")))
@@ -180,7 +183,7 @@ void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& op
   }
   const auto features = static_cast<uint32_t>(is_proportional ? head_size : head_size * share);
   importer.set("rope.dimension_count", features);
-  importer.set("rope.freq_base", static_cast<float>(base));
+  importer.set(options.base_key, static_cast<float>(base));
 
   if (options.may_be_long && (type == "longrope" || type == "su" || type == "yarn")) {
     import_long(importer, scaling);
@@ -198,9 +201,19 @@ void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& op
   }
 }
 
+void import_rope_sections(Importer& importer, std::vector<int32_t> usual) {
+  for (const char* key : {"rope_parameters", "rope_scaling"}) {
+    const std::optional<Config> rotary = importer.config().section(key);
+    const std::vector<float> given = rotary ? rotary->numbers("mrope_section") : std::vector<float>();
+    for (size_t i = 0; i < std::min(given.size(), usual.size()); ++i)
+      usual[i] = static_cast<int32_t>(std::clamp(given[i], 0.0F, 1e6F));
+  }
+  importer.set("rope.dimension_sections", usual);
+}
+
 std::shared_ptr<const RopeParameters> read_rope(Network& network, size_t head_size, Pairing pairing,
                                                 const RotaryOptions& options) {
-  const double base = network.number("rope.freq_base", kDefaultBase);
+  const double base = network.number(options.base_key, kDefaultBase);
   RopeParameters rope{.frequencies = frequencies(base, network.count("rope.dimension_count", head_size), head_size),
                       .magnitude = static_cast<float>(network.number("rope.scaling.attn_factor", 1)),
                       .neighbours = pairing == Pairing::neighbours};
@@ -231,6 +244,16 @@ std::shared_ptr<const RopeParameters> read_local_rope(Network& network, size_t h
   return std::make_shared<const RopeParameters>(
       RopeParameters{frequencies(network.number("rope.freq_base_swa", kDefaultBase),
                                  network.count("rope.dimension_count_swa", head_size), head_size)});
+}
+
+RopeParameters plain_rope(double base, size_t features, Pairing pairing) {
+  return {.frequencies = frequencies(base, features, features), .neighbours = pairing == Pairing::neighbours};
+}
+
+std::shared_ptr<const RopeParameters> for_groups(const RopeParameters& rope, size_t group) {
+  const auto delayed = std::make_shared<RopeParameters>(rope);
+  delayed->delay = group - 1;
+  return delayed;
 }
 
 double yarn_score_factor(const Network& network) {

@@ -59,6 +59,13 @@ double Weights::number(std::string_view name, std::optional<double> otherwise) c
   return value ? *value : *otherwise;
 }
 
+double Weights::number_for_layer(std::string_view name) const {
+  if (!metadata().is_array(key(name))) return number(name);
+  const std::vector<float> by_layer = metadata().numbers(key(name));
+  require_entry(key(name), by_layer.size(), layer());
+  return by_layer[layer()];
+}
+
 size_t Weights::layers() const {
   const size_t drafting = count("nextn_predict_layers", 0);
   const size_t all = count("block_count");
@@ -81,24 +88,38 @@ std::string Weights::scoped(std::string_view name) const {
 const Tensor& Weights::find(std::string_view name) {
   const auto found = tensors_.find(scoped(name));
   if (found == tensors_.end() && layer_ == 0U && tensors_.contains(str("blk.{}.nextn.eh_proj.weight", layers())) &&
-      !tensors_.contains("blk.0.attn_norm.weight"))
+      !tensors_.contains("blk.0.attn_norm.weight") && !tensors_.contains("blk.0.hc_attn_norm.weight"))
     throw Error("the file holds only an MTP head; give the whole model with -m, and this file with -md");
   if (found == tensors_.end()) throw Error("the model lacks the tensor {}", scoped(name));
   found->second.used = true;
   return *found->second.tensor;
 }
 
-Tensor Weights::tensor(std::string_view name, const Shape& shape) {
+const Tensor& Weights::find(std::string_view name, const Shape& shape) {
   const Tensor& found = find(name);
   if (found.shape != shape) {
     throw Error("tensor {} is {}, but the model's sizes call for {}", found.name, join(found.shape, " x "),
                 join(shape, " x "));
   }
+  return found;
+}
+
+Tensor Weights::tensor(std::string_view name, const Shape& shape) {
+  const Tensor& found = find(name, shape);
   if (info(found.encoding).decode == nullptr) {
     throw Error("tensor {} has the encoding {}, which is not supported; get another quantization, such as Q4_K_M",
                 found.name, info(found.encoding).name);
   }
   return found;
+}
+
+std::vector<float> Weights::flat(std::string_view name, size_t count) {
+  const Tensor& found = find(name);
+  return floats(name, found.weights() == count ? found.shape : Shape{count});
+}
+
+std::vector<int64_t> Weights::integers(std::string_view name, const Shape& shape) {
+  return integers_of(find(name, shape));
 }
 
 std::vector<float> Weights::optional_floats(std::string_view name, const Shape& shape) {
@@ -120,6 +141,12 @@ Linear Weights::matrix(std::string_view name, size_t rows, size_t columns) {
   ignore(str("{}.input_scale", name));
   return {tensor(str("{}.weight", name), {rows, columns}), optional_floats(str("{}.bias", name), {rows}),
           scale.empty() ? 1 : scale[0], low_rank(str("{}.weight", name))};
+}
+
+std::vector<Linear> Weights::pair(std::string_view both, const std::array<std::string_view, 2>& names,
+                                  const std::vector<size_t>& rows, size_t columns) {
+  if (has(str("{}.weight", both))) return split_rows(matrix(both, rows[0] + rows[1], columns), rows);
+  return {matrix(names[0], rows[0], columns), matrix(names[1], rows[1], columns)};
 }
 
 std::optional<LowRank> Weights::low_rank(std::string_view name) {
@@ -185,6 +212,20 @@ std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& c
     first += count;
   }
   return parts;
+}
+
+std::vector<Linear> split_each_head(const Linear& whole, size_t heads, const std::vector<size_t>& counts) {
+  std::vector<size_t> order;
+  for (size_t first = 0; const size_t count : counts) {
+    const size_t share = count / heads;
+    if (count % heads != 0) throw Error("tensor {} does not divide into {} heads", quote(whole.weight.name), heads);
+    for (size_t i = 0; i < count; ++i) order.push_back(i / share * (whole.weight.rows() / heads) + first + i % share);
+    first += share;
+  }
+  Linear ordered = {.weight = picked_rows(whole.weight, order), .scale = whole.scale, .low_rank = whole.low_rank};
+  for (size_t i = 0; i < whole.bias.size(); ++i) ordered.bias.push_back(whole.bias[order[i]]);
+  if (ordered.low_rank) ordered.low_rank->b = picked_rows(ordered.low_rank->b, order);
+  return split_rows(ordered, counts);
 }
 
 Linear scaled(Linear linear, double factor) {

@@ -1,6 +1,7 @@
 // Reading a checkpoint's keys and tensors for one family.
 #pragma once
 
+#include <array>
 #include <map>
 #include <optional>
 #include <set>
@@ -29,6 +30,9 @@ class Weights {
   std::string key(std::string_view name) const;
   size_t count(std::string_view name, std::optional<size_t> otherwise = {}) const;
   double number(std::string_view name, std::optional<double> otherwise = {}) const;
+  /// Of a key that has one number, or one for each layer.
+  double number_for_layer(std::string_view name) const;
+  std::optional<bool> flag(std::string_view name) const { return metadata().flag(key(name)); }
   /// Without those that only draft further tokens.
   size_t layers() const;
   size_t layer() const { return *layer_; }
@@ -38,6 +42,11 @@ class Weights {
   bool has(std::string_view name) const { return tensors_.contains(scoped(name)); }
   Tensor tensor(std::string_view name, const Shape& shape);
   std::vector<float> floats(std::string_view name, const Shape& shape) { return tensor(name, shape).decode_all(); }
+  /// Of a tensor that has so many in any shape.
+  std::vector<float> flat(std::string_view name, size_t count);
+  std::vector<int64_t> integers(std::string_view name, const Shape& shape);
+  /// For a size that no key states.
+  size_t rows_of(std::string_view name) { return find(name).rows(); }
   /// Empty if there is no such tensor.
   std::vector<float> optional_floats(std::string_view name, const Shape& shape);
   /// A matrix of one row, which a file may hold as a vector.
@@ -46,7 +55,10 @@ class Weights {
   std::optional<LowRank> low_rank(std::string_view name);
   /// With a bias if the checkpoint holds one, and with what the adapters add.
   Linear matrix(std::string_view name, size_t rows, size_t columns);
-  /// The same for each of the matrices of a tensor with three axes.
+  /// Two of them, which a file may hold as one.
+  std::vector<Linear> pair(std::string_view both, const std::array<std::string_view, 2>& names,
+                           const std::vector<size_t>& rows, size_t columns);
+  /// As matrix(), for each of the matrices of a tensor with three axes.
   std::vector<Linear> stack(std::string_view name, size_t count, size_t rows, size_t columns);
   /// For one that some converters write, and the model does not use.
   void ignore(std::string_view name);
@@ -54,6 +66,7 @@ class Weights {
  protected:
   std::string scoped(std::string_view name) const;
   const Tensor& find(std::string_view name);
+  const Tensor& find(std::string_view name, const Shape& shape);
   void refuse_unused() const;
 
   std::optional<size_t> layer_;
@@ -75,6 +88,8 @@ class Weights {
 
 /// Consecutive rows of these counts.
 std::vector<Linear> split_rows(const Linear& whole, const std::vector<size_t>& counts);
+/// The same counts in all, from a matrix that has each head's share of every part together.
+std::vector<Linear> split_each_head(const Linear& whole, size_t heads, const std::vector<size_t>& counts);
 Linear scaled(Linear linear, double factor);
 
 }  // namespace infer

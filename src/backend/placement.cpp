@@ -17,6 +17,7 @@ Graph side_of(const Graph& graph, const Placement& placement, bool is_gpu) {
 Placement place_from(const Placer& placer, size_t first) {
   const Graph& graph = placer.graph;
   const auto is_wanted = [&](const Graph::Node& node) {
+    if (std::holds_alternative<NgramEmbed>(node.op)) return false;  // its table stays on the disk
     const auto* experts = std::get_if<ExpertMatmul>(&node.op);
     const bool may_stay = placer.keeps_experts_on_cpu && experts != nullptr && experts->routes;
     return node.layer >= first && !(may_stay && placer.keeps_experts_on_cpu(node.layer - 1));

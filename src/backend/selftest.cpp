@@ -22,6 +22,14 @@ constexpr double kBFloatTolerance = 4 * kHalfTolerance;
 constexpr double kFloatTolerance = 0.00002;
 constexpr double kPeaks = 10;
 
+/// A feature that is about halfway between two numbers of the cache may round the other way.
+double attention_tolerance(CacheEncoding cache) {
+  return kPeaks / 2 *
+         (cache == CacheEncoding::q8    ? kByteTolerance
+          : cache == CacheEncoding::f32 ? kFloatTolerance
+                                        : kHalfTolerance);
+}
+
 constexpr size_t kTokens = std::ranges::max(kCheckedSteps);
 
 /// A small graph, whose inputs are rows of tables.
@@ -42,6 +50,12 @@ class Case {
   }
 
   Value input(size_t width) { return graph.add(Embed{random_tensor("", {kTokens, width}, Encoding::f32, 1, ++seed_)}); }
+
+  Value whole_input(size_t width) {
+    std::vector<float> numbers = vector(kTokens * width);
+    for (float& each : numbers) each = std::round(each);
+    return graph.add(Embed{Tensor::of_floats("", {kTokens, width}, std::move(numbers))});
+  }
 
   /// One sequence whose pages are in reverse order, in steps of `step` tokens from position `start` on.
   std::vector<float> run(Backend& backend, size_t start, size_t step, size_t end) const {
@@ -96,6 +110,7 @@ std::set<std::string> subjects_of(const Op& op, CacheEncoding cache) {
   if (std::holds_alternative<Attention>(op)) subjects.insert(str("attention {}", static_cast<int>(cache)));
   if (const auto* experts = std::get_if<ExpertMatmul>(&op); experts != nullptr && experts->sums)
     subjects.insert("sums");
+  if (std::holds_alternative<SparseAttention>(op)) subjects.insert(str("sparse attention {}", static_cast<int>(cache)));
   if (subjects.empty()) subjects.insert(str("op {}", op.index()));
   return subjects;
 }
@@ -118,8 +133,12 @@ class Checker {
     check_attention("Q8_0", CacheEncoding::q8, 48, 0);
     if (!test_.subjects) check_defaults();
     check_rows();
+    check_activations();
     check_experts();
     check_recurrence();
+    check_relative_bias();
+    check_sparse_attention();
+    check_streams();
     check_top_k();
     return passed_;
   }
@@ -203,12 +222,8 @@ class Checker {
   }
 
   void check_attention(std::string_view cache_name, CacheEncoding cache, size_t size, size_t window) {
-    // A feature that is about halfway between two numbers of the cache may round the other way.
-    const double tolerance = cache == CacheEncoding::q8    ? kByteTolerance
-                             : cache == CacheEncoding::f32 ? kFloatTolerance
-                                                           : kHalfTolerance;
-    check(str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"), kPeaks * tolerance / 2,
-          [&](Case& c) {
+    check(str("attention {}, heads of {}{}", cache_name, size, window == 0 ? "" : ", window"),
+          attention_tolerance(cache), [&](Case& c) {
             c.cache = cache;
             const auto rope = std::make_shared<RopeParameters>(RopeParameters{c.vector(size / 2), 1, window == 0});
             const auto rotated = [&](size_t heads) {
@@ -228,6 +243,13 @@ class Checker {
     check("LayerNorm", kFloatTolerance, [](Case& c) {
       return c.graph.add(Norm{c.input(2307), c.vector(2307), c.vector(2307), 1e-5F, true});
     });
+    check("RMSNorm by groups", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Norm{.input = c.input(3 * 100), .gain = c.vector(3 * 100), .epsilon = 1e-5F, .size = 100});
+    });
+    check("clipped lengths", kFloatTolerance, [](Case& c) {
+      return c.graph.add(
+          Norm{.input = c.input(3 * 50), .gain = c.vector(3 * 50), .epsilon = 1e-6F, .size = 50, .clip = 7});
+    });
     check("rotary positions", kFloatTolerance, [](Case& c) {
       return c.graph.add(
           Rope{c.input(2 * 26), 26, std::make_shared<RopeParameters>(RopeParameters{c.vector(9), 1.25F})});
@@ -243,10 +265,87 @@ class Checker {
     });
   }
 
+  /// The limits lie within the range of the inputs.
+  void check_activations() {
+    check("activations with limits", kPeaks * kFloatTolerance, [](Case& c) {
+      std::optional<Value> sum;
+      for (const Activation each : {Activation::squared_relu, Activation::positive_gelu, Activation::root_sigmoid,
+                                    Activation::limited_silu, Activation::softcapped})
+        sum = c.graph.add(
+            Elementwise{c.input(each == Activation::root_sigmoid ? 7 : 301), each, 1, c.input(301), sum, 0.5F, 1.25F});
+      return *sum;
+    });
+  }
+
+  void check_relative_bias() {
+    for (const auto& [name, cache] :
+         {std::pair{"F16", CacheEncoding::f16}, {"F32", CacheEncoding::f32}, {"Q8_0", CacheEncoding::q8}}) {
+      check(str("attention {}, relative bias", name), attention_tolerance(cache), [cache = cache](Case& c) {
+        c.cache = cache;
+        return c.graph.add(Attention{.queries = c.input(6 * 32),
+                                     .keys = c.input(2 * 32),
+                                     .values = c.input(2 * 32),
+                                     .head_size = 32,
+                                     .scale = 0.2F,
+                                     .own_sinks = c.input(6),
+                                     .relative = RelativeBias{c.input(6 * 3), c.vector(3 * 40), 40, 0.3F, 30}});
+      });
+    }
+  }
+
+  void check_sparse_attention() {
+    check("pooled groups", kFloatTolerance, [](Case& c) {
+      const Value mean = c.graph.add(Pool{c.input(2 * 150), 3});
+      return c.graph.add(Pool{mean, 6, c.input(2 * 150), c.vector(6 * 2 * 150), true});
+    });
+    // Small whole numbers, so that the scores are exact and many are equal.
+    const auto choose = [](Case& c, size_t group) {
+      return c.graph.add(Indexer{c.whole_input(5 * 20), c.whole_input(20), c.whole_input(5), group, 9});
+    };
+    check("indexer", 0, [&](Case& c) { return choose(c, 1); });
+    for (const auto& [name, cache] :
+         {std::pair{"F16", CacheEncoding::f16}, {"F32", CacheEncoding::f32}, {"Q8_0", CacheEncoding::q8}}) {
+      check(str("sparse attention {}", name), attention_tolerance(cache), [&, cache = cache](Case& c) {
+        c.cache = cache;
+        return c.graph.add(
+            SparseAttention{c.input(10 * 40), c.input(2 * 40), c.input(2 * 40), 40, 0.2F, 3, choose(c, 3)});
+      });
+      check(str("sparse attention {}, summaries", name), attention_tolerance(cache), [&, cache = cache](Case& c) {
+        c.cache = cache;
+        const Value keys = c.input(32);
+        return c.graph.add(
+            SparseAttention{c.input(3 * 32), keys, keys, 32, 0.2F, 4, choose(c, 4), c.input(32), 20, c.vector(3)});
+      });
+    }
+  }
+
+  void check_streams() {
+    check("mixed streams", kFloatTolerance, [](Case& c) {
+      return c.graph.add(MixStreams{
+          {150, c.input(2 * 150), c.input(150)}, c.input(2 * 3), c.vector(2 * 3), c.input(3 * 150), c.input(2 * 150)});
+    });
+    check("products of streams", kFloatTolerance, [](Case& c) {
+      const Value of_queries =
+          c.graph.add(DotStreams{{300, c.input(2 * 300), c.input(300)}, {}, c.vector(2 * 300), 0.1F});
+      return c.graph.add(DotStreams{{2, of_queries}, c.input(6)});
+    });
+    check("softmax and Sinkhorn's iteration", kFloatTolerance, [](Case& c) {
+      const Value weights = c.graph.add(Elementwise{.input = c.graph.add(Softmax{c.input(16), 8}), .scale = 9});
+      return c.graph.add(Softmax{weights, 4, 5, 1e-3F});
+    });
+  }
+
   void check_experts() {
-    check("routes", kFloatTolerance, [](Case& c) { return c.graph.add(Route{c.input(150), 5, false, false, 70}); });
+    check("preset routes", kFloatTolerance, [](Case& c) {
+      const Value preset = c.graph.add(Route{c.input(20), 3});
+      return c.graph.add(
+          Route{.logits = c.input(20), .count = 3, .scoring = Scoring::root_softplus, .scale = 30, .preset = preset});
+    });
+    check("routes", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Route{c.input(150), 5, Scoring::softmax, false, 70});
+    });
     check("routes by groups", kFloatTolerance, [](Case& c) {
-      return c.graph.add(Route{c.input(24), 3, true, true, 2.5F, c.vector(24), 6, 2});
+      return c.graph.add(Route{c.input(24), 3, Scoring::sigmoid, true, 2.5F, c.vector(24), 6, 2});
     });
     check_mixture(Encoding::f32, Encoding::f32, kFloatTolerance);
     check_mixture(Encoding::f16, Encoding::f16, kHalfTolerance);
@@ -267,13 +366,27 @@ class Checker {
     check("convolution", kFloatTolerance, [](Case& c) {
       return c.graph.add(Convolution{c.input(150), c.vector(4 * 150), c.vector(150), Activation::silu});
     });
+    check("convolution with each token's taps", kFloatTolerance, [](Case& c) {
+      return c.graph.add(Convolution{c.input(150), c.vector(10 * 150), {}, Activation::none, c.input(3 * 10)});
+    });
+    check("Mamba-2", kPeaks * kFloatTolerance, [](Case& c) {
+      return c.graph.add(LinearAttention{c.input(2 * 20),
+                                         c.input(2 * 20),
+                                         c.input(4 * 37),
+                                         c.input(4),
+                                         {},
+                                         20,
+                                         {-0.01F, -0.1F, -1, -9},
+                                         c.vector(4),
+                                         true});
+    });
     for (const size_t size : {20, 128}) {
       check(str("delta rule, keys of {}", size), kPeaks * kFloatTolerance, [&](Case& c) {
         const auto unit = [&] {
           return c.graph.add(Norm{c.input(2 * size), std::vector<float>(size, 1 / std::sqrt(size))});
         };
         return c.graph.add(
-            DeltaRule{unit(), unit(), c.input(4 * 37), c.input(4), c.input(4), size, {-0.01F, -0.1F, -1, -9}});
+            LinearAttention{unit(), unit(), c.input(4 * 37), c.input(4), c.input(4), size, {-0.01F, -0.1F, -1, -9}});
       });
     }
   }

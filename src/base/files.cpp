@@ -113,4 +113,22 @@ void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes) {
   madvise(const_cast<std::byte*>(map->bytes.data()) + start, end - start, MADV_DONTNEED);
 }
 
+namespace {
+
+void advise_pages_of(std::span<const std::byte> range, int advice) {
+  const size_t before = reinterpret_cast<uintptr_t>(range.data()) % memory_page_bytes();
+  if (!range.empty()) madvise(const_cast<std::byte*>(range.data()) - before, before + range.size(), advice);
+}
+
+}  // namespace
+
+void expect_scattered_reads(std::span<const std::byte> range) {
+  advise_pages_of(range, MADV_RANDOM);
+#ifdef MADV_NOHUGEPAGE
+  advise_pages_of(range, MADV_NOHUGEPAGE);
+#endif
+}
+
+void request_pages(std::span<const std::byte> range) { advise_pages_of(range, MADV_WILLNEED); }
+
 }  // namespace infer

@@ -62,4 +62,9 @@ std::shared_ptr<const MappedFile> shared_map(std::string path);
 /// Gives back the memory behind a view of a shared map; it is read again if needed. Other views are left alone.
 void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes);
 
+/// Says that a mapped range is read a few bytes at a time, so that the system reads nothing around them.
+void expect_scattered_reads(std::span<const std::byte> range);
+/// Has the system begin to read a mapped range, and does not wait for it.
+void request_pages(std::span<const std::byte> range);
+
 }  // namespace infer

@@ -100,12 +100,14 @@ Json parse_json(std::string_view text, std::string_view source, size_t most_item
   return root;
 }
 
-Json read_json(const std::string& path) {
-  const std::string text = TextReader(path, TextReader::Form::exact).read_rest();  // the parser checks its UTF-8
+std::string read_json_text(const std::string& path) {
+  std::string text = TextReader(path, TextReader::Form::exact).read_rest();  // the parser checks its UTF-8
   if (text.starts_with("version https://git-lfs")) throw Error("{} is a Git LFS pointer; run `git lfs pull`", path);
   if (trimmed(text).starts_with('<')) throw Error("{} is a web page, not JSON; download the file itself", path);
-  return parse_json(text, path);
+  return text;
 }
+
+Json read_json(const std::string& path) { return parse_json(read_json_text(path), path); }
 
 const Json& member(const Json& object, std::string_view key) {
   static const Json kAbsent;

@@ -19,6 +19,8 @@ constexpr size_t kMostJsonItems = 1 << 23;  // keys and values; the largest toke
 Json parse_json(std::string_view text, std::string_view source, size_t most_items = kMostJsonItems);
 
 Json read_json(const std::string& path);
+/// What that parses.
+std::string read_json_text(const std::string& path);
 
 /// Null if it is absent, or if `object` is none.
 const Json& member(const Json& object, std::string_view key);

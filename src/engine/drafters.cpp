@@ -117,6 +117,8 @@ class MtpHead final : public Drafter {
 
  private:
   static constexpr size_t kStepRows = 128;
+  /// Of an indexer's pool, after the latest positions. Going back further spoils one of its keys, and at worst a draft.
+  static constexpr size_t kStatesKept = 2 * CacheShape::kNear;
 
   size_t end() const { return first_ + evaluated_ + waiting_.size(); }
 
@@ -143,9 +145,15 @@ class MtpHead final : public Drafter {
 
   void evaluate(std::span<const Token> tokens, std::span<const float> hidden, size_t position, bool predicts) {
     while (pages_.size() * kPageTokens < position + tokens.size()) pages_.push_back(pages_.size());
-    backend_->reserve_pages({pages_.size()});
+    backend_->reserve_pages({pages_.size(), 0, kStatesKept});
     batch_.tokens.assign(tokens.begin(), tokens.end());
-    batch_.segments = {{0, tokens.size(), position, pages_}};
+    const auto start = static_cast<uint32_t>(position % kStatesKept);
+    batch_.segments = {{0, tokens.size(), position, pages_, {}, start}};
+    batch_.saves.assign(tokens.size(), kUnsaved);
+    for (size_t row = left_after(tokens.size(), kStatesKept); row < tokens.size(); ++row) {
+      const uint32_t slot = (position + row + 1) % kStatesKept;
+      if (slot != start || row + 1 == tokens.size()) batch_.saves[row] = slot;
+    }
     batch_.outputs.assign(predicts ? 1 : 0, tokens.size() - 1);
     given_.assign(hidden.begin(), hidden.end());  // it may lie in the backend's own memory
     backend_->write(layer_.given, given_);

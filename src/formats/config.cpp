@@ -10,11 +10,25 @@ namespace {
 /// Of an object whose keys are listed. Each is then looked up by a linear search.
 constexpr size_t kMostKeys = 4096;
 
+/// Python writes a bare Infinity, which is not JSON. It becomes what newer versions of transformers write.
+std::string with_infinity_spelled(std::string_view text) {
+  constexpr std::string_view kBare = "Infinity";
+  std::string result;
+  bool is_in_string = false;
+  for (size_t i = 0, length = 0; i < text.size(); i += length) {
+    const bool is_bare = !is_in_string && text.substr(i).starts_with(kBare);
+    length = is_bare ? kBare.size() : text[i] == '\\' ? 2 : 1;
+    is_in_string = is_in_string != (text[i] == '"');
+    result += is_bare ? R"({"__float__": "Infinity"})" : text.substr(i, length);
+  }
+  return result;
+}
+
 /// A folder's file may be a link to a pipe or a device, which need never end.
 Json read_regular(const std::string& path) {
   std::error_code absent;
   if (std::filesystem::is_other(path, absent)) throw Error("{} is not a regular file", path);
-  return read_json(path);
+  return parse_json(with_infinity_spelled(read_json_text(path)), path);
 }
 
 }  // namespace
@@ -36,6 +50,14 @@ Config Config::assuming(std::string_view defaults) const {
   return {path_, std::make_shared<Json>(std::move(merged))};
 }
 
+Config Config::with_aliases(std::initializer_list<std::pair<std::string_view, std::string_view>> aliases) const {
+  Json all = *object_;
+  for (const auto& [alias, key] : aliases) {
+    if (mentions(alias) && !mentions(key)) all[std::string(key)] = object_->at(alias);
+  }
+  return {path_, std::make_shared<Json>(std::move(all))};
+}
+
 std::vector<std::string> Config::keys() const {
   if (object_->size() > kMostKeys)
     throw Error("{} has an object of {} keys, and the limit is {}", path_, object_->size(), kMostKeys);
@@ -50,6 +72,10 @@ Config Config::of_nothing(std::string path) { return {std::move(path), std::make
 
 bool Config::is_set(std::string_view key) const {
   return mentions(key) && !object_->at(key).empty() && object_->at(key) != false;
+}
+
+bool Config::differs(std::string_view key, std::string_view usual) const {
+  return mentions(key) && !object_->at(key).is_null() && object_->at(key) != parse_json(usual, "the usual value");
 }
 
 bool Config::is_text(std::string_view key) const { return mentions(key) && object_->at(key).is_string(); }
@@ -98,6 +124,10 @@ std::vector<float> Config::numbers(std::string_view key) const {
   return value != nullptr ? value->get<std::vector<float>>() : std::vector<float>();
 }
 
+std::vector<float> Config::one_or_more(std::string_view key) const {
+  return mentions(key) && object_->at(key).is_number() ? std::vector{object_->at(key).get<float>()} : numbers(key);
+}
+
 std::optional<uint32_t> Config::optional_count(std::string_view key) const {
   const std::optional<double> value = number(key);
   if (!value) return std::nullopt;
@@ -114,6 +144,10 @@ std::vector<uint32_t> Config::counts(std::string_view key) const {
   };
   const Json* value = find(key, is_list, "a list of positive whole numbers");
   return value != nullptr ? value->get<std::vector<uint32_t>>() : std::vector<uint32_t>();
+}
+
+void Config::require(std::string_view key, std::string_view usual) const {
+  if (differs(key, usual)) throw unsupported(key, usual);
 }
 
 Error Config::unsupported(std::string_view key, std::string_view supported) const {

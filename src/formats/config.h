@@ -25,11 +25,16 @@ class Config {
   /// With those keys of a JSON object that it does not mention.
   Config assuming(std::string_view defaults) const;
 
+  /// With the value of each first key under the second, unless it mentions that too.
+  Config with_aliases(std::initializer_list<std::pair<std::string_view, std::string_view>> aliases) const;
+
   std::vector<std::string> keys() const;
   /// Even if it is null.
   bool mentions(std::string_view key) const;
   /// To anything but null, false or an empty list or object.
   bool is_set(std::string_view key) const;
+  /// To something other than this JSON text.
+  bool differs(std::string_view key, std::string_view usual) const;
   bool is_text(std::string_view key) const;
   bool is_section(std::string_view key) const;
   std::optional<Config> section(std::string_view key) const;
@@ -38,6 +43,8 @@ class Config {
   std::optional<bool> flag(std::string_view key) const;
   std::optional<double> number(std::string_view key) const;
   std::vector<float> numbers(std::string_view key) const;
+  /// A list, or one number in place of it.
+  std::vector<float> one_or_more(std::string_view key) const;
   std::optional<uint32_t> optional_count(std::string_view key) const;
   std::vector<uint32_t> counts(std::string_view key) const;
 
@@ -45,6 +52,8 @@ class Config {
   uint32_t count_or_zero(std::string_view key) const { return number(key).value_or(0) == 0 ? 0 : count(key); }
   double required_number(std::string_view key) const { return required(number(key), key); }
 
+  /// Throws `unsupported` if the key differs from this JSON text.
+  void require(std::string_view key, std::string_view usual) const;
   /// For an option that would change the arithmetic.
   Error unsupported(std::string_view key, std::string_view supported = "") const;
 

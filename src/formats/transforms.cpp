@@ -99,6 +99,47 @@ Tensor slice_columns(const Tensor& matrix, size_t first, size_t count) {
           }};
 }
 
+Tensor joined_rows(std::vector<Tensor> matrices) {
+  if (matrices.size() == 1) return matrices[0];
+  const bool are_alike =
+      std::ranges::all_of(matrices, [&](const Tensor& each) { return each.encoding == matrices[0].encoding; });
+  std::vector<size_t> starts = {0};
+  for (Tensor& each : matrices) {
+    if (each.shape != Shape{each.rows(), matrices[0].columns()})
+      throw Error("tensor {} is not as wide as {}", quote(each.name), quote(matrices[0].name));
+    if (!are_alike) each = with_each_weight(each, unchanged);
+    starts.push_back(starts.back() + each.rows());
+  }
+  Tensor result{matrices[0].name, {starts.back(), matrices[0].columns()}, matrices[0].encoding};
+  result.reader = [all = std::make_shared<const std::vector<Tensor>>(std::move(matrices)),
+                   starts = shared(std::move(starts))](size_t first, size_t count, std::byte* out) {
+    for (size_t i = std::ranges::upper_bound(*starts, first) - starts->begin() - 1; count > 0; ++i) {
+      const size_t taken = std::min(count, (*starts)[i + 1] - first);
+      (*all)[i].read_rows(first - (*starts)[i], taken, out);
+      out += taken * (*all)[i].row_bytes();
+      first += taken;
+      count -= taken;
+    }
+  };
+  return result;
+}
+
+Tensor joined_columns(const Tensor& left, const Tensor& right) {
+  if (left.rows() != right.rows()) throw Error("tensor {} is not as high as {}", quote(right.name), quote(left.name));
+  if (left.encoding != right.encoding)
+    return joined_columns(with_each_weight(left, unchanged), with_each_weight(right, unchanged));
+  return {left.name,
+          {left.rows(), left.columns() + right.columns()},
+          left.encoding,
+          nullptr,
+          [left, right](size_t first, size_t count, std::byte* out) {
+            for (size_t row = first; row < first + count; ++row, out += left.row_bytes() + right.row_bytes()) {
+              left.read_rows(row, 1, out);
+              right.read_rows(row, 1, out + left.row_bytes());
+            }
+          }};
+}
+
 Tensor matrix_at(const Tensor& stack, size_t number) {
   if (!stack.items) return slice_rows(stack, number * stack.shape[1], stack.shape[1]);
   Tensor item = (*stack.items)[number];
@@ -137,6 +178,24 @@ Tensor reshaped(const Tensor& tensor, Shape shape) {
 Tensor as_matrix(const Tensor& tensor) {
   const size_t rows = tensor.shape.empty() ? 1 : tensor.shape[0];
   return reshaped(tensor, {rows, tensor.weights() / rows});
+}
+
+std::vector<int64_t> integers_of(const Tensor& tensor) {
+  const auto read_as = [&]<class Integer>(std::vector<Integer> all) {
+    all.resize(tensor.weights());
+    tensor.read_rows(0, tensor.rows(), reinterpret_cast<std::byte*>(all.data()));
+    return std::vector<int64_t>(all.begin(), all.end());
+  };
+  if (tensor.weights() == 0 || (tensor.encoding != Encoding::i32 && tensor.encoding != Encoding::i64))
+    throw Error("tensor {} should hold integers", quote(tensor.name));
+  return tensor.encoding == Encoding::i32 ? read_as(std::vector<int32_t>()) : read_as(std::vector<int64_t>());
+}
+
+Tensor as_i32(const Tensor& tensor) {
+  const auto narrow = std::make_shared<std::vector<int32_t>>();
+  for (const int64_t each : integers_of(tensor))
+    narrow->push_back(static_cast<int32_t>(std::clamp<int64_t>(each, INT32_MIN, INT32_MAX)));
+  return {tensor.name, tensor.shape, Encoding::i32, {narrow, reinterpret_cast<const std::byte*>(narrow->data())}};
 }
 
 Tensor with_each_weight(const Tensor& tensor, float (*change)(float)) {

@@ -10,6 +10,10 @@ Tensor slice_rows(const Tensor& matrix, size_t first, size_t count);
 /// The same of its columns. If they cut through a block, the result is F32.
 Tensor slice_columns(const Tensor& matrix, size_t first, size_t count);
 
+/// Matrices of one width, one below the other, or of one height side by side. If their encodings differ, it is F32.
+Tensor joined_rows(std::vector<Tensor> matrices);
+Tensor joined_columns(const Tensor& left, const Tensor& right);
+
 /// One matrix of a tensor with three axes.
 Tensor matrix_at(const Tensor& stack, size_t number);
 /// The stack of what `change` makes of each matrix.
@@ -22,6 +26,11 @@ Tensor transposed(const Tensor& matrix);
 Tensor reshaped(const Tensor& tensor, Shape shape);
 /// A row for each item of the outermost axis.
 Tensor as_matrix(const Tensor& tensor);
+
+/// Of a tensor of I32 or I64.
+std::vector<int64_t> integers_of(const Tensor& tensor);
+/// The same tensor as I32.
+Tensor as_i32(const Tensor& tensor);
 
 /// As F32.
 Tensor with_each_weight(const Tensor& tensor, float (*change)(float));

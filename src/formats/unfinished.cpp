@@ -155,7 +155,7 @@ class StoredWeights {
 bool is_mock_up(const Checkpoint& file) {
   const Tensor* embedding = file.find(kEmbeddingName);
   if (embedding == nullptr || !has_zeros_at(*embedding, embedding->bytes() / 8)) return false;
-  const auto is_feed_forward = [](const Tensor& tensor) { return has_in_name(tensor, {".ffn_up"}); };
+  const auto is_feed_forward = [](const Tensor& tensor) { return has_in_name(tensor, {".ffn_up", ".ffn_gate_up"}); };
   const auto is_filled = [&](const Tensor& tensor) { return is_feed_forward(tensor) && !has_zeros_at(tensor, 0); };
   return std::ranges::any_of(file.tensors, is_feed_forward) && std::ranges::none_of(file.tensors, is_filled);
 }

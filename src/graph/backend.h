@@ -16,6 +16,9 @@ namespace infer {
 /// The consecutive positions in a page of the cache.
 constexpr size_t kPageTokens = 64;
 
+/// What is cached for a group of positions lies in the page of its last one, at the slot of that divided by `group`.
+constexpr size_t groups_in_page(size_t group) { return (kPageTokens + group - 1) / group; }
+
 constexpr uint32_t kUnsaved = UINT32_MAX;
 
 /// Consecutive tokens of one sequence.
@@ -81,6 +84,8 @@ struct BackendOptions {
   std::optional<CacheEncoding> value_cache;  ///< if `cache` is for the keys alone; not for GPUs
 
   CacheEncoding values() const { return value_cache.value_or(cache); }
+  /// An indexer's keys are small, and a rounding error in them changes what a token sees.
+  CacheEncoding index_cache() const { return cache == CacheEncoding::f32 ? cache : CacheEncoding::f16; }
   size_t most_rows(const Graph::ValueShape& shape) const { return shape.selected ? most_outputs : most_tokens; }
 };
 

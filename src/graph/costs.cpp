@@ -2,6 +2,9 @@
 
 #include <set>
 
+#include "base/memory.h"
+#include "graph/backend.h"
+
 namespace infer {
 
 std::vector<const Tensor*> matrices_of(const Op& op) {
@@ -35,7 +38,9 @@ uint64_t matrix_bytes(const Graph& graph) {
 }
 
 size_t state_numbers(const Graph& graph, const Op& op) {
-  if (const auto* rule = std::get_if<DeltaRule>(&op)) return rule->key_size * graph.width(rule->values);
+  if (const auto* linear = std::get_if<LinearAttention>(&op)) return linear->key_size * graph.width(linear->values);
+  if (const auto* ngrams = std::get_if<NgramEmbed>(&op)) return ngrams->multipliers.size() - 1;
+  if (const auto* pool = std::get_if<Pool>(&op)) return 3 * graph.width(pool->input);  // a running softmax
   const auto* convolution = std::get_if<Convolution>(&op);
   return convolution == nullptr ? 0 : convolution->taps.size() - graph.width(convolution->input);
 }
@@ -43,9 +48,17 @@ size_t state_numbers(const Graph& graph, const Op& op) {
 ByKind<size_t> cached_numbers(const Graph& graph) {
   ByKind<size_t> numbers{};
   std::set<Value> cached;
+  const auto of_groups = [&](Value rows, size_t group) {
+    return divide_up(groups_in_page(group) * graph.width(rows), kPageTokens);
+  };
   for (const Graph::Node& node : graph.nodes()) {
     if (const auto* op = std::get_if<Attention>(&node.op); op != nullptr && cached.insert(op->keys).second)
       numbers[op->page_kind()] += op->cached_parts() * graph.width(op->keys);
+    if (const auto* op = std::get_if<SparseAttention>(&node.op)) {
+      numbers[op->page_kind()] += op->cached_parts() * graph.width(op->keys);
+      if (op->summaries) numbers[kFullPages] += of_groups(*op->summaries, op->group);
+    }
+    if (const auto* op = std::get_if<Indexer>(&node.op)) numbers[kFullPages] += of_groups(op->keys, op->group);
     numbers[kStates] += state_numbers(graph, node.op);
   }
   return numbers;
@@ -55,6 +68,7 @@ size_t longest_window(const Graph& graph) {
   size_t longest = 0;
   for (const Graph::Node& node : graph.nodes()) {
     if (const auto* op = std::get_if<Attention>(&node.op)) longest = std::max(longest, op->window);
+    if (const auto* op = std::get_if<SparseAttention>(&node.op)) longest = std::max(longest, op->window);
   }
   return longest;
 }

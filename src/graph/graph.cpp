@@ -7,6 +7,9 @@
 namespace infer {
 namespace {
 
+/// Each token has a row of this many.
+constexpr size_t kMostChosenGroups = 1 << 16;
+
 void require(bool holds, std::string_view what) {
   if (!holds) throw Error("the model's sizes do not fit together: {}", what);
 }
@@ -54,6 +57,28 @@ void Graph::add_residual(const std::optional<Value>& residual, ValueShape sum, s
   inputs.push_back(*residual);
 }
 
+/// Those that are given, for an op that mixes tokens.
+std::vector<Value> Graph::of_all_tokens(std::initializer_list<std::optional<Value>> inputs) const {
+  std::vector<Value> given;
+  for (const std::optional<Value>& input : inputs) {
+    if (!input) continue;
+    require(!shape(*input).selected, "tokens are mixed after the rows were selected");
+    given.push_back(*input);
+  }
+  return given;
+}
+
+std::vector<Value> Graph::inputs_of(const Streams& streams, std::initializer_list<std::optional<Value>> others) const {
+  std::vector<Value> inputs = {streams.first};
+  if (streams.rest) inputs.push_back(*streams.rest);
+  for (const Value input : inputs) require(width(input) % streams.size == 0, "a value and its streams");
+  for (const std::optional<Value>& other : others) {
+    if (other) inputs.push_back(*other);
+  }
+  for (const Value input : inputs) require(shape(input).selected == shape(streams.first).selected, "the streams' rows");
+  return inputs;
+}
+
 Value Graph::scale_by_adapters(Value narrow, const LowRank& term) {
   Value scales = add(SelectColumns{*adapter_scales_, {}, term.adapters});
   if (shape(narrow).selected) scales = add(SelectRows{scales});
@@ -73,10 +98,24 @@ Value Graph::add(Embed op, const std::optional<LowRank>& change) {
   return append(std::move(op), result, inputs);
 }
 
+Value Graph::add(NgramEmbed op) {
+  for (const NgramEmbed::Hash& hash : op.hashes) {
+    require(hash.tokens <= op.multipliers.size(), "an n-gram and its multipliers");
+    require(hash.rows > 0 && hash.rows <= op.table.rows() && hash.first_row <= op.table.rows() - hash.rows,
+            "the n-grams and their table");
+  }
+  require(!op.hashes.empty() && op.multipliers.size() >= 2, "n-grams of one token");
+  const ValueShape result = {op.hashes.size() * op.table.columns(), false};
+  return append(std::move(op), result, {});
+}
+
 Value Graph::add(Norm op) {
   const Value input = op.input;
+  if (op.size == 0) op.size = op.gain.size();
   require(!op.gain.empty() && width(input) % op.gain.size() == 0, "a norm and its input");
-  require(op.bias.empty() || op.bias.size() == op.gain.size(), "a norm and its bias");
+  require(op.gain.size() == op.size || (op.gain.size() == width(input) && width(input) % op.size == 0),
+          "a norm and its gain");
+  require(op.bias.empty() || (op.bias.size() == op.gain.size() && op.is_plain()), "a norm and its bias");
   return append(std::move(op), shape(input), {input});
 }
 
@@ -145,8 +184,39 @@ Value Graph::add(Attention op) {
     require(other->values == op.values && other->window == op.window && other->head_size == op.head_size,
             "layers that share their keys");
   }
-  const std::vector<Value> inputs = {op.queries, op.keys, op.values};
-  for (const Value input : inputs) require(!shape(input).selected, "attention after the rows were selected");
+  const size_t heads = width(op.queries) / op.head_size;
+  require(!op.own_sinks || (op.sinks.empty() && width(*op.own_sinks) == heads), "the sinks and the query heads");
+  const auto weights = op.relative ? std::optional(op.relative->weights) : std::nullopt;
+  require(!weights || (width(*weights) == heads * op.relative->rank() && op.softcap == 0), "the relative bias");
+  const std::vector<Value> inputs = of_all_tokens({op.queries, op.keys, op.values, op.own_sinks, weights});
+  return append(std::move(op), shape(inputs[0]), inputs);
+}
+
+Value Graph::add(Pool op) {
+  const size_t features = width(op.input);
+  require(!op.gates || width(*op.gates) == features, "a pool and its gates");
+  require(op.bias.size() == (op.gates ? op.group * features : 0), "a pool and its bias");
+  require(!op.overlaps || features % 2 == 0, "a pool and its halves");
+  const std::vector<Value> inputs = of_all_tokens({op.input, op.gates});
+  const ValueShape result = {op.overlaps ? features / 2 : features, false};
+  return append(std::move(op), result, inputs);
+}
+
+Value Graph::add(Indexer op) {
+  require(width(op.queries) % width(op.keys) == 0, "the indexer's queries and keys");
+  require(!op.weights || width(*op.weights) == width(op.queries) / width(op.keys), "the indexer's weights");
+  require(op.count > 0 && op.count <= kMostChosenGroups, "the indexer's budget");
+  return append(op, {op.count, false}, of_all_tokens({op.queries, op.keys, op.weights}));
+}
+
+Value Graph::add(SparseAttention op) {
+  require(width(op.keys) == width(op.values) && width(op.keys) % op.head_size == 0, "keys and values");
+  require(width(op.queries) % width(op.keys) == 0, "the query heads are no multiple of the key heads");
+  require(op.sinks.empty() || op.sinks.size() * op.head_size == width(op.queries), "the sinks and the query heads");
+  require(
+      op.summaries ? width(*op.summaries) == width(op.keys) && op.values == op.keys && op.window > 0 : op.window == 0,
+      "the summaries and the window");
+  const std::vector<Value> inputs = of_all_tokens({op.queries, op.keys, op.values, op.chosen, op.summaries});
   return append(std::move(op), shape(inputs[0]), inputs);
 }
 
@@ -156,9 +226,12 @@ Value Graph::add(Route op) {
   require(op.groups == 1 || experts / op.groups >= 2, "the experts and their groups");
   require(op.count <= experts / op.groups * op.open_groups, "more experts are chosen than there are");
   require(op.bias.empty() || op.bias.size() == experts, "the experts and their bias");
-  const Value logits = op.logits;
-  const ValueShape result = {2 * op.count, shape(logits).selected};
-  return append(std::move(op), result, {logits});
+  std::vector<Value> inputs = {op.logits};
+  if (op.preset) inputs.push_back(*op.preset);
+  const ValueShape result = {2 * op.count, shape(op.logits).selected};
+  require(!op.preset || (width(*op.preset) == result.width && shape(*op.preset).selected == result.selected),
+          "the experts and their preset routes");
+  return append(std::move(op), result, inputs);
 }
 
 Value Graph::add(ExpertMatmul op) {
@@ -171,40 +244,76 @@ Value Graph::add(ExpertMatmul op) {
   require(op.factors.empty() || (op.factors.size() == op.matrices.size() && op.factors[0].weight.shape == matrix),
           "the experts' gate and up matrices");
   require(op.sums ? op.routes.has_value() : !op.residual, "the experts and their sum");
+  require(op.activation <= Activation::clamped, "the experts and their activation");
   const ValueShape result = {op.sums ? matrix[0] : op.slots * matrix[0], shape(op.input).selected};
   add_residual(op.residual, result, inputs);
   return append(std::move(op), result, inputs);
 }
 
 Value Graph::add(Convolution op) {
-  const Value input = op.input;
-  require(op.taps.size() % width(input) == 0 && !shape(input).selected, "a convolution and its input");
-  require(op.taps.size() >= 2 * width(input), "a convolution over one token");
-  require(op.bias.empty() || op.bias.size() == width(input), "a convolution and its bias");
-  return append(std::move(op), shape(input), {input});
+  const size_t features = width(op.input);
+  const size_t length = op.taps.size() / features;
+  require(op.taps.size() % features == 0, "a convolution and its input");
+  require(length >= 2, "a convolution over one token");
+  require(op.bias.empty() || op.bias.size() == features, "a convolution and its bias");
+  require(!op.own_taps || (width(*op.own_taps) % length == 0 && features % (width(*op.own_taps) / length) == 0),
+          "a convolution and its heads");
+  require_plain(op.activation);
+  const std::vector<Value> inputs = of_all_tokens({op.input, op.own_taps});
+  return append(std::move(op), {features, false}, inputs);
 }
 
-Value Graph::add(DeltaRule op) {
+Value Graph::add(LinearAttention op) {
   const size_t heads = op.rates.size();
   require(width(op.queries) == width(op.keys) && width(op.keys) % op.key_size == 0,
-          "the delta rule's queries and keys");
+          "linear attention's queries and keys");
   require(heads % (width(op.keys) / op.key_size) == 0, "the value heads are no multiple of the key heads");
-  require(width(op.values) % heads == 0 && width(op.decays) == heads && width(op.strengths) == heads,
-          "the delta rule's value heads");
-  const std::vector<Value> inputs = {op.queries, op.keys, op.values, op.decays, op.strengths};
-  for (const Value input : inputs) require(!shape(input).selected, "the delta rule after the rows were selected");
+  require(width(op.values) % heads == 0 && width(op.decays) == heads &&
+              (!op.strengths || width(*op.strengths) == heads) && (op.skips.empty() || op.skips.size() == heads),
+          "linear attention's value heads");
+  const std::vector<Value> inputs = of_all_tokens({op.queries, op.keys, op.values, op.decays, op.strengths});
   const ValueShape result = shape(op.values);
   return append(std::move(op), result, inputs);
 }
 
 Value Graph::add(Elementwise op) {
   const ValueShape result = shape(op.factor.value_or(op.input));
-  require((width(op.input) == result.width || width(op.input) == 1) && shape(op.input).selected == result.selected,
-          "a value and its factor");
+  require(result.width % width(op.input) == 0 && shape(op.input).selected == result.selected, "a value and its factor");
+  require(op.activation < Activation::limited_silu || (op.limit > 0 && op.factor_limit > 0),
+          "an activation and its limits");
   std::vector<Value> inputs = {op.input};
   if (op.factor) inputs.push_back(*op.factor);
   add_residual(op.residual, result, inputs);
   return append(op, result, inputs);
+}
+
+Value Graph::add(MixStreams op) {
+  std::vector<Value> inputs = inputs_of(op.input, {op.weights, op.gates});
+  const size_t streams = count(op.input);
+  const size_t weights = op.weights ? width(*op.weights) : op.bias.size();
+  require(weights > 0 && weights % streams == 0 && (op.bias.empty() || op.bias.size() == weights),
+          "some streams and their weights");
+  require(!op.gates || width(*op.gates) == streams * op.input.size, "some streams and their gates");
+  const ValueShape result = {weights / streams * op.input.size, shape(op.input.first).selected};
+  add_residual(op.residual, result, inputs);
+  return append(std::move(op), result, inputs);
+}
+
+Value Graph::add(DotStreams op) {
+  const std::vector<Value> inputs = inputs_of(op.input, {op.other});
+  const size_t streams = count(op.input);
+  require(op.other ? width(*op.other) == streams * op.input.size && op.queries.empty()
+                   : !op.queries.empty() && op.queries.size() % op.input.size == 0,
+          "some streams and their queries");
+  const ValueShape result = {streams * (op.other ? 1 : op.queries.size() / op.input.size),
+                             shape(op.input.first).selected};
+  return append(std::move(op), result, inputs);
+}
+
+Value Graph::add(Softmax op) {
+  require(op.rounds == 0 ? width(op.input) % op.size == 0 : width(op.input) == op.size * op.size,
+          "a softmax and its input");
+  return append(op, shape(op.input), {op.input});
 }
 
 Value Graph::add(SelectColumns op) {

@@ -36,16 +36,23 @@ class Graph {
   // Each checks the op against its inputs' shapes, fills in its output, appends it, and returns the output.
   // A product with a matrix in parts, or with a low-rank term, becomes several ops.
   Value add(Embed op, const std::optional<LowRank>& change = {});
+  Value add(NgramEmbed op);
   Value add(Norm op);
   std::vector<Value> add(Matmul op);
   Value add(GatedMatmul op);
   Value add(Rope op);
   Value add(Attention op);
+  Value add(Pool op);
+  Value add(Indexer op);
+  Value add(SparseAttention op);
   Value add(Route op);
   Value add(ExpertMatmul op);
   Value add(Convolution op);
-  Value add(DeltaRule op);
+  Value add(LinearAttention op);
   Value add(Elementwise op);
+  Value add(MixStreams op);
+  Value add(DotStreams op);
+  Value add(Softmax op);
   Value add(SelectColumns op);
   Value add(SelectRows op);
 
@@ -73,11 +80,16 @@ class Graph {
   const std::vector<Value>& kept() const { return kept_; }
   const ValueShape& shape(Value value) const { return values_[index(value)]; }
   size_t width(Value value) const { return shape(value).width; }
+  size_t count(const Streams& streams) const {
+    return (width(streams.first) + (streams.rest ? width(*streams.rest) : 0)) / streams.size;
+  }
 
  private:
   Value new_value(ValueShape shape);
   ValueShape shape_after(const Linear& linear, Value input) const;
   void add_residual(const std::optional<Value>& residual, ValueShape sum, std::vector<Value>& inputs) const;
+  std::vector<Value> of_all_tokens(std::initializer_list<std::optional<Value>> inputs) const;
+  std::vector<Value> inputs_of(const Streams& streams, std::initializer_list<std::optional<Value>> others) const;
   bool is_plain(const Linear& linear) const { return !linear.weight.parts && !(linear.low_rank && adapter_scales_); }
   Value scale_by_adapters(Value narrow, const LowRank& term);
   Value add_apart(Value input, const Matmul::Projection& projection);

@@ -1,6 +1,7 @@
 // The operations that models are made of. Each value is a matrix of floats: one row a token, one column a feature.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -44,10 +45,17 @@ enum class Activation {
   tanh,
   /// g sigmoid(kGateSlope g), where g is at most kGateLimit. Its factor is clamped to ±kGateLimit, and gains one.
   clamped,
+  // The rest are for Elementwise alone.
+  squared_relu,
+  positive_gelu,  ///< of max(x, 0)
+  root_sigmoid,   ///< of sign(x) sqrt(max(|x|, kLeastRootedSize))
+  limited_silu,   ///< of min(x, limit). Its factor is clamped to ±factor_limit.
+  softcapped,     ///< limit tanh(x / limit) sigmoid(x). Its factor is capped in the same way, by factor_limit.
 };
 
 constexpr float kGateSlope = 1.702F;
 constexpr float kGateLimit = 7;
+constexpr float kLeastRootedSize = 1e-6F;
 
 /// The table's row for each token's id, or for its position, times the scale, plus the residual.
 struct Embed {
@@ -58,7 +66,34 @@ struct Embed {
   Value output;
 };
 
-/// Normalizes each run of gain.size() features: RMSNorm, or LayerNorm if `centered`.
+/// For each hash, a row of the table that the latest tokens choose. The rows lie side by side.
+struct NgramEmbed {
+  struct Hash {
+    size_t tokens;  ///< how many it takes, the latest among them
+    uint64_t first_row;
+    uint64_t rows;
+  };
+
+  Tensor table;
+  float scale = 1;
+  std::vector<uint64_t> multipliers;  ///< for the latest token first
+  std::vector<Hash> hashes;
+  int32_t boundary;  ///< this token stands for all that came before it, and before the sequence
+  Value output;
+
+  /// `latest` has the newest token first.
+  uint64_t row_for(const Hash& hash, const int32_t* latest) const {
+    uint64_t mixed = 0;
+    bool has_ended = false;
+    for (size_t age = 0; age < hash.tokens; ++age) {
+      has_ended = has_ended || (age > 0 && latest[age] == boundary);
+      mixed ^= multipliers[age] * static_cast<uint64_t>(has_ended ? boundary : latest[age]);
+    }
+    return hash.first_row + mixed % hash.rows;
+  }
+};
+
+/// Normalizes each run of features: RMSNorm, or LayerNorm if `centered`. The gain is for one run, or for all.
 struct Norm {
   Value input;
   std::vector<float> gain;
@@ -66,7 +101,13 @@ struct Norm {
   float epsilon;
   bool centered = false;
   std::string name;  ///< of its tensors, before ".weight" and ".bias"
+  size_t size = 0;   ///< of a run; 0 is that of the gain
+  /// If set, a run is multiplied by its gain, and then by min(1, clip / (its Euclidean length + epsilon)).
+  float clip = 0;
   Value output;
+
+  /// Whether all runs have the same gain, and none is clipped.
+  bool is_plain() const { return size == gain.size() && clip == 0; }
 };
 
 /// activation(linear(input)) + residual, for each of several matrices that share the input.
@@ -100,7 +141,12 @@ struct RopeParameters {
   size_t original_context = 1;
   /// LongRoPE's, if not empty. They apply at every position of a sequence that is longer than the original context.
   std::vector<float> long_frequencies;
+  size_t delay = 0;  ///< a row rotates as the position this far before its own
 
+  /// Rounded as in training.
+  float angle(size_t position, float frequency) const {
+    return (static_cast<float>(position) - static_cast<float>(delay)) * frequency;
+  }
   const std::vector<float>& frequencies_of(bool is_long) const {
     return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
@@ -117,6 +163,21 @@ struct Rope {
   Value output;
 };
 
+/// A query head adds to each score a term that depends on the distance: its own weights times a row of the table.
+struct RelativeBias {
+  Value weights;
+  std::vector<float> table;  ///< [distance][weight]; further positions get nothing
+  size_t extent;             ///< of the table
+  /// The score and its term are then multiplied by magnitude_at(the query's position).
+  float growth = 0;
+  size_t steady_length = 1;
+
+  size_t rank() const { return table.size() / extent; }
+  float magnitude_at(size_t position) const {
+    return 1 + growth * std::log(std::max(1.0F, static_cast<float>(position + 1) / static_cast<float>(steady_length)));
+  }
+};
+
 /// Stores the keys and values in this op's cache, then lets each token attend to its sequence up to itself.
 /// With GQA, consecutive query heads share a key head. Ops with the same keys have the same values and window, and one
 /// cache. Values that are the keys themselves are cached once.
@@ -126,9 +187,11 @@ struct Attention {
   Value values;
   size_t head_size;
   float scale;
-  size_t window = 0;         ///< how many positions a token sees, its own included; 0 is all
-  float softcap = 0;         ///< if set, a score becomes softcap * tanh(score / softcap)
-  std::vector<float> sinks;  ///< for each query head, the score of one more position, whose value is zero
+  size_t window = 0;               ///< how many positions a token sees, its own included; 0 is all
+  float softcap = 0;               ///< if set, a score becomes softcap * tanh(score / softcap)
+  std::vector<float> sinks;        ///< for each query head, the score of one more position, whose value is zero
+  std::optional<Value> own_sinks;  ///< or the same for each token
+  std::optional<RelativeBias> relative;
   Value output;
 
   /// How many of the keys and the values are cached.
@@ -136,17 +199,71 @@ struct Attention {
   PageKind page_kind() const { return window == 0 ? kFullPages : kWindowPages; }
 };
 
+// The next three ops divide a sequence into groups of consecutive positions. A group is whole from its last position
+// on.
+
+/// Gives a group's last token the weighted mean of the group's rows, and the other tokens zeros. Each feature's weights
+/// are the softmax of its gates plus their bias, or else equal.
+struct Pool {
+  Value input;
+  size_t group;
+  std::optional<Value> gates;
+  std::vector<float> bias;  ///< [place in the group][feature]
+  /// The output is half as wide. It pools the input's second half with the first half of the group before.
+  bool overlaps = false;
+  Value output;
+};
+
+/// Caches the key of each group's last token, and lists the `count` whole groups that score highest, by rising number.
+/// A score is the sum of max(0, query · key) over the query heads, each times its weight. Of equal ones the earlier
+/// wins.
+struct Indexer {
+  Value queries;
+  Value keys;
+  std::optional<Value> weights;
+  size_t group;
+  size_t count;
+  Value output;  ///< ends in zeros while fewer groups are whole
+};
+
+/// As Attention, but a token sees only the groups that an Indexer chose for it, and the positions after the last whole
+/// one. With summaries, it sees the summary in place of each chosen group's positions, and a window of the latest.
+struct SparseAttention {
+  Value queries;
+  Value keys;
+  Value values;
+  size_t head_size;
+  float scale;
+  size_t group;
+  std::optional<Value> chosen;     ///< or else all whole groups are
+  std::optional<Value> summaries;  ///< at each group's last token; they are both key and value, as the keys then are
+  size_t window = 0;
+  std::vector<float> sinks;
+  Value output;
+
+  size_t cached_parts() const { return values == keys ? 1 : 2; }
+  PageKind page_kind() const { return summaries ? kWindowPages : kFullPages; }
+  /// How many of the latest positions the token at `position` sees, whatever was chosen.
+  size_t latest_seen(size_t position) const {
+    return summaries ? std::min(position + 1, window) : (position + 1) % group;
+  }
+};
+
+enum class Scoring { softmax, sigmoid, root_softplus };
+
 /// Chooses experts by their scores. A row of the output has their numbers, the best first, and then their weights.
 struct Route {
   Value logits;
   size_t count;
-  bool is_sigmoid = false;  ///< or else scores are a softmax
-  bool normalizes = true;   ///< the weights are the scores over their sum
+  Scoring scoring = Scoring::softmax;
+  bool normalizes = true;  ///< the weights are the scores over their sum
   float scale = 1;
   std::vector<float> bias;  ///< added to the scores for choosing alone
-  /// Only the best groups of consecutive experts are open: by their two best scores if is_sigmoid, else by one.
+  /// Only the best groups of consecutive experts are open: by their best score for a softmax, else by their two best.
   size_t groups = 1;
   size_t open_groups = 1;
+  /// If given, the experts are not chosen. It has their numbers, all different, and then factors for their scores.
+  std::optional<Value> preset;
   Value output;
 };
 
@@ -170,29 +287,79 @@ struct Convolution {
   std::vector<float> taps;  ///< [token, the oldest first][feature]
   std::vector<float> bias;
   Activation activation;
+  /// What each token adds to the taps: for each head (an equal share of the features), the latest token's first.
+  std::optional<Value> own_taps;
   Value output;
 };
 
-/// The gated delta rule. Each value head h has a matrix S, and the query and key of head h % key heads. For each token,
-///   S *= exp(rates[h] softplus(decay));  S += key (value - Sᵀ key)ᵀ sigmoid(strength);  output = Sᵀ query.
-struct DeltaRule {
+/// Each value head h has a matrix S. With t = softplus(decay), each token does S *= exp(rates[h] t), and then
+///   S += key (value - Sᵀ key)ᵀ sigmoid(strength)  in the gated delta rule, or without strengths
+///   S += key valueᵀ t                             in Mamba-2.
+/// The output is Sᵀ query + skips[h] value.
+struct LinearAttention {
   Value queries;
   Value keys;
   Value values;
   Value decays;
-  Value strengths;
+  std::optional<Value> strengths;
   size_t key_size;
   std::vector<float> rates;
+  std::vector<float> skips;       ///< or none
+  bool neighbours_share = false;  ///< a key head, or else value head h takes key head h % key heads
   Value output;
+
+  size_t key_head_of(size_t head, size_t key_heads) const {
+    return neighbours_share ? head / (rates.size() / key_heads) : head % key_heads;
+  }
 };
 
-/// activation(input) * scale * factor + residual. An input of one column stands for each of the factor's.
+/// activation(input) * scale * factor + residual. An input narrower than the factor has a column for each equal run of
+/// it.
 struct Elementwise {
   Value input;
   Activation activation = Activation::none;
   float scale = 1;
   std::optional<Value> factor;
   std::optional<Value> residual;
+  float limit = 0;
+  float factor_limit = 0;
+  Value output;
+};
+
+/// The runs of `size` features in one value or two, as hyper-connections keep their residual streams.
+struct Streams {
+  size_t size;
+  Value first;
+  std::optional<Value> rest;
+};
+
+/// Stream i of the output is the residual's, plus each input stream j times (weights + bias)[i][j].
+struct MixStreams {
+  Streams input;
+  std::optional<Value> weights;
+  std::vector<float> bias;
+  std::optional<Value> gates;  ///< each feature of the input is first multiplied by the sigmoid of its gate
+  std::optional<Value> residual;
+  Value output;
+};
+
+/// `scale` times the dot product of each stream with the same stream of `other`, or else [query][stream].
+struct DotStreams {
+  Streams input;
+  std::optional<Value> other;
+  std::vector<float> queries;
+  float scale = 1;
+  Value output;
+};
+
+/// The softmax of each run of `size` features. With rounds of Sinkhorn's iteration, the runs are the rows of a square
+/// matrix. Epsilon is added to it. Each round divides its rows (but the first time) and then its columns by their sums
+/// plus epsilon.
+struct Softmax {
+  Value input;
+  size_t size;
+  size_t rounds = 0;
+  float epsilon = 0;
   Value output;
 };
 
@@ -210,7 +377,8 @@ struct SelectRows {
   Value output;
 };
 
-using Op = std::variant<Embed, Norm, Matmul, GatedMatmul, Rope, Attention, Route, ExpertMatmul, Convolution, DeltaRule,
-                        Elementwise, SelectColumns, SelectRows>;
+using Op = std::variant<Embed, NgramEmbed, Norm, Matmul, GatedMatmul, Rope, Attention, Pool, Indexer, SparseAttention,
+                        Route, ExpertMatmul, Convolution, LinearAttention, Elementwise, MixStreams, DotStreams, Softmax,
+                        SelectColumns, SelectRows>;
 
 }  // namespace infer

@@ -34,7 +34,11 @@ Checkpoint open_checkpoint(const std::string& path) {
   Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
   checkpoint.watch = FileWatch(checkpoint.files);
   const Tensor* embedding = checkpoint.find(kEmbeddingName);
-  import_tokenizer(*folder, embedding == nullptr ? 0 : embedding->rows(), checkpoint.metadata);
+  const std::string family = checkpoint.metadata.text("general.architecture").value_or("");
+  const size_t rows = embedding == nullptr ? 0 : embedding->rows();
+  const auto unpadded =
+      static_cast<size_t>(checkpoint.metadata.integer(family + ".vocab_size_unpadded").value_or(rows));
+  import_tokenizer(*folder, std::min(rows, unpadded), checkpoint.metadata);
   return checkpoint;
 }
 

@@ -25,7 +25,12 @@ std::string name_of(const Op& op) {
   if (std::holds_alternative<Norm>(op)) return "norm";
   if (std::holds_alternative<Route>(op)) return "route";
   if (std::holds_alternative<Convolution>(op)) return "convolution";
-  if (std::holds_alternative<DeltaRule>(op)) return "delta rule";
+  if (const auto* linear = std::get_if<LinearAttention>(&op)) return linear->strengths ? "delta rule" : "Mamba-2 scan";
+  if (std::holds_alternative<SparseAttention>(op)) return "sparse attention";
+  if (std::holds_alternative<Indexer>(op) || std::holds_alternative<Pool>(op)) return "indexer";
+  if (std::holds_alternative<MixStreams>(op) || std::holds_alternative<DotStreams>(op) ||
+      std::holds_alternative<Softmax>(op))
+    return "streams";
   if (std::holds_alternative<Elementwise>(op)) return "elementwise";
   return std::holds_alternative<Rope>(op) ? "rope" : "row copies";
 }

@@ -21,6 +21,10 @@ Activated activate(Activation activation, float x) {
     const float value = std::tanh(x);
     return {value, 1 - value * value};
   }
+  if (activation == Activation::sigmoid) {
+    const float value = 1 / (1 + std::exp(-x));
+    return {value, value * (1 - value)};
+  }
   const bool is_gelu = activation == Activation::gelu;
   const float linear = is_gelu ? 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float> : 1;
   const float cubic = is_gelu ? 0.044715F * linear : 0;
@@ -117,8 +121,9 @@ class Rules {
     Matrix* at_factor = op.factor ? &gradient(*op.factor) : nullptr;
     for_each(given.rows, [&](size_t t) {
       for (size_t i = 0; i < given.columns; ++i) {
-        const Activated activated = activate(op.activation, input(t, i % input.columns));
-        at_input[t][i % input.columns] += given[t][i] * op.scale * activated.slope * (op.factor ? factor(t, i) : 1);
+        const size_t own = i / (given.columns / input.columns);
+        const Activated activated = activate(op.activation, input(t, own));
+        at_input[t][own] += given[t][i] * op.scale * activated.slope * (op.factor ? factor(t, i) : 1);
         if (op.factor) (*at_factor)[t][i] += given[t][i] * op.scale * activated.value;
       }
     });
@@ -132,7 +137,7 @@ class Rules {
     for_each(given.rows, [&](size_t t) {
       const float magnitude = rope.magnitude_at(t % length_);
       for (size_t i = 0; i < pairs; ++i) {
-        const float angle = static_cast<float>(t % length_) * frequencies[i];
+        const float angle = rope.angle(t % length_, frequencies[i]);
         const float cosine = magnitude * std::cos(angle);
         const float sine = magnitude * std::sin(angle);
         for (size_t head = 0; head < given.columns; head += op.head_size) {
@@ -210,9 +215,12 @@ bool is_differentiable(const Graph& graph) {
   return std::ranges::all_of(graph.nodes(), [](const Graph::Node& node) {
     const auto* attention = std::get_if<Attention>(&node.op);
     const auto* each = std::get_if<Elementwise>(&node.op);
-    if (attention != nullptr && (attention->softcap != 0 || !attention->sinks.empty())) return false;
-    if (each != nullptr && (each->activation == Activation::sigmoid || each->activation == Activation::clamped))
+    const auto* norm = std::get_if<Norm>(&node.op);
+    if (attention != nullptr &&
+        (attention->softcap != 0 || !attention->sinks.empty() || attention->own_sinks || attention->relative))
       return false;
+    if (each != nullptr && each->activation > Activation::tanh) return false;
+    if (norm != nullptr && !norm->is_plain()) return false;
     return std::visit([]<class AnyOp>(const AnyOp& /*op*/) { return HasRule<AnyOp>; }, node.op);
   });
 }

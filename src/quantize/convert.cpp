@@ -45,6 +45,7 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::ma
   size_t misfits = 0;
   std::vector<double> errors;
   for (Tensor& tensor : checkpoint.tensors) {
+    if (is_table_of_experts(tensor)) continue;
     if (!is_matrix(tensor)) {
       tensor = encoded(tensor, Encoding::f32);
     } else if (!is_trained_rounded(tensor)) {

@@ -53,7 +53,8 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
       options_(std::move(options)),
       machine_(machine),
       assignments_(assign(source_, options_.recipe, options_.importance || options_.will_calibrate)) {
-  std::ranges::for_each(source_.tensors, refuse_unreadable);
+  for (const Tensor& tensor : source_.tensors)
+    if (!is_table_of_experts(tensor)) refuse_unreadable(tensor);
   if (options_.budget) fix_unmeasured();
   rescales_ = options_.budget && options_.may_rescale;  // its key counts towards the smallest file
   if (options_.budget) take_smallest();
@@ -223,6 +224,7 @@ void Quantizer::spend_budget(const Progress& progress) {
 Tensor Quantizer::output_tensor(size_t number) {
   const Tensor& tensor = model().checkpoint.tensors[number];
   const Encoding encoding = assignments_[number].encoding;
+  if (is_table_of_experts(tensor)) return tensor;
   if (info(encoding).is_float() || encoding == tensor.encoding) return checked(encoded(tensor, encoding));
   const Writable& target = *find_writable(encoding);
   if (calibration_ && std::ranges::count(calibration_->order(), tensor.name) > 0) {

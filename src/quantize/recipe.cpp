@@ -66,7 +66,8 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
   for (const Tensor& tensor : checkpoint.tensors) {
     std::optional<Encoding> chosen = overrides[assignments.size()];
     if (!is_matrix(tensor)) {
-      assignments.push_back({Encoding::f32, Encoding::f32, false});
+      const Encoding kept = is_table_of_experts(tensor) ? tensor.encoding : Encoding::f32;
+      assignments.push_back({kept, kept, false});
       continue;
     }
     const Encoding own = info(tensor.encoding).is_in_gguf() ? tensor.encoding : Encoding::q8_0;

@@ -5,6 +5,8 @@
 
 namespace infer {
 
+/// The numbers of each token's experts, which stay integers.
+bool is_table_of_experts(const Tensor& tensor);
 /// The other tensors, vectors and position tables, are written as F32, as llama.cpp requires.
 bool is_matrix(const Tensor& tensor);
 /// Experts in MXFP4, which lose by any other encoding or only grow.

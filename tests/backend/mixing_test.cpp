@@ -38,10 +38,10 @@ TEST_P(Mixing, RoutesTakeTheBestOfTheOpenGroups) {
       EXPECT_LT(largest_difference(got, want), 1e-6);
   };
   expect_routes({logits, 2}, {0, 2, 5.0F / 9, 4.0F / 9});
-  expect_routes({logits, 2, false, false, 2}, {0, 2, 10.0F / 16, 8.0F / 16});
-  expect_routes({logits, 2, false, true, 1, {}, 3, 1}, {0, 1, 5.0F / 6, 1.0F / 6});
-  expect_routes({logits, 2, true, false, 1, {}, 3, 1}, {2, 3, 4.0F / 5, 3.0F / 4});
-  expect_routes({logits, 1, true, false, 1, {0, 0, 0, 0, 1, 0}}, {4, 0.5F});
+  expect_routes({logits, 2, Scoring::softmax, false, 2}, {0, 2, 10.0F / 16, 8.0F / 16});
+  expect_routes({logits, 2, Scoring::softmax, true, 1, {}, 3, 1}, {0, 1, 5.0F / 6, 1.0F / 6});
+  expect_routes({logits, 2, Scoring::sigmoid, false, 1, {}, 3, 1}, {2, 3, 4.0F / 5, 3.0F / 4});
+  expect_routes({logits, 1, Scoring::sigmoid, false, 1, {0, 0, 0, 0, 1, 0}}, {4, 0.5F});
 }
 
 TEST_P(Mixing, RoutesFromNaNNameRealExperts) {
@@ -91,13 +91,13 @@ TEST_P(Mixing, TheDeltaRuleCarriesItsState) {
   for (const auto& [key_size, value_size] : {std::pair<size_t, size_t>{128, 64}, {7, 37}}) {
     graph_ = {};
     const auto keys = [&, size = key_size] { return random_input(40, 2 * size, 0.7F / std::sqrt(size)); };
-    expect_close(graph_.add(DeltaRule{keys(),
-                                      keys(),
-                                      random_input(40, 4 * value_size),
-                                      random_input(40, 4, 4),
-                                      random_input(40, 4),
-                                      key_size,
-                                      {-0.01F, -0.1F, -1, -16}}),
+    expect_close(graph_.add(LinearAttention{keys(),
+                                            keys(),
+                                            random_input(40, 4 * value_size),
+                                            random_input(40, 4, 4),
+                                            random_input(40, 4),
+                                            key_size,
+                                            {-0.01F, -0.1F, -1, -16}}),
                  {1, 2, 7});
   }
 }

@@ -44,6 +44,15 @@ class Families : public ::testing::TestWithParam<std::string> {
   /// Only the reference multiplies such weights without rounding their inputs.
   static bool is_packed() { return GetParam().ends_with("mxfp4"); }
 
+  /// Any rounding changes some of its choices, and the logits then jump. Each such family has a case without a choice.
+  bool has_indexer_that_chooses() const {
+    const LoadedModel model(open_checkpoint(folder()));
+    return std::ranges::any_of(model.network.graph.nodes(), [](const Graph::Node& node) {
+      const auto* indexer = std::get_if<Indexer>(&node.op);
+      return indexer != nullptr && indexer->count * indexer->group < cases()["tokens"].size();
+    });
+  }
+
   Scratch scratch_;
 };
 
@@ -53,6 +62,7 @@ TEST_P(Families, MatchTransformersFromTheFolder) {
   for (const std::string_view isa : usable_instruction_sets()) {
     EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = "f32", .isa = std::string(isa)}), kTolerance) << isa;
   }
+  if (has_indexer_that_chooses()) return;
   // This bounds the cache's rounding alone, so the inputs of the BF16 weights stay unrounded.
   for (const char* type : {"auto", "f16"})
     EXPECT_LT(error_of(folder(), GetParam(), {.cache_type = type, .round_to_bf16 = false}), 0.02) << type;
@@ -195,8 +205,10 @@ TEST(FusedTensors, AsOtherConvertersWriteThemMatchTransformers) {
   EXPECT_LT(error_of(scratch / "deepseek.gguf", "deepseek3"), kTolerance);
 }
 
-TEST(MtpHead, MatchesTransformersModules) {
-  const LoadedModel model(open_checkpoint(fixture("models/qwen35")));
+class MtpHead : public ::testing::TestWithParam<std::string> {};
+
+TEST_P(MtpHead, MatchesTransformersModules) {
+  const LoadedModel model(open_checkpoint(fixture("models/" + GetParam())));
   const ModelGraph::MtpHead& layer = model.network.mtp_head.value();
   const std::vector<Token> tokens = prompt_only().prompt;
   const std::vector<uint32_t> pages = {0, 1, 2, 3, 4};
@@ -211,9 +223,12 @@ TEST(MtpHead, MatchesTransformersModules) {
   batch.tokens.assign(tokens.begin() + 1, tokens.end());
   draft->step(batch);
   EXPECT_LT(largest_difference(draft->read(layer.logits),
-                               tensor(read_gguf(fixture("models/cases.gguf")), "qwen35_draft").decode_all()),
+                               tensor(read_gguf(fixture("models/cases.gguf")), GetParam() + "_draft").decode_all()),
             kTolerance);
 }
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, MtpHead, ::testing::Values("qwen35", "qwen4exp"),
+                         [](const auto& tested) { return tested.param; });
 
 TEST(ScaleTensors, MultiplyTheirMatrix) {
   const Scratch scratch;

@@ -142,10 +142,12 @@ TEST(MtpHead, SavesStepsWhereLookupCannot) {
   // So hot that the shared random draws decide, and the text never repeats.
   Request noisy = request(300, 150);
   noisy.sampling = {.top_k = 0, .top_p = 1, .min_p = 0, .temperature = 30};
-  const Model model(fixture("models/qwen35"));
-  Engine drafting(model, {.draft_token_cost = kFixedTokenCost});
-  EXPECT_LT(effort(drafting, {noisy}).first, 100);
-  EXPECT_TRUE(run_all(drafting, {noisy}).front() == run_alone(model, noisy, {.speculate = false}));
+  for (const char* family : {"models/qwen35", "models/qwen4exp"}) {
+    const Model model(fixture(family));
+    Engine drafting(model, {.draft_token_cost = kFixedTokenCost});
+    EXPECT_LT(effort(drafting, {noisy}).first, 100) << family;
+    EXPECT_TRUE(run_all(drafting, {noisy}).front() == run_alone(model, noisy, {.speculate = false}));
+  }
   Engine without(Model(fixture("models/qwen35moe")), {.draft_token_cost = kFixedTokenCost});
   EXPECT_GT(effort(without, {noisy}).first, 140);
 }

@@ -10,9 +10,12 @@
 namespace infer::test {
 
 /// The folders of the families beyond Llama's plain shape.
-constexpr const char* kLaterFamilies[] = {"deepseek2", "deepseek3",     "gemma2",  "gemma3",    "gemma4",   "gemma4moe",
-                                          "gpt_oss",   "gpt_oss_mxfp4", "granite", "lfm2",      "mistral",  "mistral3",
-                                          "mixtral",   "phi3",          "qwen35",  "qwen35moe", "qwen3moe", "smollm3"};
+constexpr const char* kLaterFamilies[] = {
+    "deepseek2",     "deepseek3",      "gemma2",         "gemma3",        "gemma4",     "gemma4moe", "gpt_oss",
+    "gpt_oss_mxfp4", "granite",        "lfm2",           "mistral",       "mistral3",   "mixtral",   "phi3",
+    "qwen35",        "qwen35moe",      "qwen3moe",       "smollm3",       "deepseek4",  "gemma3n",   "glm4moe",
+    "glm5",          "granite_hybrid", "inkling2",       "inkling2_loop", "lfm2moe",    "lfm3",      "minimax_m2",
+    "muse_glimmer",  "nemotron_h",     "nemotron_h_moe", "qwen3next",     "qwen3vlmoe", "qwen4",     "qwen4exp"};
 
 /// Throws if there is none.
 const Tensor& tensor(const Checkpoint& checkpoint, std::string_view name);

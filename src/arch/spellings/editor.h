@@ -54,6 +54,7 @@ class Editor {
 /// Whether a byte-level tokenizer does not say how it cuts text into words.
 bool lacks_pre_tokenizer(const Metadata& metadata);
 
+void respell_inkling2(Editor& file);
 void respell_qwen35(Editor& file);
 void respell_vocabulary(Editor& file);
 

@@ -84,7 +84,7 @@ void respell_mtp_head(Editor& file) {
 }  // namespace
 
 void respell_qwen35(Editor& file) {
-  if (file.metadata().flag(file.key("ssm.v_head_reordered")) == false &&
+  if (file.family() != "qwen3next" && file.metadata().flag(file.key("ssm.v_head_reordered")) == false &&
       file.number("ssm.group_count") != file.number("ssm.time_step_rank")) {
     throw Error("the model's {} is false, which is not supported; get a newer file", file.key("ssm.v_head_reordered"));
   }

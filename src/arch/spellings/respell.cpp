@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "arch/family.h"
+#include "arch/limits.h"
 #include "arch/spellings/editor.h"
 #include "formats/tensor_names.h"
 #include "formats/transforms.h"
@@ -223,14 +224,61 @@ void respell_deepseek2(Editor& file) {
   if (embedding != nullptr && embedding->rows() == kGlmTokens) file.assume("expert_gating_func", uint32_t{2});
 }
 
+/// Some files count an MTP layer that they do not hold, and that block_count leaves out.
+void respell_deepseek4(Editor& file) {
+  const auto is_of_mtp = [](const Tensor& each) { return each.name.ends_with(".nextn.eh_proj.weight"); };
+  if (std::ranges::none_of(file.tensors(), is_of_mtp)) file.erase("nextn_predict_layers");
+}
+
+/// GLM-5.2's first files do not say which layers have an indexer: the first three, and then every fourth. Before it,
+/// when contexts were shorter, all had.
+void respell_glm5(Editor& file) {
+  constexpr double kContextSince52 = 1 << 20;
+  std::vector<bool> has_indexer(static_cast<size_t>(std::clamp<double>(file.number("block_count"), 0, kMostLayers)));
+  for (size_t layer = 0; layer < has_indexer.size(); ++layer)
+    has_indexer[layer] = file.number("context_length") < kContextSince52 || layer < 2 || layer % 4 == 2;
+  file.assume("attention.indexer.types", has_indexer);
+}
+
+void respell_gemma3n(Editor& file) {
+  file.rename("head_dim", "attention.key_length");
+  file.rename("rope.freq_base_local", "rope.freq_base_swa");
+  file.rename("num_kv_shared_layers", "attention.shared_kv_layers");
+  assume_gemmas_base(file);
+}
+
+/// Its converter writes keys of RoPE, which the model does not have.
+void respell_nemotron_h(Editor& file) {
+  file.erase_all({"rope."});
+  file.rename_tensors(".ffn_latent_in.weight", ".ffn_latent_down.weight");
+  file.rename_tensors(".ffn_latent_out.weight", ".ffn_latent_up.weight");
+  file.leave_out("mtp.", kUnusedMtpLayers);
+  if (const auto epsilon = file.metadata().number(file.key("attention.layer_norm_epsilon")))
+    file.assume("attention.layer_norm_rms_epsilon", static_cast<float>(*epsilon));
+}
+
 /// By the name that the file gives its family.
 constexpr std::pair<std::string_view, void (*)(Editor&)> kOwnSpellings[] = {
-    {"deepseek2", respell_deepseek2}, {"gemma3", respell_gemma3},
-    {"gemma4", assume_gemmas_base},   {"glm4moelite", respell_glm4moelite},
-    {"gpt-oss", respell_gpt_oss},     {"gptoss", respell_gpt_oss},
-    {"lfm2", respell_lfm2},           {"llama", respell_llama},
-    {"mistral3", respell_mistral3},   {"qwen2", respell_qwen2},
-    {"qwen35", respell_qwen35},       {"qwen35moe", respell_qwen35},
+    {"deepseek2", respell_deepseek2},
+    {"gemma3", respell_gemma3},
+    {"gemma4", assume_gemmas_base},
+    {"glm4moelite", respell_glm4moelite},
+    {"gpt-oss", respell_gpt_oss},
+    {"gptoss", respell_gpt_oss},
+    {"lfm2", respell_lfm2},
+    {"llama", respell_llama},
+    {"mistral3", respell_mistral3},
+    {"qwen2", respell_qwen2},
+    {"qwen35", respell_qwen35},
+    {"qwen35moe", respell_qwen35},
+    {"qwen3next", respell_qwen35},
+    {"deepseek4", respell_deepseek4},
+    {"gemma3n", respell_gemma3n},
+    {"glm-dsa", respell_glm5},
+    {"inkling2", respell_inkling2},
+    {"lfm2moe", respell_lfm2},
+    {"nemotron_h", respell_nemotron_h},
+    {"nemotron_h_moe", respell_nemotron_h},
 };
 
 }  // namespace

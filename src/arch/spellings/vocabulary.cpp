@@ -123,6 +123,9 @@ void unescape_runs_of_spaces(Metadata& metadata) {
 /// Only Ollama's files of a Gemma lack the key about the space prefix, which no Gemma has.
 void respell_gemma_tokens(Editor& file) {
   Metadata& metadata = file.metadata();
+  // Ollama calls Gemma 3n's SentencePiece vocabulary byte-level.
+  if (file.family() == "gemma3n" && metadata.contains("tokenizer.ggml.add_padding_token"))
+    metadata.set(kModelKey, std::string("llama"));
   if (metadata.text(kModelKey) != "llama") return;
   const bool is_ollamas = !metadata.contains(kSpacePrefixKey);
   if (file.family() == "gemma4" && (is_ollamas || metadata.text(kPreKey) == "gemma4")) {
@@ -181,8 +184,8 @@ bool lacks_pre_tokenizer(const Metadata& metadata) {
 
 void respell_vocabulary(Editor& file) {
   drop_tokens_without_rows(file);
-  name_pre_tokenizer(file);
   if (file.family().starts_with("gemma")) respell_gemma_tokens(file);
+  name_pre_tokenizer(file);
   mark_padding(file.metadata());
   respell_end_tokens(file.metadata());
 }

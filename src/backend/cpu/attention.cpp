@@ -5,6 +5,7 @@
 
 #include "backend/cpu/cached_head.h"
 #include "backend/cpu/context.h"
+#include "backend/cpu/relative_bias.h"
 
 namespace infer::cpu {
 namespace {
@@ -29,13 +30,14 @@ class AttentionStage {
         stores_(!context.cached_keys.contains(op.keys)) {
     if (stores_) context.cached_keys[op.keys] = context.add_to_page(op.page_kind(), key_heads_ * plan_.bytes);
     page_offset_ = context.cached_keys.at(op.keys);
+    if (op.relative) bias_.emplace(*op.relative);
   }
 
   void run() {
     const bool shares_chunks = divide();
     const size_t tasks = key_heads_ * pieces_.size();
     const size_t thread_floats =
-        round_up(scratch_floats() + most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
+        round_up(scratch_floats() + bias_floats() + most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
     auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats);
     const auto for_each = [&](size_t count, const auto& work) {
       context_.pool.for_each(count, [&](size_t item, size_t thread) {
@@ -97,6 +99,7 @@ class AttentionStage {
   /// Of a thread's own memory.
   struct Parts {
     float* scratch;
+    float* biases;
     float* queries;
     float* chunk;
     float* whole;
@@ -113,6 +116,10 @@ class AttentionStage {
   }
 
   size_t scratch_floats() const { return plan_.head.values_are_keys ? kChunkPositions * size_ : 0; }
+  /// The terms of each row, and then one row's weights and their pointers.
+  size_t bias_floats() const {
+    return bias_ ? most_rows_ * kChunkPositions + 3 * round_up(op_.relative->rank(), 16) : 0;
+  }
   size_t floats_of_chunk() const { return round_up(most_rows_ * softmax_floats_, 16); }
 
   /// Makes the tasks, and says whether their chunks are shared out too. If tasks are too few to keep the threads even,
@@ -185,20 +192,43 @@ class AttentionStage {
   }
 
   Parts parts_of(float* own) const {
-    float* queries = own + scratch_floats();
+    float* queries = own + scratch_floats() + bias_floats();
     float* chunk = queries + most_rows_ * size_;
     float* whole = chunk + most_rows_ * softmax_floats_;
     float* visible = whole + most_rows_ * softmax_floats_;
-    return {own, queries, chunk, whole, reinterpret_cast<Visible*>(visible), visible + 2 * most_rows_};
+    return {own,
+            own + scratch_floats(),
+            queries,
+            chunk,
+            whole,
+            reinterpret_cast<Visible*>(visible),
+            visible + 2 * most_rows_};
   }
 
   void load_queries(const Task& task, const Parts& parts) const {
     for (size_t r = 0; r < task.tokens * group_; ++r) {
       float* query = parts.queries + r * size_;
-      load_head(op_.queries, task.first_row + r / group_, task.key_head * group_ + r % group_, op_.scale,
-                plan_.mixes_keys, query);
+      const size_t row = task.first_row + r / group_;
+      const float magnitude = bias_ ? op_.relative->magnitude_at(context_.positions[row]) : 1;
+      load_head(op_.queries, row, task.key_head * group_ + r % group_, op_.scale * magnitude, plan_.mixes_keys, query);
       if (plan_.kernel.round_query != nullptr) plan_.kernel.round_query(query, size_);
     }
+  }
+
+  /// Null if the chunk is too far back.
+  const float* biases_for(const Task& task, size_t start, const Parts& parts) const {
+    if (!bias_ || !bias_->reaches(context_.positions[task.first_row], start)) return nullptr;
+    const size_t rank = op_.relative->rank();
+    float* weights = parts.biases + most_rows_ * kChunkPositions;
+    auto** inputs = reinterpret_cast<const float**>(weights + round_up(rank, 16));
+    for (size_t r = 0; r < task.tokens * group_; ++r) {
+      const size_t row = task.first_row + r / group_;
+      std::copy_n(context_.row(op_.relative->weights, row) + (task.key_head * group_ + r % group_) * rank, rank,
+                  weights);
+      bias_->fill(context_.kernels, context_.positions[row], start, weights, inputs,
+                  parts.biases + r * kChunkPositions);
+    }
+    return parts.biases;
   }
 
   const float* attend(const Task& task, size_t chunk, const Parts& parts, float* softmaxes) const {
@@ -212,8 +242,9 @@ class AttentionStage {
       std::fill_n(parts.visible + t * group_, group_,
                   Visible{within(first_seen(first_position + t)), within(first_position + t + 1)});
     }
-    AttentionChunk work = {{},        plan_.head,  task.tokens * group_, parts.queries, parts.visible,
-                           softmaxes, op_.softcap, parts.scratch};
+    AttentionChunk work = {
+        {},          plan_.head,    task.tokens * group_,          parts.queries, parts.visible, softmaxes,
+        op_.softcap, parts.scratch, biases_for(task, start, parts)};
     const size_t first_page = first_seen(first_position) / kPagePositions;
     const size_t last_page = (first_position + task.tokens - 1) / kPagePositions;
     for (size_t i = 0; i < std::size(work.pages); ++i)
@@ -226,8 +257,9 @@ class AttentionStage {
   void merge(const Task& task, float* whole, const auto& softmaxes_of) const {
     const size_t rows = task.tokens * group_;
     std::fill_n(whole, rows * softmax_floats_, 0.0F);
-    for (size_t r = 0; !op_.sinks.empty() && r < rows; ++r) {
-      whole[r * softmax_floats_] = op_.sinks[task.key_head * group_ + r % group_];
+    for (size_t r = 0; (op_.own_sinks || !op_.sinks.empty()) && r < rows; ++r) {
+      const float* sinks = op_.own_sinks ? context_.row(*op_.own_sinks, task.first_row + r / group_) : op_.sinks.data();
+      whole[r * softmax_floats_] = sinks[task.key_head * group_ + r % group_];
       whole[r * softmax_floats_ + 1] = 1;
     }
     for (size_t chunk = 0; chunk < task.chunks; ++chunk) {
@@ -254,6 +286,7 @@ class AttentionStage {
   HeadPlan plan_;
   bool stores_;  ///< or else an earlier layer has
   size_t page_offset_ = 0;
+  std::optional<BiasTable> bias_;
 
   std::vector<Piece> pieces_;
   size_t most_rows_ = 0;

@@ -79,9 +79,16 @@ class CpuBackend final : public Backend {
   Stage plan(const Elementwise& op) {
     return [&op, &c = context_] {
       c.for_each_row(op.output, [&](size_t t) {
-        const auto row = [&](const std::optional<Value>& value) { return value ? c.row(*value, t) : nullptr; };
-        c.kernels.combine({row(op.input), c.graph.width(op.input) == 1, nonlinearity(op.activation), op.scale,
-                           row(op.factor), row(op.residual), row(op.output), c.graph.width(op.output)});
+        const size_t width = c.graph.width(op.output);
+        const bool is_repeated = c.graph.width(op.input) < width;
+        const size_t run = is_repeated ? width / c.graph.width(op.input) : width;
+        for (size_t first = 0; first < width; first += run) {
+          const auto part = [&](const std::optional<Value>& value) {
+            return value ? c.row(*value, t) + first : nullptr;
+          };
+          c.kernels.combine({c.row(op.input, t) + first / run, is_repeated, nonlinearity(op.activation), op.scale,
+                             part(op.factor), part(op.residual), part(op.output), run, op.limit, op.factor_limit});
+        }
       });
     };
   }
@@ -110,9 +117,15 @@ class CpuBackend final : public Backend {
   Stage plan(const Norm& op) {
     return [&op, &c = context_] {
       c.for_each_row(op.output, [&](size_t t) {
-        for (size_t first = 0; first < c.graph.width(op.input); first += op.gain.size()) {
-          c.kernels.normalize(c.row(op.input, t) + first, op.gain.size(), op.centered, op.epsilon, op.gain.data(),
-                              data_or_null(op.bias), c.row(op.output, t) + first);
+        for (size_t first = 0; first < c.graph.width(op.input); first += op.size) {
+          const float* input = c.row(op.input, t) + first;
+          const float* gain = &op.gain[first % op.gain.size()];
+          float* output = c.row(op.output, t) + first;
+          if (op.clip != 0) {
+            c.kernels.clip(input, op.size, op.clip, op.epsilon, gain, output);
+          } else {
+            c.kernels.normalize(input, op.size, op.centered, op.epsilon, gain, data_or_null(op.bias), output);
+          }
         }
       });
     };
@@ -125,7 +138,7 @@ class CpuBackend final : public Backend {
       const float magnitude = rope.magnitude_at(c.positions[t]);
       const std::vector<float>& frequencies = rope.frequencies_of(c.batch->segment_of(t).is_long);
       for (size_t i = 0; i < pairs; ++i) {
-        const float angle = static_cast<float>(c.positions[t]) * frequencies[i];
+        const float angle = rope.angle(c.positions[t], frequencies[i]);
         float* first = cos_sin + 4 * pairs * t + (rope.neighbours ? 2 * i : i);
         float* second = first + (rope.neighbours ? 1 : pairs);
         first[0] = second[0] = std::cos(angle) * magnitude;

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/memory.h"
+
 namespace infer::cpu {
 namespace {
 
@@ -39,6 +41,11 @@ HeadPlan plan_head(const Kernels& kernels, size_t size, CacheEncoding keys, Cach
   plan.head.keys.scales = place(of_keys.is_scaled ? 32 : 0);
   plan.head.values.scales = values_are_keys ? plan.head.keys.scales : place(of_values.is_scaled ? 32 : 0);
   return plan;
+}
+
+RowFormat row_format(CacheEncoding encoding, size_t size) {
+  const Storage storage = storage_of(encoding, false);
+  return {storage.element, size, round_up(size * storage.bits / 8, kHeadStep)};
 }
 
 }  // namespace infer::cpu

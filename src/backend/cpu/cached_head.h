@@ -16,4 +16,7 @@ struct HeadPlan {
 /// `size` is padded. Values that are the keys are not stored again, and so have the keys' encoding.
 HeadPlan plan_head(const Kernels& kernels, size_t size, CacheEncoding keys, CacheEncoding values, bool values_are_keys);
 
+/// For a head that is cached in one piece. `size` is padded.
+RowFormat row_format(CacheEncoding encoding, size_t size);
+
 }  // namespace infer::cpu

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 #include <utility>
@@ -93,7 +94,9 @@ struct Context {
 };
 
 constexpr Nonlinearity nonlinearity(Activation activation) { return static_cast<Nonlinearity>(activation); }
-static_assert(nonlinearity(Activation::clamped) == Nonlinearity::clamped);
+static_assert(nonlinearity(Activation::softcapped) == Nonlinearity::softcapped);
+
+inline float softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); }
 
 inline const float* data_or_null(const std::vector<float>& numbers, size_t first = 0) {
   return numbers.empty() ? nullptr : &numbers[first];
@@ -102,9 +105,16 @@ inline const float* data_or_null(const std::vector<float>& numbers, size_t first
 Stage plan_stage(const Route& op, Context& context);
 Stage plan_stage(const ExpertMatmul& op, Context& context);
 Stage plan_stage(const Convolution& op, Context& context);
-Stage plan_stage(const DeltaRule& op, Context& context);
+Stage plan_stage(const LinearAttention& op, Context& context);
+Stage plan_stage(const Pool& op, Context& context);
+Stage plan_stage(const NgramEmbed& op, Context& context);
 Stage plan_stage(const Matmul& op, Context& context);
 Stage plan_stage(const GatedMatmul& op, Context& context);
 Stage plan_stage(const Attention& op, Context& context);
+Stage plan_stage(const Indexer& op, Context& context);
+Stage plan_stage(const SparseAttention& op, Context& context);
+Stage plan_stage(const MixStreams& op, Context& context);
+Stage plan_stage(const DotStreams& op, Context& context);
+Stage plan_stage(const Softmax& op, Context& context);
 
 }  // namespace infer::cpu

@@ -27,7 +27,7 @@ void close_groups(const Route& op, std::span<float> merits, float* group_merits)
       second = std::max(second, std::min(best, merit));
       best = std::max(best, merit);
     }
-    group_merits[group] = op.is_sigmoid ? best + second : best;
+    group_merits[group] = op.scoring == Scoring::softmax ? best : best + second;
   }
   for (size_t i = 0; i < op.open_groups; ++i) take_best({group_merits, op.groups});
   for (size_t group = 0; group < op.groups; ++group) {
@@ -36,16 +36,18 @@ void close_groups(const Route& op, std::span<float> merits, float* group_merits)
   }
 }
 
-/// `own` has room for two numbers for each expert.
-void route(const Route& op, std::span<const float> logits, float* own, float* output) {
+/// `own` has room for two numbers for each expert. `preset` may be null.
+void route(const Route& op, std::span<const float> logits, const float* preset, float* own, float* output) {
   const float peak = std::ranges::max(logits);
+  const bool is_softmax = op.scoring == Scoring::softmax;
   // Most models need the scores of the chosen alone.
-  const bool needs_all = op.is_sigmoid || !op.bias.empty();
+  const bool needs_all = !is_softmax || !op.bias.empty();
   float total = op.normalizes && !needs_all ? 1 : 0;
-  for (size_t i = 0; !op.is_sigmoid && (needs_all || !op.normalizes) && i < logits.size(); ++i)
+  for (size_t i = 0; is_softmax && (needs_all || !op.normalizes) && i < logits.size(); ++i)
     total += std::exp(logits[i] - peak);
   const auto score = [&](size_t i) {
-    return op.is_sigmoid ? 1 / (1 + std::exp(-logits[i])) : std::exp(logits[i] - peak) / total;
+    if (op.scoring == Scoring::root_softplus) return std::sqrt(softplus(logits[i]));
+    return is_softmax ? std::exp(logits[i] - peak) / total : 1 / (1 + std::exp(-logits[i]));
   };
 
   const std::span merits(own, logits.size());
@@ -56,9 +58,9 @@ void route(const Route& op, std::span<const float> logits, float* own, float* ou
   if (op.groups > 1) close_groups(op, merits, own + logits.size());
   float sum = 1e-20F;
   for (size_t slot = 0; slot < op.count; ++slot) {
-    const size_t expert = take_best(merits);
+    const size_t expert = preset != nullptr ? static_cast<size_t>(preset[slot]) : take_best(merits);
     output[slot] = static_cast<float>(expert);
-    sum += output[op.count + slot] = score(expert);
+    sum += output[op.count + slot] = score(expert) * (preset != nullptr ? preset[op.count + slot] : 1);
   }
   for (size_t slot = 0; slot < op.count; ++slot) output[op.count + slot] *= op.normalizes ? op.scale / sum : op.scale;
 }
@@ -171,7 +173,8 @@ Stage plan_stage(const Route& op, Context& context) {
     const size_t floats = round_up(2 * experts, 1024);
     auto* own = c.per_thread.get<float>(c.pool.size() * floats);
     c.pool.for_each(c.rows(op.output), [&](size_t t, size_t thread) {
-      route(op, {c.row(op.logits, t), experts}, own + thread * floats, c.row(op.output, t));
+      route(op, {c.row(op.logits, t), experts}, op.preset ? c.row(*op.preset, t) : nullptr, own + thread * floats,
+            c.row(op.output, t));
     });
   };
 }

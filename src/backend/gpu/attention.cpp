@@ -13,10 +13,6 @@ constexpr size_t kLeastPartials = 256;
 /// Workgroups for each multiprocessor, below which splitting pays.
 constexpr size_t kBusy = 2;
 
-uint cache_number(CacheEncoding cache) {
-  return cache == CacheEncoding::q8 ? kByteCache : cache == CacheEncoding::f32 ? kFloatCache : kHalfCache;
-}
-
 void add_cos_sin(const Rope& rope, const Step& step, Sources& sources) {
   sources.cos_sin = step.cos_sin.at(rope.parameters.get());
   sources.pairs = rope.parameters->frequencies.size();
@@ -90,7 +86,17 @@ Stage Planner::plan(const Attention& op) {
              .epsilon = norm->epsilon};
   }
 
-  return [this, &op, cache, known, stores, most_partials, rope, gains, sinks = constants_.add(op.sinks)](
+  Relative relative{};
+  if (const std::optional<RelativeBias>& bias = op.relative) {
+    relative = {0,
+                constants_.add(bias->table),
+                static_cast<uint>(bias->rank()),
+                static_cast<uint>(bias->extent),
+                bias->growth,
+                static_cast<float>(bias->steady_length)};
+  }
+
+  return [this, &op, cache, known, stores, most_partials, rope, gains, relative, sinks = constants_.add(op.sinks)](
              const Step& step, std::vector<Launch>& launches) {
     const StepShape& shape = step.shape;
     Heads heads = known;
@@ -103,7 +109,8 @@ Stage Planner::plan(const Attention& op) {
     sources.values = address(op.values);
     if (rope != nullptr) add_cos_sin(*rope, step, sources);
 
-    const Variant variant = variant_for(heads, cache, stores, shape, traits_);
+    const Variant variant =
+        op.relative ? Variant{Kernel::attend, cache, kRelative} : variant_for(heads, cache, stores, shape, traits_);
     const bool is_flash = variant.kernel != Kernel::attend;
     if (variant.b != kStoring) {
       const uint count = heads.query_heads + (stores ? heads.key_heads + heads.first_value_head : 0);
@@ -118,18 +125,21 @@ Stage Planner::plan(const Attention& op) {
         (variant.b == kStoring ? 1 : kBusy) * traits_.multiprocessors / (shape.spans * per_span * heads.key_heads);
     const size_t splits = std::max<size_t>(1, std::min({wanted, runs, kMostSplits, most_partials / shape.tokens}));
     const bool merges = splits > 1 || cache == kByteCache;  // whose transform `merge` undoes
-    const Attend attend = {.heads = heads,
-                           .sources = sources,
-                           .queries = address(queries),
-                           .spans = step.spans,
-                           .partials = merges ? address(partials) : 0,
-                           .outputs = address(op.output),
-                           .sinks = sinks,
-                           .scale = op.scale,
-                           .softcap = op.softcap,
-                           .window = static_cast<uint>(op.window),
-                           .splits = static_cast<uint>(splits),
-                           .workgroups_per_span = static_cast<uint>(per_span)};
+    Attend attend = {.heads = heads,
+                     .sources = sources,
+                     .relative = relative,
+                     .queries = address(queries),
+                     .spans = step.spans,
+                     .partials = merges ? address(partials) : 0,
+                     .outputs = address(op.output),
+                     .sinks = op.own_sinks ? address(op.own_sinks) : sinks,
+                     .scale = op.scale,
+                     .softcap = op.softcap,
+                     .window = static_cast<uint>(op.window),
+                     .splits = static_cast<uint>(splits),
+                     .workgroups_per_span = static_cast<uint>(per_span),
+                     .has_own_sinks = op.own_sinks.has_value()};
+    if (op.relative) attend.relative.weights = address(op.relative->weights);
     launches.push_back({variant, {shape.spans * per_span, heads.key_heads, splits}, attend});
     if (merges) launches.push_back({{Kernel::merge, cache}, {heads.query_heads, shape.tokens}, attend});
   };

@@ -24,10 +24,10 @@ constexpr Api kApis[] = {{"cuda", gpu::list_cuda, gpu::open_cuda},
                          {"vulkan", gpu::list_vulkan, gpu::open_vulkan}};
 
 constexpr std::string_view kKernelNames[] = {
-    "attend",         "blend", "choose", "combine", "convolve", "cooperative", "cooperative_flash",
-    "copy",           "delta", "embed",  "enqueue", "experts",  "flash",       "gather",
-    "join",           "merge", "pick",   "prepare", "repack",   "store",       "stream",
-    "tensor_product", "tile",  "top_k"};
+    "attend",    "attend_rows", "blend",     "choose",  "combine", "convolve",       "cooperative", "cooperative_flash",
+    "copy",      "dot_streams", "embed",     "enqueue", "experts", "flash",          "gather",      "index_scores",
+    "index_top", "join",        "keep_rows", "linear",  "merge",   "mix_streams",    "pick",        "pool",
+    "prepare",   "repack",      "softmax",   "store",   "stream",  "tensor_product", "tile",        "top_k"};
 // Both lists are in the order of the alphabet.
 static_assert(std::ranges::is_sorted(kKernelNames) &&
               std::size(kKernelNames) == static_cast<size_t>(gpu::Kernel::top_k) + 1);

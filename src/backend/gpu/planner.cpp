@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "base/memory.h"
 #include "graph/costs.h"
@@ -11,7 +12,7 @@ namespace gpu {
 namespace {
 
 bool is_rms_norm(const Norm* norm, size_t size) {
-  return norm != nullptr && norm->gain.size() == size && norm->bias.empty() && !norm->centered;
+  return norm != nullptr && norm->size == size && norm->is_plain() && norm->bias.empty() && !norm->centered;
 }
 
 }  // namespace
@@ -57,7 +58,7 @@ std::vector<size_t> Planner::fuse() {
     };
     if (!matrices_of(nodes[n].op).empty()) {
       const Norm* norm = only_maker.operator()<Norm>(nodes[n].inputs[0]);
-      if (norm != nullptr && norm->gain.size() == graph_.width(norm->input)) take_over(norm);
+      if (norm != nullptr && norm->size == graph_.width(norm->input) && norm->is_plain()) take_over(norm);
     } else if (const auto* attention = std::get_if<Attention>(&nodes[n].op)) {
       const Rope* first = only_maker.operator()<Rope>(attention->queries);
       const Rope* second = only_maker.operator()<Rope>(attention->keys);
@@ -90,7 +91,9 @@ Preparation Planner::preparation(const Norm& norm) {
           .bias = constants_.add(norm.bias),
           .epsilon = norm.epsilon,
           .is_centered = norm.centered,
-          .columns = static_cast<uint>(norm.gain.size())};
+          .columns = static_cast<uint>(norm.size),
+          .has_own_gains = norm.gain.size() > norm.size,
+          .clip = norm.clip};
 }
 
 Stage Planner::plan(const Embed& op) {
@@ -100,6 +103,10 @@ Stage Planner::plan(const Embed& op) {
                         Lookup{table, op.by_position ? step.positions : step.ids, address(op.residual),
                                address(op.output), op.scale}});
   };
+}
+
+Stage Planner::plan(const NgramEmbed& /*op*/) {
+  throw Error("n-gram embeddings stay on the disk, so the CPU looks them up");
 }
 
 Stage Planner::plan(const Norm& op) {
@@ -115,10 +122,11 @@ Stage Planner::plan(const Norm& op) {
 Stage Planner::plan(const Elementwise& op) {
   return [this, &op](const Step& step, std::vector<Launch>& launches) {
     const Graph::ValueShape& shape = graph_.shape(op.output);
-    launches.push_back({{Kernel::combine},
-                        {divide_up(shape.width, kNumbersInWorkgroup), step.shape.rows_of(shape)},
-                        Combine{address(op.input), address(op.factor), address(op.residual), address(op.output),
-                                width(op.input), width(op.output), number_of(op.activation), op.scale}});
+    launches.push_back(
+        {{Kernel::combine},
+         {divide_up(shape.width, kNumbersInWorkgroup), step.shape.rows_of(shape)},
+         Combine{address(op.input), address(op.factor), address(op.residual), address(op.output), width(op.input),
+                 width(op.output), number_of(op.activation), op.scale, op.limit, op.factor_limit}});
   };
 }
 
@@ -153,14 +161,23 @@ std::string gpu_obstacle(const Graph& graph, const Op& op) {
   }
   if (const auto* route = std::get_if<Route>(&op); route != nullptr && graph.width(route->logits) > gpu::kMostExperts)
     return str("{} experts", graph.width(route->logits));
-  if (const auto* rule = std::get_if<DeltaRule>(&op); rule != nullptr && rule->key_size > gpu::kLargestDeltaKey)
-    return str("delta-rule keys of {} features", rule->key_size);
+  if (std::holds_alternative<NgramEmbed>(op)) return "n-gram embeddings";
+  if (const auto* linear = std::get_if<LinearAttention>(&op);
+      linear != nullptr && linear->key_size > gpu::kLargestLinearKey)
+    return str("linear attention with keys of {} features", linear->key_size);
+  if (const auto* softmax = std::get_if<Softmax>(&op);
+      softmax != nullptr && graph.width(softmax->input) > gpu::kLargestBalance)
+    return str("{} weights of residual streams", graph.width(softmax->input));
   const auto* convolution = std::get_if<Convolution>(&op);
   if (convolution != nullptr && convolution->taps.size() > gpu::kMostTaps * graph.width(convolution->input))
     return "a long convolution";
-  const auto* attention = std::get_if<Attention>(&op);
-  const auto* rope = std::get_if<Rope>(&op);
-  const size_t head_size = attention != nullptr ? attention->head_size : rope != nullptr ? rope->head_size : 0;
+  const size_t head_size = std::visit(
+      [&]<class AnyOp>(const AnyOp& any) -> size_t {
+        if constexpr (requires { any.head_size; }) return any.head_size;
+        if constexpr (std::is_same_v<AnyOp, Indexer>) return graph.width(any.keys);
+        return 0;
+      },
+      op);
   return head_size > gpu::kLargestHead ? str("heads of {} features", head_size) : "";
 }
 

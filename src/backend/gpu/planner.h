@@ -17,7 +17,11 @@ namespace infer::gpu {
 using Stage = std::function<void(const Step& step, std::vector<Launch>& launches)>;
 
 constexpr uint number_of(Activation activation) { return static_cast<uint>(activation); }
-static_assert(number_of(Activation::clamped) == kClamped);
+static_assert(number_of(Activation::softcapped) == kSoftcapped);
+
+constexpr uint cache_number(CacheEncoding cache) {
+  return cache == CacheEncoding::q8 ? kByteCache : cache == CacheEncoding::f32 ? kFloatCache : kHalfCache;
+}
 
 /// For the kernels in which a thread takes one number.
 constexpr size_t kNumbersInWorkgroup = 256;
@@ -63,6 +67,7 @@ class Planner {
   }
 
   Stage plan(const Embed& op);
+  static Stage plan(const NgramEmbed& op);
   Stage plan(const Norm& op);
   Stage plan(const Elementwise& op);
   Stage plan(const SelectColumns& op);
@@ -76,7 +81,18 @@ class Planner {
                           std::vector<Launch>& launches) const;
   // In recurrent.cpp
   Stage plan(const Convolution& op);
-  Stage plan(const DeltaRule& op);
+  Stage plan(const LinearAttention& op);
+  Stage plan(const Pool& op);
+  // In streams.cpp
+  Stage plan(const MixStreams& op);
+  Stage plan(const DotStreams& op);
+  Stage plan(const Softmax& op);
+  StreamRows rows_of(const Streams& streams) const;
+  // In sparse_attention.cpp
+  Stage plan(const Indexer& op);
+  Stage plan(const SparseAttention& op);
+  CachedRows add_rows(PageKind kind, uint cache, size_t heads, size_t size, size_t group);
+  Launch keeping(uint cache, const CachedRows& rows, Value heads, size_t size, const Step& step) const;
   // In products.cpp
   Stage plan(const Matmul& op);
   Stage plan(const GatedMatmul& op);

@@ -3,44 +3,65 @@
 #include "graph/costs.h"
 
 namespace infer::gpu {
+namespace {
+
+/// Of a workgroup of `convolve` or `pool`.
+constexpr size_t kRecurrentColumns = 128;
+
+}  // namespace
+
+Stage Planner::plan(const Pool& op) {
+  const uint offset = add_to_page(kStates, state_numbers(graph_, op) * sizeof(float));
+  return [this, &op, offset, bias = constants_.add(op.bias)](const Step& step, std::vector<Launch>& launches) {
+    launches.push_back({{Kernel::pool},
+                        {divide_up(width(op.output), kRecurrentColumns), step.shape.segments},
+                        Pooling{step.recurrence(offset), step.positions, address(op.input), address(op.gates), bias,
+                                address(op.output), width(op.input), width(op.output), static_cast<uint>(op.group)}});
+  };
+}
 
 Stage Planner::plan(const Convolution& op) {
-  constexpr size_t kColumns = 128;  // of a workgroup
   const uint offset = add_to_page(kStates, state_numbers(graph_, op) * sizeof(float));
   return [this, &op, offset, taps = constants_.add(op.taps), bias = constants_.add(op.bias)](
              const Step& step, std::vector<Launch>& launches) {
+    const auto length = static_cast<uint>(op.taps.size() / width(op.input));
     launches.push_back({{Kernel::convolve},
-                        {divide_up(width(op.input), kColumns), step.shape.segments},
+                        {divide_up(width(op.input), kRecurrentColumns), step.shape.segments},
                         Convolve{.recurrence = step.recurrence(offset),
                                  .inputs = address(op.input),
                                  .taps = taps,
                                  .bias = bias,
+                                 .own_taps = address(op.own_taps),
                                  .outputs = address(op.output),
                                  .columns = width(op.input),
-                                 .tap_count = static_cast<uint>(op.taps.size() / width(op.input)),
-                                 .activation = number_of(op.activation)}});
+                                 .tap_count = length,
+                                 .activation = number_of(op.activation),
+                                 .heads = op.own_taps ? width(*op.own_taps) / length : 1}});
   };
 }
 
-Stage Planner::plan(const DeltaRule& op) {
+Stage Planner::plan(const LinearAttention& op) {
   const uint offset = add_to_page(kStates, round_up(op.key_size, 16) * width(op.values) * sizeof(float));
-  return [this, &op, offset, rates = constants_.add(op.rates)](const Step& step, std::vector<Launch>& launches) {
+  return [this, &op, offset, rates = constants_.add(op.rates), skips = constants_.add(op.skips)](
+             const Step& step, std::vector<Launch>& launches) {
     const auto heads = static_cast<uint>(op.rates.size());
     const auto key_size = static_cast<uint>(op.key_size);
-    launches.push_back({{Kernel::delta},
-                        {divide_up(width(op.values) / heads, kDeltaFeatures), heads, step.shape.segments},
-                        Delta{.recurrence = step.recurrence(offset),
-                              .queries = address(op.queries),
-                              .keys = address(op.keys),
-                              .values = address(op.values),
-                              .decays = address(op.decays),
-                              .strengths = address(op.strengths),
-                              .rates = rates,
-                              .outputs = address(op.output),
-                              .key_heads = width(op.keys) / key_size,
-                              .key_size = key_size,
-                              .heads = heads,
-                              .value_size = width(op.values) / heads}});
+    launches.push_back({{Kernel::linear},
+                        {divide_up(width(op.values) / heads, kLinearFeatures), heads, step.shape.segments},
+                        Scan{.recurrence = step.recurrence(offset),
+                             .queries = address(op.queries),
+                             .keys = address(op.keys),
+                             .values = address(op.values),
+                             .decays = address(op.decays),
+                             .strengths = address(op.strengths),
+                             .rates = rates,
+                             .skips = skips,
+                             .outputs = address(op.output),
+                             .key_heads = width(op.keys) / key_size,
+                             .key_size = key_size,
+                             .heads = heads,
+                             .value_size = width(op.values) / heads,
+                             .neighbours_share = op.neighbours_share}});
   };
 }
 

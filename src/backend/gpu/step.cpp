@@ -72,7 +72,7 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
         const size_t pairs = frequencies.size();
         const float magnitude = rope->magnitude_at(segment.position + i);
         for (size_t pair = 0; pair < pairs; ++pair) {
-          const float angle = static_cast<float>(segment.position + i) * frequencies[pair];
+          const float angle = rope->angle(segment.position + i, frequencies[pair]);
           put(array, row * pairs + pair, std::array{std::cos(angle) * magnitude, std::sin(angle) * magnitude});
         }
       }
