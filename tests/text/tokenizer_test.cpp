@@ -271,6 +271,21 @@ TEST(EndTokens, GptOssGoesOnAfterTheEndOfAMessage) {
   EXPECT_THAT(end_tokens(tiny({"<|end|>", "<|return|>", "<|call|>"})), ElementsAre("<|return|>", "<|call|>"));
 }
 
+TEST(EndTokens, MuseAndInklingGoOnEvenIfTheFileListsTheEndOfAMessage) {
+  const auto ends = [](Metadata metadata) {
+    metadata.set("tokenizer.ggml.eom_token_id", 3U);
+    return end_tokens(metadata);
+  };
+  EXPECT_THAT(ends(tiny({"<|eom|>", "<|eot|>", "<|message|>"})), ElementsAre("<|eot|>"));
+  EXPECT_THAT(ends(tiny({"<|eom|>", "<|eot|>"})), ElementsAre("<|eom|>", "<|eot|>"));  // as in Llama 4
+  EXPECT_THAT(ends(tiny({"<|end_message|>", "<|content_model_end_sampling|>"})),
+              ElementsAre("<|content_model_end_sampling|>"));
+}
+
+TEST(EndTokens, NemotronsEndsATurnThoughTheFileNamesAnother) {
+  EXPECT_THAT(end_tokens(tiny({"<SPECIAL_11>", "<SPECIAL_12>"})), ElementsAre("<SPECIAL_12>"));
+}
+
 TEST(EndTokens, AMistypedMarkerCountsButAnHtmlTagDoesNot) {
   const Metadata metadata = tiny({"<end_of_turn>", "</s>"}, 1);
   EXPECT_THAT(end_tokens(metadata), ElementsAre("<end_of_turn>"));

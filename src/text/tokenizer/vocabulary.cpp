@@ -23,6 +23,7 @@ constexpr std::array kEndSpellings = {"<|endoftext|>",
                                       "<|call|>",
                                       "<|calls|>",
                                       "<|flush|>",
+                                      "<|content_model_end_sampling|>",
                                       "<end_of_turn>",
                                       "<turn|>",
                                       "<end_of_utterance>",
@@ -31,7 +32,7 @@ constexpr std::array kEndSpellings = {"<|endoftext|>",
                                       "<|tool_response>"};
 
 // These are plain text in some vocabularies, as HTML's "</s>" is in Qwen's: they count only as control tokens.
-constexpr std::array kAmbiguousEndSpellings = {"</s>", "<eos>", "<EOT>", "[EOT]", "[EOS]"};
+constexpr std::array kAmbiguousEndSpellings = {"</s>", "<eos>", "<EOT>", "[EOT]", "[EOS]", "<SPECIAL_12>"};
 
 constexpr size_t kLongestExact = 7;
 
@@ -105,13 +106,17 @@ void Vocabulary::append_piece(TokenType type, std::string_view spelling) {
 void Vocabulary::mark_end_tokens(const Metadata& metadata) {
   ends_.resize(size());
   const auto has = [&](std::string_view spelling) { return find(spelling) != kNoToken; };
-  // In gpt-oss and Solar Open, "<|end|>" closes one message of a turn that goes on.
-  const bool turn_has_messages = (has("<|return|>") && has("<|call|>")) || (has("<|flush|>") && has("<|calls|>"));
+  // In gpt-oss, Solar Open, Muse Glimmer and Inkling, a token closes one message of a turn that goes on.
+  const bool is_like_harmony = (has("<|return|>") && has("<|call|>")) || (has("<|flush|>") && has("<|calls|>"));
+  const Token end_of_message = is_like_harmony                         ? find("<|end|>")
+                               : has("<|message|>")                    ? find("<|eom|>")
+                               : has("<|content_model_end_sampling|>") ? find("<|end_message|>")
+                                                                       : kNoToken;
   for (const std::string_view spelling : kEndSpellings) {
     const Token token = find(spelling);
     if (token == kNoToken) continue;
     types_[token] = TokenType::control;
-    ends_[token] = spelling != "<|end|>" || !turn_has_messages;
+    ends_[token] = token != end_of_message;
   }
   for (const std::string_view spelling : kAmbiguousEndSpellings) {
     const Token token = find(spelling);
@@ -124,7 +129,7 @@ void Vocabulary::mark_end_tokens(const Metadata& metadata) {
   }
   for (const Token token : listed) {
     if (type(token) == TokenType::user_defined) types_[token] = TokenType::control;
-    ends_[token] = spelling(token) != "<|end|>" || !turn_has_messages;
+    ends_[token] = token != end_of_message;
   }
 }
 
