@@ -37,7 +37,9 @@ class AnswerBuilder {
         blanks + grammar.choice({{}, markers_.other_control(), markers_.any_of(syntax.text_close) + blanks});
     if (offers_calls && !rules.functions.empty()) {
       later_calls_ = grammar.choice({calls_.opened_by(syntax.first) + ending});
-      any_calls_ = grammar.choice({later_calls_, calls_.opened_by(syntax.leading) + ending});
+      // Where a marker opens each text, the blanks before a call are part of its own header.
+      any_calls_ =
+          grammar.choice({later_calls_, calls_.opened_by(syntax.leading, syntax.dialect.needs_text_open) + ending});
     }
     add_roots(grammar::call(own));
     grammar.finish();
@@ -116,7 +118,7 @@ class AnswerBuilder {
     roots.text = grammar.rule_of({text, later_calls_, rules_.needs_call ? any_calls_ : nothing});
 
     std::vector<Sequence> answers = {any_calls_};
-    if (is_free() && !rules_.needs_call) answers.push_back(markers_.blank() + any_calls_);
+    if (is_free()) answers.push_back(markers_.blank() + any_calls_);
     if (!syntax_.dialect.needs_text_open) answers.push_back(is_free() && !rules_.needs_call ? free_text(true) : text);
     // Where blanks may come before a call, they must not leave the model with nothing but a call.
     const Sequence gap = is_free() && !rules_.needs_call ? markers_.blank() : Sequence();

@@ -100,7 +100,8 @@ grammar::Sequence CallRules::one_call(const Syntax::Patterns& heads) {
   return grammar_.choice(all);
 }
 
-grammar::Sequence CallRules::opened_by(const Syntax::Patterns& heads) {
+grammar::Sequence CallRules::opened_by(const Syntax::Patterns& heads, bool keeps_blanks) {
+  if (keeps_blanks) return one_call(heads) + rest_;
   Syntax::Patterns bare = heads;
   for (Pattern& head : bare) head.leading.clear();  // which belongs to the text before it
   return one_call(bare) + rest_;

@@ -26,8 +26,8 @@ class CallRules {
   /// The first three must outlive it.
   CallRules(const AnswerRules& rules, const Syntax& syntax, MarkerRules& markers, const Causes& unenforced);
 
-  /// All calls, where the first starts with one of these.
-  grammar::Sequence opened_by(const Syntax::Patterns& heads);
+  /// All calls, where the first starts with one of these, by default without the blanks before that.
+  grammar::Sequence opened_by(const Syntax::Patterns& heads, bool keeps_blanks = false);
 
   // These need the grammar to be finished.
 

@@ -17,6 +17,8 @@ class Template;
 
 /// The variable with which templates turn thinking on and off.
 constexpr const char* kThinkingSwitch = "enable_thinking";
+/// The one that says how much to think.
+constexpr const char* kEffortVariable = "reasoning_effort";
 
 /// Parsed once, cheap to copy, and safe to render from many threads. Every failure is an Error; one that the
 /// template causes names its line.

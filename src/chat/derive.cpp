@@ -135,12 +135,13 @@ class Deriver {
       return std::string(without_shared_end(without_thinking(body(answer("", "", made)))));
     };
     const std::string beside_text = habits_.writes_calls_beside_text ? answer(kText, "", {call(0)}) : "";
-    dialect_.calls = derive_calls({.one_string = calls({call(0)}),
-                                   .one_number = calls({call(0, {{kKeys[0], kNumber}})}),
-                                   .two_arguments = calls({call(0, {{kKeys[0], kValues[0]}, {kKeys[1], kValues[1]}})}),
-                                   .two_calls = habits_.writes_several_calls ? calls({call(0), call(1)}) : "",
-                                   .after_text = std::string(after(before(beside_text, kValues[0]), kText))},
-                                  dialect_, reader_);
+    dialect_.calls =
+        derive_calls({.one_string = calls({call(0)}),
+                      .one_number = calls({call(0, {{kKeys[0], kNumber}})}),
+                      .two_arguments = calls({call(0, {{kKeys[0], kValues[0]}, {kKeys[1], kValues[1]}})}),
+                      .two_calls = habits_.writes_several_calls ? calls({call(0), call(1)}) : "",
+                      .after_text = std::string(reader_.before_end(after(before(beside_text, kValues[0]), kText)))},
+                     dialect_, reader_);
     const std::string_view own = reader_.before_end(body(called_));
     const std::string_view shared = own.substr(without_shared_end(body(called_)).size());
     if (dialect_.calls && own != body(called_) && !trimmed(shared).empty())

@@ -9,6 +9,8 @@ namespace infer::chat {
 // Each looks for its family in the evidence. Where two know a model's calls, the earlier one wins.
 namespace dialects {
 void harmony(const Evidence&, Dialect&);
+void inkling(const Evidence&, Dialect&);
+void muse(const Evidence&, Dialect&);
 void apertus(const Evidence&, Dialect&);
 void apriel(const Evidence&, Dialect&);
 void deepseek(const Evidence&, Dialect&);
@@ -30,8 +32,8 @@ void Dialect::add_thinking(ThinkingTags tags) {
 
 Dialect completed(Dialect derived, const Evidence& evidence) {
   using namespace dialects;
-  for (const auto add :
-       {harmony, apertus, apriel, deepseek, gemma, granite, kimi, lfm, llama, minicpm, mirothinker, mistral, hermes})
+  for (const auto add : {harmony, inkling, muse, apertus, apriel, deepseek, gemma, granite, kimi, lfm, llama, minicpm,
+                         mirothinker, mistral, hermes})
     add(evidence, derived);
   return derived;
 }

@@ -11,12 +11,15 @@ namespace infer::chat {
 Renderer::Renderer(const std::string& source, Json variables, const Tokenizer& tokenizer)
     : template_(source),
       variables_(std::move(variables)),
-      habits_(Prober(template_, variables_)),
-      syntax_(completed(derive_dialect(Prober(template_, variables_), habits_, tokenizer), {source, tokenizer}),
+      efforts_(template_, variables_),
+      habits_(Prober(template_, efforts_.fitted(variables_))),
+      syntax_(completed(derive_dialect(Prober(template_, efforts_.fitted(variables_)), habits_, tokenizer),
+                        {source, tokenizer}),
               tokenizer) {}
 
 MarkedText Renderer::render(const ChatRequest& request, std::vector<ChatMessage> messages, Json variables,
                             bool is_continued) const {
+  variables = efforts_.fitted(std::move(variables));
   Placeholders placeholders;
   if (is_continued) last_text(messages.back()) += placeholders.end();
   std::exception_ptr refusal;  // the first, which is about the conversation as it was given

@@ -1,6 +1,7 @@
 // From a request's conversation to its prompt, with one chat template.
 #pragma once
 
+#include "chat/efforts.h"
 #include "chat/habits.h"
 #include "chat/syntax.h"
 #include "infer/chat.h"
@@ -20,7 +21,9 @@ class Renderer {
   Renderer(const std::string& source, Json variables, const Tokenizer& tokenizer);
 
   const Syntax& syntax() const { return syntax_; }
-  bool reads(std::string_view variable) const { return template_.reads(variable); }
+  bool reads(std::string_view variable) const {
+    return template_.reads(variable == kEffortVariable ? efforts_.variable() : variable);
+  }
 
   /// `messages` stand in for the request's.
   Prompt prompt(const ChatRequest& request, std::vector<ChatMessage> messages) const;
@@ -37,6 +40,7 @@ class Renderer {
 
   ChatTemplate template_;
   Json variables_;
+  Efforts efforts_;
   Habits habits_;
   Syntax syntax_;
 };

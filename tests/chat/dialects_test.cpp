@@ -55,6 +55,12 @@ TEST(Dialects, ReadWhatTheTemplatesLeaveOut) {
       builtin("qwen3-coder") + "{# <![CDATA[ #}",
       "<tool_call>\n<function=get_tide>\n<parameter=harbour>\n<![CDATA[a<b]]>\n</parameter>\n</function>\n</tool_call>",
       R"(||get_tide{"harbour": "a<b"})");
+  const std::string invoke = "<atem:invoke name=\"get_tide_table\">\n</atem:invoke>\n";
+  expect_read(
+      kMuseForm,
+      " to=user<|message|>Looking.<|eom|><|start|>assistant to=get_tide_table<|message|><atem:function_calls>\n" +
+          invoke + invoke + "</atem:function_calls>",
+      "|Looking.|get_tide_table{}|get_tide_table{}");
 
   if (!test_data("chat-templates")) GTEST_SKIP() << "the chat templates are absent";
   expect_read(all_templates().at("unsloth-Apriel-1.5"),
@@ -71,6 +77,19 @@ TEST(Dialects, ReadWhatTheTemplatesLeaveOut) {
               "<use_mcp_tool>\n<server_name>generic-extras</server_name>\n<tool_name>get_tide</"
               "tool_name>\n<arguments>\n{\"harbour\": \"Brest\"}\n</arguments>\n</use_mcp_tool>",
               "|" + brest);
+}
+
+// As Nemotron Nano 2's does for a last message.
+TEST(Dialects, ATemplateMayEndTheTurnBetweenATextAndItsCalls) {
+  const std::string source =
+      "{{ tools | tojson }}{% for m in messages %}{% if m.content %}<|{{ m.role }}|>{{ m.content }}</s>{% endif %}"
+      "{% if m.tool_calls %}<|assistant|><TOOLCALL>{{ m.tool_calls | map(attribute='function') | list | tojson }}"
+      "</TOOLCALL></s>{% endif %}{% endfor %}{{ '<|assistant|>' if add_generation_prompt }}";
+  expect_read(source, R"(Looking.<TOOLCALL>[{"name": "get_tide_table", "arguments": {}}]</TOOLCALL>)",
+              "|Looking.|get_tide_table{}");
+  const Speaking model(source, Markers::control);
+  EXPECT_THAT(model.renderer.syntax().dialect.calls.value_or(chat::Dialect::Calls()).first,
+              ::testing::ElementsAre(::testing::StartsWith("<TOOLCALL>")));
 }
 
 TEST(Dialects, AMarkerThatIsATokenIsOnlyThatToken) {

@@ -1,4 +1,4 @@
-// Every chat template at hand: the publishers' in the test data, and the built-in ones.
+// Every chat template at hand: the publishers' in the test data, the built-in ones and the tests' own.
 #pragma once
 
 #include <filesystem>
@@ -6,14 +6,15 @@
 
 #include "base/files.h"
 #include "chat/builtin_templates.h"
+#include "tests/chat/own_templates.h"
 #include "tests/support/testing.h"
 
 namespace infer::test {
 
-/// Their sources by name. Without the test data there are only the built-in ones.
+/// Their sources by name. Without the test data there are none of the publishers'.
 inline const std::map<std::string, std::string>& all_templates() {
   static const std::map<std::string, std::string> kAll = [] {
-    std::map<std::string, std::string> all;
+    std::map<std::string, std::string> all = {{"inkling-form", kInklingForm}, {"muse-form", kMuseForm}};
     for (const std::string_view name : builtin_template_names())
       all.emplace(name, find_builtin_template(name)->source());
     if (const std::optional<std::string> folder = test_data("chat-templates")) {

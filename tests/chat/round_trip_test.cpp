@@ -104,6 +104,10 @@ bool check_round_trip(const std::string& source, const std::string& thought, con
     if (!contains(after(turn, "007"), kAnswer)) {
       EXPECT_EQ(model.refused(rendered->written, rules, opening), "");
     }
+    if (has_tools && (calls.empty() || text.empty())) {
+      EXPECT_EQ(model.refused(rendered->written, model.grammar(kTools, {}, true), opening).empty(), !calls.empty())
+          << "where a call is required";
+    }
   }
   return true;
 }
@@ -137,6 +141,26 @@ TEST(RoundTrip, EveryTemplatesThinkingAndTextAreReadBack) {
     SCOPED_TRACE(name);
     if (contains(source, "think") || contains(source, "THINK")) {
       EXPECT_TRUE(check_round_trip(source, kThought, kAnswer, Json::array()));
+    }
+  }
+}
+
+TEST(RoundTrip, AFormatHoldsTheTextOfAMessageAmongOthers) {
+  const AnswerFormat format = {AnswerFormat::Kind::json_schema, R"({"type": "object"})"};
+  const std::string json = R"({"hour": 6})";
+  for (const char* source : {kInklingForm, kMuseForm}) {
+    for (const std::string thought : {kThought, ""}) {
+      const Speaking model(source, Markers::control);
+      const chat::AnswerGrammar rules = model.grammar(kTools, format);
+      const auto written = [&](const std::string& text, const Json& calls = Json::array()) {
+        return rendered_answer(source, thought, text, calls).value_or(Rendered()).written;
+      };
+      EXPECT_EQ(model.refused(written(json), rules), "");
+      EXPECT_EQ(model.refused(written("", both_calls()), rules), "");
+      EXPECT_THAT(model.refused(written("Six."), rules), ::testing::EndsWith("|>S"));
+      const ChatMessage message = model.parsed(written(json), rules.functions, {}, format.kind);
+      EXPECT_EQ(message.thinking(), thought);
+      EXPECT_EQ(message.text(), json);
     }
   }
 }

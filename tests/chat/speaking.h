@@ -23,6 +23,9 @@ inline const std::vector<std::string> kEndsOfTurns = {"</s>",
                                                       "<|im_end|>",
                                                       "<|eot_id|>",
                                                       "<|eom_id|>",
+                                                      "<|eot|>",
+                                                      "<|content_model_end_sampling|>",
+                                                      "<SPECIAL_12>",
                                                       "<|return|>",
                                                       "<|call|>",
                                                       "<|end_of_text|>",
@@ -83,14 +86,15 @@ class Speaking {
 
   static Json variables() { return {{"add_generation_prompt", true}, {"bos_token", "<s>"}, {"eos_token", "</s>"}}; }
 
-  chat::AnswerGrammar grammar(const std::vector<Tool>& tools = kTools, const AnswerFormat& format = {}) const {
+  chat::AnswerGrammar grammar(const std::vector<Tool>& tools = kTools, const AnswerFormat& format = {},
+                              bool needs_call = false) const {
     std::vector<std::string_view> pieces(tokenizer.size());
     std::vector<grammar::Ranges::Range> ends;
     for (Token token = 0; token < std::ssize(pieces); ++token) {
       if (tokenizer.ends_generation(token)) ends.emplace_back(token, token);
       if (!tokenizer.is_control(token)) pieces[token] = tokenizer.piece(token);
     }
-    chat::AnswerRules rules = {format};
+    chat::AnswerRules rules = {.format = format, .needs_call = needs_call};
     for (const Tool& tool : tools) rules.functions.push_back({tool.name, tool.parameters, tool.is_strict});
     return {rules, renderer.syntax(), std::make_shared<grammar::TokenTrie>(pieces, grammar::Ranges(ends))};
   }

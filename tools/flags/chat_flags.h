@@ -9,8 +9,6 @@
 
 namespace infer::cli {
 
-constexpr const char* kEffortVariable = "reasoning_effort";
-
 /// --chat-template, whose value is checked as it is read.
 void add_template_flag(Flags& flags, std::string& name_or_source);
 
