@@ -81,6 +81,20 @@ TEST_F(Names, AShortOneTakesAnotherQuantization) {
   EXPECT_EQ(read_file(resolve("qwen3-8b:q8_0")), "m-Q8_0.gguf");
 }
 
+TEST_F(Names, AShortOneFindsUnslothsQuantizationsAndTheirShards) {
+  for (const auto& [name, repository] :
+       {std::pair{"glm5.2", "unsloth/GLM-5.2-GGUF"}, {"qwen3.8-flash-next", "unsloth/Qwen3.8-Flash-Next-GGUF"}}) {
+    const std::vector<std::string> shards = {"UD-Q4_K_XL/m-UD-Q4_K_XL-00001-of-00002.gguf",
+                                             "UD-Q4_K_XL/m-UD-Q4_K_XL-00002-of-00002.gguf"};
+    server.publish(repository,
+                   named({shards[0], shards[1], "m-UD-IQ4_XS.gguf", "m-UD-Q2_K_XL.gguf", "mmproj-F16.gguf"}));
+    const fs::path first = resolve(name);
+    EXPECT_EQ(read_file(first), shards[0]);
+    EXPECT_EQ(files_in(first.parent_path().parent_path()), shards);
+    EXPECT_EQ(read_file(resolve(std::string(name) + ":Q2_K_XL")), "m-UD-Q2_K_XL.gguf");
+  }
+}
+
 using Choice = HubTest;
 
 TEST_F(Choice, AQuantizationIsAWholeWordInAnyCase) {
