@@ -3,6 +3,9 @@ find_package(benchmark REQUIRED)
 add_executable(random_model random_model.cpp)
 target_link_libraries(random_model PRIVATE infer_backend infer_formats)
 
+add_executable(published_model published_model.cpp)
+target_link_libraries(published_model PRIVATE infer_backend infer_formats)
+
 add_executable(kernel_bench kernel_bench.cpp ceilings.cpp)
 set_source_files_properties(ceilings.cpp PROPERTIES COMPILE_OPTIONS -march=native)
 target_link_libraries(kernel_bench PRIVATE infer_backend benchmark::benchmark)

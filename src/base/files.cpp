@@ -10,7 +10,6 @@
 #include <cerrno>
 
 #include "base/error.h"
-#include "base/lost_pages.h"
 #include "base/memory.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
@@ -75,7 +74,8 @@ MappedFile::MappedFile(std::string path) : path_(std::move(path)) {
   void* start = mmap(nullptr, status.st_size, PROT_READ, MAP_SHARED, file.get(), 0);
   if (start == MAP_FAILED) throw Error("cannot map {}: {}", path_, last_system_error());
   bytes_ = {static_cast<const std::byte*>(start), static_cast<size_t>(status.st_size)};
-  lost_pages::add_map(bytes_, lost_pages::id_of(file.get()));
+  id_ = lost_pages::id_of(file.get());
+  lost_pages::add_map(bytes_, id_);
 #ifdef MADV_HUGEPAGE
   // Where the file system can, what is not yet cached is then read into huge pages, which decode a tenth faster.
   madvise(start, bytes_.size(), MADV_HUGEPAGE);
@@ -92,25 +92,30 @@ namespace {
 
 /// Leads from a view to its map.
 struct MapDeleter : std::default_delete<const MappedFile> {
-  std::span<const std::byte> bytes;
+  const MappedFile* file;
 };
 
 }  // namespace
 
 std::shared_ptr<const MappedFile> shared_map(std::string path) {
   auto file = std::make_unique<const MappedFile>(std::move(path));
-  const MapDeleter deleter = {{}, file->bytes()};
+  const MapDeleter deleter = {{}, file.get()};
   return {file.release(), deleter};
 }
 
+const MappedFile* file_of(const std::shared_ptr<const std::byte>& view) {
+  const MapDeleter* deleter = std::get_deleter<MapDeleter>(view);
+  return deleter == nullptr ? nullptr : deleter->file;
+}
+
 void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes) {
-  const MapDeleter* map = std::get_deleter<MapDeleter>(view);
+  const MappedFile* map = file_of(view);
   if (map == nullptr) return;
   // Reading brought in whole huge pages, with the neighbours that had been forgotten.
-  const size_t offset = view.get() - map->bytes.data();
+  const size_t offset = view.get() - map->bytes().data();
   const size_t start = offset / kHugePageBytes * kHugePageBytes;
-  const size_t end = std::min(round_up(offset + bytes, kHugePageBytes), map->bytes.size());
-  madvise(const_cast<std::byte*>(map->bytes.data()) + start, end - start, MADV_DONTNEED);
+  const size_t end = std::min(round_up(offset + bytes, kHugePageBytes), map->bytes().size());
+  madvise(const_cast<std::byte*>(map->bytes().data()) + start, end - start, MADV_DONTNEED);
 }
 
 namespace {

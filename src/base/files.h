@@ -7,6 +7,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/lost_pages.h"
+
 namespace infer {
 
 /// Owns a file descriptor; a negative one stands for none.
@@ -48,16 +50,20 @@ class MappedFile {
   ~MappedFile();
 
   const std::string& path() const { return path_; }
+  lost_pages::FileId id() const { return id_; }
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
  private:
   std::string path_;
+  lost_pages::FileId id_ = 0;
   std::span<const std::byte> bytes_;
 };
 
-/// A map whose views, which share its ownership, can be given to `forget_pages`.
+/// A map whose views, which share its ownership, lead back to it.
 std::shared_ptr<const MappedFile> shared_map(std::string path);
+/// Null unless the view is of a shared map.
+const MappedFile* file_of(const std::shared_ptr<const std::byte>& view);
 
 /// Gives back the memory behind a view of a shared map; it is read again if needed. Other views are left alone.
 void forget_pages(const std::shared_ptr<const std::byte>& view, size_t bytes);

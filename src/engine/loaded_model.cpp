@@ -4,6 +4,8 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/memory.h"
+#include "graph/costs.h"
 
 namespace infer {
 
@@ -22,6 +24,12 @@ LoadedModel::LoadedModel(Checkpoint opened)
   if (tokenizer.size() > vocabulary_size()) {
     throw Error("the tokenizer has {} tokens, but the embedding has only {} rows", tokenizer.size(), vocabulary_size());
   }
+}
+
+uint64_t LoadedModel::weight_bytes() const {
+  uint64_t bytes = checkpoint.tensor_bytes();
+  for (const Tensor* table : tables_on_disk(network.graph)) bytes = left_after(bytes, table->bytes());
+  return bytes;
 }
 
 void LoadedModel::adapt(std::span<const Adapter> paths) {

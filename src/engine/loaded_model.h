@@ -24,8 +24,10 @@ struct LoadedModel {
   void adapt(std::span<const Adapter> paths);
 
   size_t vocabulary_size() const { return network.graph.width(network.logits); }
-  /// Of the weights that take no memory yet.
-  uint64_t bytes_to_read() const { return checkpoint.tensor_bytes() - resident_bytes; }
+  /// Without the tables that stay on the disk.
+  uint64_t weight_bytes() const;
+  /// Of those weights, what takes no memory yet.
+  uint64_t bytes_to_read() const { return weight_bytes() - resident_bytes; }
 
   Checkpoint checkpoint;
   ModelGraph network;

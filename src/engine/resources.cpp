@@ -58,7 +58,7 @@ Runtime::Runtime(const RuntimeOptions& options) : resources_(std::make_shared<Re
 size_t Runtime::threads() const { return resources_->pool->size(); }
 
 bool Runtime::has_room_for(const Model& model) const {
-  const uint64_t weights = internals(model)->checkpoint.tensor_bytes();
+  const uint64_t weights = internals(model)->weight_bytes();
   const uint64_t first_cache = weights / 8;
   const Resources::Use used = resources_->total();
   return used.weights + used.cache + weights + first_cache <= resources_->budget &&

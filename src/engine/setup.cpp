@@ -10,6 +10,7 @@
 #include "base/machine.h"
 #include "base/memory.h"
 #include "engine/gpu_choice.h"
+#include "engine/memory_use.h"
 #include "graph/costs.h"
 
 namespace infer {
@@ -49,16 +50,39 @@ std::string cache_type_on_gpu(const EngineOptions& options) {
 uint64_t default_cache_size(const LoadedModel& model, const Resources& resources) {
   const uint64_t available = available_memory();
   return std::min(std::max(left_after(available, resources.total().mapped + model.bytes_to_read()) / 2, available / 8),
-                  std::max(left_after(resources.budget, model.checkpoint.tensor_bytes()), resources.budget / 8));
+                  std::max(left_after(resources.budget, model.weight_bytes()), resources.budget / 8));
 }
 
-std::unique_ptr<Backend> make_host_backend(const Graph& graph, Setup& setup) {
+/// Warns if the CPU's weights do not fit, and gives how much of its experts it then keeps in memory.
+uint64_t fit_to_memory(std::string_view what, const MemoryNeeds& needs, const LoadedModel& model,
+                       const EngineOptions& given, Setup& setup) {
+  const Resources::Use others = setup.resources().total();
+  uint64_t available = left_after(available_memory(), others.mapped) + model.resident_bytes;
+  // Only a model with experts can keep to a budget that is smaller than itself.
+  if (needs.experts > 0)
+    available = std::min(available, left_after(setup.resources().budget, others.weights + others.cache));
+  const MemoryFit fit = fit_memory(needs, available, setup.options.context_size, given.cache_size);
+  if (!fit.fits()) log::warning("{} {}", what, fit.describe());
+  if (fit.experts == 0) return 0;
+  if (setup.options.device == "cpu") setup.options.cache_size = fit.cache;
+  setup.use.weights -= std::min(setup.use.weights, fit.experts - fit.kept_experts);
+  setup.use.mapped -= std::min(setup.use.mapped, fit.experts);
+  return fit.kept_experts;
+}
+
+std::unique_ptr<Backend> make_host_backend(const LoadedModel& model, const EngineOptions& given, Setup& setup) {
   EngineOptions& options = setup.options;
-  const BackendOptions limits = setup.limits();
+  const Graph& graph = model.network.graph;
+  BackendOptions limits = setup.limits();
   if (options.device == "reference") return make_reference_backend(graph, limits);
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
     throw UsageError("{}", no_such_device(options.device));
   options.device = "cpu";
+  MemoryNeeds needs = memory_needs(model, limits);
+  const LoadedModel& draft = options.draft_model ? *internals(*options.draft_model) : model;
+  if (&draft != &model) needs.weights += draft.bytes_to_read();
+  limits.expert_bytes =
+      fit_to_memory(&draft != &model ? "the model with its draft" : "the model", needs, model, given, setup);
   return make_cpu_backend(graph, limits, options.isa, setup.resources().pool);
 }
 
@@ -108,11 +132,13 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
                    gpu.info().name, human_bytes(free)));
   }
   if (!placement.uses_gpu()) return;
-  warn_if_memory_is_short("the CPU's part of the model",
-                          left_after(model.bytes_to_read(), placement.needs.fixed_bytes));
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
-    return is_on_gpu ? gpu.make_backend(part, limits)
-                     : make_cpu_backend(part, limits, options.isa, setup.resources().pool);
+    if (is_on_gpu) return gpu.make_backend(part, limits);
+    const MemoryNeeds needs = {left_after(model.weight_bytes(), placement.needs.fixed_bytes), streamable_bytes(part),
+                               expert_scratch_bytes(part, limits.most_tokens)};
+    BackendOptions on_cpu = limits;
+    on_cpu.expert_bytes = fit_to_memory("the CPU's part of the model", needs, model, given, setup);
+    return make_cpu_backend(part, on_cpu, options.isa, setup.resources().pool);
   });
   if (type != options.cache_type || type != options.value_cache_type)
     log::warning("a GPU keeps keys and values in one type of 8 bits or more, so both are {}", type);
@@ -177,17 +203,12 @@ Setup set_up(const LoadedModel& model, EngineOptions options) {
   Setup setup{.options = options,
               .runtime = runtime,
               .most_outputs = std::min(options.batch_size, kMostOutputs),
-              .use = {model.checkpoint.tensor_bytes(), model.bytes_to_read()}};
+              .use = {model.weight_bytes(), model.bytes_to_read()}};
   const Graph& graph = model.network.graph;
   setup.longest_short_sequence = longest_short_sequence(graph);
   setup.cache_shape = {kPageTokens, longest_window(graph), options.batch_size, cached_numbers(graph)[kStates] > 0};
   if (gpu) use_gpu(*gpu, model, graph, given, setup);
-  if (!setup.backend) {
-    const LoadedModel& draft = options.draft_model ? *internals(*options.draft_model) : model;
-    const uint64_t beside = &draft != &model ? draft.bytes_to_read() : 0;
-    warn_if_memory_is_short(beside > 0 ? "the model with its draft" : "the model", model.bytes_to_read() + beside);
-    setup.backend = make_host_backend(graph, setup);
-  }
+  if (!setup.backend) setup.backend = make_host_backend(model, given, setup);
 
   const ByKind<size_t> page_bytes = setup.backend->page_bytes();
   const uint64_t bytes = setup.options.cache_size;

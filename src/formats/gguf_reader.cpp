@@ -143,7 +143,7 @@ void refuse_wide_q2_0(const Tensor& tensor, uint64_t room, uint64_t alignment, c
 }
 
 Checkpoint read_shard(const std::string& path) {
-  const auto file = std::make_shared<MappedFile>(path);
+  const auto file = shared_map(path);
   Cursor cursor(*file);
   read_preamble(*file, cursor);
   const uint64_t tensor_count = cursor.read_count("tensors", kMostEntries, 24);

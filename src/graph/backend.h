@@ -82,6 +82,8 @@ struct BackendOptions {
   CacheEncoding cache = CacheEncoding::any_16_bits;
   bool may_round_to_bf16 = false;            ///< the inputs of BF16 weights, on the CPU
   std::optional<CacheEncoding> value_cache;  ///< if `cache` is for the keys alone; not for GPUs
+  /// If set, the CPU keeps only this much of the routed experts in memory, and reads the others as they are chosen.
+  uint64_t expert_bytes = 0;
 
   CacheEncoding values() const { return value_cache.value_or(cache); }
   /// An indexer's keys are small, and a rounding error in them changes what a token sees.

@@ -23,6 +23,36 @@ std::vector<std::span<const Linear>> stacks_of(const Op& op) {
   return {experts->matrices, experts->factors};
 }
 
+std::vector<const Tensor*> routed_matrices(const Graph& graph) {
+  std::vector<const Tensor*> matrices;
+  for (const Graph::Node& node : graph.nodes()) {
+    for (const std::span<const Linear> stack : stacks_of(node.op)) {
+      if (!std::get<ExpertMatmul>(node.op).routes) continue;
+      for (const Linear& expert : stack) matrices.push_back(&expert.weight);
+    }
+  }
+  return matrices;
+}
+
+std::vector<const Tensor*> tables_on_disk(const Graph& graph) {
+  std::vector<const Tensor*> tables;
+  for (const Graph::Node& node : graph.nodes()) {
+    if (const auto* op = std::get_if<NgramEmbed>(&node.op)) tables.push_back(&op->table);
+  }
+  return tables;
+}
+
+uint64_t expert_scratch_bytes(const Graph& graph, size_t tokens) {
+  size_t floats = 0;
+  for (const Graph::Node& node : graph.nodes()) {
+    if (const auto* op = std::get_if<ExpertMatmul>(&node.op)) {
+      const Tensor& matrix = op->matrices[0].weight;
+      floats = std::max(floats, op->slots * (matrix.columns() + (op->sums ? matrix.rows() : 0)));
+    }
+  }
+  return tokens * floats * sizeof(float);
+}
+
 uint64_t matrix_bytes(const Op& op) {
   uint64_t bytes = 0;
   for (const Tensor* matrix : matrices_of(op)) bytes += matrix->bytes();

@@ -13,6 +13,12 @@ namespace infer {
 std::vector<const Tensor*> matrices_of(const Op& op);
 /// Each holds one matrix for each expert.
 std::vector<std::span<const Linear>> stacks_of(const Op& op);
+/// Of all the experts that routes choose from.
+std::vector<const Tensor*> routed_matrices(const Graph& graph);
+/// The tables of which a token reads only a few rows, and which are too large to be worth keeping in memory.
+std::vector<const Tensor*> tables_on_disk(const Graph& graph);
+/// At most what the CPU needs for each expert's copies of its tokens' inputs and results.
+uint64_t expert_scratch_bytes(const Graph& graph, size_t tokens);
 
 /// What a step of one token reads of the weights.
 uint64_t matrix_bytes(const Op& op);

@@ -5,7 +5,6 @@
 #include "engine/setup.h"
 #include "formats/adapter.h"
 #include "graph/costs.h"
-#include "graph/memory_plan.h"
 #include "library/entry.h"
 
 namespace infer {
@@ -41,12 +40,7 @@ uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_r
 uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
 
 MemoryNeeds memory_needs(const Checkpoint& checkpoint) {
-  const LoadedModel model(checkpoint);
-  const Graph& graph = model.network.graph;
-  const ByKind<size_t> numbers = cached_numbers(graph);
-  return {plan_memory(graph, {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs}).floats * sizeof(float),
-          numbers[kFullPages] * sizeof(uint16_t),
-          numbers[kWindowPages] * longest_window(graph) * sizeof(uint16_t) + numbers[kStates] * sizeof(float)};
+  return memory_needs(LoadedModel(checkpoint), {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs});
 }
 
 }  // namespace infer

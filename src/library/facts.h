@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/memory_use.h"
 #include "formats/checkpoint.h"
 #include "infer/model.h"
 #include "text/tokenizer.h"
@@ -32,14 +33,7 @@ uint64_t bytes_to_read(const Model& model);
 /// Of the matrices that one token goes through.
 uint64_t bytes_of_a_step(const Model& model);
 
-/// In bytes, beside the weights, with the default options.
-struct MemoryNeeds {
-  uint64_t working;
-  uint64_t cache_per_token;
-  uint64_t cache_per_sequence;
-};
-
-/// Throws unless the checkpoint can run.
+/// With the default options. Throws unless the checkpoint can run.
 MemoryNeeds memory_needs(const Checkpoint& checkpoint);
 
 }  // namespace infer

@@ -10,6 +10,7 @@
 #include "engine/gpu_choice.h"
 #include "engine/loaded_model.h"
 #include "formats/transforms.h"
+#include "graph/costs.h"
 
 namespace infer {
 namespace {
@@ -67,10 +68,12 @@ class WeightKeeper {
 Model made_resident(Model model, const Residence& residence, const EngineOptions& options) {
   if (!residence.is_copied && !residence.is_locked) return model;
   const LoadedModel& mapped = *internals(model);
-  const std::set<std::string> for_gpu = weights_for_gpu(mapped.network.graph, options);
+  std::set<std::string> left_in_file = weights_for_gpu(mapped.network.graph, options);
+  for (const Tensor* table : tables_on_disk(mapped.network.graph)) left_in_file.insert(table->name);
   Checkpoint checkpoint = mapped.checkpoint;
   uint64_t needed = 0;
-  for (const Tensor& tensor : checkpoint.tensors) needed += for_gpu.contains(tensor.name) ? 0 : tensor.packed_bytes();
+  for (const Tensor& tensor : checkpoint.tensors)
+    needed += left_in_file.contains(tensor.name) ? 0 : tensor.packed_bytes();
   if (const uint64_t available = available_memory(); needed > available) {
     log::warning("the weights stay in their file, since they take {} and only {} of memory is available",
                  human_bytes(needed), human_bytes(available));
@@ -79,9 +82,9 @@ Model made_resident(Model model, const Residence& residence, const EngineOptions
 
   WeightKeeper keeper(residence);
   for (Tensor& tensor : checkpoint.tensors) {
-    if (!for_gpu.contains(tensor.name)) tensor = keeper.keep(tensor);
+    if (!left_in_file.contains(tensor.name)) tensor = keeper.keep(tensor);
   }
-  if (residence.is_copied && for_gpu.empty()) checkpoint.watch = {};  // nothing reads the files again
+  if (residence.is_copied && left_in_file.empty()) checkpoint.watch = {};  // nothing reads the files again
   const auto resident = std::make_shared<LoadedModel>(std::move(checkpoint));
   resident->resident_bytes = std::min(keeper.bytes(), needed);
   resident->adapters = mapped.adapters;

@@ -45,7 +45,7 @@ def their_logits(model: Path, tokens: list[int]) -> np.ndarray:
 
 
 def apart(model: Path, tokens: list[int]) -> np.ndarray:
-    """In a process of its own, since llama.cpp aborts on sizes that it does not expect. Then all logits are infinite."""
+    """In a process of its own, since llama.cpp aborts on sizes that it does not expect. Then the logits are inf."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         result = pool.submit(their_logits, model, tokens)
         return np.full((len(tokens), 1), np.inf) if result.exception() else result.result()

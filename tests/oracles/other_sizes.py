@@ -35,7 +35,7 @@ NEMOTRON = {"mamba_num_heads": 6, "mamba_head_dim": 40, "n_groups": 3, "ssm_stat
 INDEXER = {"index_n_heads": 32, "index_head_dim": 128}
 CHANGES: dict[str, dict[str, Any]] = {
     "deepseek4": INDEXER | {"head_dim": 256, "index_topk": 100, "sliding_window": 128, "o_groups": 4},
-    # llama.cpp has most of these sizes built in. Its deviation of a sparse layer's gate divides by one less than its width.
+    # llama.cpp has most of these sizes built in. Its deviation of a sparse layer's gate divides by the width less 1.
     "gemma3n": {"intermediate_size": 4096}
     | {"num_hidden_layers": 25, "layer_types": None, "num_kv_shared_layers": 5, "laurel_rank": 64}
     | {"hidden_size_per_layer_input": 256, "activation_sparsity_pattern": None, "final_logit_softcapping": 30.0},

@@ -9,18 +9,17 @@ namespace {
 
 using PublishedHeaders = Program;
 
-TEST_F(PublishedHeaders, OpenRightlyUnlessTheirFamilyIsUnknown) {
-  const std::optional<std::string> script = test_data("../published/check.py");
-  if (!script) GTEST_SKIP() << "the published headers are absent; set INFER_TEST_DATA";
-  const Result result = shell(str("python3 -B '{}' '{}/infer'", *script, PROGRAM_FOLDER));
-  ASSERT_EQ(result.status, 0) << result.err;
-  std::vector<std::string_view> verdicts = split(trimmed(result.out), '\n');
-  verdicts.pop_back();  // the count
-  EXPECT_GE(verdicts.size(), 30);
-  for (const std::string_view verdict : verdicts) {
-    EXPECT_THAT(std::string(verdict),
-                ::testing::MatchesRegex("opens .*|REFUSED .*: the model family "
-                                        "'(qwen3vl|qwen3next|glm4moe|lfm2moe|granitehybrid)' is not supported"));
+TEST_F(PublishedHeaders, AllOpenRightly) {
+  const std::optional<std::string> checker = test_data("../published/check.py");
+  if (!checker) GTEST_SKIP() << "the published headers are absent; set INFER_TEST_DATA";
+  for (const auto& [command, least] :
+       {std::pair{*checker, 30}, {str("{}' '{}", fixture("check_headers.py"), *checker), 14}}) {
+    const Result result = shell(str("python3 -B '{}' '{}/infer'", command, PROGRAM_FOLDER));
+    ASSERT_EQ(result.status, 0) << result.err;
+    std::vector<std::string_view> verdicts = split(trimmed(result.out), '\n');
+    verdicts.pop_back();  // the count
+    EXPECT_GE(verdicts.size(), least);
+    for (const std::string_view verdict : verdicts) EXPECT_TRUE(verdict.starts_with("opens ")) << verdict;
   }
 }
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "library/facts.h"
 #include "library/opening.h"
 #include "text/tokenizer/keys.h"
@@ -35,10 +36,17 @@ Json describe_encodings(const Checkpoint& checkpoint) {
   return encodings;
 }
 
-Json describe_memory(const MemoryNeeds& needs) {
-  return {{"working_bytes", needs.working},
-          {"cache_bytes_per_token", needs.cache_per_token},
-          {"cache_bytes_per_sequence", needs.cache_per_sequence}};
+Json describe_memory(const MemoryNeeds& needs, uint64_t all_weights, size_t context) {
+  const MemoryFit fit = fit_memory(needs, available_memory(), context);
+  Json memory = {{"weight_bytes", needs.weights},
+                 {"bytes_on_disk", all_weights - needs.weights},
+                 {"working_bytes", needs.working},
+                 {"cache_bytes_per_token", needs.cache_per_token},
+                 {"cache_bytes_per_sequence", needs.cache_per_sequence},
+                 {"expert_bytes", needs.experts},
+                 {"fits", fit.fits()}};
+  if (!fit.fits()) memory["shortage"] = "it " + fit.describe();
+  return memory;
 }
 
 Json describe(const Checkpoint& checkpoint) {
@@ -68,7 +76,8 @@ Json describe(const Checkpoint& checkpoint) {
   }
   for (const auto& [part, bytes] : checkpoint.left_out) facts["left_out"][part] = bytes;
   try {
-    facts["memory"] = describe_memory(memory_needs(checkpoint));
+    facts["memory"] = describe_memory(memory_needs(checkpoint), checkpoint.tensor_bytes(),
+                                      metadata.integer(family + ".context_length").value_or(0));
   } catch (const Error& error) {
     facts["cannot_run"] = error.what();
   }
@@ -98,10 +107,14 @@ void print_facts(const Json& facts) {
   }
   if (facts.contains("memory")) {
     const Json& memory = facts["memory"];
-    line("memory needed", str("{}, and {} for each 1,000 tokens of context",
-                              human_bytes(facts["bytes"].get<uint64_t>() + memory["working_bytes"].get<uint64_t>() +
-                                          memory["cache_bytes_per_sequence"].get<uint64_t>()),
-                              human_bytes(1000 * memory["cache_bytes_per_token"].get<uint64_t>())));
+    line("memory needed",
+         str("{}, and {} for each 1,000 tokens of context",
+             human_bytes(memory["weight_bytes"].get<uint64_t>() + memory["working_bytes"].get<uint64_t>() +
+                         memory["cache_bytes_per_sequence"].get<uint64_t>()),
+             human_bytes(1000 * memory["cache_bytes_per_token"].get<uint64_t>())));
+    if (memory["bytes_on_disk"] != 0)
+      line("stays on disk", str("{} of n-gram embeddings", human_bytes(memory["bytes_on_disk"])));
+    if (memory.contains("shortage")) line("this machine", memory["shortage"].get<std::string>());
   } else {
     line("cannot run", facts["cannot_run"].get<std::string>());
   }

@@ -6,6 +6,7 @@
 
 #include "backend/cpu.h"
 #include "backend/cpu/context.h"
+#include "backend/cpu/expert_stream.h"
 #include "backend/cpu/instruction_sets.h"
 
 namespace infer::cpu {
@@ -16,6 +17,7 @@ class CpuBackend final : public Backend {
   CpuBackend(const Graph& graph, const BackendOptions& options, const Kernels& kernels,
              std::shared_ptr<ThreadPool> pool)
       : pool_(std::move(pool)), context_(graph, options, kernels, *pool_) {
+    if (options.expert_bytes > 0) context_.stream = &stream_.emplace(context_);
     for (const Graph::Node& node : graph.nodes()) {
       stages_.push_back(std::visit([&](const auto& op) { return plan(op); }, node.op));
     }
@@ -176,6 +178,7 @@ class CpuBackend final : public Backend {
 
   std::shared_ptr<ThreadPool> pool_;
   Context context_;
+  std::optional<ExpertStream> stream_;
   std::vector<Stage> stages_;
   std::vector<Buffer> page_memory_;
   std::map<const RopeParameters*, Buffer> cos_sin_;

@@ -40,6 +40,8 @@ class Workspace {
   size_t bytes_ = 0;
 };
 
+class ExpertStream;
+
 struct Context {
   Context(const Graph& model, const BackendOptions& limits, const Kernels& table, ThreadPool& threads)
       : graph(model),
@@ -88,6 +90,8 @@ struct Context {
   ByKind<size_t> page_bytes{};
   ByKind<std::vector<std::byte*>> pages;
   std::map<Value, size_t> cached_keys;  ///< where each lies in its pages
+
+  ExpertStream* stream = nullptr;  ///< if the experts do not fit in memory
 
   const Batch* batch = nullptr;
   std::vector<size_t> positions;  ///< of each row

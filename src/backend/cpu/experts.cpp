@@ -1,69 +1,9 @@
 // Mixtures of experts on the CPU. Tokens are grouped by expert, so a step reads each chosen expert once, and no other.
-#include <cmath>
-#include <numeric>
-
+#include "backend/cpu/expert_stream.h"
 #include "backend/cpu/matrix.h"
 
 namespace infer::cpu {
 namespace {
-
-/// The first of the largest, which is then struck out. A NaN is never larger.
-size_t take_best(std::span<float> merits) {
-  size_t best = 0;
-  float peak = -INFINITY;
-  for (size_t i = 0; i < merits.size(); ++i) {
-    if (merits[i] > peak) peak = merits[best = i];
-  }
-  merits[best] = -INFINITY;
-  return best;
-}
-
-void close_groups(const Route& op, std::span<float> merits, float* group_merits) {
-  const size_t size = merits.size() / op.groups;
-  for (size_t group = 0; group < op.groups; ++group) {
-    float best = -INFINITY;
-    float second = -INFINITY;
-    for (const float merit : merits.subspan(group * size, size)) {
-      second = std::max(second, std::min(best, merit));
-      best = std::max(best, merit);
-    }
-    group_merits[group] = op.scoring == Scoring::softmax ? best : best + second;
-  }
-  for (size_t i = 0; i < op.open_groups; ++i) take_best({group_merits, op.groups});
-  for (size_t group = 0; group < op.groups; ++group) {
-    if (group_merits[group] != -INFINITY)
-      std::ranges::fill(merits.subspan(group * size, size), std::numeric_limits<float>::lowest());
-  }
-}
-
-/// `own` has room for two numbers for each expert. `preset` may be null.
-void route(const Route& op, std::span<const float> logits, const float* preset, float* own, float* output) {
-  const float peak = std::ranges::max(logits);
-  const bool is_softmax = op.scoring == Scoring::softmax;
-  // Most models need the scores of the chosen alone.
-  const bool needs_all = !is_softmax || !op.bias.empty();
-  float total = op.normalizes && !needs_all ? 1 : 0;
-  for (size_t i = 0; is_softmax && (needs_all || !op.normalizes) && i < logits.size(); ++i)
-    total += std::exp(logits[i] - peak);
-  const auto score = [&](size_t i) {
-    if (op.scoring == Scoring::root_softplus) return std::sqrt(softplus(logits[i]));
-    return is_softmax ? std::exp(logits[i] - peak) / total : 1 / (1 + std::exp(-logits[i]));
-  };
-
-  const std::span merits(own, logits.size());
-  for (size_t i = 0; i < logits.size(); ++i) {
-    const float merit = (needs_all ? score(i) : logits[i]) + (op.bias.empty() ? 0 : op.bias[i]);
-    merits[i] = std::isfinite(merit) ? merit : 0;  // so that no expert is taken twice
-  }
-  if (op.groups > 1) close_groups(op, merits, own + logits.size());
-  float sum = 1e-20F;
-  for (size_t slot = 0; slot < op.count; ++slot) {
-    const size_t expert = preset != nullptr ? static_cast<size_t>(preset[slot]) : take_best(merits);
-    output[slot] = static_cast<float>(expert);
-    sum += output[op.count + slot] = score(expert) * (preset != nullptr ? preset[op.count + slot] : 1);
-  }
-  for (size_t slot = 0; slot < op.count; ++slot) output[op.count + slot] *= op.normalizes ? op.scale / sum : op.scale;
-}
 
 class ExpertStage {
  public:
@@ -76,6 +16,8 @@ class ExpertStage {
   void run() {
     const size_t tokens = context_.rows(op_.input);
     if (tokens == 0) return;
+    ExpertStream* const stream = op_.routes ? context_.stream : nullptr;
+    if (stream != nullptr) stream->start(op_);
     group(tokens);
     const size_t rows = matrices_[0].rows;
     const size_t prepared_bytes = places_.size() * forms_.bytes();
@@ -85,9 +27,13 @@ class ExpertStage {
                           [&](size_t number) { prepare(groups_[number]); });
     auto* floats = context_.per_thread.get<float>(context_.pool.size() * thread_floats(tokens));
     const size_t strips = divide_up(rows, kStripRows);
-    context_.pool.for_each(groups_.size() * strips, [&](size_t task, size_t thread) {
-      multiply(groups_[task / strips], task % strips * kStripRows, floats + thread * thread_floats(tokens), results);
-    });
+    for (std::span<Group> left = groups_; !left.empty() && !context_.batch->abandoned();) {
+      const size_t ready = stream != nullptr ? take_arrived(left, stream->cache()) : left.size();
+      context_.pool.for_each(ready * strips, [&](size_t task, size_t thread) {
+        multiply(left[task / strips], task % strips * kStripRows, floats + thread * thread_floats(tokens), results);
+      });
+      left = left.subspan(ready);
+    }
     if (op_.sums && !context_.batch->abandoned()) context_.for_each_row(op_.output, [&](size_t t) { sum(t, results); });
   }
 
@@ -131,6 +77,21 @@ class ExpertStage {
     for (size_t i = 0; i < group.count; ++i) forms_.prepare(inputs_[group.first + i], i, group.count, prepared(group));
   }
 
+  /// Puts first the groups whose matrices are in memory, and counts them. If there is none, it waits for one.
+  size_t take_arrived(std::span<Group> groups, WeightCache& cache) {
+    const auto has_arrived = [&](const Group& group) {
+      return !cache.is_on_its_way(op_.matrices[group.expert].weight) &&
+             (factors_.empty() || !cache.is_on_its_way(op_.factors[group.expert].weight));
+    };
+    const size_t count =
+        std::max<size_t>(1, std::stable_partition(groups.begin(), groups.end(), has_arrived) - groups.begin());
+    for (const Group& group : groups.first(count)) {
+      matrices_[group.expert].view = cache.wait_for(op_.matrices[group.expert].weight);
+      if (!factors_.empty()) factors_[group.expert].view = cache.wait_for(op_.factors[group.expert].weight);
+    }
+    return count;
+  }
+
   void multiply(const Group& group, size_t row, float* own, float* results) const {
     if (context_.batch->abandoned()) return;
     Epilogue epilogue = multiply_strip(matrices_[group.expert], factors_.empty() ? nullptr : &factors_[group.expert],
@@ -167,17 +128,6 @@ class ExpertStage {
 };
 
 }  // namespace
-
-Stage plan_stage(const Route& op, Context& context) {
-  return [&op, &c = context, experts = context.graph.width(op.logits)] {
-    const size_t floats = round_up(2 * experts, 1024);
-    auto* own = c.per_thread.get<float>(c.pool.size() * floats);
-    c.pool.for_each(c.rows(op.output), [&](size_t t, size_t thread) {
-      route(op, {c.row(op.logits, t), experts}, op.preset ? c.row(*op.preset, t) : nullptr, own + thread * floats,
-            c.row(op.output, t));
-    });
-  };
-}
 
 Stage plan_stage(const ExpertMatmul& op, Context& context) {
   return [stage = std::make_shared<ExpertStage>(op, context)] { stage->run(); };

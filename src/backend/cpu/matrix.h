@@ -1,8 +1,6 @@
 // The two sides of a product on the CPU, as the kernels want them.
 #pragma once
 
-#include <memory>
-
 #include "backend/cpu/context.h"
 
 namespace infer::cpu {
@@ -16,9 +14,9 @@ class Matrix {
         rows(linear.weight.rows()),
         columns(round_up(linear.weight.columns(), kColumnStep)),
         scale(linear.scale),
+        view(linear.weight.view.get()),
         row_bytes_(info(linear.weight.encoding).bytes(columns)),
-        view_(linear.weight.view),
-        rows_in_view_(view_ && columns == linear.weight.columns() ? rows - rows % kStripRows : 0),
+        rows_in_view_(view != nullptr && columns == linear.weight.columns() ? rows - rows % kStripRows : 0),
         bias_(linear.bias) {
     if (!bias_.empty()) bias_.resize(round_up(rows, kStripRows));
     if (rows_in_view_ == rows) return;
@@ -33,7 +31,7 @@ class Matrix {
   float* multiply(size_t row, const std::byte* prepared, size_t tokens, float* totals, float* scratch,
                   const Kernels& kernels) const {
     const std::byte* strip =
-        row < rows_in_view_ ? view_.get() + row * row_bytes_ : copy_.data() + (row - rows_in_view_) * row_bytes_;
+        row < rows_in_view_ ? view + row * row_bytes_ : copy_.data() + (row - rows_in_view_) * row_bytes_;
     kernel.multiply(strip, columns, prepared + tokens * prepared_offset, tokens, totals, scratch);
     if (scale != 1) kernels.scale(totals, tokens * kStripRows, scale, totals);
     return totals;
@@ -45,11 +43,11 @@ class Matrix {
   size_t rows;
   size_t columns;
   float scale;
+  const std::byte* view;       ///< the tensor's own, or a copy of that
   size_t prepared_offset = 0;  ///< of this matrix's form of the input, in bytes a token
 
  private:
   size_t row_bytes_;
-  std::shared_ptr<const std::byte> view_;
   size_t rows_in_view_;
   Buffer copy_;
   std::vector<float> bias_;

@@ -1,0 +1,75 @@
+#include "engine/memory_use.h"
+
+#include <set>
+
+#include "base/files.h"
+#include "base/format.h"
+#include "base/memory.h"
+#include "graph/costs.h"
+#include "graph/memory_plan.h"
+
+namespace infer {
+namespace {
+
+constexpr size_t kUsefulContext = 8192;
+
+uint64_t bytes_of_numbers(uint64_t count, CacheEncoding encoding) {
+  if (encoding == CacheEncoding::f32) return count * 4;
+  if (encoding == CacheEncoding::q4) return count / 2;
+  return encoding == CacheEncoding::q8 ? count : count * 2;
+}
+
+}  // namespace
+
+uint64_t streamable_bytes(const Graph& graph) {
+  std::set<const std::byte*> seen;  // a loop visits its layers several times
+  uint64_t bytes = 0;
+  for (const Tensor* matrix : routed_matrices(graph)) {
+    if (file_of(matrix->view) != nullptr && seen.insert(matrix->view.get()).second) bytes += matrix->bytes();
+  }
+  return bytes;
+}
+
+MemoryNeeds memory_needs(const LoadedModel& model, const BackendOptions& options) {
+  const Graph& graph = model.network.graph;
+  const ByKind<size_t> numbers = cached_numbers(graph);
+  const auto cached = [&](uint64_t count) {
+    return (bytes_of_numbers(count, options.cache) + bytes_of_numbers(count, options.values())) / 2;
+  };
+  return {model.weight_bytes(), streamable_bytes(graph),
+          plan_memory(graph, options).floats * sizeof(float) + expert_scratch_bytes(graph, options.most_tokens),
+          cached(numbers[kFullPages]),
+          cached(numbers[kWindowPages] * longest_window(graph)) + numbers[kStates] * sizeof(float)};
+}
+
+MemoryFit fit_memory(const MemoryNeeds& needs, uint64_t available, size_t context, uint64_t cache_size) {
+  const auto within_size = [&](uint64_t bytes) { return cache_size == 0 ? bytes : std::min(bytes, cache_size); };
+  const uint64_t useful_cache = within_size(needs.cache(std::min(context, kUsefulContext)));
+  MemoryFit fit = {needs.weights + needs.working + useful_cache, available};
+  fit.is_slow = !fit.fits();
+  if (fit.fits() || needs.experts == 0) return fit;
+  // The prefix cache keeps a few more states and windows than the sequence itself needs.
+  const uint64_t whole_cache = needs.cache(round_up(context, kPageTokens)) * 9 / 8 + 4 * needs.cache_per_sequence;
+  fit.cache = cache_size != 0 ? cache_size : std::min(whole_cache, available / 8);
+  // The system maps whole huge pages around the other weights, and needs room to read them.
+  const uint64_t margin = available / 16;
+  const uint64_t left =
+      left_after(available, left_after(needs.weights, needs.experts) + needs.working + fit.cache + margin);
+  fit.experts = needs.experts;
+  fit.kept_experts = std::min(std::max(left, margin), needs.experts);
+  fit.is_slow = left == 0;
+  return fit;
+}
+
+std::string MemoryFit::describe() const {
+  std::string text = str("needs {} of memory with its cache and buffers, but only {} is available", human_bytes(needed),
+                         human_bytes(available));
+  if (experts > 0) {
+    text += str("; its {} of experts are read from the disk as needed, and the most used {} stay in memory",
+                human_bytes(experts), human_bytes(kept_experts));
+  }
+  if (is_slow) text += experts > 0 ? "; the rest does not fit either" : "";
+  return is_slow ? text + ", so this may be very slow; try a smaller model" : text;
+}
+
+}  // namespace infer

@@ -1,0 +1,45 @@
+// What a model needs of the machine's memory, and what is read from the disk if that is short.
+#pragma once
+
+#include <string>
+
+#include "engine/loaded_model.h"
+#include "graph/backend.h"
+
+namespace infer {
+
+/// In bytes.
+struct MemoryNeeds {
+  uint64_t weights;  ///< without the tables that stay on the disk
+  uint64_t experts;  ///< of the weights, those that can be streamed from their file
+  uint64_t working;
+  uint64_t cache_per_token;
+  uint64_t cache_per_sequence;
+
+  uint64_t cache(size_t tokens) const { return cache_per_sequence + tokens * cache_per_token; }
+  uint64_t total(size_t tokens) const { return weights + working + cache(tokens); }
+};
+
+MemoryNeeds memory_needs(const LoadedModel& model, const BackendOptions& options);
+/// Of the experts that lie in a mapped file.
+uint64_t streamable_bytes(const Graph& graph);
+
+/// How a model runs in the memory that there is.
+struct MemoryFit {
+  uint64_t needed;
+  uint64_t available;
+  uint64_t experts = 0;       ///< that are streamed
+  uint64_t kept_experts = 0;  ///< of those, how much stays in memory
+  uint64_t cache = 0;         ///< the room that streaming leaves for the KV cache
+  bool is_slow = false;       ///< what cannot be streamed does not fit either
+
+  bool fits() const { return needed <= available; }
+  /// For one that does not fit. It follows the words "the model".
+  std::string describe() const;
+};
+
+/// The model fits if it leaves room for a useful context, or for `context` if that is shorter. The KV cache of one that
+/// does not fit takes at most `cache_size`; zero is an eighth of the memory.
+MemoryFit fit_memory(const MemoryNeeds& needs, uint64_t available, size_t context, uint64_t cache_size = 0);
+
+}  // namespace infer
