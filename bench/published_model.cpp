@@ -37,12 +37,10 @@ MetadataValue value_of(const std::string& type, const Json& value) {
 }
 
 Encoding encoding_named(std::string_view name) {
-  for (const Encoding encoding :
-       {Encoding::f32, Encoding::f16, Encoding::bf16, Encoding::q4_0, Encoding::q5_0, Encoding::q8_0, Encoding::q4_k,
-        Encoding::q5_k, Encoding::q6_k, Encoding::iq4_xs, Encoding::mxfp4}) {
-    if (lowercase(info(encoding).name) == lowercase(name)) return encoding;
+  for (const EncodingInfo& each : encodings()) {
+    if (lower_case(each.name) == lower_case(name)) return each.encoding;
   }
-  throw Error("the encoding {} cannot be random", quote(name));
+  throw Error("the encoding {} is unknown", quote(name));
 }
 
 Tensor skewed_router(const Tensor& router, uint64_t seed) {

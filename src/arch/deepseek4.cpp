@@ -98,7 +98,8 @@ void import_deepseek4(Importer& importer) {
                   {"intermediate_size", "moe_intermediate_size"},
                   {"compress_rate_csa", "compressed_sparse_attention"},
                   {"compress_rate_hca", "heavily_compressed_attention"}});
-  importer.assume(R"({"norm_topk_prob": true, "hc_mult": 4, "hc_sinkhorn_iters": 20, "hc_eps": 1e-6})");
+  importer.assume(R"({"norm_topk_prob": true, "hc_mult": 4, "hc_sinkhorn_iters": 20, "hc_eps": 1e-6,
+                      "routed_scaling_factor": 1.5})");
   const Config& config = importer.config();
   require_silu(config);
   config.require("num_key_value_heads", "1");
@@ -290,6 +291,9 @@ class DeepSeek4 {
   /// nothing.
   Value preset_routes() {
     const size_t slots = net_.count("expert_used_count");
+    constexpr size_t kMostSlots = 64;
+    if (slots > kMostSlots)
+      throw Error("the model gives each token {} experts, and the limit is {}", slots, kMostSlots);
     const size_t experts = net_.rows_of("ffn_gate_inp.weight");
     const std::vector<int64_t> named = net_.integers("ffn_gate_tid2eid.weight", {tokens_, slots});
     if (std::ranges::min(named) < 0 || std::ranges::max(named) >= static_cast<int64_t>(experts) || slots > experts)

@@ -74,6 +74,8 @@ void import_gemma3n(Importer& importer) {
                       "num_kv_shared_layers": 15, "num_key_value_heads": 2, "max_position_embeddings": 32768})");
   const Config& config = importer.config();
   config.require("use_bidirectional_attention", "false");
+  // A GGUF file cannot say that there is none.
+  config.assuming(R"({"final_logit_softcapping": 30})").required_number("final_logit_softcapping");
   import_rope(importer, import_gemma_like(importer), {.has_local_base = true});
   importer.copy_count("sliding_window", "attention.sliding_window");
   importer.set("attention.sliding_window_pattern", layers_of_type(importer, "sliding_attention", kGemma3nPeriod));

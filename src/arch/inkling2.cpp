@@ -1,6 +1,8 @@
 // Inkling 2: attention with a relative bias in place of RoPE, short convolutions, and experts in every layer. The
 // layers form blocks, and each half of a layer attends over the earlier blocks' results in place of their sum. The
 // looped model goes through its middle layers several times, and each pass gets messages from the one before.
+#include "arch/inkling2.h"
+
 #include <cmath>
 #include <numeric>
 
@@ -115,7 +117,8 @@ void import_inkling2(Importer& importer) {
                   {"head_dim", "swa_head_dim"},
                   {"num_attention_heads", "swa_num_attention_heads"},
                   {"num_key_value_heads", "swa_num_key_value_heads"}});
-  importer.assume(R"({"max_position_embeddings": 1048576, "conv_kernel_size": 4, "final_logit_softcapping": 30})");
+  importer.assume(R"({"max_position_embeddings": 1048576, "conv_kernel_size": 4, "final_logit_softcapping": 30,
+                      "route_scale": 8})");
   import_inkling_keys(importer);
   importer.replace_prefix("llm.");
   importer.take_tensor("layers.#.mlp.gate.bias", "blk.#.exp_probs_b.bias");
@@ -163,13 +166,9 @@ void import_inkling2_loop(Importer& importer) {
       importer.take_tensor(str("layers.#.controllers.{}.{}_weight", modules[i], part),
                            str("blk.#.loop_{}_ctrl_{}.weight", kMessageGates[i], part));
   }
-  // One tensor has each layer's queries for its queries and its experts, and another those for its keys and values.
   const Tensor outer = importer.extract("middle_cycle_cross_pass_queries");
-  const Tensor all = joined_rows({outer, importer.extract("middle_cycle_cross_pass_kv_queries")});
-  for (size_t layer = start, row = 0; layer < end; ++layer, row += 2) {
-    importer.add(str("blk.{}.loop_msg_query.weight", layer),
-                 picked_rows(all, {row, outer.rows() + row, outer.rows() + row + 1, row + 1}));
-  }
+  for (Tensor& each : message_queries(outer, importer.extract("middle_cycle_cross_pass_kv_queries"), start, end))
+    importer.add(std::move(each));
 }
 
 /// What a layer can recall.
@@ -349,6 +348,16 @@ Value build_inkling(Network& net, size_t start, size_t end, size_t passes) {
 }
 
 }  // namespace
+
+std::vector<Tensor> message_queries(const Tensor& outer, const Tensor& inner, size_t start, size_t end) {
+  const Tensor all = joined_rows({outer, inner});
+  std::vector<Tensor> queries;
+  for (size_t layer = start, row = 0; layer < end; ++layer, row += 2) {
+    queries.push_back(picked_rows(all, {row, outer.rows() + row, outer.rows() + row + 1, row + 1}));
+    queries.back().name = str("blk.{}.loop_msg_query.weight", layer);
+  }
+  return queries;
+}
 
 Family inkling2_family() {
   return {.name = "inkling2",

@@ -51,11 +51,10 @@ void import_muse_glimmer(Importer& importer) {
   import_usual_names(importer);
   importer.repeat_tied_head();
   // The heads' norms have no weights, so GGUF's hold the queries' scale.
-  for (uint32_t layer = 0; layer < importer.layers(); ++layer) {
-    for (const auto& [name, gain] : {std::pair{"q", config.required_number("qk_scale_factor")}, {"k", 1.0}}) {
-      importer.add(Tensor::of_floats(str("blk.{}.attn_{}_norm.weight", layer, name), {head_size},
-                                     std::vector(head_size, static_cast<float>(gain))));
-    }
+  for (const auto& [name, gain] : {std::pair{"q", config.required_number("qk_scale_factor")}, {"k", 1.0}}) {
+    const Tensor gains = Tensor::of_floats("", {head_size}, std::vector(head_size, static_cast<float>(gain)));
+    for (uint32_t layer = 0; layer < importer.layers(); ++layer)
+      importer.add(str("blk.{}.attn_{}_norm.weight", layer, name), gains);
   }
 }
 

@@ -55,6 +55,18 @@ void import_indexers(Importer& importer) {
   importer.take("layers.#.self_attn.indexer.k_layernorm", "blk.#.indexer.k_norm");
 }
 
+/// The system reads nothing around the single rows that a token needs, and many rows in one request.
+Tensor for_scattered_reads(const Tensor& shard) {
+  if (!shard.view) return shard;
+  expect_scattered_reads({shard.view.get(), shard.bytes()});
+  Tensor result{shard.name, shard.shape, shard.encoding};
+  result.reader = [shard](size_t first, size_t count, std::byte* out) {
+    if (count > 1) request_pages({shard.view.get() + first * shard.row_bytes(), count * shard.row_bytes()});
+    shard.read_rows(first, count, out);
+  };
+  return result;
+}
+
 /// The tables of all layers become one, and their lists of numbers follow one another.
 void import_ngrams(Importer& importer) {
   const Config& config = importer.config();
@@ -75,9 +87,7 @@ void import_ngrams(Importer& importer) {
     importer.rename(module + "ngram_embedding.weight", module + "ngram_embedding.shard_0.weight");
     const auto shard = [&](size_t number) { return str("{}ngram_embedding.shard_{}.weight", module, number); };
     for (size_t number = 0; number == 0 || importer.has(shard(number)); ++number) {
-      const Tensor& part = shards.emplace_back(importer.extract(shard(number)));
-      if (part.view) expect_scattered_reads({part.view.get(), part.bytes()});
-      rows += part.rows();
+      rows += shards.emplace_back(for_scattered_reads(importer.extract(shard(number)))).rows();
     }
   }
   const std::vector<float> ends = config.one_or_more("eos_token_id");

@@ -49,6 +49,13 @@ FileWatch::FileWatch(std::span<const std::string> paths) {
   }
 }
 
+std::vector<int64_t> FileWatch::stamps() const {
+  std::vector<int64_t> numbers;
+  for (const File& file : files_)
+    numbers.insert(numbers.end(), {static_cast<int64_t>(file.status.size), file.status.written, file.status.touched});
+  return numbers;
+}
+
 void FileWatch::check() const {
   for (const File& file : files_) {
     const Status now = status_of(file);

@@ -25,6 +25,8 @@ class FileWatch {
 
   /// Throws if a file was written to since. It takes one system call a file, and any thread may call it.
   void check() const;
+  /// Numbers that differ once a file has been written to, even if its time was then set back.
+  std::vector<int64_t> stamps() const;
 
  private:
   struct Status {

@@ -8,6 +8,9 @@
 
 namespace infer {
 
+/// A model fits if it leaves room for this context, unless a shorter one is asked for.
+constexpr size_t kUsefulContext = 8192;
+
 /// In bytes.
 struct MemoryNeeds {
   uint64_t weights;  ///< without the tables that stay on the disk
@@ -17,12 +20,15 @@ struct MemoryNeeds {
   uint64_t cache_per_sequence;
 
   uint64_t cache(size_t tokens) const { return cache_per_sequence + tokens * cache_per_token; }
-  uint64_t total(size_t tokens) const { return weights + working + cache(tokens); }
 };
 
 MemoryNeeds memory_needs(const LoadedModel& model, const BackendOptions& options);
+/// Of a part of a model, whose weights take this much.
+MemoryNeeds memory_needs(const Graph& part, uint64_t weights, const BackendOptions& options);
 /// Of the experts that lie in a mapped file.
 uint64_t streamable_bytes(const Graph& graph);
+/// Throws if the experts that the CPU must copy, since their file has them in another form, take more than this.
+void refuse_copies_beyond(const Graph& graph, uint64_t bytes);
 
 /// How a model runs in the memory that there is.
 struct MemoryFit {
@@ -38,8 +44,7 @@ struct MemoryFit {
   std::string describe() const;
 };
 
-/// The model fits if it leaves room for a useful context, or for `context` if that is shorter. The KV cache of one that
-/// does not fit takes at most `cache_size`; zero is an eighth of the memory.
+/// The KV cache of a model that does not fit takes at most `cache_size`; zero is an eighth of the memory.
 MemoryFit fit_memory(const MemoryNeeds& needs, uint64_t available, size_t context, uint64_t cache_size = 0);
 
 }  // namespace infer

@@ -1,15 +1,19 @@
 #include "engine/page_identity.h"
 
+#include "base/files.h"
 #include "base/loaded_code.h"
 #include "base/machine.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
+#include "graph/costs.h"
 
 namespace infer {
 namespace {
 
 class Description {
  public:
+  explicit Description(bool trusts_files) : trusts_files_(trusts_files) {}
+
   template <class T>
   void add(const T& value) {
     if constexpr (std::is_trivially_copyable_v<T>) {
@@ -32,6 +36,9 @@ class Description {
       }
     } else if (tensor.items) {
       for (const Tensor& item : *tensor.items) add(item);
+    } else if (const MappedFile* file = trusts_files_ ? file_of(tensor.view) : nullptr) {
+      add(file->id());
+      add(tensor.view.get() - file->bytes().data());
     } else if (tensor.bytes() > 0) {
       constexpr size_t kRunBytes = 4 << 20;
       const size_t step = divide_up(kRunBytes, tensor.row_bytes());
@@ -61,14 +68,17 @@ class Description {
     }
   };
 
+  bool trusts_files_;  ///< a tensor's place in its file stands for its content
   std::string text_;
   std::vector<Run> runs_;
 };
 
 }  // namespace
 
-Digest page_identity(const LoadedModel& model, const EngineOptions& options, size_t threads) {
-  Description all;
+Digest page_identity(const LoadedModel& model, const EngineOptions& options, size_t threads, uint64_t most_read) {
+  const bool trusts_files = model.checkpoint.tensor_bytes() > most_read;
+  Description all(trusts_files);
+  if (trusts_files) all.add(model.checkpoint.watch.stamps());
   for (const std::span<const std::byte> segment : loaded_code()) all.add(checksum_of(segment));
   all.add(cpu_features());
   for (const std::string& name : {options.isa, options.cache_type, options.value_cache_type}) all.add(name);
@@ -78,7 +88,11 @@ Digest page_identity(const LoadedModel& model, const EngineOptions& options, siz
     all.add(value.index());
     std::visit([&](const auto& content) { all.add(content); }, value);
   }
-  for (const Tensor& tensor : model.checkpoint.tensors) all.add(tensor);
+  const std::vector<const Tensor*> tables = tables_on_disk(model.network.graph);
+  for (const Tensor& tensor : model.checkpoint.tensors) {
+    // Such a table may be joined from several files, but holds their bytes unchanged.
+    if (!trusts_files || std::ranges::count(tables, tensor.name, &Tensor::name) == 0) all.add(tensor);
+  }
   for (const LoadedAdapter& adapter : model.adapters) {
     all.add(adapter.factors.size());
     for (const auto& [name, factors] : adapter.factors) {

@@ -19,8 +19,6 @@ namespace {
 constexpr uint64_t kDefaultDiskCacheSize = 20'000'000'000;
 constexpr size_t kLargestBatch = 1 << 16;
 constexpr size_t kLargestContext = 1 << 24;  // positions are exact as floats up to here
-/// Layers are fitted to a GPU leaving room for this context, unless one is given.
-constexpr size_t kFittedContext = 8192;
 /// For the driver's own needs, and the cache's growing in steps.
 constexpr uint64_t kGpuReserve = 600'000'000;
 
@@ -53,9 +51,16 @@ uint64_t default_cache_size(const LoadedModel& model, const Resources& resources
                   std::max(left_after(resources.budget, model.weight_bytes()), resources.budget / 8));
 }
 
-/// Warns if the CPU's weights do not fit, and gives how much of its experts it then keeps in memory.
-uint64_t fit_to_memory(std::string_view what, const MemoryNeeds& needs, const LoadedModel& model,
-                       const EngineOptions& given, Setup& setup) {
+/// Warns if what the host's memory must hold does not fit, and gives how much of its experts the CPU then keeps there.
+uint64_t fit_to_memory(std::string what, MemoryNeeds needs, const LoadedModel& model, const EngineOptions& given,
+                       Setup& setup) {
+  if (model.resident_bytes > 0) needs.experts = 0;  // they are locked in memory
+  if (const LoadedModel* draft = given.draft_model ? internals(*given.draft_model).get() : &model; draft != &model) {
+    const MemoryNeeds more = memory_needs(*draft, setup.limits());
+    needs.working +=
+        draft->bytes_to_read() + more.working + more.cache(std::min(setup.options.context_size, kUsefulContext));
+    what += " with its draft";
+  }
   const Resources::Use others = setup.resources().total();
   uint64_t available = left_after(available_memory(), others.mapped) + model.resident_bytes;
   // Only a model with experts can keep to a budget that is smaller than itself.
@@ -64,7 +69,7 @@ uint64_t fit_to_memory(std::string_view what, const MemoryNeeds& needs, const Lo
   const MemoryFit fit = fit_memory(needs, available, setup.options.context_size, given.cache_size);
   if (!fit.fits()) log::warning("{} {}", what, fit.describe());
   if (fit.experts == 0) return 0;
-  if (setup.options.device == "cpu") setup.options.cache_size = fit.cache;
+  if (fit.cache > 0) setup.options.cache_size = fit.cache;
   setup.use.weights -= std::min(setup.use.weights, fit.experts - fit.kept_experts);
   setup.use.mapped -= std::min(setup.use.mapped, fit.experts);
   return fit.kept_experts;
@@ -78,11 +83,8 @@ std::unique_ptr<Backend> make_host_backend(const LoadedModel& model, const Engin
   if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
     throw UsageError("{}", no_such_device(options.device));
   options.device = "cpu";
-  MemoryNeeds needs = memory_needs(model, limits);
-  const LoadedModel& draft = options.draft_model ? *internals(*options.draft_model) : model;
-  if (&draft != &model) needs.weights += draft.bytes_to_read();
-  limits.expert_bytes =
-      fit_to_memory(&draft != &model ? "the model with its draft" : "the model", needs, model, given, setup);
+  refuse_copies_beyond(graph, available_memory());
+  limits.expert_bytes = fit_to_memory("the model", memory_needs(model, limits), model, given, setup);
   return make_cpu_backend(graph, limits, options.isa, setup.resources().pool);
 }
 
@@ -121,7 +123,7 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
   limits.value_cache = limits.cache = cache_encoding(type);
   const uint64_t free = left_after(gpu.free_bytes(), setup.resources().total().promised_on_gpu);
   const uint64_t room = free - std::min(free / 4, kGpuReserve);
-  const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kFittedContext);
+  const size_t tokens = given.context_size != 0 ? given.context_size : std::min(options.context_size, kUsefulContext);
   const ByKind<size_t> pages = least_pages(setup.cache_shape, tokens);
   const Placer placer = {graph, limits, experts_on_cpu(given)};
   const Placement placement = given.gpu_layers ? placer.last_layers(*given.gpu_layers) : placer.within(room, pages);
@@ -134,8 +136,12 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
   if (!placement.uses_gpu()) return;
   setup.backend = make_split_backend(graph, placement, [&](const Graph& part, bool is_on_gpu) {
     if (is_on_gpu) return gpu.make_backend(part, limits);
-    const MemoryNeeds needs = {left_after(model.weight_bytes(), placement.needs.fixed_bytes), streamable_bytes(part),
-                               expert_scratch_bytes(part, limits.most_tokens)};
+    refuse_copies_beyond(part, available_memory());
+    MemoryNeeds needs = memory_needs(part, left_after(model.weight_bytes(), placement.needs.fixed_bytes), limits);
+    if (gpu.info().kind != GpuInfo::Kind::discrete) {  // its memory is the host's
+      needs = memory_needs(model, limits);
+      needs.experts = streamable_bytes(part);
+    }
     BackendOptions on_cpu = limits;
     on_cpu.expert_bytes = fit_to_memory("the CPU's part of the model", needs, model, given, setup);
     return make_cpu_backend(part, on_cpu, options.isa, setup.resources().pool);
@@ -219,7 +225,7 @@ Setup set_up(const LoadedModel& model, EngineOptions options) {
   }
   setup.cache_limits_context = context < options.context_size;
   if (setup.cache_limits_context) {
-    const bool is_surprising = given.context_size != 0 || (given.cache_size == 0 && context < kFittedContext);
+    const bool is_surprising = given.context_size != 0 || (given.cache_size == 0 && context < kUsefulContext);
     log::write(is_surprising ? log::Level::warning : log::Level::debug,
                str("a cache of {} holds only {} tokens of context", human_bytes(bytes), context));
   }

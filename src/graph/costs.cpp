@@ -37,7 +37,8 @@ std::vector<const Tensor*> routed_matrices(const Graph& graph) {
 std::vector<const Tensor*> tables_on_disk(const Graph& graph) {
   std::vector<const Tensor*> tables;
   for (const Graph::Node& node : graph.nodes()) {
-    if (const auto* op = std::get_if<NgramEmbed>(&node.op)) tables.push_back(&op->table);
+    const auto* op = std::get_if<NgramEmbed>(&node.op);
+    if (op != nullptr && std::ranges::count(tables, op->table.name, &Tensor::name) == 0) tables.push_back(&op->table);
   }
   return tables;
 }

@@ -37,6 +37,7 @@ size_t layer_count(const Model& model) { return internals(model)->network.graph.
 const Checkpoint& checkpoint_of(const Model& model) { return internals(model)->checkpoint; }
 const Tokenizer& tokenizer_of(const Model& model) { return internals(model)->tokenizer; }
 uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_read(); }
+bool has_experts_to_stream(const Model& model) { return streamable_bytes(internals(model)->network.graph) > 0; }
 uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
 
 MemoryNeeds memory_needs(const Checkpoint& checkpoint) {

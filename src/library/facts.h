@@ -30,6 +30,7 @@ const Checkpoint& checkpoint_of(const Model& model);
 const Tokenizer& tokenizer_of(const Model& model);
 /// Of the weights that take no memory yet.
 uint64_t bytes_to_read(const Model& model);
+bool has_experts_to_stream(const Model& model);
 /// Of the matrices that one token goes through.
 uint64_t bytes_of_a_step(const Model& model);
 

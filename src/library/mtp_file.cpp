@@ -28,7 +28,7 @@ void add_head(const Checkpoint& head, Checkpoint& model) {
   const auto is_mtp = [layer = str("blk.{}.", layers)](const Tensor& tensor) { return tensor.name.starts_with(layer); };
   std::erase_if(model.tensors, is_mtp);
   std::ranges::copy_if(head.tensors, std::back_inserter(model.tensors), is_mtp);
-  for (const char* name : {"block_count", "nextn_predict_layers"}) {
+  for (const char* name : {"block_count", "nextn_predict_layers", "attention.compress_ratios"}) {
     const std::string key = key_of(model.metadata, name);
     const MetadataValue* value = head.metadata.find(key);
     value != nullptr ? model.metadata.set(key, *value) : model.metadata.erase(key);

@@ -20,6 +20,7 @@ std::string name_of(const Op& op) {
   }
   for (const std::span<const Linear> stack : stacks_of(op))
     parts.push_back(str("{} {}", kind_in(stack[0].weight.name), info(stack[0].weight.encoding).name));
+  parts.erase(std::unique(parts.begin(), parts.end()), parts.end());
   if (!parts.empty()) return join(parts, ", ");
   if (std::holds_alternative<Attention>(op)) return "attention";
   if (std::holds_alternative<Norm>(op)) return "norm";

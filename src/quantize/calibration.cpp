@@ -75,9 +75,9 @@ std::vector<std::string> calibrated_names(const LoadedModel& model) {
   for (const Graph::Node& node : graph.nodes()) {
     const auto* embed = std::get_if<Embed>(&node.op);
     if (embed == nullptr || std::ranges::count(names, embed->table.name) > 0) continue;
-    const Tensor& whole = *model.checkpoint.find(embed->table.name);
-    if (whole.shape == embed->table.shape)
-      names.insert(names.begin(), whole.name);  // not if the graph cuts up its columns
+    // Not a table that the family has computed, or whose columns it cuts up.
+    const Tensor* whole = model.checkpoint.find(embed->table.name);
+    if (whole != nullptr && whole->shape == embed->table.shape) names.insert(names.begin(), whole->name);
   }
   return names;
 }

@@ -109,8 +109,13 @@ Importance read_importance(const std::string& path) {
 }
 
 void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model) {
-  const auto inputs_of = [](const Tensor& tensor) {
-    return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : 1);
+  const Graph& graph = model.network.graph;
+  const std::vector<Use> uses = uses_in(graph, {0, graph.nodes().size()});
+  const auto inputs_of = [&](const Tensor& tensor) {
+    // A matrix may be used as a stack, with other inputs for each group of its rows.
+    const auto use = std::ranges::find_if(uses, [&](const Use& each) { return each.matrix->name == tensor.name; });
+    const size_t groups = use != uses.end() && use->experts != nullptr ? use->experts->matrices.size() : 1;
+    return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : groups);
   };
   for (const auto& [name, squares] : importance.mean_squares) {
     const Tensor* tensor = model.checkpoint.find(name);
@@ -121,8 +126,7 @@ void refuse_foreign(const Importance& importance, const std::string& path, const
                     ? str("this one has no {}", quote(name))
                     : str("it has {} inputs for {}, and this one {}", squares.size(), name, inputs_of(*tensor)));
   }
-  const Graph& graph = model.network.graph;
-  for (const Use& use : uses_in(graph, {0, graph.nodes().size()})) {
+  for (const Use& use : uses) {
     const Tensor& tensor = *use.matrix;
     if (!is_matrix(tensor) || !layer_in(tensor.name) || importance.mean_squares.contains(tensor.name)) continue;
     throw Error("{} lacks {}, so it belongs to another model or is incomplete; make one with `infer imatrix`", path,

@@ -76,8 +76,7 @@ std::vector<Assignment> assign(const Checkpoint& checkpoint, const Recipe& recip
     if (place.role == TensorRole::head && (recipe.head || recipe.leaves_head)) chosen = recipe.head.value_or(own);
     if (tensor.name == kEmbeddingName && recipe.embedding) chosen = recipe.embedding;
 
-    if (!chosen && is_trained_rounded(tensor)) chosen = own;
-    if (!chosen && tensor.name == "per_layer_model_proj.weight") chosen = own;  // as llama-quantize leaves it
+    if (!chosen && (is_trained_rounded(tensor) || is_steering(tensor))) chosen = own;
 
     const Encoding usual = recipe.preset->usual;
     const Encoding wanted = chosen.value_or(recipe.is_pure ? usual : recipe.preset->encoding_for(place));

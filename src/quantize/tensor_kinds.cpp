@@ -30,4 +30,11 @@ bool is_trained_rounded(const Tensor& tensor) {
   return tensor.encoding == Encoding::mxfp4 && tensor.name.ends_with("_exps.weight");
 }
 
+bool is_steering(const Tensor& tensor) {
+  constexpr std::string_view kParts[] = {"per_layer_model_proj", "altup",          "laurel", ".loop_",
+                                         ".indexer.q_proj",      ".indexer.k_proj"};
+  return std::ranges::any_of(kParts,
+                             [&](std::string_view part) { return tensor.name.find(part) != std::string::npos; });
+}
+
 }  // namespace infer

@@ -11,5 +11,7 @@ bool is_table_of_experts(const Tensor& tensor);
 bool is_matrix(const Tensor& tensor);
 /// Experts in MXFP4, which lose by any other encoding or only grow.
 bool is_trained_rounded(const Tensor& tensor);
+/// Small matrices whose results steer much else, as by choosing what a token attends to. They keep their encoding.
+bool is_steering(const Tensor& tensor);
 
 }  // namespace infer

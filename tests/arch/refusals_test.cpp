@@ -1,7 +1,10 @@
 // What must not run approximately. tests/engine/families_test.cpp checks the models that do run.
+#include <fstream>
+
 #include "arch/folder_import.h"
 #include "arch/network.h"
 #include "arch/unread_keys.h"
+#include "base/files.h"
 #include "formats/gguf.h"
 #include "tests/support/models.h"
 
@@ -69,6 +72,18 @@ TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
            {"deepseek2", R"({"topk_method": "noaux_tc"})", "supported: greedy, group_limited_greedy"},
            {"deepseek3", R"({"rope_interleave": false})", "rope_interleave"},
            {"deepseek3", R"({"n_group": 4})", "the experts and their groups"},
+           {"qwen4exp", R"({"text_config": {"output_gate_type": "tanh"}})", "supported: silu, sigmoid"},
+           {"qwen4exp", R"({"text_config": {"indexer_kv_heads": 2}})", "indexer_kv_heads"},
+           {"inkling2_loop", R"({"scoring_func": "softmax"})", "scoring_func"},
+           {"inkling2_loop", R"({"loop_num_passes": 100000})", "through its layers"},
+           {"qwen3next", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
+           {"granite_hybrid", R"({"time_step_limit": [0, 1]})", "time_step_limit"},
+           {"nemotron_h", R"({"mlp_hidden_act": "silu"})", "mlp_hidden_act"},
+           {"gemma3n", R"({"text_config": {"final_logit_softcapping": null}})", "final_logit_softcapping"},
+           {"minimax_m2", R"({"qk_norm_type": "per_head"})", "qk_norm_type"},
+           {"deepseek4", R"({"scoring_func": "softmax"})", "scoring_func"},
+           {"deepseek4", R"({"hc_sinkhorn_iters": 1000000})", "Sinkhorn"},
+           {"glm5", R"({"indexer_rope_interleave": false})", "indexer_rope_interleave"},
        }) {
     EXPECT_REFUSED(build_folder(std::get<0>(each), std::get<1>(each)), std::get<2>(each));
   }
@@ -78,6 +93,14 @@ TEST(Refusals, SpareOtherSpellingsOfTheSameModel) {
   EXPECT_NO_THROW(build_with("qwen2.attention.head_count_kv", std::vector<int32_t>{2, 2}));
   EXPECT_NO_THROW(build_with("qwen2.attention.key_length", 0U));
   EXPECT_NO_THROW(build_folder("qwen2", R"({"use_sliding_window": true, "max_window_layers": 2})"));
+}
+
+TEST(Refusals, SpareAnInfinityAsPythonWritesIt) {
+  const test::Scratch scratch;
+  const std::string folder = test::changed_model(scratch, "granite_hybrid", R"({"time_step_limit": "LIMITS"})");
+  std::string config = read_file(folder + "/config.json");
+  std::ofstream(folder + "/config.json") << config.replace(config.find(R"("LIMITS")"), 8, "[0.0, Infinity]");
+  EXPECT_NO_THROW(build_graph(import_folder(folder)));
 }
 
 TEST(Refusals, SizesMustMatchTheTensors) {

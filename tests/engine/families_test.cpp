@@ -203,6 +203,10 @@ TEST(FusedTensors, AsOtherConvertersWriteThemMatchTransformers) {
   fuse(deepseek, "blk.0.attn_k_b.weight", "blk.0.attn_v_b.weight", "blk.0.attn_kv_b.weight", true);
   write_gguf(deepseek, scratch / "deepseek.gguf");
   EXPECT_LT(error_of(scratch / "deepseek.gguf", "deepseek3"), kTolerance);
+  Checkpoint qwen4 = open_checkpoint(fixture("models/qwen4exp"));
+  fuse(qwen4, "blk.1.hc_ffn_down.weight", "blk.1.hc_ffn_inject.weight", "blk.1.hc_ffn_down_inject.weight");
+  write_gguf(qwen4, scratch / "qwen4.gguf");
+  EXPECT_LT(error_of(scratch / "qwen4.gguf", "qwen4exp"), kTolerance);
 }
 
 class MtpHead : public ::testing::TestWithParam<std::string> {};
@@ -229,6 +233,20 @@ TEST_P(MtpHead, MatchesTransformersModules) {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, MtpHead, ::testing::Values("qwen35", "qwen4exp"),
                          [](const auto& tested) { return tested.param; });
+
+TEST(ScaleTensors, MultiplyEachExpertInEveryPassOfALoop) {
+  const Scratch scratch;
+  Checkpoint model = open_checkpoint(fixture("models/inkling2_loop"));
+  for (const Tensor& stack : std::vector(model.tensors)) {
+    if (!stack.name.ends_with("_exps.weight")) continue;
+    std::vector<float> weights = stack.decode_all();
+    for (size_t i = 0; i < weights.size(); ++i) weights[i] *= i < weights.size() / 2 ? 4 : 0.5F;
+    tensor(model, stack.name) = Tensor::of_floats(stack.name, stack.shape, weights);
+    model.tensors.push_back(Tensor::of_floats(stack.name.substr(0, stack.name.rfind('.')) + ".scale", {2}, {0.25F, 2}));
+  }
+  write_gguf(model, scratch / "scaled.gguf");
+  EXPECT_LT(error_of(scratch / "scaled.gguf", "inkling2_loop"), kTolerance);
+}
 
 TEST(ScaleTensors, MultiplyTheirMatrix) {
   const Scratch scratch;

@@ -5,6 +5,7 @@
 #include "base/files.h"
 #include "cache/page_files.h"
 #include "engine/cache_keeper.h"
+#include "engine/page_identity.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
@@ -118,7 +119,9 @@ TEST_P(EveryAttention, ALaterProcessFindsTheAnswerToo) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, EveryAttention,
-                         ::testing::Values("qwen3", "deepseek2", "gemma3", "mistral", "qwen35", "lfm2"),
+                         ::testing::Values("qwen3", "deepseek2", "gemma3", "mistral", "qwen35", "lfm2", "qwen4exp",
+                                           "inkling2_loop", "granite_hybrid", "nemotron_h_moe", "lfm3", "muse_glimmer",
+                                           "gemma3n", "deepseek4", "glm5"),
                          [](const auto& tested) { return tested.param; });
 
 class DiskIdentity : public ::testing::Test {
@@ -140,6 +143,20 @@ TEST_F(DiskIdentity, AModelThatDiffersInOneWeightFindsNothing) {
     changed[at] ^= 1;
     EXPECT_EQ(reused_with(changed), 0) << at;
   }
+}
+
+TEST_F(DiskIdentity, OfAHugeModelFollowsItsFile) {
+  std::string bytes = read_file(fixture("models/qwen3.gguf"));
+  const std::string path = scratch_.write("model.gguf", bytes);
+  const auto identity = [&] { return page_identity(*internals(Model(path)), options_, 1, 1000); };
+  const Digest first = identity();
+  EXPECT_EQ(identity(), first);
+  const auto time = std::filesystem::last_write_time(path);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));  // a file's times are coarse
+  bytes[bytes.size() / 2 / 4 * 4] ^= 1;
+  scratch_.write("model.gguf", bytes);
+  std::filesystem::last_write_time(path, time);
+  EXPECT_NE(identity(), first);
 }
 
 TEST_F(DiskIdentity, OtherArithmeticOrAnotherSaltFindsNothing) {

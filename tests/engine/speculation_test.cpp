@@ -87,18 +87,24 @@ TEST_F(Speculation, ForcedTextThatALongerTokenMightSpellIsADraft) {
   EXPECT_LT(steps_for(forced, {}), steps_in(plain, {forced}) - 30);
 }
 
-TEST_F(Speculation, AnMtpHeadCanComeAsAFileOfItsOwn) {
+class MtpFile : public Speculation, public ::testing::WithParamInterface<std::string> {};
+
+TEST_P(MtpFile, CanStandBesideTheModel) {
   const Scratch scratch;
-  const Checkpoint whole = converted(open_checkpoint(fixture("models/qwen35")), "f32");
-  const auto layers = static_cast<uint32_t>(*whole.metadata.integer("qwen35.block_count") - 1);
+  const Checkpoint whole = converted(open_checkpoint(fixture("models/" + GetParam())), "f32");
+  const auto layers = static_cast<uint32_t>(*whole.metadata.integer(GetParam() + ".block_count") - 1);
   const auto is_mtp = [&](const Tensor& each) { return each.name.starts_with(str("blk.{}.", layers)); };
   // As llama.cpp's converter writes them with --mtp and with --no-mtp.
   Checkpoint head = whole;
   std::erase_if(head.tensors, [&](const Tensor& each) { return each.name.starts_with("blk.") && !is_mtp(each); });
   Checkpoint bare = whole;
   std::erase_if(bare.tensors, is_mtp);
-  bare.metadata.set("qwen35.block_count", layers);
-  bare.metadata.erase("qwen35.nextn_predict_layers");
+  bare.metadata.set(GetParam() + ".block_count", layers);
+  bare.metadata.erase(GetParam() + ".nextn_predict_layers");
+  if (const std::string key = GetParam() + ".attention.compress_ratios"; bare.metadata.contains(key)) {
+    const std::vector<int64_t> ratios = bare.metadata.integers(key);
+    bare.metadata.set(key, std::vector<int32_t>(ratios.begin(), ratios.end() - 1));
+  }
   write_gguf(head, scratch / "head.gguf");
   write_gguf(bare, scratch / "bare.gguf");
   write_gguf(whole, scratch / "whole.gguf");
@@ -114,6 +120,9 @@ TEST_F(Speculation, AnMtpHeadCanComeAsAFileOfItsOwn) {
   model_ = with_mtp_head(model_, scratch / "head.gguf");
   EXPECT_EQ(steps_for(noisy(), {}), with_own);
 }
+
+INSTANTIATE_TEST_SUITE_P(Fixtures, MtpFile, ::testing::Values("qwen35", "qwen4exp"),
+                         [](const auto& tested) { return tested.param; });
 
 TEST_F(Speculation, AnAnswerCanEndInsideADraft) {
   Request stopped = request({.logit_bias = {{258, 1000}}});

@@ -193,6 +193,36 @@ void as_first_mixtral(Respelling& file) {
   file.erase_tensors("_exps");
 }
 
+/// Layers 2 to 5 of the 7 are visited three times.
+void as_unsloths_inkling2(Respelling& file) {
+  file.rename("loop.start", "loop.core_start");
+  file.rename("loop.end", "loop.core_end");
+  file.rename("loop.count", "num_loops");
+  file.set("block_count", 15U);
+  std::vector<bool> windows(15);
+  std::vector<int32_t> heads(15);
+  for (size_t visit = 0; visit < windows.size(); ++visit) {
+    windows[visit] = visit % 2 == 0;
+    heads[visit] = visit % 2 == 0 ? 4 : 2;
+  }
+  file.set("attention.sliding_window_pattern", windows);
+  file.set("attention.head_count", heads);
+  file.set("attention.head_count_kv", std::vector<int32_t>(15, 2));
+  std::vector<Tensor> outer;
+  std::vector<Tensor> inner;
+  for (const int layer : {2, 3, 4, 5}) {
+    const Tensor queries = tensor(file.model, str("blk.{}.loop_msg_query.weight", layer));
+    outer.push_back(picked_rows(queries, {0, 3}));
+    inner.push_back(picked_rows(queries, {1, 2}));
+  }
+  file.erase_tensors("loop_msg_query");
+  file.add("loop_res_query.weight", joined_rows(outer));
+  file.add("loop_kv_res_query.weight", joined_rows(inner));
+  for (const auto& [ours, theirs] : {std::pair{"q", "attn"}, {"k", "k"}, {"v", "v"}, {"ffn", "mlp"}})
+    file.rename_tensors(str("loop_{}_ctrl_", ours), str("loop_{}_", theirs));
+  file.rename_family("inkling2");
+}
+
 struct OtherSpelling {
   const char* name;
   const char* fixture_case;
@@ -210,6 +240,7 @@ constexpr OtherSpelling kOtherSpellings[] = {
     {"mistral_small", "llama", as_ollamas_mistral_small},
     {"glm4moelite", "deepseek3", as_ollamas_glm},
     {"lfm2", "lfm2", as_ollamas_lfm2},
+    {"inkling2", "inkling2_loop", as_unsloths_inkling2},
     {"qwen35", "qwen35", as_ollamas_qwen35},
     {"qwen35moe", "qwen35moe", as_ollamas_qwen35},
     {"llama", "llama", as_ollamas_llama},

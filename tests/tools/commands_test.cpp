@@ -157,6 +157,10 @@ TEST_F(Commands, InspectCountsTheWeights) {
   EXPECT_EQ(facts["context_length"], 512);
   EXPECT_EQ(facts["tensors"].size(), 29);
   EXPECT_NE(shell("infer inspect $M/gpt2.gguf").out.find("memory needed"), std::string::npos);
+  EXPECT_NE(shell("infer inspect $M/qwen4exp").out.find("stays on disk"), std::string::npos);
+  EXPECT_EQ(facts["memory"]["fits"], true);
+  // Two layers have 4 experts each, with three matrices of 32 by 32 in BF16.
+  EXPECT_EQ(json("infer inspect $M/mixtral")["memory"]["expert_bytes"], 2 * 4 * 3 * 32 * 32 * 2);
   EXPECT_NE(shell("infer inspect $M/cases.gguf").out.find("'none' is not supported"), std::string::npos);
 }
 

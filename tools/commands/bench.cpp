@@ -9,6 +9,7 @@
 #include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/stopwatch.h"
 #include "base/strings.h"
@@ -150,7 +151,8 @@ void bench_command(Flags& flags) {
   Engine engine(model, options);
   options = engine.options();
   if (options.context_size < longest) throw Error("the tests need a cache of {} tokens; raise --cache-size", longest);
-  if (!names_gpu(options.device) || options.cpu_experts || options.cpu_experts_in) map_experts(checkpoint_of(model));
+  const bool has_experts_on_cpu = !names_gpu(options.device) || options.cpu_experts || options.cpu_experts_in;
+  if (has_experts_on_cpu && bytes_to_read(model) < available_memory()) map_experts(checkpoint_of(model));
   Bench bench(engine, token_count(model), all_logits);
   const auto step_bytes = static_cast<double>(bytes_of_a_step(model));
 
@@ -170,6 +172,7 @@ void bench_command(Flags& flags) {
                        {"n_depth", test.depth},
                        {"avg_ts", mean},
                        {"stddev_ts", deviation},
+                       {"samples_ts", rates},
                        {"gb_per_s", bandwidth},
                        {"backend", options.device},
                        {"isa", options.isa},

@@ -97,7 +97,7 @@ ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void
   card.device = options.device;
   if (names_gpu(options.device))
     card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(0) / layer_count(generator.model);
-  if (options_.memory != 0 && card.bytes > options_.memory)
+  if (options_.memory != 0 && card.bytes > options_.memory && !has_experts_to_stream(generator.model))
     log::warning("{} alone takes {}, which is more than --memory", card.name, human_bytes(card.bytes));
   log::info("loaded {}, with a context of {} tokens", card.name, card.context);
   return {std::move(card), std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_)};

@@ -1,7 +1,7 @@
 // The looped Inkling 2 as Unsloth's files have it: under the plain model's name, with a layer for each visit.
+#include "arch/inkling2.h"
 #include "arch/limits.h"
 #include "arch/spellings/editor.h"
-#include "formats/transforms.h"
 
 namespace infer::spellings {
 namespace {
@@ -21,20 +21,15 @@ void keep_first_pass(Editor& file, size_t end, size_t repeated) {
   file.set(kWindows, shortened(file.metadata().flags(file.key(kWindows))));
 }
 
-/// One tensor has each layer's queries for its queries and its experts, and another those for its keys and values.
 void divide_message_queries(Editor& file, size_t start, size_t end) {
   const Tensor* outer = file.tensor("loop_res_query.weight");
   const Tensor* inner = file.tensor("loop_kv_res_query.weight");
   if (outer == nullptr || inner == nullptr) return;
-  const size_t rows = outer->rows();
-  const Tensor all = joined_rows({*outer, *inner});
+  const std::vector<Tensor> queries = message_queries(*outer, *inner, start, end);
   std::erase_if(file.tensors(), [](const Tensor& each) {
     return each.name.starts_with("loop_") && each.name.ends_with("res_query.weight");
   });
-  for (size_t layer = start, row = 0; layer < end; ++layer, row += 2) {
-    file.tensors().push_back(picked_rows(all, {row, rows + row, rows + row + 1, row + 1}));
-    file.tensors().back().name = str("blk.{}.loop_msg_query.weight", layer);
-  }
+  std::ranges::copy(queries, std::back_inserter(file.tensors()));
 }
 
 }  // namespace

@@ -2,12 +2,21 @@
 
 #include <cmath>
 
+#include "base/thread_pool.h"
+
 namespace infer::cpu {
 namespace {
 
 /// An SSD needs several requests at a time to reach its rate.
 constexpr size_t kReaders = 8;
 constexpr size_t kSector = UncachedFile::kAlignment;
+
+/// So that the system does not offer it to another model before it is filled.
+void take_memory(std::span<std::byte* const> slots, size_t slot_bytes) {
+  ThreadPool(kReaders).for_each(slots.size(), [&](size_t i, size_t /*thread*/) {
+    for (size_t at = 0; at < slot_bytes; at += kSector) slots[i][at] = {};
+  });
+}
 
 }  // namespace
 
@@ -30,6 +39,7 @@ WeightCache::WeightCache(std::span<const Tensor* const> matrices, uint64_t bytes
     pool.free.resize(static_cast<size_t>(counts[slot_bytes] * std::min(1.0, 1.0 * bytes / total)));
     pool.memory = Buffer(pool.free.size() * slot_bytes);
     for (size_t i = 0; i < pool.free.size(); ++i) pool.free[i] = pool.memory.data() + i * slot_bytes;
+    take_memory(pool.free, slot_bytes);
   }
   try {
     while (readers_.size() < kReaders) readers_.emplace_back([this] { read_requests(); });
