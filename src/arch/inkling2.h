@@ -1,7 +1,7 @@
 // What the importer of Inkling 2's folders shares with the respelling of its GGUF files.
 #pragma once
 
-#include "kernels/blocks/tensor.h"
+#include "formats/checkpoint.h"
 
 namespace infer {
 

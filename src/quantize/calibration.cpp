@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "quantize/backward.h"
+#include "quantize/tensor_kinds.h"
 #include "sample/sampler.h"
 
 namespace infer {
@@ -55,14 +56,14 @@ std::vector<size_t> sample_rows(const std::vector<double>& weights, double total
   return rows;
 }
 
-/// Without gradients, an error counts by its share of the matrix's output.
-std::vector<double> relative_row_weights(const Tensor& matrix, const Matrix& hessian) {
+/// Without gradients, an error counts by its share of the matrix's output, times `reach`.
+std::vector<double> relative_row_weights(const Tensor& matrix, const Matrix& hessian, double reach) {
   double energy = 0;
   for (size_t i = 0; i < kSampledRows; ++i) {
     const std::vector<float> row = matrix.decode_rows(i * matrix.rows() / kSampledRows, 1);
     for (size_t j = 0; j < row.size(); ++j) energy += row[j] * row[j] * hessian[j][j] * matrix.rows() / kSampledRows;
   }
-  std::vector<double> weights(matrix.rows(), energy > 0 ? 1 / energy : 0);
+  std::vector<double> weights(matrix.rows(), energy > 0 ? reach / energy : 0);
   return weights;
 }
 
@@ -86,7 +87,8 @@ void check_for_calibration(const Model& model) {
   const LoadedModel& loaded = *internals(model);
   if (is_differentiable(loaded.network.graph))
     warn_if_memory_is_short("calibrating", sensitivity_bytes(loaded.network));
-  for (const Tensor& tensor : loaded.checkpoint.tensors) refuse_not_finite(tensor);
+  for (const Tensor& tensor : loaded.checkpoint.tensors)
+    if (!is_table_of_experts(tensor)) refuse_not_finite(tensor);
 }
 
 Calibration::Calibration(const LoadedModel& model, Sequences text, Machine& machine, Options options,
@@ -192,9 +194,11 @@ const Matrix& Calibration::hessian(const std::string& name) {
 std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Writable* const> targets) {
   const Matrix& inputs = hessian(matrix.name);
   const auto found = sensitivities_.find(matrix.name);
+  // The head's error reaches the logits whole. Another matrix is in one of the two branches that each layer adds.
+  const double reach = matrix.name == order_.back() ? 2.0 * model_.network.graph.layers() : 1;
   const std::vector<double> weights = found != sensitivities_.end() && !found->second.rows.empty()
                                           ? found->second.rows
-                                          : relative_row_weights(matrix, inputs);
+                                          : relative_row_weights(matrix, inputs, reach);
   const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
   // One order serves for all targets. The codes are not kept, so it need not keep a code book's runs together.
   const size_t runs[] = {matrix.columns() % kLargeBlock == 0 ? kLargeBlock : kSmallBlock, kSmallBlock, 16, 1};

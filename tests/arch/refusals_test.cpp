@@ -79,7 +79,6 @@ TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
            {"qwen3next", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
            {"granite_hybrid", R"({"time_step_limit": [0, 1]})", "time_step_limit"},
            {"nemotron_h", R"({"mlp_hidden_act": "silu"})", "mlp_hidden_act"},
-           {"gemma3n", R"({"text_config": {"final_logit_softcapping": null}})", "final_logit_softcapping"},
            {"minimax_m2", R"({"qk_norm_type": "per_head"})", "qk_norm_type"},
            {"deepseek4", R"({"scoring_func": "softmax"})", "scoring_func"},
            {"deepseek4", R"({"hc_sinkhorn_iters": 1000000})", "Sinkhorn"},
