@@ -194,8 +194,9 @@ const Matrix& Calibration::hessian(const std::string& name) {
 std::vector<double> Calibration::costs(const Tensor& matrix, std::span<const Writable* const> targets) {
   const Matrix& inputs = hessian(matrix.name);
   const auto found = sensitivities_.find(matrix.name);
-  // The head's error reaches the logits whole. Another matrix is in one of the two branches that each layer adds.
-  const double reach = matrix.name == order_.back() ? 2.0 * model_.network.graph.layers() : 1;
+  // The head's error reaches the logits whole. By the gradients of SmolLM2-135M, it costs about three times as much as
+  // the same relative error in all the other matrices together; in GPT-2 it costs far more.
+  const double reach = matrix.name == order_.back() ? 3.0 * order_.size() : 1;
   const std::vector<double> weights = found != sensitivities_.end() && !found->second.rows.empty()
                                           ? found->second.rows
                                           : relative_row_weights(matrix, inputs, reach);
