@@ -74,6 +74,7 @@ void import_granitehybrid(Importer& importer) {
        const std::string& type : layer_types(importer, {"mamba", "linear_attention", "attention", "full_attention"}))
     attends[layer++] = type == "attention" || type == "full_attention";
   importer.set("attention.head_count_kv", where(attends, importer.count("attention.head_count_kv"), 0));
+  if (config.number("shared_intermediate_size") == 0) throw config.unsupported("shared_intermediate_size", "1 or more");
   import_granite_experts(importer);
   import_usual_names(importer);
 }

@@ -52,6 +52,7 @@ void import_inkling_keys(Importer& importer) {
                                    {"use_value_norm_no_gamma", "true"},
                                    {"attn_res_normalize_values", "true"}})
     config.require(key, usual);
+  if (config.count("conv_kernel_size") < 2) throw config.unsupported("conv_kernel_size", "2 or more");
   import_sizes(importer);
   const std::vector<bool> has_window = inkling_windows(importer);
   importer.set("attention.sliding_window_pattern", has_window);
@@ -118,7 +119,8 @@ void import_inkling2(Importer& importer) {
                   {"num_attention_heads", "swa_num_attention_heads"},
                   {"num_key_value_heads", "swa_num_key_value_heads"}});
   importer.assume(R"({"max_position_embeddings": 1048576, "conv_kernel_size": 4, "final_logit_softcapping": 30,
-                      "route_scale": 8})");
+                      "route_scale": 8, "mlp_gate_softcap": 4, "mlp_up_softcap": 25, "log_scaling_alpha": 0.1,
+                      "qk_l2_clip_threshold": 22.627416997969522, "rel_l2_clip_threshold": 8})");
   import_inkling_keys(importer);
   importer.replace_prefix("llm.");
   importer.take_tensor("layers.#.mlp.gate.bias", "blk.#.exp_probs_b.bias");
@@ -152,7 +154,9 @@ void import_inkling2_loop(Importer& importer) {
                           .with_aliases({{"loop_layer_index_start", "core_start"},
                                          {"loop_layer_index_end", "core_end"},
                                          {"loop_num_passes", "num_passes"},
-                                         {"loop_gate_rank", "gate_rank"}});
+                                         {"loop_gate_rank", "gate_rank"}})
+                          .assuming(R"({"core_start": 6, "core_end": 18, "num_passes": 3, "gate_rank": 64})");
+  if (loop.count("num_passes") < 2) throw loop.unsupported("num_passes", "2 or more");
   const uint32_t start = loop.count("core_start");
   const uint32_t end = std::min(loop.count("core_end"), importer.layers());
   importer.set("loop.start", start);

@@ -109,8 +109,8 @@ void import_ngrams(Importer& importer) {
 
 template <bool HasExperts>
 void import_qwen4(Importer& importer) {
-  importer.assume(R"({"head_dim": 256, "partial_rotary_factor": 0.25, "hc_count": 4, "hc_lowrank": 320,
-                      "ngram_size": 3, "heads_per_ngram": 8, "ple_conv_kernel_size": 4})");
+  importer.assume(R"({"head_dim": 256, "hc_count": 4, "hc_lowrank": 320, "ngram_size": 3,
+                      "heads_per_ngram": 8, "ple_conv_kernel_size": 4})");
   const Config& config = importer.config();
   if (const std::optional<uint32_t> layer = import_qwen_hybrid(importer)) {
     const Tensor of_token = importer.extract("mtp.fc_embedding.weight");

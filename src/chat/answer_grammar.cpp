@@ -37,9 +37,9 @@ class AnswerBuilder {
         blanks + grammar.choice({{}, markers_.other_control(), markers_.any_of(syntax.text_close) + blanks});
     if (offers_calls && !rules.functions.empty()) {
       later_calls_ = grammar.choice({calls_.opened_by(syntax.first) + ending});
-      // Where a marker opens each text, the blanks before a call are part of its own header.
-      any_calls_ =
-          grammar.choice({later_calls_, calls_.opened_by(syntax.leading, syntax.dialect.needs_text_open) + ending});
+      // A format allows no blanks of its own, but where a marker opens each text, a call's header may start with one.
+      const bool keeps_blanks = syntax.dialect.needs_text_open && !is_free();
+      any_calls_ = grammar.choice({later_calls_, calls_.opened_by(syntax.leading, keeps_blanks) + ending});
     }
     add_roots(grammar::call(own));
     grammar.finish();

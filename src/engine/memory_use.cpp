@@ -69,7 +69,7 @@ MemoryFit fit_memory(const MemoryNeeds& needs, uint64_t available, size_t contex
   if (fit.fits() || needs.experts == 0) return fit;
   // The prefix cache keeps a few more states and windows than the sequence itself needs.
   const uint64_t whole_cache = needs.cache(round_up(context, kPageTokens)) * 9 / 8 + 4 * needs.cache_per_sequence;
-  fit.cache = cache_size != 0 ? cache_size : std::min(whole_cache, available / 8);
+  fit.cache = cache_size != 0 ? cache_size : std::min(whole_cache, fit.most_cache());
   const uint64_t margin = available / kMemoryOverMargin;
   const uint64_t left =
       left_after(available, left_after(needs.weights, needs.experts) + needs.working + fit.cache + margin);

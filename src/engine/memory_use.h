@@ -40,11 +40,13 @@ struct MemoryFit {
   bool is_slow = false;       ///< what cannot be streamed does not fit either
 
   bool fits() const { return needed <= available; }
+  /// What a cache of the default size may take while experts stream.
+  uint64_t most_cache() const { return available / 8; }
   /// For one that does not fit. It follows the words "the model".
   std::string describe() const;
 };
 
-/// The KV cache of a model that does not fit takes at most `cache_size`; zero is an eighth of the memory.
+/// The KV cache of a model that does not fit takes at most `cache_size`; zero asks for the default.
 MemoryFit fit_memory(const MemoryNeeds& needs, uint64_t available, size_t context, uint64_t cache_size = 0);
 
 }  // namespace infer

@@ -70,6 +70,7 @@ uint64_t fit_to_memory(std::string what, MemoryNeeds needs, const LoadedModel& m
   if (!fit.fits()) log::warning("{} {}", what, fit.describe());
   if (fit.experts == 0) return 0;
   if (fit.cache > 0) setup.options.cache_size = fit.cache;
+  if (given.cache_size == 0) setup.cache_room = fit.most_cache();
   setup.use.weights -= std::min(setup.use.weights, fit.experts - fit.kept_experts);
   setup.use.mapped -= std::min(setup.use.mapped, fit.experts);
   return fit.kept_experts;
@@ -217,6 +218,10 @@ Setup set_up(const LoadedModel& model, EngineOptions options) {
   if (!setup.backend) setup.backend = make_host_backend(model, given, setup);
 
   const ByKind<size_t> page_bytes = setup.backend->page_bytes();
+  if (setup.cache_room > 0 && setup.options.device == "cpu") {  // only now is the size of a page known exactly
+    const uint64_t whole = CacheLimits{page_bytes}.bytes_of(least_pages(setup.cache_shape, options.context_size));
+    setup.options.cache_size = std::max(setup.options.cache_size, std::min(whole, setup.cache_room));
+  }
   const uint64_t bytes = setup.options.cache_size;
   const size_t context = fitting_context(setup, page_bytes, bytes);
   if (context == 0) {

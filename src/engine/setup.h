@@ -25,7 +25,8 @@ struct Setup {
   CacheShape cache_shape;
   CacheLimits cache_limits;
   bool cache_limits_context;
-  Resources::Use use;  ///< at first
+  uint64_t cache_room = 0;  ///< beside experts that stream, the most that a default cache may take
+  Resources::Use use;       ///< at first
 
   BackendOptions limits() const;
   Resources& resources() const { return resources_of(runtime); }

@@ -76,6 +76,9 @@ TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
            {"qwen4exp", R"({"text_config": {"indexer_kv_heads": 2}})", "indexer_kv_heads"},
            {"inkling2_loop", R"({"scoring_func": "softmax"})", "scoring_func"},
            {"inkling2_loop", R"({"loop_num_passes": 100000})", "through its layers"},
+           {"inkling2_loop", R"({"loop_num_passes": 1})", "num_passes"},
+           {"inkling2_loop", R"({"conv_kernel_size": 1})", "conv_kernel_size"},
+           {"granite_hybrid", R"({"shared_intermediate_size": 0})", "shared_intermediate_size"},
            {"qwen3next", R"({"mlp_only_layers": [0]})", "mlp_only_layers"},
            {"granite_hybrid", R"({"time_step_limit": [0, 1]})", "time_step_limit"},
            {"nemotron_h", R"({"mlp_hidden_act": "silu"})", "mlp_hidden_act"},
@@ -92,6 +95,14 @@ TEST(Refusals, SpareOtherSpellingsOfTheSameModel) {
   EXPECT_NO_THROW(build_with("qwen2.attention.head_count_kv", std::vector<int32_t>{2, 2}));
   EXPECT_NO_THROW(build_with("qwen2.attention.key_length", 0U));
   EXPECT_NO_THROW(build_folder("qwen2", R"({"use_sliding_window": true, "max_window_layers": 2})"));
+}
+
+// Qwen3.5 then rotates a quarter. The expected number is from transformers' modeling_qwen4_exp.py.
+TEST(Defaults, Qwen4RotatesWholeHeadsUnlessItSaysOtherwise) {
+  const test::Scratch scratch;
+  const Checkpoint model = import_folder(test::changed_model(
+      scratch, "qwen4exp", R"({"text_config": {"rope_parameters": {"partial_rotary_factor": null}}})"));
+  EXPECT_EQ(model.metadata.integer("qwen4exp.rope.dimension_count").value_or(16), 16);
 }
 
 TEST(Refusals, SpareAnInfinityAsPythonWritesIt) {

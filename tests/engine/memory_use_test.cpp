@@ -54,6 +54,18 @@ INSTANTIATE_TEST_SUITE_P(Fixtures, Streaming,
                          ::testing::Values("mixtral", "qwen4exp", "inkling2_loop", "nemotron_h_moe", "deepseek4"),
                          [](const auto& tested) { return tested.param; });
 
+TEST(StreamingCache, HoldsAWholeContext) {
+  for (const char* name : {"models/nemotron_h_moe", "models/inkling2"}) {
+    const Model model(fixture(name));
+    EngineOptions options = {.context_size = 512, .batch_size = 8192};  // so that the buffers take nearly all
+    const MemoryNeeds needs = memory_needs(*internals(model), set_up(*internals(model), options).limits());
+    options.runtime = Runtime({.memory = needs.weights + needs.working});
+    const auto setup = set_up(*internals(model), options);
+    EXPECT_GT(setup.cache_room, 0) << name;
+    EXPECT_EQ(setup.options.context_size, 512) << name;
+  }
+}
+
 TEST(LockedExperts, AreNotReadAgain) {
   const Model model = made_resident(Model(fixture("models/mixtral")), {.is_locked = true}, {});
   if (internals(model)->resident_bytes == 0) GTEST_SKIP() << "memory cannot be locked here";

@@ -105,7 +105,7 @@ TEST_F(Commands, AModelLargerThanMemoryGetsAWarning) {
     return shell(str(R"(unshare -rm sh -c "mount --bind meminfo /proc/meminfo && infer {}")", command));
   };
   const char* run = "-m $M/qwen3.gguf -p x -n 1 --cache-size 1MB";  // 95 kB of weights
-  const Result roomy = with_available(130, run);
+  const Result roomy = with_available(1000, run);
   if (roomy.err.starts_with("unshare:") || roomy.err.starts_with("mount:")) GTEST_SKIP() << roomy.err;
   EXPECT_EQ(roomy.err.find("available"), std::string::npos);
 
@@ -115,8 +115,10 @@ TEST_F(Commands, AModelLargerThanMemoryGetsAWarning) {
     EXPECT_NE(result.err.find(text), std::string::npos) << result.err;
   };
   shell("seq 1000 >text");
-  expect_warning(10, run, "the model needs 95 kB of memory, but only 10 kB is available");
-  expect_warning(130, "-m $M/qwen3.gguf -md $M/qwen3.gguf -p x -n 1 --cache-size 1MB", "with its draft needs");
+  expect_warning(130, run, "of memory with its cache and buffers, but only 133 kB is available");
+  expect_warning(500, "-m $M/mixtral -p x -n 1", "kB of experts are read from the disk as needed");
+  EXPECT_EQ(parse_json(with_available(130, "inspect $M/qwen3.gguf --json").out, "facts")["memory"]["fits"], false);
+  expect_warning(1000, "-m $M/qwen3.gguf -md $M/qwen3.gguf -p x -n 1 --cache-size 1MB", "with its draft needs");
   expect_warning(130, "perplexity -m $M/qwen3.gguf --reference $M/qwen3.gguf -f text -c 16 --cache-size 1MB",
                  "with its reference needs");
   expect_warning(130, "quantize $M/qwen3.gguf --bpw 12 --calibrate text --chunks 2 --dry-run", "calibrating needs");
