@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 BELOW_ENGINE = ["src/formats", "src/text", "src/graph", "src/arch", "src/backend", "src/cache", "src/sample"]
-ABOVE_ENGINE = ["src/jinja", "src/hub", "src/chat", "src/api", "src/library", "include/infer"]
+ABOVE_ENGINE = ["src/jinja", "src/media", "src/hub", "src/chat", "src/api", "src/library", "include/infer"]
 # Besides these, a folder may include itself, and those in src/ and tools/ may include src/base.
 ALLOWED = {
     "kernels/blocks": [],
@@ -17,6 +17,7 @@ ALLOWED = {
     "src/formats": ["kernels/blocks"],
     "src/jinja": [],
     "src/text": ["src/formats"],
+    "src/media": [],
     "src/graph": ["kernels/blocks"],
     "src/arch": ["src/graph", "src/formats"],
     "src/backend": ["src/graph", "kernels/blocks", "kernels/cpu", "kernels/gpu"],
@@ -24,8 +25,8 @@ ALLOWED = {
     "src/sample": [],
     "src/hub": [],
     "src/engine": [*BELOW_ENGINE, "kernels/blocks", "kernels/cpu", "include/infer"],
-    "src/chat": ["src/engine", "src/jinja", "src/text", "src/sample", "include/infer"],
-    "src/api": ["src/sample", "src/text", "include/infer"],
+    "src/chat": ["src/engine", "src/jinja", "src/media", "src/text", "src/sample", "include/infer"],
+    "src/api": ["src/media", "src/sample", "src/text", "include/infer"],
     "src/library": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/engine", "kernels/blocks"],
     "src/quantize": [*BELOW_ENGINE, "src/engine", "src/library", "kernels/blocks", "kernels/cpu", "include/infer"],
     "tools": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/quantize"],

@@ -8,8 +8,8 @@ cd "$(dirname "$0")/.."
 headers=build/macos/headers
 host=/usr/include/$(g++ -print-multiarch)
 mkdir -p $headers/host
-ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,openssl,protozero,spdlog} "$host/curl" $headers
-ln -sfn /usr/include/{histedit,pcre2,utf8proc,xxhash,zconf,zlib}.h $headers
+ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,openssl,protozero,spdlog,webp} "$host"/{curl,jconfig.h} $headers
+ln -sfn /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h $headers
 ln -sfn "$host/openssl" $headers/host
 
 # zig turns UBSan on by itself, which doubles the time.

@@ -20,17 +20,17 @@ class NoMemory final : public PageMemory {
   std::span<std::byte> bytes(PageKind /*kind*/, uint32_t /*page*/) override { return {}; }
 };
 
-std::vector<int32_t> conversation(size_t number) {
-  std::vector<int32_t> tokens(kTokens);
+std::vector<CacheToken> conversation(size_t number) {
+  std::vector<CacheToken> tokens(kTokens);
   std::mt19937 random(number);
-  for (size_t i = kSystemTokens; i < kTokens; ++i) tokens[i] = static_cast<int32_t>(random() % 100'000);
+  for (size_t i = kSystemTokens; i < kTokens; ++i) tokens[i] = static_cast<CacheToken>(random() % 100'000);
   return tokens;
 }
 
 void find_prefix(benchmark::State& state, bool has_states) {
   NoMemory memory;
   PageCache cache({kPageTokens, 0, kTokens, has_states}, {{1, 1, 1}, UINT32_MAX}, memory);
-  std::vector<std::vector<int32_t>> all(state.range(0));
+  std::vector<std::vector<CacheToken>> all(state.range(0));
   for (size_t i = 0; i < all.size(); ++i) {
     all[i] = conversation(i);
     const auto sequence = cache.open({}, kTokens).value();

@@ -17,7 +17,8 @@ target_compile_definitions(infer_base PUBLIC INFER_VERSION="${PROJECT_VERSION}")
 find_path(FMT_HEADERS fmt/format.h REQUIRED)
 find_path(SPDLOG_HEADERS spdlog/logger.h REQUIRED)
 find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
-target_include_directories(infer_base SYSTEM PUBLIC ${FMT_HEADERS} ${SPDLOG_HEADERS} ${JSON_HEADERS})
+find_path(BOOST_HEADERS boost/beast.hpp REQUIRED)
+target_include_directories(infer_base SYSTEM PUBLIC ${FMT_HEADERS} ${SPDLOG_HEADERS} ${JSON_HEADERS} PRIVATE ${BOOST_HEADERS})
 
 add_room(graph infer_base infer_blocks)
 add_room(backend infer_graph infer_kernels)
@@ -48,11 +49,18 @@ target_include_directories(infer_text SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 
 add_subdirectory(hub)
 
+find_carried(jpeg HEADER jpeglib.h)
+find_carried(png HEADER png.h NEEDS z)
+find_carried(webp HEADER webp/decode.h)
+find_carried(webpdemux NEEDS webp)
+add_room(media infer_base carried::jpeg carried::png carried::webpdemux)
+target_compile_options(infer_media PRIVATE $<$<CONFIG:Release>:-O3>) # plain loops are vectorized
+
 add_room(engine infer_arch infer_backend infer_cache infer_sample infer_text)
 target_include_directories(infer_engine PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(infer_engine PUBLIC cxx_std_20)
 
-add_room(chat infer_engine infer_jinja)
+add_room(chat infer_engine infer_jinja infer_media)
 include(${PROJECT_SOURCE_DIR}/cmake/embed_texts.cmake)
 embed_texts(templates ${PROJECT_SOURCE_DIR}/models/templates *.jinja)
 set_source_files_properties(chat/builtin_templates.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/templates)

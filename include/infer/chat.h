@@ -37,13 +37,18 @@ struct ToolCall {
   std::string arguments;  ///< a JSON object
 };
 
-/// The only part of a message with the role `tool`.
+/// In a message from the user or a tool.
+struct Image {
+  std::string bytes;  ///< of a JPEG, PNG or WebP file
+};
+
+/// The first part of a message with the role `tool`. Images and more texts may follow it.
 struct ToolResult {
   std::string call_id;
   std::string text;
 };
 
-using MessagePart = std::variant<Text, Thinking, ToolCall, ToolResult>;
+using MessagePart = std::variant<Text, Thinking, ToolCall, ToolResult, Image>;
 
 struct ChatMessage {
   Role role = Role::user;

@@ -65,6 +65,8 @@ struct EngineOptions {
   std::optional<Runtime> runtime;
 };
 
+struct PromptImage;
+
 struct Request {
   std::vector<Token> prompt;
   Sampling sampling;
@@ -90,6 +92,8 @@ struct Request {
   /// Called during step() with each token, after `on_logits`. `is_end` says that it ends the answer.
   /// The tokens that it returns come next, as far as a constraint allows them and has not already decided otherwise.
   std::function<std::vector<Token>(Token token, bool is_end)> on_token;
+  /// Those in the prompt. Chat, in infer/chat.h, makes them. `on_logits` is called only after the last.
+  std::vector<std::shared_ptr<const PromptImage>> images;
 };
 
 enum class Finish {
@@ -104,7 +108,8 @@ struct Update {
   std::string text;              ///< valid UTF-8; it may lag behind the tokens
   std::optional<Finish> finish;  ///< set in a request's last update
   size_t reused_tokens = 0;      ///< of the prompt, that were found in the cache
-  /// If it has failed alone, through its constraint or adapter scales or for lack of memory. It then ends for `length`.
+  /// If it has failed alone, through its constraint, adapter scales or images, or for lack of memory. It then ends for
+  /// `length`.
   std::string error;
   bool lacked_memory = false;  ///< so the same request may succeed later
 };
@@ -112,6 +117,7 @@ struct Update {
 /// For one thread at a time.
 class Engine {
  public:
+  /// Throws for an embedding model or a reranker, which are for infer/embedder.h.
   explicit Engine(const Model& model, const EngineOptions& options = {});
   Engine(Engine&&) noexcept;
   Engine& operator=(Engine&&) noexcept;

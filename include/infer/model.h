@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -23,8 +24,9 @@ struct Message {
 };
 
 struct ChatOptions {
-  std::string chat_template;  ///< Jinja source, or a built-in template's name, to use instead of the model's own
-  std::string variables;      ///< a JSON object of further template variables, such as {"enable_thinking": false}
+  std::string chat_template;    ///< Jinja source, or a built-in template's name, to use instead of the model's own
+  std::string variables;        ///< a JSON object of further template variables, such as {"enable_thinking": false}
+  size_t max_image_tokens = 0;  ///< shrinks images further than the model's processor does; 0 follows that
 };
 
 /// A LoRA adapter.
@@ -44,7 +46,13 @@ class Model {
   /// Downloads what is missing.
   explicit Model(const std::string& name);
   /// The adapters are kept beside the weights, so each request may choose its own scales.
-  Model(const std::string& name, std::span<const Adapter> adapters);
+  /// `mmproj` is the path of a vision tower's file, or empty for none. Default: the one within the model or beside it.
+  Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj = {});
+
+  /// If not, it is an embedding model or a reranker, which are for infer/embedder.h.
+  bool generates_text() const;
+  /// Whether its messages may have images.
+  bool can_see() const;
 
   /// The length of a row of logits.
   size_t vocabulary_size() const;

@@ -11,11 +11,22 @@ constexpr float kGateSlope = 1.702F;
 constexpr float kGateLimit = 7;
 constexpr float kLeastRootedSize = 1e-6F;
 
+/// Within 2e-7 and rounding. The polynomial is fitted to the logarithm of the normal distribution's tail up to 6.
+INFER_INLINE Floats exact_gelu(Floats x) {
+  const Floats size = smaller(larger(-x, x), splat(6.0F));
+  Floats series = splat(1.91751387e-5F);
+  constexpr float kTerms[] = {-4.99407819e-4F, 5.48718264e-3F, -3.68415266e-2F,
+                              -0.318133652F,   -0.797907174F,  -0.693146706F};
+  INFER_UNROLL for (const float term : kTerms) series = multiply_add(series, size, splat(term));
+  return multiply_add(-size, exp_of_negative(series), x < 0 ? Floats{} : x);
+}
+
 /// Those that a product or a convolution may have.
 INFER_INLINE Floats apply(Nonlinearity nonlinearity, Floats x) {
   switch (nonlinearity) {
     case Nonlinearity::silu: return x * sigmoid(x);
     case Nonlinearity::gelu: return x * sigmoid(x * (1.59576912F + 0.0713548163F * x * x));  // the tanh form
+    case Nonlinearity::exact_gelu: return exact_gelu(x);
     case Nonlinearity::sigmoid: return sigmoid(x);
     case Nonlinearity::tanh: return tanh(x);
     case Nonlinearity::clamped: x = smaller(splat(kGateLimit), x); return x * sigmoid(x * kGateSlope);
@@ -59,6 +70,7 @@ INFER_INLINE Floats activated(const Combination& c, Floats x) {
     case Nonlinearity::root_sigmoid: return sigmoid(signed_root(x));
     case Nonlinearity::limited_silu: return apply(Nonlinearity::silu, smaller(splat(c.limit), x));
     case Nonlinearity::softcapped: return softcap(x, c.limit) * sigmoid(x);
+    case Nonlinearity::bounded: return smaller(splat(c.limit), larger(splat(-c.factor_limit), x));
     default: return apply(c.nonlinearity, x);
   }
 }

@@ -36,6 +36,7 @@ enum class Nonlinearity {
   none,
   silu,
   gelu,
+  exact_gelu,
   sigmoid,
   tanh,
   clamped,
@@ -43,7 +44,8 @@ enum class Nonlinearity {
   positive_gelu,
   root_sigmoid,
   limited_silu,
-  softcapped
+  softcapped,
+  bounded
 };
 
 /// output = f(totals + bias) * (factors + factor_bias) + residual, where each term but `totals` may be null.

@@ -5,6 +5,7 @@ FN float softcap(float x, float limit) { return limit * squashed(x / limit); }
 
 FN float combined(float x, uint at) {
   if (p.activation <= kClamped) return gated(p.activation, x, p.factors, at);
+  if (p.activation == kBounded) return x > p.limit ? p.limit : x < -p.factor_limit ? -p.factor_limit : x;
   float factor = p.factors == 0 ? 1.0f : FLOATS(p.factors)[at];
   const float positive = x < 0.0f ? 0.0f : x;  // a NaN stays
   if (p.activation == kSquaredRelu) return positive * positive * factor;

@@ -158,8 +158,16 @@ FN vec4 transformed(uint first, uint quad, uint padded_size) {
   return vec4(v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w) * (1.0f / sqrt(float(run)));
 }
 
+/// As on the CPU.
+FN float exact_gelu(float x) {
+  const float s = min(abs(x), 6.0f);
+  const float high = -3.68415266e-2f + s * (5.48718264e-3f + s * (-4.99407819e-4f + s * 1.91751387e-5f));
+  return (x < 0.0f ? 0.0f : x) - s * exp(-0.693146706f + s * (-0.797907174f + s * (-0.318133652f + s * high)));
+}
+
 FN float activated(uint activation, float x) {
   if (activation == kNoActivation) return x;
+  if (activation == kExactGelu) return exact_gelu(x);
   const float argument = activation == kSilu ? x : x * (1.5957691216f + 0.0713548163f * x * x);
   return x / (1.0f + exp(min(-argument, 80.0f)));
 }

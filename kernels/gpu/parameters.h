@@ -57,8 +57,9 @@ RECORD Weights {
   uint block_words;
 };
 
-CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kSigmoid = 3, kTanh = 4, kClamped = 5, kSquaredRelu = 6,
-              kPositiveGelu = 7, kRootSigmoid = 8, kLimitedSilu = 9, kSoftcapped = 10;  // as the graph's
+CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kExactGelu = 3, kSigmoid = 4, kTanh = 5, kClamped = 6,
+              kSquaredRelu = 7, kPositiveGelu = 8, kRootSigmoid = 9, kLimitedSilu = 10, kSoftcapped = 11,
+              kBounded = 12;  // as the graph's
 
 /// output = activation(product * scale + bias) * factor + residual. A zero address leaves its term out.
 RECORD Projection {
@@ -428,7 +429,7 @@ RECORD Attend {
   Sources sources;
   Relative relative;
   Address queries;   ///< from `store`
-  Address spans;     ///< first token and count
+  Address spans;     ///< quads: the first token, the count, and the last position if its segment is bidirectional
   Address partials;  ///< by token, head and split; or zero, if there is no `merge`
   Address outputs;
   Address sinks;
@@ -438,6 +439,7 @@ RECORD Attend {
   uint splits;
   uint workgroups_per_span;
   uint has_own_sinks;  ///< each token has
+  uint lookahead;
 };
 
 /// An indexer or a sparse attention caches a head in one piece, so that it can be read without its neighbours. Bytes

@@ -9,8 +9,10 @@ struct Span {
 
 FN uint queries_per_key() { return p.heads.query_heads / p.heads.key_heads; }
 
+FN uvec4 own_entry() { return QUADS(p.spans)[WORKGROUP.x / p.workgroups_per_span]; }
+
 FN Span own_span() {
-  const uvec2 tokens = PAIRS(p.spans)[WORKGROUP.x / p.workgroups_per_span];
+  const uvec4 tokens = own_entry();
   Span span;
   span.first_token = tokens.x;
   span.position = WORDS(p.heads.positions)[tokens.x];
@@ -33,12 +35,14 @@ FN float score_of(float product) {
   return p.softcap == 0.0f ? product * p.scale : p.softcap * squashed(product * p.scale / p.softcap);
 }
 
-FN bool sees(uint own, uint other) { return other <= own && (p.window == 0 || own - other < p.window); }
+FN uint last_seen(uint own) { return p.lookahead == 0 ? own : max(own, min(own + p.lookahead, own_entry().z)); }
+
+FN bool sees(uint own, uint other) { return other <= last_seen(own) && (p.window == 0 || own < other + p.window); }
 
 /// The first position and the end of this split's share, for some rows. It may be empty.
 FN uvec2 own_positions(Span span, uint first_row, uint rows) {
   const uint earliest = position_of(span, first_row);
-  const uint end = position_of(span, first_row + rows - 1) + 1;
+  const uint end = last_seen(position_of(span, first_row + rows - 1)) + 1;
   const uint earliest_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
   const uint share = divide_up(divide_up(end, kAttendPositions) - earliest_run, p.splits);
   const uint first = (earliest_run + WORKGROUP.z * share) * kAttendPositions;

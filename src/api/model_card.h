@@ -18,7 +18,9 @@ struct ModelCard {
   uint64_t parameters = 0;
   size_t layers = 0;
   size_t width = 0;
-  size_t context = 0;  ///< that this server gives it
+  size_t context = 0;       ///< that this server gives it
+  bool is_encoder = false;  ///< an embedding model or a reranker
+  bool ranks = false;
 
   // While it is loaded.
   std::string device;
@@ -30,6 +32,7 @@ struct ModelAbilities {
   bool calls_tools = false;
   bool thinks = false;
   bool fills_in = false;
+  bool sees = false;
   std::string chat_template;
   std::string system;
 };

@@ -163,7 +163,7 @@ Value mix_experts(Network& net, Value x, std::optional<Value> residual, const Mi
 Value shared_expert(Network& net, Value x, size_t inner, const Gating& gating) {
   const Linear gate = net.matrix("ffn_gate_shexp", inner, net.width(x));
   const Linear up = net.matrix("ffn_up_shexp", inner, net.width(x));
-  if (gating.activation <= Activation::gelu) return net.add(GatedMatmul{x, gate, up, gating.activation});
+  if (gating.activation <= Activation::exact_gelu) return net.add(GatedMatmul{x, gate, up, gating.activation});
   const std::vector<Value> both = net.project(x, {gate, up});
   return net.add(Elementwise{both[0], gating.activation, 1, both[1], {}, gating.limit, gating.factor_limit});
 }

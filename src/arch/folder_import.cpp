@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "arch/encoders/sentence_transformers.h"
 #include "arch/family.h"
 #include "arch/importer.h"
+#include "arch/towers/tower.h"
 #include "base/log.h"
 #include "formats/adapter.h"
 #include "formats/foreign.h"
@@ -36,8 +38,10 @@ std::optional<Config> text_config_of(const Config& config) {
   const std::optional<Config> text = config.section("text_config");
   if (!text) throw Error("config.json has the model_type {}, but no text_config", quote(type));
   const size_t place = std::ranges::find(family->multimodal_types, type) - family->multimodal_types.begin();
-  return text->assuming(str(R"({{"model_type": "{}", "tie_word_embeddings": {}}})", family->model_types[place],
-                            config.flag("tie_word_embeddings").value_or(true)));
+  return text->assuming(
+      str(R"({{"model_type": "{}", "tie_word_embeddings": {}}})",
+          family->model_types[family->model_types.size() == family->multimodal_types.size() ? place : 0],
+          config.flag("tie_word_embeddings").value_or(true)));
 }
 
 void import_sampling(const std::string& folder, Metadata& metadata) {
@@ -85,7 +89,8 @@ Checkpoint import_model(const Config& config, Checkpoint source, const std::stri
   const std::optional<Config> text = text_config_of(config);
   const Config& model = text ? *text : config;
   const Family& family = family_of(model, folder);
-  if (model.flag("is_causal") == false) throw model.unsupported("is_causal", "true");
+  if (model.flag("is_causal") == false && family.use != Family::Use::vectors)
+    throw model.unsupported("is_causal", "true");
   source.metadata.set("general.architecture", std::string(family.name));
   source.metadata.set("general.type", std::string("model"));
   source.metadata.set("general.name", name_of(folder));
@@ -95,9 +100,13 @@ Checkpoint import_model(const Config& config, Checkpoint source, const std::stri
     log::warning("{}; its sampling settings may not be followed", error.what());
   }
 
+  if (text && config.is_section("vision_config"))
+    source.set_tower([&] { return import_tower(config, source, folder); });
+
   Importer importer(model, family.name, std::move(source));
   importer.replace_prefix("model.");
   if (text) importer.keep_text_model();
+  if (has_modules(folder) || importer.is_classifier()) importer.excuse_head();
   family.import(importer);
   return std::move(importer).finish();
 }

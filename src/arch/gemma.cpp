@@ -1,4 +1,4 @@
-// Gemma 2 and 3: a norm before and after each half of a layer, and a window in most layers.
+// Gemma 2 and 3, and EmbeddingGemma: a norm before and after each half of a layer, and a window in most layers.
 #include <cmath>
 
 #include "arch/family.h"
@@ -24,8 +24,6 @@ constexpr Generation kThird = {6, 62};
 uint32_t import_gemma(Importer& importer, const Generation& generation) {
   importer.assume(R"({"num_hidden_layers": 26, "sliding_window": 4096, "query_pre_attn_scalar": 256})");
   const Config& config = importer.config();
-  if (config.flag("use_bidirectional_attention") == true)
-    throw config.unsupported("use_bidirectional_attention", "false");
   const uint32_t head_size = import_gemma_like(importer);
   importer.change("norm.weight", plus_one);
   import_window_pattern(importer, generation.period);
@@ -37,6 +35,7 @@ uint32_t import_gemma(Importer& importer, const Generation& generation) {
 }
 
 void import_gemma2(Importer& importer) {
+  importer.config().require("use_bidirectional_attention", "false");
   importer.assume(R"({"max_position_embeddings": 8192, "attn_logit_softcapping": 50, "final_logit_softcapping": 30})");
   import_rope(importer, import_gemma(importer, kSecond));
   for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping"})
@@ -50,6 +49,12 @@ void import_gemma3(Importer& importer) {
   import_rope(importer, import_gemma(importer, kThird), {.has_local_base = true});
 }
 
+void import_gemma_embedding(Importer& importer) {
+  importer.excuse_head();
+  import_gemma3(importer);
+  importer.set("attention.causal", false);
+}
+
 Value build_gemma(Network& net, const Generation& generation) {
   const bool is_second = &generation == &kSecond;
   const Heads heads = net.heads();
@@ -59,7 +64,8 @@ Value build_gemma(Network& net, const Generation& generation) {
   const auto local = is_second ? global : read_local_rope(net, heads.size);
   AttentionOptions options = {
       .scale = net.number("attention.scale", generation.usual_scale(net.layers(), width, heads.queries, heads.size)),
-      .softcap = is_second ? net.number("attn_logit_softcapping", 50) : 0};
+      .softcap = is_second ? net.number("attn_logit_softcapping", 50) : 0,
+      .sees_whole_images = true};
 
   Value x = net.embed_tokens(std::sqrt(width));
   net.for_each_layer([&] {
@@ -99,6 +105,16 @@ Family gemma2_family() {
           .import = import_gemma2,
           .build = [](Network& net) { return build_gemma(net, kSecond); },
           .ignored_by_llama_cpp = {"attention.scale"}};
+}
+
+Family gemma_embedding_family() {
+  return {.name = "gemma-embedding",
+          .model_types = {"gemma3_text"},
+          .import = import_gemma_embedding,
+          .build = [](Network& net) { return build_gemma(net, kThird); },
+          .ignored_by_llama_cpp = {"attention.scale"},
+          .claims = [](const Config& config) { return config.flag("use_bidirectional_attention") == true; },
+          .use = Family::Use::vectors};
 }
 
 Family gemma3_family() {

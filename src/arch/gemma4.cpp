@@ -88,6 +88,9 @@ void import_gemma4(Importer& importer) {
   importer.set("attention.shared_kv_layers", shared);
 
   import_layer_embeddings(importer);
+  const bool is_bidirectional = config.text("use_bidirectional_attention") == "vision";
+  if (importer.has_tower() && is_bidirectional != (config.count_or_zero("hidden_size_per_layer_input") == 0))
+    importer.set("bidirectional_images", is_bidirectional);
   take_gemma4_matrices(importer);
   importer.take_tensor("layers.#.layer_scalar", "blk.#.layer_output_scale.weight");
   if (config.flag("enable_moe_block") == true) import_experts_of(importer);

@@ -54,7 +54,10 @@ Value SharedKeyAttention::operator()(Value x) {
         net_.rms_norm("attn_q_norm", net_.linear("attn_q", x, heads.queries * heads.size), heads.size);
     kind.latest->queries = net_.add(Rope{queries, heads.size, kind.rope});
   }
-  return net_.attend(*kind.latest, heads, {.window = kind.window, .scale = 1});
+  // llama.cpp's files do not say so, but only the models without embeddings for each layer were trained that way.
+  const bool is_usual = net_.count("embedding_length_per_layer_input", 0) == 0;
+  const bool sees_whole_images = kind.window != 0 && net_.flag("bidirectional_images").value_or(is_usual);
+  return net_.attend(*kind.latest, heads, {.window = kind.window, .scale = 1, .sees_whole_images = sees_whole_images});
 }
 
 /// The keys may serve as the values too.

@@ -17,7 +17,14 @@ std::string numbered(std::string_view pattern, const std::string& number) {
   return mark == std::string::npos ? name : name.replace(mark, 1, number);
 }
 
+constexpr std::string_view kVisionPrefixes[] = {"visual.", "vision_", "multi_modal_projector.", "embed_vision.",
+                                                "connector."};
+
 }  // namespace
+
+bool is_of_vision_tower(std::string_view name) {
+  return std::ranges::any_of(kVisionPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+}
 
 Importer::Importer(Config config, std::string_view architecture, Checkpoint source)
     : config_(std::move(config)), architecture_(architecture), result_(std::move(source)) {
@@ -26,6 +33,16 @@ Importer::Importer(Config config, std::string_view architecture, Checkpoint sour
   layers_ = result_.metadata.integer(str("{}.block_count", architecture_)).value_or(0);
   is_mlx_ = result_.format == "mlx";
   if (is_mlx_ && result_.packing.empty()) result_.format = "safetensors";
+}
+
+bool Importer::is_classifier() const {
+  return std::ranges::any_of(config_.texts("architectures"),
+                             [](const std::string& name) { return name.ends_with("ForSequenceClassification"); });
+}
+
+void Importer::copy_activation(std::string_view theirs, std::string_view key, std::string_view usual) {
+  const std::string name = config_.text(theirs).value_or(std::string(usual));
+  if (activation_named(name) != activation_named(usual)) set(key, name);
 }
 
 void Importer::set(std::string_view key, MetadataValue value) {
@@ -95,7 +112,8 @@ void Importer::change(std::string_view suffix, const Transform& transform) {
 }
 
 void Importer::take_head(bool tied_by_default) {
-  if (!config_.flag("tie_word_embeddings").value_or(tied_by_default) && !waiting_.contains("lm_head.weight")) {
+  if (needs_head_ && !config_.flag("tie_word_embeddings").value_or(tied_by_default) &&
+      !waiting_.contains("lm_head.weight")) {
     throw Error("the model has no lm_head.weight, and config.json does not set tie_word_embeddings");
   }
   // PyTorch stores a tied head as a second view of the embedding.
@@ -124,6 +142,10 @@ void Importer::ignore(std::string_view tensor) {
   for_each_layer(tensor, [&](const std::string& number) { waiting_.erase(numbered(tensor, number)); });
 }
 
+void Importer::ignore_all(std::string_view prefix) {
+  std::erase_if(waiting_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+}
+
 void Importer::add(Tensor tensor) { result_.tensors.push_back(std::move(tensor)); }
 
 void Importer::add(std::string gguf_name, Tensor tensor) {
@@ -135,7 +157,7 @@ void Importer::leave_out(std::string_view prefix, std::string_view part) {
   for (const auto& [name, tensor] : waiting_) {
     if (name.starts_with(prefix)) result_.left_out[std::string(part)] += tensor.packed_bytes();
   }
-  std::erase_if(waiting_, [&](const auto& entry) { return entry.first.starts_with(prefix); });
+  ignore_all(prefix);
 }
 
 void Importer::replace_prefix(std::string_view prefix, std::string_view replacement) {
@@ -148,11 +170,9 @@ void Importer::replace_prefix(std::string_view prefix, std::string_view replacem
 }
 
 void Importer::keep_text_model() {
-  for (const char* prefix : {"visual.", "vision_", "multi_modal_projector.", "embed_vision."})
-    leave_out(prefix, kVisionTower);
+  for (const std::string_view prefix : kVisionPrefixes) leave_out(prefix, kVisionTower);
   for (const char* prefix : {"audio_tower.", "embed_audio."}) leave_out(prefix, kAudioTower);
-  replace_prefix("language_model.");
-  replace_prefix("model.");
+  for (const char* prefix : {"language_model.", "text_model.", "model."}) replace_prefix(prefix);
 }
 
 std::optional<std::string> Importer::first_left() const {

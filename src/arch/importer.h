@@ -19,6 +19,10 @@ class Importer {
   Importer(Config config, std::string_view architecture, Checkpoint source);
 
   const Config& config() const { return config_; }
+  Metadata& metadata() { return result_.metadata; }
+  /// Whether it was trained with a head that scores a whole text.
+  bool is_classifier() const;
+  bool has_tower() const { return result_.tower != nullptr; }
   /// MLX stores some tensors in its own way, whether it packs them or not.
   bool is_mlx() const { return is_mlx_; }
   /// Of a tensor as it was extracted. The plain ones are views.
@@ -36,6 +40,8 @@ class Importer {
   /// The same, from a key of config.json. A number that is absent is left out.
   void copy_count(std::string_view theirs, std::string_view key) { set(key, config_.count(theirs)); }
   void copy_number(std::string_view theirs, std::string_view key);
+  /// Only if it is not the usual one. Throws if it is unknown.
+  void copy_activation(std::string_view theirs, std::string_view key, std::string_view usual);
   /// One that has been set.
   size_t count(std::string_view key, std::optional<size_t> otherwise = {}) const;
   void set_layers(uint32_t count);
@@ -57,10 +63,13 @@ class Importer {
   void change(std::string_view suffix, const Transform& transform);
   /// The output matrix, which a model with tied embeddings need not have.
   void take_head(bool tied_by_default);
+  /// For a model that gives no logits.
+  void excuse_head() { needs_head_ = false; }
   /// For a family whose files must have an output matrix, for llama.cpp.
   void repeat_tied_head();
   void require(std::string_view tensor) const;
   void ignore(std::string_view tensor);
+  void ignore_all(std::string_view prefix);
   /// Drops the tensors whose names start so, as `part` of the model.
   void leave_out(std::string_view prefix, std::string_view part);
   void add(Tensor tensor);
@@ -82,6 +91,7 @@ class Importer {
   Checkpoint result_;
   uint32_t layers_ = 0;
   bool is_mlx_ = false;
+  bool needs_head_ = true;
 };
 
 }  // namespace infer

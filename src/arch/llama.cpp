@@ -43,7 +43,9 @@ Family llama_family() {
           .import = import_llama,
           .build = build_llama,
           .take_matrices = take_interleaved_heads,
-          .ignored_by_llama_cpp = {"attention.sliding_window"}};
+          .multimodal_types = {"idefics3", "smolvlm"},
+          .ignored_by_llama_cpp = {"attention.sliding_window"},
+          .use = Family::Use::text_or_vectors};
 }
 
 }  // namespace infer

@@ -6,19 +6,24 @@
 #include <utility>
 
 #include "arch/family.h"
+#include "arch/towers/tower.h"
 #include "base/error.h"
 #include "formats/transforms.h"
 
 namespace infer {
 
-ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters) {
+ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters, const Tower* tower) {
+  if (checkpoint.metadata.text("general.architecture") == "clip")
+    throw Error("the file is an mmproj file, not a model; give the model with -m, and this file with --mmproj");
   if (const std::string type = checkpoint.metadata.text("general.type").value_or("model"); type != "model") {
     throw Error("the file's general.type is {}; it is not a model", quote(type));
   }
   if (checkpoint.tensors.empty()) throw Error("the file holds no weights, so it can only tokenize");
   const Family& family = family_named(checkpoint.metadata);
-  Network network(checkpoint, family.name, adapters);
-  if (network.metadata().flag(network.key("attention.causal")) == false)
+  const bool is_bidirectional = family.use == Family::Use::vectors;
+  Network network(checkpoint, family.name, adapters,
+                  {.is_bidirectional = is_bidirectional, .is_encoder = is_encoder(checkpoint), .tower = tower});
+  if (network.flag("attention.causal") == false && !is_bidirectional)
     throw Error("attention that is not causal is not supported");
   const Value logits = family.build(network);
   return std::move(network).finish(logits);
@@ -32,9 +37,18 @@ std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first,
   return columns;
 }
 
-Network::Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters)
-    : Weights(checkpoint, architecture, adapters) {
+Network::Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters,
+                 const NetworkOptions& options)
+    : Weights(checkpoint, architecture, adapters), options_(options) {
+  if (!adapters.empty() && options.is_encoder)
+    throw Error("adapters are not supported for embedding models and rerankers");
   if (!adapters.empty()) graph_.add_adapter_scales(adapters.size());
+  if (options.is_encoder) options_.keeps_all_rows = pooling_of(*this) == Pooling::mean;
+  if (options.tower == nullptr) return;
+  const size_t given = options.tower->width() / (1 + options.tower->deepstack_layers);
+  if (given != count("embedding_length"))
+    throw Error("it gives rows of {} features, but the model takes {}", given, count("embedding_length"));
+  images_ = {add_given(1), add_given(options.tower->width())};
 }
 
 Heads Network::heads() const {
@@ -66,7 +80,7 @@ Value Network::rows_like(Value x, Value other) {
 }
 
 Value Network::wanted_rows(Value mixed) {
-  return layer() + (keeps_all_rows_ ? 0 : 1) >= layers() ? graph_.add(SelectRows{mixed}) : mixed;
+  return layer() + (options_.keeps_all_rows ? 0 : 1) >= layers() ? graph_.add(SelectRows{mixed}) : mixed;
 }
 
 Value Network::add(Elementwise op) {
@@ -99,7 +113,33 @@ Value Network::embed_tokens(double scale) {
   const Tensor table = tensor("token_embd.weight", {vocabulary_size(), count("embedding_length")});
   const std::optional<LowRank> change = low_rank("token_embd.weight");
   layer_ = within;
-  return graph_.add(Embed{.table = table, .scale = static_cast<float>(scale)}, change);
+  const Value tokens = graph_.add(Embed{.table = table, .scale = static_cast<float>(scale)}, change);
+  if (!images_) return tokens;
+  Value rows = image_part(0);
+  if (!embedding_scale_) embedding_scale_ = scale;
+  if (scale != embedding_scale_)
+    rows = add(Elementwise{.input = rows, .scale = static_cast<float>(scale / *embedding_scale_)});
+  return add(Elementwise{.input = images_->is_token, .factor = tokens, .residual = rows});
+}
+
+Value Network::image_part(size_t number) {
+  const size_t size = count("embedding_length");
+  image_parts_used_ = std::max(image_parts_used_, number + 1);
+  return width(images_->rows) == size ? images_->rows : columns(images_->rows, number * size, size);
+}
+
+Value Network::add_image_features(Value x) {
+  return images_ && layer() < options_.tower->deepstack_layers ? sum(x, image_part(layer() + 1)) : x;
+}
+
+bool Network::wants_coordinates() { return images_ && (images_->has_coordinates = true); }
+
+Value Network::add_token_types(Value x) {
+  if (!has("token_types.weight")) return x;
+  const size_t types = rows_of("token_types.weight");
+  const Tensor table = reshaped(tensor("token_types.weight", find("token_types.weight").shape), {types, width(x)});
+  token_types_ = add_given(types);
+  return graph_.add(Matmul{*token_types_, {{{transposed(table)}, Activation::none, x}}}).front();
 }
 
 Value Network::add_positions(Value x) {
@@ -129,10 +169,11 @@ Value Network::grouped_norm(std::string_view name, Value x, size_t size) {
                          .size = size});
 }
 
-Value Network::layer_norm(std::string_view name, Value x, std::optional<double> epsilon) {
+Value Network::layer_norm(std::string_view name, Value x, std::optional<double> epsilon, bool needs_bias) {
+  const std::string bias = str("{}.bias", name);
   return graph_.add(Norm{.input = x,
                          .gain = tensor(str("{}.weight", name), {graph_.width(x)}).decode_all(),
-                         .bias = tensor(str("{}.bias", name), {graph_.width(x)}).decode_all(),
+                         .bias = needs_bias ? floats(bias, {width(x)}) : optional_floats(bias, {width(x)}),
                          .epsilon = static_cast<float>(epsilon ? *epsilon : number("attention.layer_norm_epsilon")),
                          .centered = true,
                          .name = scoped(name)});
@@ -187,12 +228,23 @@ Value Network::attend(const QueryKeyValue& projected, const Heads& heads, Attent
   if (const std::optional<Sparsity>& sparsity = options.sparsity) {
     attended = graph_.add(SparseAttention{queries, keys, values, heads.size, scale, sparsity->group, sparsity->chosen,
                                           sparsity->summaries, options.window, std::move(options.sinks)});
+  } else if (is_bidirectional()) {
+    const size_t reach = options.window / 2;
+    attended = graph_.add(Attention{.queries = queries,
+                                    .keys = keys,
+                                    .values = values,
+                                    .head_size = heads.size,
+                                    .scale = scale,
+                                    .window = options.window == 0 ? 0 : reach + 1,
+                                    .lookahead = options.window == 0 ? Attention::kWholeSegment : reach});
   } else {
+    const bool looks_ahead = images_ && options.sees_whole_images;
+    if (looks_ahead) images_->is_bidirectional = true;
     // A window that nothing falls out of would only make the cache harder to reuse.
     const size_t window = options.window < count("context_length") ? options.window : 0;
-    attended =
-        graph_.add(Attention{queries, keys, values, heads.size, scale, window, static_cast<float>(options.softcap),
-                             std::move(options.sinks), options.own_sinks, std::move(options.relative)});
+    attended = graph_.add(Attention{queries, keys, values, heads.size, scale, window,
+                                    static_cast<float>(options.softcap), std::move(options.sinks), options.own_sinks,
+                                    std::move(options.relative), looks_ahead ? Attention::kWholeSegment : 0});
   }
   return options.keeps_rows ? attended : wanted_rows(attended);
 }
@@ -224,36 +276,66 @@ Linear Network::head(Value x) {
 }
 
 Value Network::logits(Value x, double scale, double softcap) {
+  if (options_.is_encoder) {
+    ignore("output.weight");
+    return x;
+  }
   const Value plain = project(output_rows(x), {scaled(head(x), softcap == 0 ? scale : scale / softcap)}).front();
   return softcap == 0 ? plain : add(Elementwise{plain, Activation::tanh, static_cast<float>(softcap)});
 }
 
 bool Network::expect_mtp_head() {
-  return keeps_all_rows_ = layers() < count("block_count") && has(str("blk.{}.nextn.eh_proj.weight", layers()));
+  return options_.keeps_all_rows = layers() < count("block_count") && has(str("blk.{}.nextn.eh_proj.weight", layers()));
 }
 
 void Network::add_mtp_head(Value source, const std::function<Value(Value)>& add_layer,
                            const std::function<Value(Value)>& read_out) {
   graph_.keep(source);
+  ModelGraph::MtpHead mtp{.source = source};
+  mtp.graph = build_apart([&, given_width = width(source)] {
+    mtp.given = add_given(given_width);
+    const size_t size = vocabulary_size();
+    layer_ = layers();
+    mtp.hidden = add_layer(mtp.given);
+    const Value last = read_out(mtp.hidden);
+    const auto own_head = has("nextn.shared_head_head.weight")
+                              ? std::optional(matrix("nextn.shared_head_head", size, width(last)))
+                              : std::nullopt;
+    layer_.reset();
+    mtp.logits = project(last, {own_head ? *own_head : head(last)}).front();
+    return std::vector{mtp.hidden, mtp.logits};
+  });
+  mtp_head_ = std::move(mtp);
+}
+
+Graph Network::build_apart(const std::function<std::vector<Value>()>& build) {
   Graph model = std::exchange(graph_, {});
-  const Value given = graph_.add_given(model.width(source));
-  const size_t size = vocabulary_size();
-  layer_ = layers();
-  const Value hidden = add_layer(given);
-  const Value last = read_out(hidden);
-  const auto own_head = has("nextn.shared_head_head.weight")
-                            ? std::optional(matrix("nextn.shared_head_head", size, width(last)))
-                            : std::nullopt;
-  layer_.reset();
-  const Value drafted = project(last, {own_head ? *own_head : head(last)}).front();
-  for (const Value value : {hidden, drafted}) graph_.keep(value);
-  mtp_head_ = {source, std::exchange(graph_, std::move(model)), given, hidden, drafted};
+  const std::optional<ModelGraph::ImageInputs> images = std::exchange(images_, std::nullopt);
+  for (const Value value : build()) graph_.keep(value);
+  images_ = images;
+  return std::exchange(graph_, std::move(model));
+}
+
+Graph Network::finish(std::span<const Value> kept) && {
+  refuse_unused();
+  for (const Value value : kept) graph_.keep(value);
+  return std::move(graph_);
 }
 
 ModelGraph Network::finish(Value logits) && {
-  refuse_unused();
-  graph_.keep(logits);
-  return {std::move(graph_), logits, count("context_length"), learned_positions_, std::move(mtp_head_)};
+  const Tower* tower = options_.tower;
+  if (tower != nullptr &&
+      (images_->has_coordinates != tower->has_coordinates || image_parts_used_ != 1 + tower->deepstack_layers ||
+       (images_->is_bidirectional && tower->bidirectional_rows == 0)))
+    throw Error("it belongs to another family of models");
+  ModelGraph model{.logits = logits,
+                   .context_length = count("context_length"),
+                   .learned_positions = learned_positions_,
+                   .mtp_head = std::move(mtp_head_),
+                   .images = images_};
+  if (options_.is_encoder) model.encoder = build_encoder(*this, width(logits));
+  model.graph = std::move(*this).finish(std::span(&logits, 1));
+  return model;
 }
 
 }  // namespace infer

@@ -6,12 +6,22 @@
 #include <string_view>
 #include <vector>
 
+#include "arch/encoders/pooling.h"
 #include "arch/weights.h"
 #include "graph/graph.h"
 
 namespace infer {
 
+struct Tower;
+
 struct ModelGraph {
+  /// Given values. A token has a one and zeros, and a row of an image a zero and the tower's output.
+  struct ImageInputs {
+    Value is_token, rows;
+    bool has_coordinates = false;   ///< some RoPE takes rows and columns
+    bool is_bidirectional = false;  ///< the rows of an image see each other in some layers
+  };
+
   /// From the model's `source` at a position, given to it with the next token, it predicts the token after that.
   /// Its `hidden` can take the source's place for one more.
   struct MtpHead {
@@ -21,15 +31,18 @@ struct ModelGraph {
   };
 
   Graph graph;
-  Value logits;
+  Value logits;  ///< or an encoder's hidden rows
   size_t context_length;
   bool learned_positions;  ///< so the context cannot be exceeded
   std::optional<MtpHead> mtp_head;
+  std::optional<Encoder> encoder;
+  std::optional<ImageInputs> images;
 };
 
 /// Throws unless the checkpoint is a whole model of a known family, with no tensor left over, and no key about RoPE
-/// or attention.
-ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters = {});
+/// or attention. With a tower, it takes that one's rows too.
+ModelGraph build_graph(const Checkpoint& checkpoint, std::span<const LoadedAdapter> adapters = {},
+                       const Tower* tower = nullptr);
 
 struct Heads {
   size_t queries;
@@ -50,7 +63,7 @@ struct Sparsity {
 
 /// As the members of Attention.
 struct AttentionOptions {
-  size_t window = 0;
+  size_t window = 0;            ///< in a bidirectional network, half of it lies on each side
   std::optional<double> scale;  ///< or one over the root of the head's size
   double softcap = 0;
   std::vector<float> sinks;
@@ -58,6 +71,14 @@ struct AttentionOptions {
   std::optional<RelativeBias> relative;
   std::optional<Sparsity> sparsity;
   bool keeps_rows = false;  ///< even in the last layer, since more ops that mix tokens or need positions follow
+  bool sees_whole_images = false;
+};
+
+struct NetworkOptions {
+  bool is_bidirectional = false;
+  bool keeps_all_rows = false;
+  bool is_encoder = false;  ///< so that logits() gives its input
+  const Tower* tower = nullptr;
 };
 
 /// Columns [first, first + count) of each run of `stride`, within `width`.
@@ -65,8 +86,10 @@ std::vector<uint32_t> columns_of_each(size_t width, size_t stride, size_t first,
 
 class Network : public Weights {
  public:
-  Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters);
+  Network(const Checkpoint& checkpoint, std::string_view architecture, std::span<const LoadedAdapter> adapters,
+          const NetworkOptions& options);
 
+  bool is_bidirectional() const { return options_.is_bidirectional; }
   Heads heads() const;
   size_t width(Value x) const { return graph_.width(x); }
   size_t vocabulary_size() { return find("token_embd.weight").rows(); }
@@ -81,8 +104,17 @@ class Network : public Weights {
   Value add(MixStreams op);
   Value add(Route op);
 
+  Value add_given(size_t width) { return graph_.add_given(width); }
+  /// The rows of images take their tokens' places, as they are in the model's first call.
   Value embed_tokens(double scale = 1);
+  /// Adds to the rows of images what the tower has for the end of this layer, if anything (DeepStack).
+  Value add_image_features(Value x);
+  /// Whether M-RoPE's sections matter. Asking says that the family follows them.
+  bool wants_coordinates();
   Value add_positions(Value x);
+  /// BERT's, which tell the two texts of a pair apart.
+  Value add_token_types(Value x);
+  const std::optional<Value>& token_types() const { return token_types_; }
   /// Over each run of `size` features, or else the whole width.
   Value rms_norm(std::string_view name, Value x, std::optional<size_t> size = {});
   /// The same, with a gain that is no tensor of its own.
@@ -93,7 +125,7 @@ class Network : public Weights {
   }
   /// Over each run of `size` features, with a gain for every feature.
   Value grouped_norm(std::string_view name, Value x, size_t size);
-  Value layer_norm(std::string_view name, Value x, std::optional<double> epsilon = {});
+  Value layer_norm(std::string_view name, Value x, std::optional<double> epsilon = {}, bool needs_bias = true);
   Value columns(Value x, size_t first, size_t count) {
     return add(SelectColumns{x, {}, columns_of_each(first + 1, 1, first, count)});
   }
@@ -127,16 +159,26 @@ class Network : public Weights {
   void add_mtp_head(Value source, const std::function<Value(Value)>& add_layer,
                     const std::function<Value(Value)>& read_out = std::identity());
 
+  /// A graph of its own, of what `build` adds. It keeps the values that `build` returns.
+  Graph build_apart(const std::function<std::vector<Value>()>& build);
+
   ModelGraph finish(Value logits) &&;
+  Graph finish(std::span<const Value> kept) &&;
 
  private:
   /// Only the wanted rows, if `other` has only those.
   Value rows_like(Value x, Value other);
   Linear head(Value x);
 
+  Value image_part(size_t number);
+
+  NetworkOptions options_;
   Graph graph_;
   bool learned_positions_ = false;
-  bool keeps_all_rows_ = false;
+  std::optional<Value> token_types_;
+  std::optional<ModelGraph::ImageInputs> images_;
+  size_t image_parts_used_ = 0;
+  std::optional<double> embedding_scale_;
   std::optional<ModelGraph::MtpHead> mtp_head_;
 };
 

@@ -1,4 +1,5 @@
-// Qwen3, and Qwen3-VL's text model: Llama with a norm on each head's query and key, and perhaps with experts.
+// Qwen3 with its embedding models and rerankers, and Qwen3-VL's text model: Llama with a norm on each head's query and
+// key, and perhaps with experts.
 #include "arch/experts.h"
 #include "arch/family.h"
 #include "arch/llama_like.h"
@@ -6,7 +7,10 @@
 namespace infer {
 namespace {
 
-void import_qwen3(Importer& importer) { import_llama_like(importer); }
+void import_qwen3(Importer& importer) {
+  import_llama_like(importer);
+  importer.take("score", "cls.output");
+}
 
 void import_qwen3moe(Importer& importer) {
   const Config& config = importer.config();
@@ -37,14 +41,21 @@ Value build_qwen3(Network& net) {
   net.for_each_layer([&] {
     const QueryKeyValue projected = net.norm_heads(net.project_heads(net.rms_norm("attn_norm", x), heads), heads);
     x = net.add_linear("attn_output", net.attend(net.rotate(projected, heads, rope), heads), x);
-    x = add_feed_forward(net, net.rms_norm("ffn_norm", x), x);
+    x = net.add_image_features(add_feed_forward(net, net.rms_norm("ffn_norm", x), x));
   });
   return net.logits(net.rms_norm("output_norm", x));
 }
 
 }  // namespace
 
-Family qwen3_family() { return {"qwen3", {"qwen3"}, import_qwen3, build_qwen3}; }
+Family qwen3_family() {
+  return {.name = "qwen3",
+          .model_types = {"qwen3"},
+          .import = import_qwen3,
+          .build = build_qwen3,
+          .use = Family::Use::text_or_vectors};
+}
+
 Family qwen3moe_family() {
   return {.name = "qwen3moe",
           .model_types = {"qwen3_moe"},

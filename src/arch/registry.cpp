@@ -5,8 +5,10 @@ namespace infer {
 
 // clang-format off
 #define INFER_FAMILIES(X) \
+  X(bert_family) \
   X(deepseek2_family) \
   X(deepseek4_family) \
+  X(gemma_embedding_family) \
   X(gemma2_family) \
   X(gemma3_family) \
   X(gemma3n_family) \
@@ -26,9 +28,11 @@ namespace infer {
   X(llama_family) \
   X(minimax_m2_family) \
   X(mistral3_family) \
+  X(modern_bert_family) \
   X(muse_glimmer_family) \
   X(nemotron_h_family) \
   X(nemotron_h_moe_family) \
+  X(nomic_bert_family) \
   X(phi3_family) \
   X(qwen2_family) \
   X(qwen3_family) \

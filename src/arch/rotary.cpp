@@ -219,6 +219,11 @@ std::shared_ptr<const RopeParameters> read_rope(Network& network, size_t head_si
                       .neighbours = pairing == Pairing::neighbours};
   const size_t pairs = rope.frequencies.size();
   divide(rope, network.optional_floats("rope_freqs.weight", {pairs}));
+  const std::vector<int64_t> sections = network.metadata().integers(network.key("rope.dimension_sections"));
+  if (sections.size() >= 3 && network.wants_coordinates()) {
+    // The three axes take turns, each until its section is used up. The time takes the rest.
+    for (size_t i = 0; i < pairs; ++i) rope.axes.push_back(static_cast<int64_t>(i / 3) < sections[i % 3] ? i % 3 : 0);
+  }
 
   const std::string type = network.metadata().text(network.key("rope.scaling.type")).value_or("linear");
   if (options.may_be_long && network.has("rope_factors_long.weight")) {

@@ -26,7 +26,7 @@ struct RotaryOptions {
 /// From `rope_theta` with `rope_scaling`, or from the newer `rope_parameters`.
 void import_rope(Importer& importer, uint32_t head_size, const RotaryOptions& options = {});
 
-/// Images would need M-RoPE's sections. For text, all have the same position.
+/// M-RoPE's: how many pairs rotate by the time, and by an image's rows and columns.
 void import_rope_sections(Importer& importer, std::vector<int32_t> usual);
 
 enum class Pairing { neighbours, halves };

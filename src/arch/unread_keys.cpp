@@ -13,7 +13,7 @@ constexpr std::string_view kIdleKeys[] = {
     "attention.head_count_kv", "attention.q_lora_rank", "attention.value_length", "attention.value_length_swa",
     // They belong to a kind of norm, or to a feature, that has no tensor or key to switch it on.
     "attention.layer_norm_epsilon", "attention.layer_norm_rms_epsilon", "attention.temperature_length",
-    // M-RoPE's sections all have the same position.
+    // In a text, M-RoPE's sections all have the same position.
     "rope.dimension_sections", "rope.section_order",
     // The type of scaling decides whether these apply.
     "rope.scale_linear", "rope.scaling.factor", "rope.scaling.finetuned", "rope.scaling.original_context_length",
@@ -58,7 +58,8 @@ class FamilyKeys {
     constexpr size_t kLargeVocabulary = 100000;
     const bool is_early = std::ranges::count(kEarlyFamilies, prefix_) > 0 &&
                           metadata_.texts("tokenizer.ggml.tokens").size() < kLargeVocabulary;
-    if (!metadata_.contains(prefix_ + "rope.freq_base") && !is_early && prefix_ != "gemma2.")
+    if (!metadata_.contains(prefix_ + "rope.freq_base") && !is_early && prefix_ != "gemma2." &&
+        prefix_ != "clip.vision.")
       throw Error("the model lacks the key {}rope.freq_base", prefix_);
   }
 

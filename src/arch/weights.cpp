@@ -29,6 +29,13 @@ std::string Weights::key(std::string_view name) const {
   return str("{}.{}", architecture_, name);
 }
 
+Activation activation_named(std::string_view name) {
+  if (name == "gelu") return Activation::exact_gelu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh") return Activation::gelu;
+  if (name == "silu" || name == "swish") return Activation::silu;
+  throw Error("the activation {} is not supported; gelu, gelu_new, gelu_pytorch_tanh and silu are", quote(name));
+}
+
 size_t count_in(const Metadata& metadata, const std::string& key, std::optional<size_t> layer,
                 std::optional<size_t> otherwise) {
   std::optional<int64_t> value;

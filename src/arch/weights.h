@@ -19,6 +19,9 @@ namespace infer {
 size_t count_in(const Metadata& metadata, const std::string& key, std::optional<size_t> layer,
                 std::optional<size_t> otherwise);
 
+/// By its name in transformers. Throws for one that a product cannot have.
+Activation activation_named(std::string_view name);
+
 /// Weights are asked for by name and shape, so that building is validating. Within a layer, names are that layer's, and
 /// so are the entries of keys that have one for each.
 class Weights {
@@ -33,6 +36,9 @@ class Weights {
   /// Of a key that has one number, or one for each layer.
   double number_for_layer(std::string_view name) const;
   std::optional<bool> flag(std::string_view name) const { return metadata().flag(key(name)); }
+  Activation activation(std::string_view name, const std::string& usual) const {
+    return activation_named(metadata().text(key(name)).value_or(usual));
+  }
   /// Without those that only draft further tokens.
   size_t layers() const;
   size_t layer() const { return *layer_; }
@@ -47,6 +53,7 @@ class Weights {
   std::vector<int64_t> integers(std::string_view name, const Shape& shape);
   /// For a size that no key states.
   size_t rows_of(std::string_view name) { return find(name).rows(); }
+  size_t columns_of(std::string_view name) { return find(name).columns(); }
   /// Empty if there is no such tensor.
   std::vector<float> optional_floats(std::string_view name, const Shape& shape);
   /// A matrix of one row, which a file may hold as a vector.

@@ -25,11 +25,12 @@ double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 double gelu(double x) { return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))); }
 
-double activate(Activation activation, double x, double limit = 0) {
+double activate(Activation activation, double x, double limit = 0, double factor_limit = 0) {
   switch (activation) {
     case Activation::none: break;
     case Activation::silu: return x * sigmoid(x);
     case Activation::gelu: return gelu(x);
+    case Activation::exact_gelu: return x / 2 * std::erfc(-x / std::numbers::sqrt2);
     case Activation::sigmoid: return sigmoid(x);
     case Activation::tanh: return std::tanh(x);
     case Activation::clamped: x = std::min<double>(x, kGateLimit); return x * sigmoid(kGateSlope * x);
@@ -39,6 +40,7 @@ double activate(Activation activation, double x, double limit = 0) {
       return sigmoid(x == 0 ? 0 : std::copysign(std::sqrt(std::max<double>(std::abs(x), kLeastRootedSize)), x));
     case Activation::limited_silu: x = std::min(x, limit); return x * sigmoid(x);
     case Activation::softcapped: return limit * std::tanh(x / limit) * sigmoid(x);
+    case Activation::bounded: return std::clamp(x, -factor_limit, limit);
   }
   return x;
 }
@@ -251,11 +253,10 @@ class ReferenceBackend final : public Backend {
       const std::span<const float> input = row(op.input, t);
       const std::span<float> output = row(op.output, t);
       const double magnitude = rope.magnitude_at(positions_[t]);
-      const std::vector<float>& frequencies = rope.frequencies_of(batch_.segment_of(t).is_long);
       std::copy(input.begin(), input.end(), output.begin());
       for (size_t head = 0; head < input.size(); head += op.head_size) {
         for (size_t i = 0; i < pairs; ++i) {
-          const double angle = rope.angle(positions_[t], frequencies[i]);
+          const double angle = batch_.segment_of(t).angle(rope, positions_[t], i);
           const size_t a = head + (rope.neighbours ? 2 * i : i);
           const size_t b = a + (rope.neighbours ? 1 : pairs);
           output[a] = magnitude * (input[a] * std::cos(angle) - input[b] * std::sin(angle));
@@ -317,11 +318,11 @@ class ReferenceBackend final : public Backend {
   }
 
   void run(const Attention& op) {
+    for (size_t t = 0; t < rows(op.output); ++t) store_keys_and_values(op, op.keys, t);
     for (size_t t = 0; t < rows(op.output); ++t) {
-      store_keys_and_values(op, op.keys, t);
-      const size_t end = positions_[t] + 1;
+      const size_t last = batch_.segment_of(t).last_seen(positions_[t], op.lookahead);
       std::vector<const float*> seen;
-      for (size_t p = op.window == 0 ? 0 : left_after(end, op.window); p < end; ++p)
+      for (size_t p = op.window == 0 ? 0 : left_after(positions_[t] + 1, op.window); p <= last; ++p)
         seen.push_back(cached_heads(op, op.keys, t, p));
       const std::span<const float> sinks = op.own_sinks ? row(*op.own_sinks, t) : std::span(op.sinks);
       attend(op, t, seen, sinks, [&](size_t head, size_t entry, double score) {
@@ -503,8 +504,9 @@ class ReferenceBackend final : public Backend {
     for (size_t t = 0; t < rows(op.output); ++t) {
       for (size_t i = 0; i < graph_.width(op.output); ++i) {
         const double factor = op.factor ? as_factor(op.activation, row(*op.factor, t)[i], op.factor_limit) : 1;
-        row(op.output, t)[i] = activate(op.activation, row(op.input, t)[i / run], op.limit) * op.scale * factor +
-                               residual(op.residual, t, i);
+        row(op.output, t)[i] =
+            activate(op.activation, row(op.input, t)[i / run], op.limit, op.factor_limit) * op.scale * factor +
+            residual(op.residual, t, i);
       }
     }
   }

@@ -67,6 +67,7 @@ class Case {
       Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first)), .top_k = top_k};
       std::iota(batch.tokens.begin(), batch.tokens.end(), first);
       batch.segments = {{0, batch.tokens.size(), first, pages, {}, static_cast<uint32_t>(first)}};
+      batch.segments[0].is_bidirectional = true;
       batch.saves.resize(batch.tokens.size());  // every state is kept, so that any token can be run again
       std::iota(batch.saves.begin(), batch.saves.end(), first + 1);
       batch.outputs.assign(batch.tokens.begin(), batch.tokens.end());
@@ -81,6 +82,7 @@ class Case {
   Graph graph;
   CacheEncoding cache = CacheEncoding::f32;
   bool may_round_to_bf16 = false;
+  bool looks_ahead = false;  ///< so that its results depend on where the steps end
   Batch::TopK top_k;
   std::optional<size_t> checked;  ///< the node that the case is about, unless that is the last
 
@@ -131,6 +133,7 @@ class Checker {
     check_attention("F16", CacheEncoding::f16, 256, 0);
     check_attention("F32", CacheEncoding::f32, 20, 0);
     check_attention("Q8_0", CacheEncoding::q8, 48, 0);
+    check_lookahead();
     if (!test_.subjects) check_defaults();
     check_rows();
     check_activations();
@@ -159,11 +162,13 @@ class Checker {
     if (std::ranges::all_of(each.graph.nodes(),
                             [&](const Graph::Node& node) { return test_.can_run(each.graph, node.op); })) {
       const BackendOptions options = {kTokens, kTokens, each.cache, each.may_round_to_bf16};
-      const std::vector<float> expected = each.run(*make_reference_backend(each.graph, options), 0, kTokens, kTokens);
+      const std::unique_ptr<Backend> reference = make_reference_backend(each.graph, options);
+      std::vector<float> expected = each.run(*reference, 0, kTokens, kTokens);
       const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
       for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
         const size_t step = kCheckedSteps[i];
         const size_t start = left_after(kTokens, 2 * step);
+        if (each.looks_ahead && start > 0) expected = each.run(*reference, start, step, kTokens);
         result.errors.insert(result.errors.begin(), error_of(each.run(*backend, start, step, kTokens), expected));
       }
     }
@@ -236,6 +241,23 @@ class Checker {
           });
   }
 
+  void check_lookahead() {
+    for (const size_t window : {0, 30}) {
+      check(str("bidirectional attention{}", window == 0 ? "" : ", window"), attention_tolerance(CacheEncoding::f16),
+            [&](Case& c) {
+              c.cache = CacheEncoding::f16;
+              c.looks_ahead = true;
+              return c.graph.add(Attention{.queries = c.input(4 * 64),
+                                           .keys = c.input(2 * 64),
+                                           .values = c.input(2 * 64),
+                                           .head_size = 64,
+                                           .scale = 0.125F,
+                                           .window = window,
+                                           .lookahead = window == 0 ? Attention::kWholeSegment : window - 1});
+            });
+    }
+  }
+
   void check_rows() {
     check("RMSNorm", kFloatTolerance, [](Case& c) {
       return c.graph.add(Norm{c.input(3 * 100), c.vector(100), {}, 1e-5F});
@@ -268,9 +290,9 @@ class Checker {
   /// The limits lie within the range of the inputs.
   void check_activations() {
     check("activations with limits", kPeaks * kFloatTolerance, [](Case& c) {
-      std::optional<Value> sum;
-      for (const Activation each : {Activation::squared_relu, Activation::positive_gelu, Activation::root_sigmoid,
-                                    Activation::limited_silu, Activation::softcapped})
+      std::optional<Value> sum = c.graph.add(Elementwise{c.input(301), Activation::bounded, 1, {}, {}, 0.5F, 1.25F});
+      for (const Activation each : {Activation::exact_gelu, Activation::squared_relu, Activation::positive_gelu,
+                                    Activation::root_sigmoid, Activation::limited_silu, Activation::softcapped})
         sum = c.graph.add(
             Elementwise{c.input(each == Activation::root_sigmoid ? 7 : 301), each, 1, c.input(301), sum, 0.5F, 1.25F});
       return *sum;

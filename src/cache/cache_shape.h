@@ -3,11 +3,15 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include "base/memory.h"
 #include "base/page_kinds.h"
 
 namespace infer {
+
+/// What a position holds: a token, or a negative hash that stands for one row of one image.
+using CacheToken = int64_t;
 
 struct CacheShape {
   /// Fewer tokens than this are not worth a checkpoint, and a window is kept for going back this far.

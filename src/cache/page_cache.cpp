@@ -24,7 +24,7 @@ PageCache::PageCache(const CacheShape& shape, const CacheLimits& limits, PageMem
         if (disk != nullptr) disk->cancel_write({entry.id, kind});
       }) {}
 
-size_t PageCache::cached_length(std::span<const int32_t> prefix, const Key& key) {
+size_t PageCache::cached_length(std::span<const CacheToken> prefix, const Key& key) {
   return index_.match(root_of(key), prefix).length;
 }
 
@@ -36,8 +36,9 @@ bool PageCache::has_room(const PrefixIndex::Match& match, size_t tokens, size_t 
   return pool_.can_claim(counts);
 }
 
-std::optional<PageCache::Sequence> PageCache::open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages,
-                                                   const Key& key, const std::atomic<bool>* abandon) {
+std::optional<PageCache::Sequence> PageCache::open(std::span<const CacheToken> prefix, size_t tokens,
+                                                   size_t spare_pages, const Key& key,
+                                                   const std::atomic<bool>* abandon) {
   const Digest root = root_of(key);
   PrefixIndex::Match match = index_.match(root, prefix);
   if (!has_room(match, tokens, spare_pages)) return std::nullopt;
@@ -156,7 +157,7 @@ size_t PageCache::resumable_on_disk(size_t length) const {
   return disk_ != nullptr && length >= disk_->shortest() ? shape_.page_start(length) : length;
 }
 
-uint32_t PageCache::append(Sequence sequence, std::span<const int32_t> tokens, Undo undo) {
+uint32_t PageCache::append(Sequence sequence, std::span<const CacheToken> tokens, Undo undo) {
   Table& table = *sequence;
   const size_t start = table.tokens.size();
   const size_t end = start + tokens.size();

@@ -33,7 +33,7 @@ class PageCache {
 
   struct Table {
     Key key;
-    std::vector<int32_t> tokens;
+    std::vector<CacheToken> tokens;
     size_t settled = 0;  ///< so many of them may be shared, and must not be written again
     std::vector<uint32_t> pages;
     std::vector<uint32_t> window_pages;  ///< kNoPage for those that were let go
@@ -59,11 +59,11 @@ class PageCache {
   PageCache& operator=(const PageCache&) = delete;
 
   /// How many tokens of `prefix` a sequence would find in memory.
-  size_t cached_length(std::span<const int32_t> prefix, const Key& key = {});
+  size_t cached_length(std::span<const CacheToken> prefix, const Key& key = {});
   /// Starts a sequence with as much of `prefix` as is cached, and with room for `tokens`, which exceeds the prefix.
   /// Gives nothing unless `spare_pages` would be left. It gets a checkpoint where the prefix diverges from the others.
   /// Setting `abandon` ends the reading from disk.
-  std::optional<Sequence> open(std::span<const int32_t> prefix, size_t tokens, size_t spare_pages = 0,
+  std::optional<Sequence> open(std::span<const CacheToken> prefix, size_t tokens, size_t spare_pages = 0,
                                const Key& key = {}, const std::atomic<bool>* abandon = nullptr);
   /// Makes room for `tokens` in all, unless the open sequences would then need too many pages.
   bool grow(Sequence sequence, size_t tokens);
@@ -74,7 +74,7 @@ class PageCache {
   bool prepare_undo(Sequence sequence, size_t last);
   /// The sequence has room for them. Its snapshots past the earlier length are those that the step must save.
   /// Gives the state to start from.
-  uint32_t append(Sequence sequence, std::span<const int32_t> tokens, Undo undo);
+  uint32_t append(Sequence sequence, std::span<const CacheToken> tokens, Undo undo);
   /// Goes back to this length, or as little further as it must. If that is before what has settled, the sequence can
   /// only be closed.
   void truncate(Sequence sequence, size_t tokens);

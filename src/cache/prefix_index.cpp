@@ -4,11 +4,7 @@
 
 namespace infer {
 
-size_t common_length(std::span<const int32_t> a, std::span<const int32_t> b) {
-  return std::ranges::mismatch(a, b).in1 - a.begin();
-}
-
-std::span<const int32_t> PrefixIndex::ByTokens::tokens_of(const Entry* entry) { return entry->tokens; }
+std::span<const CacheToken> PrefixIndex::ByTokens::tokens_of(const Entry* entry) { return entry->tokens; }
 
 PrefixIndex::Entry* PrefixIndex::find(const Digest& id) {
   const auto found = entries_.find(id);
@@ -29,7 +25,7 @@ bool PrefixIndex::can_resume(const Path& path, const Entry& last, size_t length)
 }
 
 /// Tries the children of the path's end that have only some of `rest` in common with it.
-void PrefixIndex::try_within_page(Match& match, std::span<const int32_t> rest, bool is_deepest) const {
+void PrefixIndex::try_within_page(Match& match, std::span<const CacheToken> rest, bool is_deepest) const {
   const Entry& parent = *match.path.back();
   const size_t start = (match.path.size() - 1) * shape_.page_tokens;
   const auto try_child = [&](Entry* child) {
@@ -50,7 +46,7 @@ void PrefixIndex::try_within_page(Match& match, std::span<const int32_t> rest, b
   }
 }
 
-PrefixIndex::Match PrefixIndex::match(const Digest& root, std::span<const int32_t> prefix) {
+PrefixIndex::Match PrefixIndex::match(const Digest& root, std::span<const CacheToken> prefix) {
   Match match;
   for (Entry* next = find(root); next != nullptr;) {
     match.common = match.path.size() * shape_.page_tokens;
@@ -98,7 +94,7 @@ void PrefixIndex::remove_if_unused(Entry& root) {
   if (root.holders == 0 && root.children.empty()) entries_.erase(Digest(root.id));
 }
 
-PrefixIndex::Entry& PrefixIndex::add(Entry& parent, std::span<const int32_t> tokens, uint32_t page) {
+PrefixIndex::Entry& PrefixIndex::add(Entry& parent, std::span<const CacheToken> tokens, uint32_t page) {
   const Digest id = chained(parent.id, tokens);
   Entry& entry = entries_[id];
   if (entry.parent == nullptr) {

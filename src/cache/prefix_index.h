@@ -14,7 +14,7 @@
 
 namespace infer {
 
-size_t common_length(std::span<const int32_t> a, std::span<const int32_t> b);
+size_t common_length(const auto& a, const auto& b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
 
 /// An entry is found by the chained hash of its root and of all tokens up to its end.
 class PrefixIndex {
@@ -29,8 +29,8 @@ class PrefixIndex {
 
   struct ByTokens {
     using is_transparent = void;
-    static std::span<const int32_t> tokens_of(const Entry* entry);
-    static std::span<const int32_t> tokens_of(std::span<const int32_t> tokens) { return tokens; }
+    static std::span<const CacheToken> tokens_of(const Entry* entry);
+    static std::span<const CacheToken> tokens_of(std::span<const CacheToken> tokens) { return tokens; }
     bool operator()(const auto& a, const auto& b) const {
       return std::ranges::lexicographical_compare(tokens_of(a), tokens_of(b));
     }
@@ -41,7 +41,7 @@ class PrefixIndex {
   struct Entry {
     Digest id;
     Entry* parent = nullptr;
-    std::vector<int32_t> tokens;
+    std::vector<CacheToken> tokens;
     /// It always has its full page. The state is that after its last token.
     ByKind<uint32_t> pages = {kNoPage, kNoPage, kNoPage};
 
@@ -67,7 +67,7 @@ class PrefixIndex {
   PrefixIndex(const CacheShape& shape, PagePool& pool, size_t largest_page_bytes, Farewell farewell)
       : shape_(shape), pool_(pool), largest_page_bytes_(largest_page_bytes), farewell_(std::move(farewell)) {}
 
-  Match match(const Digest& root, std::span<const int32_t> prefix);
+  Match match(const Digest& root, std::span<const CacheToken> prefix);
   /// Null if there is none.
   Entry* find(const Digest& id);
 
@@ -77,7 +77,7 @@ class PrefixIndex {
   void let_go(Path& path);
 
   /// The child of a held entry that has these tokens. If it is new, it shares `page`.
-  Entry& add(Entry& parent, std::span<const int32_t> tokens, uint32_t page);
+  Entry& add(Entry& parent, std::span<const CacheToken> tokens, uint32_t page);
   /// Shares a page with the entry, unless it has one of that kind. Either way, that counts as just used.
   void attach(Entry& entry, PageKind kind, uint32_t page);
   /// The entry's parent is held.
@@ -90,7 +90,7 @@ class PrefixIndex {
 
  private:
   bool can_resume(const Path& path, const Entry& last, size_t length) const;
-  void try_within_page(Match& match, std::span<const int32_t> rest, bool is_deepest) const;
+  void try_within_page(Match& match, std::span<const CacheToken> rest, bool is_deepest) const;
   bool evict_oldest();
   bool evict_oldest(PageKind kind);
   void drop(Entry& entry, PageKind kind);

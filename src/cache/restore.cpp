@@ -7,7 +7,7 @@ namespace {
 
 class Restorer : Restoring {
  public:
-  Restorer(const Restoring& parts, const Digest& root, std::span<const int32_t> prefix)
+  Restorer(const Restoring& parts, const Digest& root, std::span<const CacheToken> prefix)
       : Restoring(parts), prefix_(prefix) {
     index.hold_root(root, path_);
     for (size_t page = 0; page < prefix.size() / shape.page_tokens; ++page) {
@@ -33,7 +33,7 @@ class Restorer : Restoring {
   }
 
  private:
-  std::span<const int32_t> tokens_of(size_t page) const {
+  std::span<const CacheToken> tokens_of(size_t page) const {
     return prefix_.subspan(page * shape.page_tokens, shape.page_tokens);
   }
 
@@ -92,7 +92,7 @@ class Restorer : Restoring {
     return entry.pages[kind] != kNoPage;
   }
 
-  std::span<const int32_t> prefix_;
+  std::span<const CacheToken> prefix_;
   std::vector<Digest> ids_;  ///< of the first pages, as far as they are in memory or on disk
   PrefixIndex::Path path_;
   Stopwatch stopwatch_;
@@ -102,7 +102,7 @@ class Restorer : Restoring {
 
 }  // namespace
 
-void restore_from_disk(const Restoring& parts, const Digest& root, std::span<const int32_t> prefix, size_t known) {
+void restore_from_disk(const Restoring& parts, const Digest& root, std::span<const CacheToken> prefix, size_t known) {
   if (parts.disk.open()) Restorer(parts, root, prefix).run(known);
 }
 

@@ -16,6 +16,6 @@ struct Restoring {
 
 /// Reads what memory lacks of the longest start of `prefix` from which a sequence can go on, if that is longer than
 /// `known`. It may evict other prefixes.
-void restore_from_disk(const Restoring& parts, const Digest& root, std::span<const int32_t> prefix, size_t known);
+void restore_from_disk(const Restoring& parts, const Digest& root, std::span<const CacheToken> prefix, size_t known);
 
 }  // namespace infer

@@ -32,13 +32,17 @@ class ChatTemplate {
   ///
   /// The template's clock shows `now` (seconds since 1970) or else SOURCE_DATE_EPOCH, both in UTC, or else local time.
   MarkedText render(const Json& variables, std::optional<int64_t> now = std::nullopt) const;
-  /// The same, but a template that fails gets a second try with what only llama.cpp's interpreter allows.
+  /// The same, but a template that fails gets a second try with what only llama.cpp's interpreter allows. One that
+  /// drops a content unless it is a list of parts, as SmolVLM's does, gets each as such a list.
   MarkedText render_leniently(const Json& variables, std::optional<int64_t> now) const;
 
   bool reads(std::string_view variable) const;
 
  private:
+  MarkedText render_twice(const Json& variables, std::optional<int64_t> now) const;
+
   std::shared_ptr<const jinja::Template> template_;
+  bool needs_parts_ = false;
 };
 
 }  // namespace infer

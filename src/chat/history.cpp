@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/strings.h"
 #include "chat/call_writer.h"
+#include "chat/pictures.h"
 #include "chat/turns.h"
 
 namespace infer::chat {
@@ -138,6 +139,13 @@ void HistoryWriter::move_text_before(Json& calls, const std::string& text, Json&
          name.get<std::string>();
 }
 
+Json HistoryWriter::content_of(const ChatMessage& message, const std::string& text) const {
+  if (pictures == nullptr) return text;
+  const bool has_parts = writes_images && message.role == Role::user;
+  return pictures->content_of(
+      text, has_parts ? std::nullopt : std::optional(placeholders.stand_for(pictures->tower().framed)));
+}
+
 void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools, Json& variables) const {
   const bool alternates = fitting != Fitting::none;
   const Trust trust = [&](std::string_view marker) { return placeholders.stand_for(marker); };
@@ -163,6 +171,7 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
   if (alternates) conversation = alternating(std::move(conversation));
   if (habits.writes_calls && !habits.writes_several_calls) conversation = with_single_calls(std::move(conversation));
 
+  if (pictures != nullptr) pictures->start_writing();
   Json list = Json::array();
   size_t index = 0;
   for (const ChatMessage& message : conversation) {
@@ -179,8 +188,9 @@ void HistoryWriter::write(Messages conversation, const std::vector<Tool>& tools,
     if (!calls.empty() && !text.empty() && !habits.writes_text_beside_calls)
       move_text_before(calls, std::exchange(text, {}), list);
     Json& written =
-        list.emplace_back(message.role == Role::assistant ? habits.assistant(text, message.thinking(), std::move(calls))
-                                                          : Json{{"role", role_name(message.role)}, {"content", text}});
+        list.emplace_back(message.role == Role::assistant
+                              ? habits.assistant(text, message.thinking(), std::move(calls))
+                              : Json{{"role", role_name(message.role)}, {"content", content_of(message, text)}});
     add_template_keys(message.template_keys, written);
     for (const MessagePart& part : message.parts) {
       const auto* result = std::get_if<ToolResult>(&part);

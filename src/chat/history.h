@@ -8,6 +8,8 @@
 
 namespace infer::chat {
 
+class Pictures;
+
 /// What is changed for a template that has refused a conversation.
 enum class Fitting {
   none,
@@ -25,10 +27,15 @@ struct HistoryWriter {
   /// For a template that drops a text beside calls. `messages` are those before theirs.
   void move_text_before(Json& calls, const std::string& text, Json& messages) const;
 
+  /// A message's content, which may have images.
+  Json content_of(const ChatMessage& message, const std::string& text) const;
+
   const Habits& habits;
   const Dialect& dialect;
   Placeholders& placeholders;
   Fitting fitting;
+  Pictures* pictures = nullptr;  ///< if there are any
+  bool writes_images = false;    ///< the template does, in a user's message
 };
 
 }  // namespace infer::chat

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "chat/format.h"
 #include "chat/infill.h"
+#include "chat/pictures.h"
 #include "chat/prefill.h"
 #include "chat/renderer.h"
 #include "engine/constraint.h"
@@ -77,8 +78,9 @@ const Renderer& Planner::renderer(bool has_tools) const {
   const Json special = parse_json(format.special_tokens, "the special tokens");
   for (const auto& [name, value] : special.items()) variables.emplace(name, Json(value));
   const bool wants_tools = is_second || !member(variables, "tools").is_null();
+  const Tower* tower = internals(model_)->tower.get();
   made = std::make_unique<Renderer>(format.source_for(options_.chat_template, wants_tools), std::move(variables),
-                                    raw_syntax_.tokenizer);
+                                    raw_syntax_.tokenizer, tower != nullptr ? tower->marker : "");
   return *made;
 }
 
@@ -109,7 +111,12 @@ void Planner::add_prompt(const ChatRequest& request, Plan& plan) const {
   if (!request.tools.empty() && !plan.syntax->dialect.calls)
     throw UsageError(
         "the model's chat template has no tool calls; leave the tools out, or give another with --chat-template");
-  Prompt prompt = chosen.prompt(request, with_preset(request.messages, chat_format(model_)));
+  std::vector<ChatMessage> messages = with_preset(request.messages, chat_format(model_));
+  Pictures pictures(*internals(model_), options_.max_image_tokens != 0 ? options_.max_image_tokens : SIZE_MAX);
+  pictures.take_from(messages);
+  if (request.scores_prompt && !pictures.is_empty()) throw UsageError("a prompt with images cannot be scored");
+  Prompt prompt = chosen.prompt(request, std::move(messages), pictures.is_empty() ? nullptr : &pictures);
+  plan.request.images = pictures.placed();
   plan.request.prompt = std::move(prompt.tokens);
   plan.opening = prompt.opening;
   plan.starts_message = prompt.starts_message;

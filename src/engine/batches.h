@@ -13,12 +13,12 @@ inline void clear_rows(Batch& batch) {
   batch.saves.clear();
 }
 
-/// Appends tokens to a sequence, and gives the batch a segment for them.
+/// Appends tokens to a sequence, and gives the batch a segment for them. The cache knows them by their `names`.
 inline void add_segment(Batch& batch, PageCache& cache, PageCache::Sequence sequence, std::span<const int32_t> tokens,
-                        PageCache::Undo undo) {
+                        std::span<const CacheToken> names, PageCache::Undo undo) {
   const size_t start = sequence->tokens.size();
   const size_t first_row = batch.tokens.size();
-  const uint32_t state = cache.append(sequence, tokens, undo);
+  const uint32_t state = cache.append(sequence, names, undo);
   batch.segments.push_back(
       {first_row, tokens.size(), start, sequence->pages, sequence->window_pages, state, sequence->key.is_long});
   batch.tokens.insert(batch.tokens.end(), tokens.begin(), tokens.end());

@@ -31,7 +31,7 @@ class DraftModel final : public Drafter {
  public:
   DraftModel(std::shared_ptr<const LoadedModel> model, const LoadedModel& target, const Setup& target_setup)
       : Drafter(model->network.graph, target.network.graph, std::min(model->tokenizer.size(), target.tokenizer.size())),
-        model_(std::move(model)),
+        model_(without_tower(std::move(model))),
         setup_(set_up_draft(*model_, target_setup)),
         keeper_(*model_, setup_, [] { return available_memory(); }) {}
 
@@ -52,7 +52,8 @@ class DraftModel final : public Drafter {
       if (table.key != key || common < table.settled || table.tokens.size() < table.settled)
         cache.close(*std::exchange(sequence_, std::nullopt));
     }
-    if (!sequence_) sequence_ = cache.open(prefix, tokens.size(), 0, key);
+    if (!sequence_)
+      sequence_ = cache.open(std::vector<CacheToken>(prefix.begin(), prefix.end()), tokens.size(), 0, key);
     return sequence_ && cache.grow(*sequence_, tokens.size() + length - 1);
   }
 
@@ -67,7 +68,8 @@ class DraftModel final : public Drafter {
       if (drafted == 0) cache.settle(sequence);
       const size_t count = std::min(tokens.size() - start, setup_.options.batch_size);
       clear_rows(batch_);
-      add_segment(batch_, cache, sequence, tokens.subspan(start, count), {.all = true});
+      names_.assign(&tokens[start], &tokens[start] + count);
+      add_segment(batch_, cache, sequence, tokens.subspan(start, count), names_, {.all = true});
       if (start + count == tokens.size()) batch_.outputs.push_back(count - 1);
       if (has_memory_for([&] { setup_.backend->step(batch_); }) && !batch_.abandoned()) continue;
       cache.truncate(sequence, start);
@@ -80,6 +82,7 @@ class DraftModel final : public Drafter {
   Setup setup_;
   CacheKeeper keeper_;
   std::optional<PageCache::Sequence> sequence_;
+  std::vector<CacheToken> names_;
   Batch batch_;
 };
 

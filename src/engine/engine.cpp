@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <list>
 
+#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
@@ -11,6 +12,7 @@
 #include "engine/batches.h"
 #include "engine/cache_keeper.h"
 #include "engine/checkpoints.h"
+#include "engine/prompt_images.h"
 #include "engine/speculator.h"
 
 namespace infer {
@@ -21,7 +23,12 @@ class Engine::Scheduler {
       : model_(std::move(model)),
         setup_(set_up(*model_, options)),
         keeper_(*model_, setup_, [] { return available_memory(); }),
-        speculator_(*model_, setup_) {}
+        speculator_(*model_, setup_) {
+    if (!model_->tower) return;
+    EngineOptions for_tower = options;
+    if (!names_gpu(setup_.options.device)) for_tower.device = setup_.options.device;
+    image_encoder_.emplace(*model_->tower, for_tower, setup_.runtime);
+  }
 
   const EngineOptions& options() const { return setup_.options; }
   void interleave(size_t prompt_tokens) { interleaved_ = std::min(prompt_tokens, options().batch_size); }
@@ -34,8 +41,12 @@ class Engine::Scheduler {
     }
     PageCache::Key key = {all_scales(request.adapter_scales), request.cache_salt,
                           request.prompt.size() > setup_.longest_short_sequence};
-    waiting_.push_back(
-        {Generation(next_id_, std::move(request), model_->tokenizer, options().context_size), std::move(key)});
+    if (!request.images.empty() && !model_->tower) throw UsageError("the images were prepared for another model");
+    PromptImages images(request.images, model_->network.images.value_or(ModelGraph::ImageInputs()));
+    std::vector<CacheToken> names(request.prompt.begin(), request.prompt.end());
+    images.name_rows(names);
+    waiting_.push_back({Generation(next_id_, std::move(request), model_->tokenizer, options().context_size),
+                        std::move(key), std::move(images), std::move(names)});
     return next_id_++;
   }
 
@@ -59,7 +70,7 @@ class Engine::Scheduler {
       gather(turn.is_contended());
       if (!batch_.tokens.empty()) evaluate();
       for (Job& job : running_) cache().settle(job.cached);
-      retire([](const Job& job) { return job.generation.finished() || job.lacked_memory; });
+      retire([](const Job& job) { return job.generation.finished() || job.has_failed; });
       // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
       send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
     });
@@ -70,6 +81,8 @@ class Engine::Scheduler {
   struct Job {
     Generation generation;
     PageCache::Key key;
+    PromptImages images;
+    std::vector<CacheToken> known_names;
     PageCache::Sequence cached;  ///< once running
     Speculator::Track track;
     std::optional<size_t> reused;
@@ -77,8 +90,14 @@ class Engine::Scheduler {
     size_t first_draft = 0;  ///< the position of this step's first draft token
     size_t drafted = 0;
     size_t accepted = 0;
-    bool lacked_memory = false;
+    bool has_failed = false;
 
+    /// What the cache knows its tokens by.
+    std::span<const CacheToken> names() {
+      known_names.insert(known_names.end(), generation.tokens().begin() + known_names.size(),
+                         generation.tokens().end());
+      return known_names;
+    }
     size_t evaluated() const { return cached->tokens.size(); }
     size_t pending() const { return generation.tokens().size() - evaluated(); }
   };
@@ -125,7 +144,7 @@ class Engine::Scheduler {
   }
 
   void fail_for_memory(Job& job) {
-    job.lacked_memory = true;
+    job.has_failed = true;
     updates_.push_back({.request = job.generation.id(),
                         .finish = Finish::length,
                         .error = str("there is not enough memory for a sequence of {} tokens; shorten it, close other "
@@ -165,7 +184,7 @@ class Engine::Scheduler {
   void admit() {
     for (auto job = waiting_.begin(); job != waiting_.end();) {
       const std::span<const Token> tokens = job->generation.tokens();
-      const std::span<const Token> prefix = tokens.first(job->generation.next_output());
+      const std::span<const CacheToken> prefix = job->names().first(job->generation.next_output());
       if (is_about_to_be_cached(prefix, job->key)) {
         ++job;
         continue;
@@ -190,12 +209,12 @@ class Engine::Scheduler {
 
   /// Whether a running job has yet to evaluate enough of this prefix to be worth waiting a step for. It then keeps a
   /// checkpoint at the prefix's end.
-  bool is_about_to_be_cached(std::span<const Token> prefix, const PageCache::Key& key) {
+  bool is_about_to_be_cached(std::span<const CacheToken> prefix, const PageCache::Key& key) {
     constexpr size_t kWorthAStep = CacheShape::kNear;
     std::optional<size_t> cached;
-    return std::ranges::any_of(running_, [&](const Job& job) {
+    return std::ranges::any_of(running_, [&](Job& job) {
       if (job.pending() < kWorthAStep || job.key != key) return false;
-      const size_t coming = common_length(prefix, job.generation.tokens());
+      const size_t coming = common_length(prefix, job.names());
       if (coming < kWorthAStep) return false;
       if (!cached) cached = cache().cached_length(prefix, key);
       if (coming < *cached + kWorthAStep || coming <= job.evaluated()) return false;
@@ -209,6 +228,8 @@ class Engine::Scheduler {
     clear_rows(batch_);
     outputs_.clear();
     scales_.clear();
+    is_token_.clear();
+    image_rows_.clear();
     for (Job& job : running_) {
       job.step_start = job.evaluated();
       job.track.draft.clear();
@@ -225,7 +246,7 @@ class Engine::Scheduler {
     const bool interleaves = interleaved_ > 0 && (is_contended || !batch_.tokens.empty());
     const size_t rows = std::min(options().batch_size, interleaves ? batch_.tokens.size() + interleaved_ : SIZE_MAX);
     for (Job& job : running_) {
-      if (job.evaluated() == job.step_start) add_rows(job, rows);
+      if (job.evaluated() == job.step_start && !job.has_failed) add_rows(job, rows);
     }
   }
 
@@ -233,13 +254,19 @@ class Engine::Scheduler {
   void add_rows(Job& job, size_t rows) {
     const size_t start = job.evaluated();
     const size_t first_output = std::max(start, job.generation.next_output());
-    const size_t count = std::min({job.pending(), end_of_factors(job) - start, rows - batch_.tokens.size(),
-                                   first_output - start + setup_.most_outputs - outputs_.size()});
-    if (count == 0) return;
-    const auto tokens = std::span(job.generation.tokens()).subspan(start, count);
-    segment_.assign(tokens.begin(), tokens.end());
-    const std::vector<Token>& draft = job.track.draft.tokens;
-    segment_.insert(segment_.end(), draft.begin(), draft.end());
+    const size_t room = std::min({job.pending(), end_of_factors(job) - start, left_after(rows, batch_.tokens.size()),
+                                  first_output - start + setup_.most_outputs - outputs_.size()});
+    const auto [count, is_bidirectional] = job.images.stretch_from(start, room);
+    std::vector<Token>& draft = job.track.draft.tokens;
+    if (count < job.pending()) draft.clear();
+    if (room == 0 || batch_.tokens.size() + count > options().batch_size || !add_image_rows(job, count + draft.size()))
+      return;
+    const auto take = [&](auto& segment, auto all) {
+      segment.assign(&all[start], &all[start] + count);
+      segment.insert(segment.end(), draft.begin(), draft.end());
+    };
+    take(segment_, std::span(job.generation.tokens()));
+    take(names_, job.names());
     job.first_draft = start + count;
     job.drafted += draft.size();
     for (size_t at = first_output; at < start + segment_.size(); ++at) {
@@ -248,7 +275,35 @@ class Engine::Scheduler {
     }
     for (size_t row = 0; row < segment_.size(); ++row)
       std::ranges::copy(job.key.adapter_scales, std::back_inserter(scales_));
-    add_segment(batch_, cache(), job.cached, segment_, {batch_.abandon != nullptr, draft.size()});
+    add_segment(batch_, cache(), job.cached, segment_, names_, {batch_.abandon != nullptr, draft.size()});
+    batch_.segments.back().is_bidirectional = is_bidirectional;
+    batch_.segments.back().coordinates = job.images.coordinates();
+  }
+
+  /// For the job's next rows, which are tokens or parts of its images. False if they cannot be had.
+  bool add_image_rows(Job& job, size_t count) {
+    if (!model_->tower) return true;
+    const size_t first = batch_.tokens.size();
+    const size_t width = model_->tower->width();
+    const auto resize = [&](size_t rows) {
+      is_token_.resize(rows, 1);
+      image_rows_.resize(rows * width);
+    };
+    resize(first + count);
+    bool is_written = false;
+    const auto write = [&] {
+      is_written =
+          job.images.write_rows(job.evaluated(), std::span(is_token_).subspan(first),
+                                std::span(image_rows_).subspan(first * width), *image_encoder_, batch_.abandon);
+    };
+    try {
+      if (!has_memory_for(write)) fail_for_memory(job);
+    } catch (const UsageError& error) {
+      job.has_failed = true;
+      updates_.push_back({.request = job.generation.id(), .finish = Finish::length, .error = error.what()});
+    }
+    if (!is_written) resize(first);
+    return is_written;
   }
 
   /// Gives drafts to the jobs, which are all generating, if the step has rows to spare.
@@ -297,6 +352,10 @@ class Engine::Scheduler {
     batch_.top_k = top_k();
     if (const std::optional<Value>& given = model_->network.graph.adapter_scales())
       setup_.backend->write(*given, scales_);
+    if (const std::optional<ModelGraph::ImageInputs>& given = model_->network.images) {
+      setup_.backend->write(given->is_token, is_token_);
+      setup_.backend->write(given->rows, image_rows_);
+    }
     const Stopwatch stopwatch;
     const bool had_memory = has_memory_for([&] { setup_.backend->step(batch_); });
     const double seconds = stopwatch.seconds();
@@ -312,7 +371,7 @@ class Engine::Scheduler {
     }
     take_outputs();
     if (outputs_.size() == batch_.tokens.size()) speculator_.costs().record(outputs_.size(), seconds);
-    if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.lacked_memory)
+    if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.has_failed)
       speculator_.follow(job.generation, job.step_start, job.evaluated());
   }
 
@@ -320,8 +379,8 @@ class Engine::Scheduler {
     for (size_t row = 0; row < outputs_.size(); ++row) {
       const auto [job, position] = outputs_[row];
       Generation& generation = job->generation;
-      if (position >= job->evaluated() || job->lacked_memory) continue;
-      if (generation.finished() || job->cached->tokens[position] != generation.tokens()[position]) {
+      if (position >= job->evaluated() || job->has_failed) continue;
+      if (generation.finished() || job->cached->tokens[position] != job->names()[position]) {
         cache().truncate(job->cached, position);  // a wrong draft token, or a stop string among forced tokens
         continue;
       }
@@ -348,6 +407,7 @@ class Engine::Scheduler {
   Setup setup_;
   CacheKeeper keeper_;
   Speculator speculator_;
+  std::optional<ImageEncoder> image_encoder_;
   size_t interleaved_ = 0;
   uint64_t next_id_ = 0;
   std::list<Job> waiting_;
@@ -356,7 +416,9 @@ class Engine::Scheduler {
   Batch batch_;
   std::vector<Speculator::Candidate> candidates_;
   std::vector<Token> segment_;
-  std::vector<float> scales_;  ///< of the adapters, for each row
+  std::vector<CacheToken> names_;             ///< of the segment's tokens
+  std::vector<float> is_token_, image_rows_;  ///< for each row
+  std::vector<float> scales_;                 ///< of the adapters, for each row
   std::vector<Output> outputs_;
   Backend::Entries entries_;
   std::vector<Update> updates_;

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "engine/constraint.h"
+#include "engine/prompt_images.h"
 
 namespace infer {
 namespace {
@@ -14,6 +15,10 @@ std::vector<Token> checked_prompt(const Request& request, const Tokenizer& token
   return request.prompt;
 }
 
+size_t first_reported(const Request& request) {
+  return std::max(request.logits_from, request.images.empty() ? 0 : request.images.back()->positions.back() + 1);
+}
+
 }  // namespace
 
 Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer, size_t context_size)
@@ -22,7 +27,7 @@ Generation::Generation(uint64_t id, Request request, const Tokenizer& tokenizer,
       tokenizer_(tokenizer),
       tokens_(checked_prompt(request_, tokenizer)),
       longest_(std::min(context_size, tokens_.size() + std::min(request_.max_tokens, context_size))),
-      next_output_(std::min(tokens_.size() - 1, request_.on_logits ? request_.logits_from : SIZE_MAX)),
+      next_output_(std::min(tokens_.size() - 1, request_.on_logits ? first_reported(request_) : SIZE_MAX)),
       sampler_(checked_settings(request_.sampling, tokenizer)),
       decoder_(tokenizer,
                {.show_control = request_.new_text, .drop_prefix_space = request_.new_text && !request_.constraint}),
@@ -58,7 +63,7 @@ std::optional<Update> Generation::accept(std::span<const float> logits, std::spa
         "fault of the device",
         position);
   }
-  if (is_finite && request_.on_logits && position >= request_.logits_from) request_.on_logits(position, logits);
+  if (is_finite && request_.on_logits && position >= first_reported(request_)) request_.on_logits(position, logits);
   if (is_finite && !is_answering()) return std::nullopt;
   try {
     if (!is_finite) throw Error("the logits at position {} are not finite with the request's adapter scales", position);

@@ -19,6 +19,11 @@ std::optional<GpuInfo> wanted_gpu(const EngineOptions& options) {
   return options.gpu_layers == 0U || chooses_cpu(options) ? std::nullopt : best_real_gpu();
 }
 
+void refuse_unknown_device(const std::string& device) {
+  if (device != "auto" && device != "cpu" && device != "reference" && !names_gpu(device))
+    throw UsageError("{}", no_such_device(device));
+}
+
 std::function<bool(size_t layer)> experts_on_cpu(const EngineOptions& options) {
   if (options.cpu_experts) return [](size_t /*layer*/) { return true; };
   return options.cpu_experts_in;

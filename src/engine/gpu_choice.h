@@ -12,6 +12,8 @@ namespace infer {
 /// The one that the options lead to, before any test. A named device that is absent is an Error.
 std::optional<GpuInfo> wanted_gpu(const EngineOptions& options);
 
+void refuse_unknown_device(const std::string& device);
+
 /// Whether the options keep a layer's experts on the CPU.
 std::function<bool(size_t layer)> experts_on_cpu(const EngineOptions& options);
 

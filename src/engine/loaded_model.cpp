@@ -1,7 +1,7 @@
 #include "engine/loaded_model.h"
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
 #include "base/error.h"
 #include "base/memory.h"
@@ -19,8 +19,28 @@ bool same_vocabulary(const Tokenizer& a, const Tokenizer& b) {
   return true;
 }
 
-LoadedModel::LoadedModel(Checkpoint opened)
-    : checkpoint(std::move(opened)), network(build_graph(checkpoint)), tokenizer(checkpoint.metadata) {
+ModelGraph LoadedModel::build_network() {
+  try {
+    if (!tower) return build_graph(checkpoint, adapters);
+    for (const std::string* spelling : {&tower->opener, &tower->filler}) {
+      if (std::ranges::count(checkpoint.metadata.texts("tokenizer.ggml.tokens"), *spelling) == 0)
+        throw Error("the model has no token {}", *spelling);
+    }
+    return build_graph(checkpoint, adapters, tower.get());
+  } catch (const Error& error) {
+    if (!std::exchange(tower, nullptr)) throw;
+    checkpoint.tower_fault = str("the vision tower does not fit the model: {}", error.what());
+    return build_graph(checkpoint, adapters);
+  }
+}
+
+LoadedModel::LoadedModel(Checkpoint opened, std::vector<LoadedAdapter> own_adapters,
+                         std::shared_ptr<const Tower> own_tower)
+    : checkpoint(std::move(opened)),
+      adapters(std::move(own_adapters)),
+      tower(std::move(own_tower)),
+      network(build_network()),
+      tokenizer(checkpoint.metadata) {
   if (tokenizer.size() > vocabulary_size()) {
     throw Error("the tokenizer has {} tokens, but the embedding has only {} rows", tokenizer.size(), vocabulary_size());
   }
@@ -32,12 +52,11 @@ uint64_t LoadedModel::weight_bytes() const {
   return bytes;
 }
 
-void LoadedModel::adapt(std::span<const Adapter> paths) {
-  for (const auto& [path, scale] : paths) {
-    if (!std::isfinite(scale)) throw UsageError("the scale of the adapter {} is {}", path, scale);
-    adapters.push_back(import_adapter(path, scale, checkpoint));
-  }
-  network = build_graph(checkpoint, adapters);
+std::shared_ptr<const LoadedModel> without_tower(std::shared_ptr<const LoadedModel> model) {
+  if (!model->tower) return model;
+  const auto blind = std::make_shared<LoadedModel>(model->checkpoint, model->adapters);
+  blind->resident_bytes = model->resident_bytes;
+  return blind;
 }
 
 }  // namespace infer

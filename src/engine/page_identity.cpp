@@ -24,6 +24,14 @@ class Description {
     }
   }
 
+  void add(const Metadata& metadata) {
+    for (const auto& [key, value] : metadata.entries()) {
+      add(key);
+      add(value.index());
+      std::visit([&](const auto& content) { add(content); }, value);
+    }
+  }
+
   /// As it is stored, where it is made of other tensors.
   void add(const Tensor& tensor) {
     add(tensor.name);
@@ -83,10 +91,10 @@ Digest page_identity(const LoadedModel& model, const EngineOptions& options, siz
   all.add(cpu_features());
   for (const std::string& name : {options.isa, options.cache_type, options.value_cache_type}) all.add(name);
   all.add(options.round_to_bf16);
-  for (const auto& [key, value] : model.checkpoint.metadata.entries()) {
-    all.add(key);
-    all.add(value.index());
-    std::visit([&](const auto& content) { all.add(content); }, value);
+  all.add(model.checkpoint.metadata);
+  if (model.tower) {
+    all.add(model.tower->checkpoint.metadata);
+    all.add(model.tower->checkpoint.tensors);
   }
   const std::vector<const Tensor*> tables = tables_on_disk(model.network.graph);
   for (const Tensor& tensor : model.checkpoint.tensors) {

@@ -27,15 +27,6 @@ size_t or_default(size_t given, size_t otherwise, size_t most, std::string_view 
   return given != 0 ? given : std::min(otherwise, most);
 }
 
-CacheEncoding cache_encoding(const std::string& name) {
-  if (name == "auto") return CacheEncoding::any_16_bits;
-  if (name == "q4_0") return CacheEncoding::q4;
-  if (name == "q8_0") return CacheEncoding::q8;
-  if (name == "f16") return CacheEncoding::f16;
-  if (name == "f32") return CacheEncoding::f32;
-  throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0, q4_0 or f32", quote(name));
-}
-
 /// A GPU keeps keys and values in one type of at least 8 bits, so it takes the smallest that is as exact as both.
 std::string cache_type_on_gpu(const EngineOptions& options) {
   for (const char* type : {"f32", "f16", "auto"}) {
@@ -81,8 +72,7 @@ std::unique_ptr<Backend> make_host_backend(const LoadedModel& model, const Engin
   const Graph& graph = model.network.graph;
   BackendOptions limits = setup.limits();
   if (options.device == "reference") return make_reference_backend(graph, limits);
-  if (options.device != "auto" && options.device != "cpu" && !names_gpu(options.device))
-    throw UsageError("{}", no_such_device(options.device));
+  refuse_unknown_device(options.device);
   options.device = "cpu";
   refuse_copies_beyond(graph, available_memory());
   limits.expert_bytes = fit_to_memory("the model", memory_needs(model, limits), model, given, setup);
@@ -166,6 +156,7 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
   if (gpu.info().kind != GpuInfo::Kind::discrete) host_share = 1;
   if (given.cache_size == 0 && share > 0) {
     uint64_t left = left_after(room, placement.needs.fixed_bytes);
+    if (model.tower) left -= std::min(left / 2, model.tower->checkpoint.tensor_bytes() + kGpuReserve);
     if (given.draft_model) left = left_after(left, internals(*given.draft_model)->checkpoint.tensor_bytes()) / 2;
     const double most = host_share > 0 ? std::min(left / share, options.cache_size / host_share) : left / share;
     options.cache_size = std::max<uint64_t>(most, CacheLimits{all}.bytes_of(least_pages(setup.cache_shape, 1)));
@@ -176,6 +167,15 @@ void use_gpu(const Gpu& gpu, const LoadedModel& model, const Graph& graph, const
 
 }  // namespace
 
+CacheEncoding cache_encoding(const std::string& name) {
+  if (name == "auto") return CacheEncoding::any_16_bits;
+  if (name == "q4_0") return CacheEncoding::q4;
+  if (name == "q8_0") return CacheEncoding::q8;
+  if (name == "f16") return CacheEncoding::f16;
+  if (name == "f32") return CacheEncoding::f32;
+  throw UsageError("the cache type {} is not supported; choose auto, f16, q8_0, q4_0 or f32", quote(name));
+}
+
 BackendOptions Setup::limits() const {
   const CacheEncoding cache = cache_encoding(options.cache_type);
   // Whoever asks for an F32 cache wants float32's results.
@@ -184,10 +184,17 @@ BackendOptions Setup::limits() const {
 }
 
 Setup set_up(const LoadedModel& model, EngineOptions options) {
+  if (model.network.encoder) {
+    throw UsageError("the model is {}, and generates no text; use `infer {}`",
+                     model.network.encoder->ranks ? "a reranker" : "an embedding model",
+                     model.network.encoder->ranks ? "rerank" : "embed");
+  }
   const size_t trained = model.network.context_length;
   const EngineOptions given = options;
   options.context_size = or_default(options.context_size, trained, kLargestContext, "the context size");
   options.batch_size = or_default(options.batch_size, kDefaultBatch, kLargestBatch, "the batch size");
+  if (model.network.images && model.network.images->is_bidirectional)  // such an image must fit in one step
+    options.batch_size = std::max(options.batch_size, model.tower->bidirectional_rows + kMostOutputs);
   const Runtime runtime = options.runtime ? *options.runtime : Runtime({.threads = options.threads});
   options.threads = runtime.threads();
   if (options.cache_size == 0) options.cache_size = default_cache_size(model, resources_of(runtime));

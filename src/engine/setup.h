@@ -32,6 +32,9 @@ struct Setup {
   Resources& resources() const { return resources_of(runtime); }
 };
 
+/// By its name among the options.
+CacheEncoding cache_encoding(const std::string& name);
+
 /// It leaves to the runtime's other models what they have taken.
 Setup set_up(const LoadedModel& model, EngineOptions options);
 

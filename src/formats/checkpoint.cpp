@@ -11,6 +11,14 @@ const Tensor* Checkpoint::find(std::string_view name) const {
   return found == tensors.end() ? nullptr : &*found;
 }
 
+void Checkpoint::set_tower(const std::function<std::optional<Checkpoint>()>& read) {
+  try {
+    if (std::optional<Checkpoint> found = read()) tower = std::make_shared<const Checkpoint>(std::move(*found));
+  } catch (const Error& error) {
+    tower_fault = error.what();
+  }
+}
+
 uint64_t Checkpoint::parameters() const {
   uint64_t count = 0;
   for (const Tensor& tensor : tensors) count += tensor.weights();

@@ -1,7 +1,9 @@
 // A model as every container format delivers it.
 #pragma once
 
+#include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,6 +24,11 @@ struct Checkpoint {
   /// The parts of the files that `tensors` lacks, such as "the vision tower", with their bytes.
   std::map<std::string, uint64_t> left_out;
 
+  std::shared_ptr<const Checkpoint> tower;  ///< that vision tower as an mmproj file would have it, if it is understood
+  std::string tower_fault;                  ///< or else why not
+
+  /// A model whose tower cannot be read still takes text, so an Error of `read` becomes the fault.
+  void set_tower(const std::function<std::optional<Checkpoint>()>& read);
   /// Null if there is none.
   const Tensor* find(std::string_view name) const;
   uint64_t parameters() const;

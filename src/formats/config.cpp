@@ -68,6 +68,10 @@ std::vector<std::string> Config::keys() const {
 
 bool Config::mentions(std::string_view key) const { return object_->contains(std::string(key)); }
 
+Config Config::if_present(const std::string& path) {
+  return std::filesystem::exists(path) ? Config(path) : of_nothing(path);
+}
+
 Config Config::of_nothing(std::string path) { return {std::move(path), std::make_shared<const Json>(Json::object())}; }
 
 bool Config::is_set(std::string_view key) const {

@@ -21,6 +21,8 @@ class Config {
   Config(std::string path, std::shared_ptr<const Json> object) : path_(std::move(path)), object_(std::move(object)) {}
 
   static Config of_nothing(std::string path);
+  /// Of nothing, if there is no such file.
+  static Config if_present(const std::string& path);
 
   /// With those keys of a JSON object that it does not mention.
   Config assuming(std::string_view defaults) const;

@@ -29,11 +29,27 @@ struct Segment {
   std::span<const uint32_t> pages;  ///< the sequence's page table, through its last token here
   /// The same for layers with a window, if it differs. Entries before the window may be any number.
   std::span<const uint32_t> window_pages;
-  uint32_t state = 0;    ///< that the recurrent layers start from, unless the position is 0
-  bool is_long = false;  ///< the sequence takes LongRoPE's long factors
+  uint32_t state = 0;             ///< that the recurrent layers start from, unless the position is 0
+  bool is_long = false;           ///< the sequence takes LongRoPE's long factors
+  bool is_bidirectional = false;  ///< its tokens may see each other, as far as an Attention's lookahead goes
+  /// Of the sequence's first positions, if they are not their own numbers. Each later one adds one to the last.
+  std::span<const Coordinates> coordinates;
 
   std::span<const uint32_t> table(PageKind kind) const {
     return kind == kWindowPages && !window_pages.empty() ? window_pages : pages;
+  }
+  /// The last position that the token at `own` sees.
+  size_t last_seen(size_t own, size_t lookahead) const {
+    return is_bidirectional ? std::min(own + lookahead, position + count - 1) : own;
+  }
+  /// Of one pair at a position. It is rounded as in training.
+  float angle(const RopeParameters& rope, size_t own, size_t pair) const {
+    auto place = static_cast<int64_t>(own - rope.delay);
+    if (place >= 0 && !coordinates.empty()) {
+      const int64_t listed = std::min(place, std::ssize(coordinates) - int64_t{1});
+      place += coordinates[listed][rope.axes.empty() ? 0 : rope.axes[pair]] - listed;
+    }
+    return static_cast<float>(place) * rope.frequencies_of(is_long)[pair];
   }
 };
 
@@ -84,10 +100,18 @@ struct BackendOptions {
   std::optional<CacheEncoding> value_cache;  ///< if `cache` is for the keys alone; not for GPUs
   /// If set, the CPU keeps only this much of the routed experts in memory, and reads the others as they are chosen.
   uint64_t expert_bytes = 0;
+  /// If not, each sequence is whole in one step and no layer reads another's keys, so all may use the same memory.
+  bool keeps_cache = true;
 
   CacheEncoding values() const { return value_cache.value_or(cache); }
   /// An indexer's keys are small, and a rounding error in them changes what a token sees.
   CacheEncoding index_cache() const { return cache == CacheEncoding::f32 ? cache : CacheEncoding::f16; }
+  /// Makes room in a page for one layer's part, and gives its offset.
+  size_t add_to_page(size_t& page_bytes, size_t bytes) const {
+    const size_t offset = keeps_cache ? page_bytes : 0;
+    page_bytes = std::max(page_bytes, offset + bytes);
+    return offset;
+  }
   size_t most_rows(const Graph::ValueShape& shape) const { return shape.selected ? most_outputs : most_tokens; }
 };
 

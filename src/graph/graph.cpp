@@ -14,7 +14,9 @@ void require(bool holds, std::string_view what) {
   if (!holds) throw Error("the model's sizes do not fit together: {}", what);
 }
 
-void require_plain(Activation activation) { require(activation <= Activation::gelu, "a product and its activation"); }
+void require_plain(Activation activation) {
+  require(activation <= Activation::exact_gelu, "a product and its activation");
+}
 
 Tensor transposed(const Tensor& factor) {
   const std::vector<float> rows = factor.decode_all();
@@ -171,6 +173,8 @@ Value Graph::add(Rope op) {
   const Value input = op.input;
   require(width(input) % op.head_size == 0 && !shape(input).selected, "rotary positions and their input");
   require(2 * op.parameters->frequencies.size() <= op.head_size, "rotary positions and the head size");
+  require(op.parameters->axes.empty() || op.parameters->axes.size() == op.parameters->frequencies.size(),
+          "rotary positions and their axes");
   return append(std::move(op), shape(input), {input});
 }
 
@@ -187,7 +191,8 @@ Value Graph::add(Attention op) {
   const size_t heads = width(op.queries) / op.head_size;
   require(!op.own_sinks || (op.sinks.empty() && width(*op.own_sinks) == heads), "the sinks and the query heads");
   const auto weights = op.relative ? std::optional(op.relative->weights) : std::nullopt;
-  require(!weights || (width(*weights) == heads * op.relative->rank() && op.softcap == 0), "the relative bias");
+  require(!weights || (width(*weights) == heads * op.relative->rank() && op.softcap == 0 && op.lookahead == 0),
+          "the relative bias");
   const std::vector<Value> inputs = of_all_tokens({op.queries, op.keys, op.values, op.own_sinks, weights});
   return append(std::move(op), shape(inputs[0]), inputs);
 }
@@ -279,7 +284,9 @@ Value Graph::add(LinearAttention op) {
 Value Graph::add(Elementwise op) {
   const ValueShape result = shape(op.factor.value_or(op.input));
   require(result.width % width(op.input) == 0 && shape(op.input).selected == result.selected, "a value and its factor");
-  require(op.activation < Activation::limited_silu || (op.limit > 0 && op.factor_limit > 0),
+  require(op.activation == Activation::bounded
+              ? !op.factor && -op.factor_limit <= op.limit
+              : op.activation < Activation::limited_silu || (op.limit > 0 && op.factor_limit > 0),
           "an activation and its limits");
   std::vector<Value> inputs = {op.input};
   if (op.factor) inputs.push_back(*op.factor);

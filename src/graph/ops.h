@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -39,7 +40,8 @@ struct Linear {
 enum class Activation {
   none,
   silu,
-  gelu,  ///< the tanh form
+  gelu,        ///< the tanh form
+  exact_gelu,  ///< x times the normal distribution function
   // The rest are not for Matmul and GatedMatmul.
   sigmoid,
   tanh,
@@ -51,6 +53,7 @@ enum class Activation {
   root_sigmoid,   ///< of sign(x) sqrt(max(|x|, kLeastRootedSize))
   limited_silu,   ///< of min(x, limit). Its factor is clamped to ±factor_limit.
   softcapped,     ///< limit tanh(x / limit) sigmoid(x). Its factor is capped in the same way, by factor_limit.
+  bounded,        ///< x clamped to [-factor_limit, limit]. It takes no factor.
 };
 
 constexpr float kGateSlope = 1.702F;
@@ -131,6 +134,9 @@ struct GatedMatmul {
   Value output;
 };
 
+/// A row's time, and its row and column in an image. In a text all three are equal.
+using Coordinates = std::array<uint32_t, 3>;
+
 /// RoPE: pair i of a head rotates by position * frequencies[i], and grows by magnitude_at(position).
 /// Further features stay as they are.
 struct RopeParameters {
@@ -141,12 +147,9 @@ struct RopeParameters {
   size_t original_context = 1;
   /// LongRoPE's, if not empty. They apply at every position of a sequence that is longer than the original context.
   std::vector<float> long_frequencies;
-  size_t delay = 0;  ///< a row rotates as the position this far before its own
+  size_t delay = 0;           ///< a row rotates as the position this far before its own
+  std::vector<uint8_t> axes;  ///< for M-RoPE, the coordinate that each pair takes; if empty, all take the time
 
-  /// Rounded as in training.
-  float angle(size_t position, float frequency) const {
-    return (static_cast<float>(position) - static_cast<float>(delay)) * frequency;
-  }
   const std::vector<float>& frequencies_of(bool is_long) const {
     return is_long && !long_frequencies.empty() ? long_frequencies : frequencies;
   }
@@ -182,6 +185,8 @@ struct RelativeBias {
 /// With GQA, consecutive query heads share a key head. Ops with the same keys have the same values and window, and one
 /// cache. Values that are the keys themselves are cached once.
 struct Attention {
+  static constexpr size_t kWholeSegment = 1 << 30;
+
   Value queries;
   Value keys;
   Value values;
@@ -192,6 +197,7 @@ struct Attention {
   std::vector<float> sinks;        ///< for each query head, the score of one more position, whose value is zero
   std::optional<Value> own_sinks;  ///< or the same for each token
   std::optional<RelativeBias> relative;
+  size_t lookahead = 0;  ///< how many later positions of a bidirectional segment a token sees too
   Value output;
 
   /// How many of the keys and the values are cached.

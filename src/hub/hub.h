@@ -17,8 +17,9 @@ struct Options {
   Progress progress;
   /// Asked once, with the bytes still to fetch, if there are any. False ends the download with an Error.
   std::function<bool(std::string_view name, uint64_t bytes)> confirm;
-  bool tokenizer_only = false;  ///< leave out a folder's weights
-  bool refresh = false;         ///< get the newest revision and check what is cached of it, or fail
+  bool tokenizer_only = false;     ///< leave out a folder's weights
+  bool without_projector = false;  ///< leave out the mmproj file that comes with a GGUF file
+  bool refresh = false;            ///< get the newest revision and check what is cached of it, or fail
 };
 
 /// The GGUF file or model folder that `model` stands for: a path, `org/repo[:QUANT]`, `[ollama:]name:tag`, a link or a
@@ -39,8 +40,8 @@ struct Preset {
   std::vector<std::string> adapters;  ///< the paths of LoRA adapters
   std::string name;                   ///< with its tag
   std::string go_template;
-  std::string renderer;  ///< the name of a chat format that is built into Ollama
-  bool has_projector = false;
+  std::string renderer;   ///< the name of a chat format that is built into Ollama
+  std::string projector;  ///< the path of an mmproj file
 };
 
 Preset preset_of(std::string_view model);

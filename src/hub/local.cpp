@@ -56,13 +56,15 @@ struct Snapshot {
   }
 };
 
-/// The cache is shared with programs that keep encoders, and models for sound and images, there.
-bool generates_text(const Json& config) {
+/// The cache is shared with programs that keep classifiers, and models for sound and images, there.
+bool is_for_us(const Json& config, const Selection& selection) {
+  if (std::ranges::count(selection.settings, "modules.json") > 0) return true;
   if (!config.contains("architectures")) return true;
   const std::string classes = dump_json(config.at("architectures"));
   const auto has = [&](const char* word) { return classes.find(word) != std::string::npos; };
   // A model that also sees images has the same class as a translator, which has no text_config.
   return has("ForCausalLM") || has("LMHeadModel") ||
+         (has("ForSequenceClassification") && member(config, "id2label").size() == 1) ||
          (has("ForConditionalGeneration") && config.contains("text_config"));
 }
 
@@ -79,7 +81,7 @@ std::vector<Candidate> candidates(const Snapshot& snapshot, const std::string& r
   }
   try {
     const Selection folder = select_folder(snapshot.listed, {repository}, false, snapshot.folder);
-    if (generates_text(read_json(snapshot.folder + "/config.json")))
+    if (is_for_us(read_json(snapshot.folder + "/config.json"), folder))
       found.push_back({folder, {"", folder.weights.back()}});
   } catch (const Error& error) {
     log::debug("no model folder in {}: {}", snapshot.folder, error.what());

@@ -56,8 +56,11 @@ struct StoredModel {
 
   bool holds(const Layer& layer) const { return size_of(entry.blobs + layer.digest) == layer.size; }
 
+  /// Without its projector, it still takes text.
   bool is_whole() const {
-    return manifest.has_gguf() && std::ranges::all_of(manifest.layers, [&](const Layer& part) { return holds(part); });
+    return manifest.has_gguf() && std::ranges::all_of(manifest.layers, [&](const Layer& part) {
+             return holds(part) || part.kind == "projector";
+           });
   }
 
   /// The files of the layers of one kind. Throws unless they are whole.
@@ -254,7 +257,9 @@ Preset preset_of(std::string_view model) {
   if (std::string parameters = stored.text("params"); !parameters.empty()) preset.parameters = std::move(parameters);
   preset.adapters = stored.files("adapter");
   preset.name = stored.entry.name;
-  preset.has_projector = stored.manifest.has_projector;
+  for (const ollama::Layer& layer : stored.manifest.layers) {
+    if (layer.kind == "projector" && stored.holds(layer)) preset.projector = stored.entry.blobs + layer.digest;
+  }
   preset.go_template = stored.text("template");
   if (const std::string text = stored.text("config"); !text.empty()) {
     const Json config = parse_json(text, "the model's configuration");

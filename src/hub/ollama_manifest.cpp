@@ -45,7 +45,7 @@ Layer read_layer(const char* kind, const Json& layer, std::string_view source) {
 std::vector<Layer> needed_layers(const Json& manifest, std::string_view source) {
   std::vector<Layer> layers;
   for (const Json& layer : manifest.at("layers")) {
-    for (const char* kind : {"model", "adapter", "system", "params", "messages", "template"}) {
+    for (const char* kind : {"model", "adapter", "system", "params", "messages", "template", "projector"}) {
       if (layer.at("mediaType") == str("application/vnd.ollama.image.{}", kind))
         layers.push_back(read_layer(kind, layer, source));
     }
@@ -65,8 +65,6 @@ Manifest::Manifest(std::string_view text, std::string_view source) {
       variants = gguf_variants(manifest.at("manifests"), source);
     } else {
       layers = needed_layers(manifest, source);
-      for (const Json& layer : manifest.at("layers"))
-        has_projector |= layer.at("mediaType") == "application/vnd.ollama.image.projector";
     }
   } catch (const Json::exception&) {
     throw Error("{} is not an Ollama manifest", source);

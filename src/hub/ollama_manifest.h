@@ -31,7 +31,6 @@ struct Manifest {
   bool is_list = false;
   std::vector<Variant> variants;  ///< those of a list that are for GGUF files, the best first
   std::vector<Layer> layers;      ///< only those that running the model needs
-  bool has_projector = false;     ///< for images or sound, in a layer of its own
 };
 
 /// For a model whose manifest has none.

@@ -20,6 +20,7 @@ class Download {
   Download(const ModelName& name, const Options& options)
       : name_(name),
         tokenizer_only_(options.tokenizer_only),
+        without_projector_(options.without_projector || options.tokenizer_only),
         revision_(name.revision),
         cache_(name.repository),
         transfer_(name.text(), options),
@@ -32,6 +33,7 @@ class Download {
       fetch_index(selection.weights[0]);
       selection = select();
     }
+    if (without_projector_) std::erase_if(selection.extras, is_projector);
     // Weights come last, so that whoever finds them finds the rest too.
     std::vector<Blob> blobs;
     for (const auto* paths : {&selection.extras, &selection.settings, &selection.weights}) {
@@ -77,6 +79,7 @@ class Download {
 
   ModelName name_;
   bool tokenizer_only_;
+  bool without_projector_;
   std::string revision_;
   Cache cache_;
   Transfer transfer_;

@@ -10,11 +10,33 @@
 #include "base/json.h"
 #include "base/strings.h"
 #include "hub/disk.h"
+#include "hub/projectors.h"
 
 namespace infer::hub {
 namespace {
 
-Selection files_of(const GgufModel& model) { return {.entry = model.shards[0], .weights = model.shards}; }
+Selection files_of(const GgufModel& model, const Files& files) {
+  Selection selection = {.entry = model.shards[0], .weights = model.shards};
+  const auto folder_of = [](std::string_view path) { return path.substr(0, path.size() - file_name(path).size()); };
+  std::vector<std::string> near;
+  for (const auto& [path, size] : files) {
+    if (is_safe_path(path) && (folder_of(path).empty() || folder_of(path) == folder_of(selection.entry)))
+      near.push_back(path);
+  }
+  if (const std::optional<std::string> projector = choose_projector(near, selection.entry))
+    selection.extras = {*projector};
+  return selection;
+}
+
+/// sentence-transformers has a folder such as 1_Pooling for each step after the layers.
+bool is_of_module(const std::string& path, const Files& files) {
+  const std::string folder(before(path, "/"));
+  const std::string_view name = after(path, "/");
+  const bool is_weights =
+      name == "model.safetensors" || (name == "pytorch_model.bin" && !files.contains(folder + "/model.safetensors"));
+  return is_safe_path(path) && (folder.ends_with("_Pooling") || folder.ends_with("_Dense")) &&
+         (name == "config.json" || is_weights);
+}
 
 /// By its path, or else by its name alone. Any shard stands for the model.
 Selection select_gguf_file(const Files& files, const std::vector<GgufModel>& models, const ModelName& name) {
@@ -24,7 +46,7 @@ Selection select_gguf_file(const Files& files, const std::vector<GgufModel>& mod
       return lower_case(in_any_folder ? file_name(path) : path) == wanted;
     };
     for (const GgufModel& model : models) {
-      if (std::ranges::any_of(model.shards, is_wanted)) return files_of(model);
+      if (std::ranges::any_of(model.shards, is_wanted)) return files_of(model, files);
     }
   }
   if (files.contains(name.quant)) {
@@ -52,7 +74,7 @@ Selection select_quantization(const Files& files, const std::vector<GgufModel>& 
   }
   if (best == nullptr)
     throw Error("{} has no {} file; choose from {}", name.repository, name.quant, join(labels, ", "));
-  Selection selection = files_of(*best);
+  Selection selection = files_of(*best, files);
   selection.is_variant = !is_exact(*best);
   return selection;
 }
@@ -134,7 +156,12 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
         is_weight_index(index) && size_of(index)) {
       for (std::string& shard : shards_in_index(index, name.repository)) selection.weights.push_back(std::move(shard));
     }
-    take(selection.settings, {"quantize_config.json"});
+    take(selection.settings,
+         {"quantize_config.json", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
+    take(selection.extras, {"preprocessor_config.json", "processor_config.json"});
+    for (const auto& [path, size] : files) {
+      if (is_of_module(path, files)) selection.settings.push_back(path);
+    }
   }
 
   const bool has_json = files.contains("tokenizer.json");

@@ -35,6 +35,10 @@ bool same_vocabulary(const Model& a, const Model& b) {
 size_t token_count(const Model& model) { return internals(model)->tokenizer.size(); }
 size_t layer_count(const Model& model) { return internals(model)->network.graph.layers(); }
 const Checkpoint& checkpoint_of(const Model& model) { return internals(model)->checkpoint; }
+const Checkpoint* tower_of(const Model& model) {
+  return model.can_see() ? &internals(model)->tower->checkpoint : nullptr;
+}
+size_t max_text_tokens(const Model& model) { return internals(model)->network.encoder->max_tokens; }
 const Tokenizer& tokenizer_of(const Model& model) { return internals(model)->tokenizer; }
 uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_read(); }
 bool has_experts_to_stream(const Model& model) { return streamable_bytes(internals(model)->network.graph) > 0; }

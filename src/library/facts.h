@@ -27,6 +27,10 @@ size_t token_count(const Model& model);
 size_t layer_count(const Model& model);
 
 const Checkpoint& checkpoint_of(const Model& model);
+/// Null unless it can see.
+const Checkpoint* tower_of(const Model& model);
+/// Of a text for an embedding model or a reranker.
+size_t max_text_tokens(const Model& model);
 const Tokenizer& tokenizer_of(const Model& model);
 /// Of the weights that take no memory yet.
 uint64_t bytes_to_read(const Model& model);

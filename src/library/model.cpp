@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "api/openai/messages.h"
 #include "api/settings.h"
@@ -14,25 +15,38 @@
 #include "hub/hub.h"
 #include "library/chat_format.h"
 #include "library/opening.h"
+#include "library/tower_file.h"
 
 namespace infer {
 
 Model::Model(const std::string& name) : Model(name, {}) {}
 
-Model::Model(const std::string& name, std::span<const Adapter> adapters) {
+Model::Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj) {
   Checkpoint checkpoint = open_checkpoint(hub::resolve(name));
   ModelEntry entry = {hub::preset_of(name)};
   entry.template_choice = choose_template(checkpoint, entry.preset);
   remember(entry.template_choice, checkpoint.metadata);
-  const auto loaded = std::make_shared<LoadedModel>(std::move(checkpoint));
   std::vector<Adapter> local(adapters.begin(), adapters.end());
   for (Adapter& adapter : local) adapter.name = hub::resolve(adapter.name);
   for (const std::string& own : entry.preset.adapters) local.push_back({own});
-  if (!local.empty()) loaded->adapt(local);
+  std::vector<LoadedAdapter> imported;
+  for (const auto& [path, scale] : local) {
+    if (!std::isfinite(scale)) throw UsageError("the scale of the adapter {} is {}", path, scale);
+    imported.push_back(import_adapter(path, scale, checkpoint));
+  }
+  if (mmproj == "") checkpoint.tower_fault = "its vision tower is switched off";
+  std::shared_ptr<const Tower> tower =
+      mmproj == "" ? nullptr : open_tower(checkpoint, mmproj.value_or(entry.preset.projector));
+  const auto loaded = std::make_shared<LoadedModel>(std::move(checkpoint), std::move(imported), std::move(tower));
+  if (mmproj && !mmproj->empty() && !loaded->tower) throw Error("{}", loaded->checkpoint.tower_fault);
   loaded_ = loaded;
   format_ = std::make_shared<ChatFormat>(chat_format_of(loaded->checkpoint.metadata, entry));
   entry_ = std::make_shared<ModelEntry>(std::move(entry));
 }
+
+bool Model::generates_text() const { return !loaded_->network.encoder; }
+
+bool Model::can_see() const { return loaded_->tower != nullptr; }
 
 size_t Model::vocabulary_size() const { return loaded_->vocabulary_size(); }
 

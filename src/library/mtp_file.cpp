@@ -56,9 +56,7 @@ Model with_mtp_head(Model model, const std::string& path) {
     if (own_layers(head.metadata) != own_layers(checkpoint.metadata))
       throw Error("it follows {} layers, not {}", own_layers(head.metadata), own_layers(checkpoint.metadata));
     add_head(head, checkpoint);
-    const auto joined = std::make_shared<LoadedModel>(std::move(checkpoint));
-    joined->adapters = bare.adapters;
-    if (!bare.adapters.empty()) joined->network = build_graph(joined->checkpoint, joined->adapters);
+    const auto joined = std::make_shared<LoadedModel>(std::move(checkpoint), bare.adapters, bare.tower);
     if (!joined->network.mtp_head) throw Error("infer has no MTP for this family");
     set_internals(model, joined);
     return model;

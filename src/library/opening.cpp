@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "arch/encoders/sentence_transformers.h"
 #include "arch/folder_import.h"
 #include "arch/spellings/respell.h"
 #include "base/error.h"
@@ -32,13 +33,14 @@ Checkpoint open_checkpoint(const std::string& path) {
   }
   const std::optional<std::string> graph = onnx::find_file(path);
   Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
-  checkpoint.watch = FileWatch(checkpoint.files);
   const Tensor* embedding = checkpoint.find(kEmbeddingName);
   const std::string family = checkpoint.metadata.text("general.architecture").value_or("");
   const size_t rows = embedding == nullptr ? 0 : embedding->rows();
   const auto unpadded =
       static_cast<size_t>(checkpoint.metadata.integer(family + ".vocab_size_unpadded").value_or(rows));
   import_tokenizer(*folder, std::min(rows, unpadded), checkpoint.metadata);
+  import_modules(*folder, checkpoint);
+  checkpoint.watch = FileWatch(checkpoint.files);
   return checkpoint;
 }
 

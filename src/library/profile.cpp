@@ -40,7 +40,8 @@ std::string name_of(const Op& op) {
 
 std::vector<OpProfile> profile_step(const Model& profiled, const EngineOptions& options, StepShape shape,
                                     size_t steps) {
-  const LoadedModel& model = *internals(profiled);
+  const std::shared_ptr<const LoadedModel> for_text = without_tower(internals(profiled));
+  const LoadedModel& model = *for_text;
   const auto [tokens, depth, all_logits] = shape;
   const Graph& graph = model.network.graph;
   const Setup setup = set_up(model, options);

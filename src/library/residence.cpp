@@ -84,11 +84,10 @@ Model made_resident(Model model, const Residence& residence, const EngineOptions
   for (Tensor& tensor : checkpoint.tensors) {
     if (!left_in_file.contains(tensor.name)) tensor = keeper.keep(tensor);
   }
-  if (residence.is_copied && left_in_file.empty()) checkpoint.watch = {};  // nothing reads the files again
-  const auto resident = std::make_shared<LoadedModel>(std::move(checkpoint));
+  if (residence.is_copied && left_in_file.empty() && !mapped.tower)
+    checkpoint.watch = {};  // nothing reads the files again
+  const auto resident = std::make_shared<LoadedModel>(std::move(checkpoint), mapped.adapters, mapped.tower);
   resident->resident_bytes = std::min(keeper.bytes(), needed);
-  resident->adapters = mapped.adapters;
-  if (!mapped.adapters.empty()) resident->network = build_graph(resident->checkpoint, resident->adapters);
   mapped.checkpoint.watch.check();
   set_internals(model, resident);
   return model;

@@ -132,12 +132,12 @@ class Rules {
   void apply(const Rope& op) {
     Matrix given = take(op.output);
     const RopeParameters& rope = *op.parameters;
-    const std::vector<float>& frequencies = rope.frequencies_of(length_ > rope.original_context);
-    const size_t pairs = frequencies.size();
+    const Segment segment = {.is_long = length_ > rope.original_context};
+    const size_t pairs = rope.frequencies.size();
     for_each(given.rows, [&](size_t t) {
       const float magnitude = rope.magnitude_at(t % length_);
       for (size_t i = 0; i < pairs; ++i) {
-        const float angle = rope.angle(t % length_, frequencies[i]);
+        const float angle = segment.angle(rope, t % length_, i);
         const float cosine = magnitude * std::cos(angle);
         const float sine = magnitude * std::sin(angle);
         for (size_t head = 0; head < given.columns; head += op.head_size) {
@@ -219,7 +219,8 @@ bool is_differentiable(const Graph& graph) {
     if (attention != nullptr &&
         (attention->softcap != 0 || !attention->sinks.empty() || attention->own_sinks || attention->relative))
       return false;
-    if (each != nullptr && each->activation > Activation::tanh) return false;
+    if (each != nullptr && (each->activation > Activation::tanh || each->activation == Activation::exact_gelu))
+      return false;
     if (norm != nullptr && !norm->is_plain()) return false;
     return std::visit([]<class AnyOp>(const AnyOp& /*op*/) { return HasRule<AnyOp>; }, node.op);
   });

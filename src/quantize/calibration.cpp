@@ -85,6 +85,8 @@ std::vector<std::string> calibrated_names(const LoadedModel& model) {
 
 void check_for_calibration(const Model& model) {
   const LoadedModel& loaded = *internals(model);
+  if (!model.generates_text())
+    throw Error("calibrating needs a model that generates text; give this one a type, such as Q8_0");
   if (is_differentiable(loaded.network.graph))
     warn_if_memory_is_short("calibrating", sensitivity_bytes(loaded.network));
   for (const Tensor& tensor : loaded.checkpoint.tensors)

@@ -12,13 +12,18 @@ namespace infer {
 
 void warn_of_omissions(const Model& model) {
   const hub::Preset& preset = entry_of(model).preset;
-  for (const auto& [part, bytes] : checkpoint_of(model).left_out)
+  std::map<std::string, uint64_t> left_out = checkpoint_of(model).left_out;
+  if (const Checkpoint* tower = tower_of(model)) {
+    left_out.erase(std::string(kVisionTower));
+    left_out.insert(tower->left_out.begin(), tower->left_out.end());
+  }
+  for (const auto& [part, bytes] : left_out)
     log::warning("the written file leaves out {} ({}); keep the source if you need that", part, human_bytes(bytes));
   std::vector<std::string_view> settings;
   if (!preset.system.empty()) settings.emplace_back("system prompt");
   if (!preset.messages.empty()) settings.emplace_back("messages");
   if (preset.parameters != hub::Preset().parameters) settings.emplace_back("parameters");
-  if (preset.has_projector) settings.emplace_back("projector for images or sound");
+  if (!preset.projector.empty() && !model.can_see()) settings.emplace_back("projector for images or sound");
   if (!settings.empty())
     log::warning("the written file leaves out what Ollama keeps beside the model: its {}", join(settings, ", "));
 }
@@ -26,6 +31,8 @@ void warn_of_omissions(const Model& model) {
 void warn_of_differences(const Metadata& metadata) {
   for (const std::string& difference : llama_cpp_tokenizer_differences(metadata)) log::warning("{}", difference);
   const std::string family = metadata.text("general.architecture").value_or("");
+  if (family != "gemma-embedding" && metadata.contains(family + ".dense_2_feat_in"))
+    log::warning("llama.cpp has no dense layers in this family, so it will not give the same vectors");
   std::vector<std::string_view> ignored;
   for (const auto& [key, usual] : {std::pair{"rope.scaling.yarn_beta_fast", 32}, {"rope.scaling.yarn_beta_slow", 1}}) {
     if (metadata.number(str("{}.{}", family, key)).value_or(usual) != usual) ignored.emplace_back(key);

@@ -70,7 +70,7 @@ std::map<std::string, Encoding> merged_encodings(const Model& given) {
 }
 
 std::shared_ptr<const LoadedModel> with_whole_matrices(const Model& given) {
-  std::shared_ptr<const LoadedModel> model = internals(given);
+  std::shared_ptr<const LoadedModel> model = without_tower(internals(given));
   const auto has_parts = [](const Tensor& tensor) { return tensor.parts != nullptr; };
   if (!model->adapters.empty() || std::ranges::any_of(model->checkpoint.tensors, has_parts)) {
     Checkpoint checkpoint = merged(given);

@@ -7,12 +7,25 @@ namespace infer {
 namespace {
 
 /// These have two axes, but stay in F32: routers and small mixing matrices, and what is no matrix to multiply by.
-constexpr std::string_view kAlwaysSingle[] = {
-    "position_embd.weight", "ffn_gate_inp.weight", "ffn_gate_inp_shexp.weight",
-    "conv1d.weight",        "conv.weight",         "norm.weight",
-    "_clip.weight",         "_query.weight",       "attn_rel_bias.weight",
-    "_ape.weight",          "_fn.weight",          "_coef.weight",
-    "altup_router.weight",  "ple_norm_key.weight"};
+constexpr std::string_view kAlwaysSingle[] = {"position_embd.weight",
+                                              "ffn_gate_inp.weight",
+                                              "ffn_gate_inp_shexp.weight",
+                                              "conv1d.weight",
+                                              "conv.weight",
+                                              "norm.weight",
+                                              "_clip.weight",
+                                              "_query.weight",
+                                              "attn_rel_bias.weight",
+                                              "_ape.weight",
+                                              "_fn.weight",
+                                              "_coef.weight",
+                                              "altup_router.weight",
+                                              "ple_norm_key.weight",
+                                              "token_types.weight",
+                                              "cls.weight",
+                                              "cls.output.weight",
+                                              "patch_embd.weight",
+                                              "mm.input_projection.weight"};
 
 }  // namespace
 

@@ -9,6 +9,8 @@
 #include "text/tokenizer/pre_tokenizers.h"
 #include "text/tokenizer/splitter.h"
 #include "text/tokenizer/unicode.h"
+#include "text/tokenizer/unigram.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace infer {
 
@@ -29,7 +31,7 @@ PreTokenizer read_pre_tokenizer(const Metadata& metadata) {
   const std::optional<std::string> model = metadata.text(key::kModel);
   if (!model) throw Error("the model has no tokenizer: {} is missing", key::kModel);
   PreTokenizer rules;
-  if (model == "llama") {
+  if (model == "llama" || model == "bert" || model == "t5") {
     rules = {.adds_bos = true, .alphabet = Alphabet::sentencepiece};
   } else if (model == "gemma4") {
     rules = find_pre_tokenizer("gemma4");
@@ -38,7 +40,8 @@ PreTokenizer read_pre_tokenizer(const Metadata& metadata) {
     if (name.empty()) log::warning("this old file names no pre-tokenizer, so answers may be worse; get a newer one");
     rules = find_pre_tokenizer(name.empty() ? "default" : name);
   } else {
-    throw Error("the tokenizer model {} is not supported; 'gpt2', 'llama' and 'gemma4' are", quote(*model));
+    throw Error("the tokenizer model {} is not supported; 'gpt2', 'llama', 'gemma4', 'bert' and 't5' are",
+                quote(*model));
   }
   if (metadata.contains(key::kPatterns)) {
     const std::span<const std::string> patterns = metadata.texts(key::kPatterns);
@@ -55,6 +58,7 @@ SpacePrefix read_space_prefix(const Metadata& metadata, Alphabet alphabet) {
   if (scheme == "first") return SpacePrefix::first_if_missing;
   if (scheme == "always") return SpacePrefix::each_if_missing;
   if (scheme) throw Error("the tokenizer's prepend scheme {} is unknown", quote(*scheme));
+  if (metadata.text(key::kModel) == "bert" || metadata.text(key::kModel) == "t5") return SpacePrefix::each;
   const bool adds = metadata.text(key::kModel) == "llama" && metadata.flag(key::kAddSpacePrefix).value_or(true);
   return adds ? SpacePrefix::each : SpacePrefix::none;
 }
@@ -65,10 +69,11 @@ std::optional<NormalForm> read_normal_form(const Metadata& metadata) {
   return find_normal_form(name.value_or(""));
 }
 
-/// The token at the key. Old SentencePiece files leave it to the convention, which `spelling` follows.
+/// The token at the key. Old SentencePiece and WordPiece files leave it to the convention, which `spelling` follows.
 std::optional<Token> read_boundary(const Metadata& metadata, const Vocabulary& vocabulary, std::string_view name,
                                    std::string_view spelling) {
-  if (metadata.contains(name) || metadata.text(key::kModel) != "llama") return vocabulary.token_at(metadata, name);
+  if (metadata.contains(name) || metadata.text(key::kModel) == "gpt2" || metadata.text(key::kModel) == "gemma4")
+    return vocabulary.token_at(metadata, name);
   const Token token = vocabulary.find(spelling);
   return token != kNoToken && vocabulary.is_control(token) ? std::optional(token) : std::nullopt;
 }
@@ -82,13 +87,27 @@ struct Tokenizer::Parts {
         normal_form(read_normal_form(metadata)),
         space_prefix(read_space_prefix(metadata, rules.alphabet)),
         splitter(rules.patterns),
-        merger(metadata, vocabulary, rules.whole_words),
+        lowercases(metadata.flag(key::kLowercase).value_or(false)),
         bos(read_boundary(metadata, vocabulary, key::kBos, "<s>")),
         eos(read_boundary(metadata, vocabulary, key::kEos, "</s>")),
         adds_bos(metadata.flag(key::kAddBos).value_or(rules.adds_bos && bos)),
         adds_eos(metadata.flag(key::kAddEos).value_or(false)),
         fim(find_fim_tokens(metadata, vocabulary)) {
-    if (bos && metadata.text(key::kModel) == "gemma4") adds_bos = true;  // early files deny it
+    const std::string model = *metadata.text(key::kModel);
+    if (model == "bert") {
+      word_piece.emplace(metadata, vocabulary);
+      // Whatever the file says, a text stands between these.
+      bos = vocabulary.find("[CLS]") != kNoToken ? vocabulary.find("[CLS]") : bos;
+      eos = metadata.contains(key::kSeparator) || !eos ? read_boundary(metadata, vocabulary, key::kSeparator, "[SEP]")
+                                                       : eos;
+      adds_bos = adds_eos = true;
+    } else if (model == "t5") {
+      unigram.emplace(metadata, vocabulary);
+      adds_eos = metadata.flag(key::kAddEos).value_or(true);
+    } else {
+      merger.emplace(metadata, vocabulary, rules.whole_words);
+    }
+    if (bos && model == "gemma4") adds_bos = true;  // early files deny it
     for (const int64_t id : metadata.integers(key::kSuppressed)) {
       if (static_cast<uint64_t>(id) < vocabulary.size()) suppressed.push_back(static_cast<Token>(id));
     }
@@ -105,15 +124,18 @@ struct Tokenizer::Parts {
   /// Encodes a stretch between added tokens.
   void append_plain(std::string_view text, bool is_first, std::vector<Token>& tokens) const {
     if (text.empty()) return;
+    if (word_piece) return word_piece->append_tokens(text, tokens);
     std::string normal;
+    if (lowercases) text = normal = in_lower_case(text);
     if (normal_form) text = normal = normalized(text, *normal_form);
+    if (unigram) return unigram->append_tokens(text, tokens);
     std::string marked;
     if (vocabulary.alphabet() == Alphabet::sentencepiece) {
       if (wants_space(text, is_first)) marked = kSpaceMark;
       append_spelling(Alphabet::sentencepiece, text, marked);
       text = marked;
     }
-    merger.append_tokens(splitter.split(text), tokens);
+    merger->append_tokens(splitter.split(text), tokens);
   }
 
   Token checked(Token token) const {
@@ -128,7 +150,11 @@ struct Tokenizer::Parts {
   std::optional<NormalForm> normal_form;
   SpacePrefix space_prefix;
   Splitter splitter;
-  Merger merger;
+  bool lowercases;
+  // It has one of these three.
+  std::optional<Merger> merger;
+  std::optional<WordPiece> word_piece;
+  std::optional<Unigram> unigram;
   std::optional<Token> bos;
   std::optional<Token> eos;
   bool adds_bos;
@@ -202,6 +228,7 @@ std::optional<Token> Tokenizer::bos() const { return parts_->bos; }
 std::optional<Token> Tokenizer::eos() const { return parts_->eos; }
 
 bool Tokenizer::adds_bos() const { return parts_->adds_bos; }
+bool Tokenizer::adds_eos() const { return parts_->adds_eos; }
 const std::optional<FimTokens>& Tokenizer::fim() const { return parts_->fim; }
 std::span<const Token> Tokenizer::suppressed() const { return parts_->suppressed; }
 

@@ -35,7 +35,7 @@ struct FimTokens {
   std::vector<Token> all;                 ///< with the padding; each ends the middle
 };
 
-/// Byte-level BPE or SentencePiece. Any number of threads may share one.
+/// Byte-level BPE, SentencePiece's BPE or Unigram, or WordPiece. Any number of threads may share one.
 class Tokenizer {
  public:
   /// Copies what it needs. Throws an Error if the tokenizer is of an unknown kind or contradicts itself.
@@ -68,6 +68,7 @@ class Tokenizer {
   std::optional<Token> bos() const;
   std::optional<Token> eos() const;
   bool adds_bos() const;
+  bool adds_eos() const;
   const std::optional<FimTokens>& fim() const;
   /// Those that the model must never generate.
   std::span<const Token> suppressed() const;

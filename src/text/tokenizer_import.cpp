@@ -112,6 +112,18 @@ void apply_legacy_setting(const Settings& settings, Description& description) {
   description.prepend_scheme = description.adds_space ? scheme : "";
 }
 
+/// The same goes for BERT's case and accents.
+void apply_case_settings(const Settings& settings, Description& description) {
+  const Json& kind = member(settings.tokenizer, "tokenizer_class");
+  if (kind != "BertTokenizer" && kind != "BertTokenizerFast" &&
+      !(kind.is_null() && member(settings.model, "model_type") == "bert"))
+    return;
+  if (const Json& given = member(settings.tokenizer, "do_lower_case"); given.is_boolean())
+    description.lowercases = given;
+  if (const Json& given = member(settings.tokenizer, "strip_accents"); given.is_boolean())
+    description.strips_accents = given.get<bool>();
+}
+
 /// A setting spells a token as a string, or as an object with "content".
 std::optional<std::string> spelling_in(const Json& setting) {
   const Json& spelling = setting.is_object() ? member(setting, "content") : setting;
@@ -227,6 +239,7 @@ void import_tokenizer(const std::string& folder, size_t vocabulary_size, Metadat
   reading("the tokenizer in " + folder, [&] {
     add_configured_tokens(settings, description);
     apply_legacy_setting(settings, description);
+    apply_case_settings(settings, description);
     std::vector<Entry> tokens = take_tokens(description, vocabulary_size);
     mark_special_tokens(settings, tokens);
     write_roles(settings, description.frame, tokens, metadata);

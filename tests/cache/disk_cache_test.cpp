@@ -111,7 +111,7 @@ TEST_F(OnDisk, AnotherIdentityOrSaltFindsNothing) {
 TEST_F(OnDisk, TheLeastRecentlyUsedLeaveFromTheirEnds) {
   options_.most_bytes = 12 * kFileBytes;
   const std::string foreign = scratch_.write("prompts/notes.txt", "not ours");
-  for (const int32_t token : {1, 2, 1, 3}) run(kFull, Tokens(22, token));
+  for (const CacheToken token : {1, 2, 1, 3}) run(kFull, Tokens(22, token));
   EXPECT_EQ(files().size(), 12);
   EXPECT_EQ(run(kFull, Tokens(22, 1)), 20);
   EXPECT_EQ(run(kFull, Tokens(22, 2)), 8);
@@ -139,7 +139,7 @@ TEST_F(OnDisk, AWriterThatIsHeldUpHoldsUpNothingAndSavesNoEvictedPage) {
   };
   {
     PlayedCache played(kFull, room_for(6), stalled);
-    for (int32_t token = 0; token < 3; ++token) {  // answers that grow past the least length, and evict each other
+    for (CacheToken token = 0; token < 3; ++token) {  // answers that grow past the least length, and evict each other
       const auto sequence = *played.cache.open({}, 1);
       ASSERT_TRUE(played.cache.grow(sequence, 22));
       played.evaluate(sequence, Tokens(22, token));

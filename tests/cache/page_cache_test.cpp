@@ -45,7 +45,7 @@ TEST(PageCache, IsFullWhenMemoryIsRefused) {
   EXPECT_EQ(played.memory.refusals, 1);
   EXPECT_TRUE(cache.grow(first, 8));
   cache.close(first);
-  for (int32_t token = 0; token < 5; ++token) EXPECT_EQ(played.run(Tokens(12, token)), 0);
+  for (CacheToken token = 0; token < 5; ++token) EXPECT_EQ(played.run(Tokens(12, token)), 0);
   EXPECT_EQ(played.run(Tokens(12, 4)), 11);
 }
 
@@ -74,8 +74,8 @@ TEST(PageCache, ReturnsToACheckpointOrAnEnd) {
 
 TEST(PageCache, FillsUpBeforeTheLeastRecentlyUsedLeaveFromTheirEnds) {
   PlayedCache played({kPage}, room_for(10));
-  const auto cached = [&](int32_t token) { return played.cache.cached_length(Tokens(12, token)); };
-  for (const int32_t token : {1, 2, 3}) played.run(Tokens(12, token));
+  const auto cached = [&](CacheToken token) { return played.cache.cached_length(Tokens(12, token)); };
+  for (const CacheToken token : {1, 2, 3}) played.run(Tokens(12, token));
   EXPECT_EQ((std::array{cached(1), cached(2), cached(3)}), (std::array<size_t, 3>{12, 12, 12}));
   played.run(Tokens(12, 1));
   played.run(Tokens(12, 4));
@@ -93,7 +93,7 @@ TEST(PageCache, PassesMemoryFromOneKindOfPageToAnother) {
 
 TEST(PageCache, GivesBackAllButWhatOpenSequencesNeed) {
   PlayedCache played({kPage}, room_for(100));
-  for (const int32_t token : {1, 2, 3}) played.run(Tokens(12, token));
+  for (const CacheToken token : {1, 2, 3}) played.run(Tokens(12, token));
   const auto open = *played.cache.open(Tokens(8, 1), 9);
   played.cache.set_ceiling(6 * kPlayedBytes);
   EXPECT_EQ(played.cache.cached_length(Tokens(12, 3)), 12);
@@ -116,7 +116,7 @@ TEST(PageCache, ThatNeedNotFillStaysNearItsBusiestMoment) {
   CacheLimits limits = room_for(1000);
   limits.fills = false;
   PlayedCache played({kPage}, limits);
-  for (int32_t token = 0; token < 50; ++token) played.run(Tokens(12, token));
+  for (CacheToken token = 0; token < 50; ++token) played.run(Tokens(12, token));
   EXPECT_EQ(played.cache.bytes(), 6 * kPlayedBytes);
 }
 
@@ -126,7 +126,7 @@ class Content : public ::testing::TestWithParam<CacheShape> {
 
   Tokens random_tokens(size_t count) {
     Tokens tokens(count);
-    for (int32_t& each : tokens) each = random_() % 40 == 0 ? 1 : 0;
+    for (CacheToken& each : tokens) each = random_() % 40 == 0 ? 1 : 0;
     return tokens;
   }
 

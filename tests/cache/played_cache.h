@@ -9,7 +9,7 @@
 
 namespace infer::test {
 
-using Tokens = std::vector<int32_t>;
+using Tokens = std::vector<CacheToken>;
 
 constexpr size_t kPage = 4;
 constexpr size_t kPlayedBytes = kPage * sizeof(uint64_t);
@@ -60,7 +60,7 @@ struct PlayedCache {
     return memory.pages[kind].at((kind == kFullPages ? s->pages : s->window_pages).at(at / kPage))[at % kPage];
   }
 
-  void evaluate(Sequence sequence, std::span<const int32_t> tokens, PageCache::Undo undo = {}) {
+  void evaluate(Sequence sequence, std::span<const CacheToken> tokens, PageCache::Undo undo = {}) {
     const size_t start = sequence->tokens.size();
     const uint32_t from = cache.append(sequence, tokens, undo);
     EXPECT_TRUE(!shape.has_states || start == 0 || memory.pages[kStates].at(from)[0] == history(sequence, start));

@@ -9,8 +9,10 @@
 
 #include "api/settings.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/output_file.h"
 #include "base/whole_number.h"
+#include "tools/files/npy_file.h"
 #include "tools/files/outputs.h"
 #include "tools/terminal/console.h"
 
@@ -42,8 +44,8 @@ Json json_or_null(std::string_view text) {
 
 }  // namespace
 
-Journal::Journal(std::string path, Json job, std::optional<OutputTable> table, bool overwrite)
-    : path_(std::move(path)), job_(std::move(job)), lines_{std::move(table)}, overwrites_(overwrite) {
+Journal::Journal(std::string path, Json job, OutputLines lines, bool overwrite)
+    : path_(std::move(path)), job_(std::move(job)), lines_(std::move(lines)), overwrites_(overwrite) {
   if (path_ == kStdout) return;
   std::error_code absent;
   keeps_state_ = !fs::exists(path_, absent) || fs::is_regular_file(path_, absent);
@@ -105,14 +107,22 @@ void Journal::read_state() {
     refuse(str("was written with other settings: {} was {}, not {}", name, quote(dump_json(job[name])),
                quote(dump_json(value))));
   }
-  const std::optional<std::string_view> header = lines_.table ? earlier_line() : std::nullopt;
-  if (header && header != lines_.table->header()) refuse("has another header than it was written with");
+  const std::optional<std::string_view> header = lines_.header().empty() ? std::nullopt : earlier_line();
+  if (header && !lines_.is_header(*header)) refuse("has another header than it was written with");
+}
+
+Origin Journal::origin_after(Origin fresh) const {
+  if (!earlier_) return fresh;
+  if (fresh.isa != earlier_->origin.isa)
+    log::warning("this run began on {} and goes on with {}, whose answers may differ a little", earlier_->origin.isa,
+                 fresh.isa);
+  return earlier_->origin;
 }
 
 std::optional<std::string_view> Journal::earlier_line() {
   if (!earlier_) return std::nullopt;
   size_t length = 0;
-  while ((length = lines_.first_length(std::string_view(unread_).substr(unread_start_))) == 0) {
+  while ((length = lines_.first_length(std::string_view(unread_).substr(unread_start_), whole_bytes_ == 0)) == 0) {
     unread_.erase(0, std::exchange(unread_start_, 0));
     // Doubling keeps the time for a long line linear.
     const size_t known = unread_.size();
@@ -128,7 +138,7 @@ std::optional<std::string_view> Journal::earlier_line() {
 
 void Journal::begin(const Origin& origin, const InputMark& input) {
   if (keeps_state_) write_state(origin, input);
-  if (lines_.table && whole_bytes_ == 0) append(lines_.table->header(), input);
+  if (!lines_.header().empty() && whole_bytes_ == 0) append(lines_.header(), input);
 }
 
 void Journal::write_state(const Origin& origin, const InputMark& input) {
@@ -173,7 +183,8 @@ void Journal::append(std::string_view lines, const InputMark& input) {
     if (written < 0 && keeps_state_) {  // leaves no torn line for readers to meet
       const int cause = errno;
       size_t whole = 0;
-      while (const size_t length = lines_.first_length(lines.substr(whole, done - whole))) whole += length;
+      while (const size_t length = lines_.first_length(lines.substr(whole, done - whole), whole_bytes_ + whole == 0))
+        whole += length;
       if (ftruncate(output_->get(), static_cast<off_t>(whole_bytes_ + whole)) == 0) errno = cause;
     }
     check(written >= 0, path_);
@@ -186,9 +197,14 @@ void Journal::append(std::string_view lines, const InputMark& input) {
 void Journal::finish() {
   if (!output_) stdout_watch_.check();
   if (!keeps_state_) return;
+  watch_->check_content();
+  if (lines_.columns != 0) {  // until now, a reader sees only the rows of runs that ended
+    const std::string header =
+        npy_header((whole_bytes_ - kNpyHeaderBytes) / (lines_.columns * sizeof(float)), lines_.columns);
+    check(pwrite(output_->get(), header.data(), header.size(), 0) == std::ssize(header), path_);
+  }
   check(fsync(state_->get()) == 0, state_path(path_));
   check(fsync(output_->get()) == 0, path_);
-  watch_->check_content();
 }
 
 }  // namespace infer::cli

@@ -30,8 +30,8 @@ class Journal {
 
   /// `job` is an object of all that shapes the results, but the input and the origin. Throws if `path` holds the
   /// results of another job, or is being written. Stdout, a pipe or a device is written with no state.
-  /// An earlier run's output stays the table that it is, or JSON lines, whatever `table` says.
-  Journal(std::string path, Json job, std::optional<OutputTable> table, bool overwrite);
+  /// An earlier run's output stays the table that it is, or JSON lines, whatever `lines` says.
+  Journal(std::string path, Json job, OutputLines lines, bool overwrite);
 
   static std::string state_path(const std::string& output) { return output + ".state"; }
 
@@ -43,6 +43,8 @@ class Journal {
 
   /// The run that is being resumed.
   const std::optional<Earlier>& earlier() const { return earlier_; }
+  /// That run's origin, or without one the fresh one. It warns if the arithmetic changes.
+  Origin origin_after(Origin fresh) const;
   /// Its next whole line, after any header. It lasts until the next call.
   std::optional<std::string_view> earlier_line();
   const OutputLines& lines() const { return lines_; }

@@ -1,7 +1,12 @@
 #include "tools/batch/output_lines.h"
 
+#include <cmath>
+#include <cstring>
+
+#include "api/embeddings/embeddings.h"
 #include "base/error.h"
 #include "base/strings.h"
+#include "tools/files/npy_file.h"
 
 namespace infer::cli {
 namespace {
@@ -18,11 +23,11 @@ std::string with_id(const Label& label, const Json& line) {
   return text.replace(text.find("null"), 4, label.id) + "\n";
 }
 
-std::string openai_line(const Label& label, Json response, Json error) {
-  return with_id(label, {{"id", str("batch_req_{}", label.position + 1)},
-                         {"custom_id", nullptr},
-                         {"response", std::move(response)},
-                         {"error", std::move(error)}});
+/// `response` is JSON text.
+std::string openai_line(const Label& label, std::string_view response, const Json& error) {
+  return str(R"({{"id":"batch_req_{}","custom_id":{},"response":{},"error":{}}})"
+             "\n",
+             label.position + 1, label.id, response, dump_json(error));
 }
 
 Json plain_choice(const Json& choice) {
@@ -77,23 +82,44 @@ Label::Label(const Record& record, size_t place, const std::optional<OutputTable
   }
 }
 
-std::string OutputLines::result(const Label& label, Json completion, uint64_t seed) const {
+std::string OutputLines::result(const Label& label, const Json& completion, uint64_t seed) const {
   if (table) return table->row(label.start_of_row, plain_line(completion, seed));
   if (label.form == Label::Form::plain) return with_id(label, plain_line(completion, seed));
-  return openai_line(
-      label, {{"status_code", 200}, {"request_id", str("req_{}", label.position + 1)}, {"body", std::move(completion)}},
-      nullptr);
+  return response(label, dump_json(completion));
+}
+
+std::string OutputLines::response(const Label& label, std::string_view body) {
+  return openai_line(label, str(R"({{"status_code":200,"request_id":"req_{}","body":{}}})", label.position + 1, body),
+                     nullptr);
+}
+
+std::string OutputLines::embedding(const Label& label, std::span<const float> vector, const PreparedText& text) const {
+  if (columns != 0) return {reinterpret_cast<const char*>(vector.data()), vector.size_bytes()};
+  return str(R"({{"id":{},"embedding":{},"tokens":{}{}}})"
+             "\n",
+             label.id, api::vector_text(vector), text.tokens.size(), text.is_truncated ? R"(,"truncated":true)" : "");
+}
+
+std::string OutputLines::header() const { return table ? table->header() : columns != 0 ? npy_header(0, columns) : ""; }
+
+bool OutputLines::is_header(std::string_view line) const {
+  return table ? line == header() : before(line, "(") == before(header(), "(");
 }
 
 std::string OutputLines::error(const Label& label, std::string_view message) const {
+  if (columns != 0) return embedding(label, std::vector(columns, NAN), {});
   const std::string placed = str("line {}: {}", label.line, message);
   if (table) return table->row(label.start_of_row, {{"error", placed}});
   if (label.form == Label::Form::plain)
     return with_id(label, {{"id", nullptr}, {"error", placed}, {"line", label.line}});
-  return openai_line(label, nullptr, {{"code", "invalid_request"}, {"message", placed}, {"line", label.line}});
+  return openai_line(label, "null", {{"code", "invalid_request"}, {"message", placed}, {"line", label.line}});
 }
 
 OutputLines::Earlier OutputLines::judge(std::string_view line, const Label& label) const {
+  if (float first = 0; columns != 0) {
+    std::memcpy(&first, line.data(), sizeof first);
+    return std::isnan(first) ? Earlier::error : Earlier::answer;
+  }
   if (table && !line.starts_with(label.start_of_row)) return Earlier::another_records;
   if (table) return table->is_error(line) ? Earlier::error : Earlier::answer;
   Json parsed;
@@ -109,7 +135,9 @@ OutputLines::Earlier OutputLines::judge(std::string_view line, const Label& labe
   return contains(line, "</think>") ? Earlier::answer_with_thinking : Earlier::answer;
 }
 
-size_t OutputLines::first_length(std::string_view text) const {
+size_t OutputLines::first_length(std::string_view text, bool is_start) const {
+  if (const size_t length = is_start ? kNpyHeaderBytes : columns * sizeof(float); columns != 0)
+    return text.size() < length ? 0 : length;
   bool is_quoted = false;
   for (size_t at = 0; (at = text.find_first_of(table ? "\n\"" : "\n", at)) != kNowhere; ++at) {
     if (text[at] == '"') is_quoted = !is_quoted;

@@ -77,7 +77,7 @@ void add_settings(const Json& given, Json& settings) {
 }  // namespace
 
 bool is_taken_as_setting(const std::string& name, const PromptFields& prompt, bool is_request) {
-  if (prompt.has(name)) return false;
+  if (prompt.has(name) || !prompt.has_settings) return false;
   return holds_settings(name) || ((!prompt.has_template || is_request) && names_setting(name));
 }
 
@@ -123,7 +123,7 @@ std::vector<std::string> SettingNotes::settings_among(const std::vector<std::str
     if (!seen_.insert(name).second || api::is_unsupported(name)) continue;
     if (is_taken_as_setting(name, prompt_)) {
       taken.push_back(name);
-    } else if (prompt_.has_template && !prompt_.has(name) && names_setting(name)) {
+    } else if (prompt_.has_settings && prompt_.has_template && !prompt_.has(name) && names_setting(name)) {
       data.push_back(name);
     }
   }

@@ -40,6 +40,7 @@ struct PromptFields {
   std::vector<std::string> names = {"prompt"};
   bool has_template = false;
   std::vector<std::string> optional;  ///< those of the names that the template can do without
+  bool has_settings = true;           ///< or else all other fields are data
 
   bool is_optional(const std::string& name) const;
   /// Those that an input must have, or all if it may lack any.

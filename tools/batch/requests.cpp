@@ -1,12 +1,16 @@
 #include "tools/batch/requests.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <iterator>
 
+#include "api/images.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "tools/batch/optional_fields.h"
+#include "tools/batch/python_literal.h"
 #include "tools/batch/record_settings.h"
+#include "tools/files/image_files.h"
 
 namespace infer::cli {
 namespace {
@@ -26,17 +30,48 @@ void check_openai_request(const Json& fields) {
 
 }  // namespace
 
-PromptMaker::PromptMaker(const std::optional<std::string>& source) {
+PromptMaker::PromptMaker(const std::optional<std::string>& source, ImageField images) : images_(std::move(images)) {
   if (!source) return;
   try {
     fields_ = {template_.emplace(*source, "prompt template").inputs(), true};
   } catch (const Error& error) {
     throw UsageError("{}", error.what());
   }
-  if (fields_.names.empty()) throw UsageError("the prompt template uses no field; name one as in '{{{{ text }}}}'");
+  if (fields_.names.empty() && !images_.name)
+    throw UsageError("the prompt template uses no field; name one as in '{{{{ text }}}}'");
   may_be_undefined_ = optional_fields(*source, fields_.names, Absent::undefined);
   may_be_none_ = optional_fields(*source, fields_.names, Absent::none);
   std::ranges::set_union(may_be_undefined_, may_be_none_, std::back_inserter(fields_.optional));
+  if (images_.name && !fields_.has(field_name(*images_.name))) fields_.names.push_back(*images_.name);
+}
+
+PromptFields PromptMaker::fields_as_data() const {
+  PromptFields fields = fields_;
+  fields.has_settings = false;
+  return fields;
+}
+
+/// They go before the text of the last message from the user.
+void PromptMaker::add_images(const Record& record, const Model& model, std::vector<ChatMessage>& messages) const {
+  if (template_ && !images_.name) return;
+  const std::string name = images_.name.value_or(field(record.fields, "image").is_null() ? "images" : "image");
+  Json named = field(record.fields, name);
+  if (named.is_null() && images_.name) throw Error("the record has no {} for its image", quote(name));
+  if (record.is_row && named.is_string() && named.get_ref<const std::string&>().starts_with('['))
+    named = parse_json_or_python(named.get<std::string>(), name);
+  std::vector<MessagePart> images;
+  for (const Json& each : named) {  // a text iterates as itself
+    if (!each.is_string()) throw Error("{} must be a path, a data: URL, or a list of those", name);
+    const std::string_view path = trimmed(each.get_ref<const std::string&>());
+    if (path.empty()) continue;
+    images.emplace_back(api::is_data_url(path)
+                            ? api::image_of_url(path)
+                            : read_image(std::filesystem::path(images_.folder) / (path == "-" ? "./-" : path), model));
+  }
+  if (images.empty()) return;
+  const auto last = std::ranges::find(messages.rbegin(), messages.rend(), Role::user, &ChatMessage::role);
+  if (last == messages.rend()) throw Error("an image needs a message from the user, and so the chat template");
+  last->parts.insert(last->parts.begin(), images.begin(), images.end());
 }
 
 std::string PromptMaker::render(const Json& fields, int64_t clock) const {
@@ -81,6 +116,7 @@ api::CompletionRequest PromptMaker::request_for(const Record& record, const Labe
   api::CompletionRequest request = api::read_completion(body, is_chat, {generator.model, defaults, generator.adapters});
   if (has_system)
     request.chat.messages.insert(request.chat.messages.begin(), {Role::system, {Text{text_field(body, "system")}}});
+  add_images(record, generator.model, request.chat.messages);
   return request;
 }
 

@@ -18,19 +18,29 @@ struct Origin {
   std::string isa;
 };
 
+/// Where records name their images.
+struct ImageField {
+  std::optional<std::string> name;  ///< Default: `image` or `images`, unless there is a template
+  std::string folder;               ///< that relative paths start from
+};
+
 class PromptMaker {
  public:
   /// `source` is a Jinja template over a record's fields.
-  explicit PromptMaker(const std::optional<std::string>& source);
+  explicit PromptMaker(const std::optional<std::string>& source, ImageField images = {});
 
   const PromptFields& fields() const { return fields_; }
+  /// For a command in which no field is a setting.
+  PromptFields fields_as_data() const;
+  std::string render(const Json& fields, int64_t clock) const;
   /// Throws if the record is bad.
   api::CompletionRequest request_for(const Record& record, const Label& label, const Origin& origin,
                                      const Generator& generator) const;
 
  private:
-  std::string render(const Json& fields, int64_t clock) const;
+  void add_images(const Record& record, const Model& model, std::vector<ChatMessage>& messages) const;
 
+  ImageField images_;
   std::optional<jinja::Template> template_;
   PromptFields fields_;
   std::vector<std::string> may_be_undefined_;

@@ -6,20 +6,11 @@
 #include <optional>
 
 #include "base/stopwatch.h"
-#include "hub/checksum.h"
-#include "tools/batch/journal.h"
+#include "tools/batch/feed.h"
 #include "tools/batch/requests.h"
 #include "tools/terminal/progress_bar.h"
 
 namespace infer::cli {
-
-/// The records whose position leaves the remainder `index`.
-struct Shard {
-  size_t index = 0;
-  size_t count = 1;
-
-  bool has(size_t position) const { return position % count == index; }
-};
 
 struct Tally {
   size_t lines = 0;    ///< in the output, as are the next two
@@ -44,7 +35,7 @@ class BatchRunner {
   BatchRunner(Generator& generator, const PromptMaker& prompts, Records records, InputWatch& input, Journal& journal,
               const Plan& plan);
 
-  /// Passes over the records that an earlier run answered. Throws, having changed nothing, if they are not the same.
+  /// As Feed::resume().
   void resume();
   void run();
   /// Takes one step and writes what is ready. False if there was nothing to do.
@@ -64,33 +55,21 @@ class BatchRunner {
     bool failed = false;
   };
 
-  struct Unstarted {
-    Record record;
-    InputMark mark;
-  };
-
-  /// The next record of any shard.
-  std::optional<Unstarted> read();
-  /// The next of this one.
-  std::optional<Unstarted> take();
-  /// The same, once the input is known to be unchanged. Before a fault of the input is thrown, the records before it
-  /// are answered.
-  std::optional<Unstarted> take_checked();
-  void start(const Unstarted& next);
+  /// The next record, once the input is known to be unchanged. Before a fault of the input is thrown, the records
+  /// before it are answered.
+  std::optional<Feed::Next> take_checked();
+  void start(const Feed::Next& next);
   void add(const ChatEvent& event);
   void fail(Item& item, std::string_view error);
   void write_ready();
 
   Generator& generator_;
   const PromptMaker& prompts_;
-  Records records_;
+  Feed feed_;
   InputWatch& input_;
   Journal& journal_;
   Plan plan_;
 
-  hub::Checksum hash_;
-  size_t records_read_ = 0;
-  std::deque<Unstarted> backlog_;  ///< read while resuming
   std::deque<Item> items_;
   std::map<uint64_t, Item*> running_;
   size_t running_choices_ = 0;

@@ -4,12 +4,14 @@
 #include <filesystem>
 #include <random>
 
+#include "api/images.h"
 #include "api/settings.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "base/variables.h"
 #include "library/entry.h"
 #include "tools/chat/typing.h"
+#include "tools/files/image_files.h"
 #include "tools/flags/machine_flags.h"
 #include "tools/flags/prompt_flags.h"
 #include "tools/flags/suggestion.h"
@@ -74,6 +76,7 @@ std::span<const ChatCommands::Command> ChatCommands::commands() {
       {"/undo", "", &ChatCommands::undo, "Take back the last message and its answer"},
       {"/clear", "", &ChatCommands::clear, "Start again, keeping the system prompt"},
       {"/file", "PATH", &ChatCommands::file, "Add a text file to the next message"},
+      {"/image", "PATH", &ChatCommands::image, "Add an image to the next message"},
       {"/save", "PATH", &ChatCommands::save, "Write the chat to a JSON file"},
       {"/load", "PATH", &ChatCommands::load, "Go on with a saved chat"},
       {"/stats", "", &ChatCommands::stats, "Show the context in use, and the speed so far"},
@@ -129,7 +132,18 @@ void ChatCommands::send(std::string_view text) {
   if (trimmed(text).empty()) return;
   std::string message(text);
   for (const std::string& file : std::exchange(attached_, {})) message = with_file(message, file);
-  session_.ask(message);
+  Json parts = std::exchange(images_, Json::array());
+  parts.push_back({{"type", "text"}, {"text", message}});
+  session_.ask(parts.size() > 1 ? parts : Json(message));
+}
+
+void ChatCommands::attach_image(const std::string& path) {
+  images_.push_back(api::image_part(api::data_url(read_image(path, session_.generator().model))));
+}
+
+void ChatCommands::image(const std::string& path) {
+  attach_image(path);
+  remark(str("{} goes with the next message.", printable(path)));
 }
 
 void ChatCommands::help(const std::string& /*argument*/) {
@@ -221,6 +235,7 @@ void ChatCommands::undo(const std::string& /*argument*/) {
 void ChatCommands::clear(const std::string& /*argument*/) {
   session_.start({.system = session_.conversation().system});
   attached_.clear();
+  images_.clear();
   remark("The chat is cleared.");
 }
 

@@ -18,6 +18,8 @@ class ChatCommands {
   bool obey(std::string_view typed);
   /// As a message, whatever it looks like.
   void send(std::string_view text);
+  /// To the next message.
+  void attach_image(const std::string& path);
   /// Each longer text that the start of a command may become.
   std::vector<std::string> complete(const std::string& typed) const;
 
@@ -40,6 +42,7 @@ class ChatCommands {
   void undo(const std::string& argument);
   void clear(const std::string& argument);
   void file(const std::string& path);
+  void image(const std::string& path);
   void save(const std::string& path);
   void load(const std::string& path);
   void stats(const std::string& argument);
@@ -48,6 +51,7 @@ class ChatCommands {
   const GenerationFlags& flags_;
   Json settings_ = Json::object();     ///< that /set has changed, which another model gets too
   std::vector<std::string> attached_;  ///< the names and texts of files that wait for the next message
+  Json images_ = Json::array();        ///< that wait too, as its parts
 };
 
 }  // namespace infer::cli

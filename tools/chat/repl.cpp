@@ -64,6 +64,7 @@ void run_repl(const GenerationFlags& flags, Generator generator, const ChatStart
   const std::string encoding = generator.encoding;
   Session session(std::move(generator), start.hides_thinking);
   ChatCommands commands(session, flags);
+  for (const std::string& path : start.images) commands.attach_image(path);
   is_interactive() ? chat_on_terminal(commands, name, start.message)
                    : chat_from_script(commands, start.message, encoding);
 }

@@ -8,6 +8,7 @@ namespace infer::cli {
 struct ChatStart {
   std::optional<std::string> message;  ///< is sent before anything is typed
   bool hides_thinking = false;
+  std::vector<std::string> images;  ///< for the first message
 };
 
 void add_hide_thinking_flag(Flags& flags, bool& hides_thinking);

@@ -32,15 +32,15 @@ void Session::use(Generator generator) {
   usage_ = {};
 }
 
-void Session::ask(const std::string& text) {
-  unanswered_ = text;
+void Session::ask(const Json& content) {
+  unanswered_.emplace(content);
   Conversation longer = conversation_;
-  longer.turns.push_back({Json{{"role", "user"}, {"content", text}}});
+  longer.turns.push_back({Json{{"role", "user"}, {"content", content}}});
   if (answer(std::move(longer), 0, 0)) unanswered_.reset();
 }
 
 void Session::retry() {
-  if (unanswered_) return ask(std::string(*unanswered_));
+  if (unanswered_) return ask(Json(*unanswered_));
   if (conversation_.turns.size() == conversation_.dropped) throw Error("there is no answer to retry");
   Conversation shorter = conversation_;
   shorter.turns.back().resize(1);

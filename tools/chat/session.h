@@ -17,7 +17,8 @@ class Session {
   Session(Generator generator, bool hides_thinking);
 
   /// Streams the answer. The conversation changes only if some answer comes.
-  void ask(const std::string& text);
+  /// `content` is a text, or a list of parts.
+  void ask(const Json& content);
   /// Asks the last message again with another seed, or for the first time if it got no answer.
   void retry();
   /// Takes back the last message, with its answer if it got one.
@@ -46,7 +47,7 @@ class Session {
   Generator generator_;
   bool hides_thinking_;
   Conversation conversation_;
-  std::optional<std::string> unanswered_;
+  std::optional<Json> unanswered_;
   size_t attempt_ = 0;  ///< at the last turn's answer, from 0
   size_t last_answer_tokens_ = 0;
   ChatUsage usage_;

@@ -1,6 +1,4 @@
 // infer batch: answers a file of prompts, and resumes where it stopped.
-#include <unistd.h>
-
 #include <filesystem>
 
 #include "api/settings.h"
@@ -13,12 +11,11 @@
 #include "library/entry.h"
 #include "library/facts.h"
 #include "library/identity.h"
+#include "tools/batch/input_flags.h"
 #include "tools/batch/output_choice.h"
 #include "tools/batch/runner.h"
-#include "tools/batch/table_header.h"
 #include "tools/commands/commands.h"
 #include "tools/files/outputs.h"
-#include "tools/files/text_files.h"
 #include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
 
@@ -28,43 +25,14 @@ namespace {
 constexpr int kMaxTokens = 2048;
 constexpr size_t kMostParallel = 4096;
 
-Shard parse_shard(std::string_view flag, const std::string& text) {
-  const std::vector<std::string_view> parts = split(text, '/');
-  Shard shard{.count = 0};
-  if (parts.size() == 2) {
-    parse_value(flag, std::string(parts[0]), shard.index);
-    parse_value(flag, std::string(parts[1]), shard.count);
-  }
-  if (shard.index >= shard.count) throw UsageError("{} takes K/N with K from 0 to N-1, not {}", flag, quote(text));
-  return shard;
-}
-
-void add_dialect_flags(Flags& flags, CsvDialect& dialect) {
-  const auto character_into = [](int& target) {
-    return [&target](std::string_view flag, const std::string& text) {
-      const std::string_view character = text == "\\t" ? "\t" : std::string_view(text);
-      if (character.size() > 1 || character == "\n" || character == "\r")
-        throw UsageError("{} takes one ASCII character, not {}", flag, quote(text));
-      target = character.empty() ? CsvDialect::kNone : static_cast<uint8_t>(character[0]);
-    };
-  };
-  flags.group("Tables (as in Python's csv module)");
-  flags.add_reader("--delimiter CHAR", "Default: the comma, tab, semicolon or bar in the header",
-                   character_into(dialect.delimiter));
-  flags.add_reader("--quotechar CHAR", R"(Encloses a cell; '' makes quotes plain text ("))",
-                   character_into(dialect.quote));
-  flags.add_reader("--escapechar CHAR", "Makes the next character plain text. Default: none",
-                   character_into(dialect.escape));
-}
-
 /// Before the cache's size cuts it.
 size_t wanted_context(const Generator& generator, const GenerationFlags& generation) {
   return generation.context_size() != 0 ? generation.context_size() : generator.model.context_length();
 }
 
 /// All that shapes the results, but the input and the origin.
-Json describe_job(const Generator& generator, const GenerationFlags& generation,
-                  const std::optional<std::string>& prompt_template, const Shard& shard) {
+Json describe_job(const Generator& generator, const GenerationFlags& generation, const InputFlags& input,
+                  const ImageField& images) {
   const auto or_null = [](const std::optional<std::string>& text) { return text ? Json(*text) : Json(); };
   const hub::Preset& preset = entry_of(generator.model).preset;
   // The forms of 16 bits differ no more than instruction sets do, which a batch may change too.
@@ -72,8 +40,8 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
   const std::string key_type = stored_type(generator.chat.options().cache_type);
   const std::string value_type = stored_type(generator.chat.options().value_cache_type);
   Json job = {{"model", identity_of(checkpoint_of(generator.model))},
-              {"shard", str("{}/{}", shard.index, shard.count)},
-              {"prompt_template", or_null(prompt_template)},
+              {"shard", str("{}/{}", input.shard.index, input.shard.count)},
+              {"prompt_template", or_null(input.prompt_template)},
               {"raw", !generator.uses_template},
               {"system", or_null(generator.system())},
               {"model_system", preset.system},
@@ -86,6 +54,9 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
   const AnswerFormat& format = generation.format();
   job["json_schema"] = format.kind == AnswerFormat::Kind::json_schema ? Json(format.source) : Json();
   job["grammar"] = format.kind == AnswerFormat::Kind::grammar ? Json(format.source) : Json();
+  job["image_field"] = or_null(images.name);
+  const size_t image_tokens = generation.chat_options().max_image_tokens;
+  job["image_max_tokens"] = image_tokens != 0 ? Json(image_tokens) : Json();
   job["lora"] = nullptr;
   for (size_t i = 0; const std::string& identity : adapter_identities(generator.model)) {
     job["lora"].push_back({identity, i < generator.adapters.size() ? generator.adapters[i].short_name : ""});
@@ -106,21 +77,7 @@ Origin choose_origin(const Journal& journal, const Generator& generator, bool ha
   const Origin& earlier = journal.earlier()->origin;
   if (has_seed && fresh.seed != earlier.seed) journal.refuse(str("was written with the seed {}", earlier.seed));
   if (clock.is_fixed() && fresh.clock != earlier.clock) journal.refuse("was written with another SOURCE_DATE_EPOCH");
-  if (fresh.isa != earlier.isa) {
-    log::warning("this run began on {} and goes on with {}, whose answers may differ a little", earlier.isa, fresh.isa);
-  }
-  return earlier;
-}
-
-/// Counts the shard's records among the first `most`, if the input is a file and so can be read twice.
-uint64_t count_records(const std::string& path, const std::string& encoding, const InputOptions& options,
-                       const Shard& shard, size_t most) {
-  if (path == "-" || !std::filesystem::is_regular_file(path)) return ProgressBar::kUnknown;
-  TextReader reader(path, TextReader::Form::prose, encoding);
-  const Records records = read_records(reader, options);
-  uint64_t count = 0;
-  for (size_t position = 0; position < most && records(); ++position) count += shard.has(position) ? 1 : 0;
-  return count;
+  return journal.origin_after(fresh);
 }
 
 void summarize(const Tally& tally, const Origin& origin, double seconds) {
@@ -134,39 +91,38 @@ void summarize(const Tally& tally, const Origin& origin, double seconds) {
 }  // namespace
 
 void batch_command(Flags& flags) {
-  std::optional<std::string> input;
   std::string output = "-";
   std::string output_format = "auto";
-  std::string encoding;
-  InputOptions reading;
-  std::optional<std::string> prompt_template;
+  ImageField images;
   bool overwrite = false;
   BatchRunner::Plan plan{.parallel = 16};
   GenerationFlags generation(flags, {.max_tokens = kMaxTokens, .keeps_prompts = false});
-  flags.add("-i,--input FILE", input, "A prompt a line, JSONL, OpenAI's batch format, CSV or TSV. Default: stdin");
+  InputFlags input(flags, "-i,--input FILE",
+                   "A prompt a line, JSONL, OpenAI's batch format, CSV or TSV. Default: stdin");
+  flags.add("--image-field NAME", images.name,
+            "The field with a record's images. Default, without a template: image or images");
   flags.add("-o,--output FILE", output, "Answers in input order. The same command resumes it. Default: stdout");
   flags.add_choice("--output-format auto|jsonl|csv|tsv", output_format,
                    "Default: a table for .csv and .tsv, or else JSONL");
-  flags.add_choice("--input-format auto|text|jsonl|csv|tsv", reading.format, "Default: by the name and the first line");
-  add_encoding_flag(flags, encoding);
-  flags.add("--prompt-template TEXT", prompt_template,
-            "Makes each prompt of a record's fields, which are then only data: 'Classify: {{ text }}'");
   flags.add("--parallel,-np N", plan.parallel, "Sequences at once (16)");
-  flags.add_reader("--shard K/N", "Answer only every Nth record, starting with number K from 0",
-                   [&](auto flag, const std::string& text) { plan.shard = parse_shard(flag, text); });
+  input.add_shard_flag(flags);
   flags.add("--overwrite", overwrite, "Start again, whatever the output holds");
   generation.add_raw_flag(flags);
-  add_dialect_flags(flags, reading.dialect);
+  input.add_table_flags(flags);
   if (!flags.parse(
           "infer batch -m smollm2-360m -i reviews.csv -o labels.jsonl --prompt-template 'Classify: {{ text }}'"))
     return;
   if (plan.parallel == 0 || plan.parallel > kMostParallel)
     throw UsageError("--parallel takes a number from 1 to {}", kMostParallel);
-  if (!input && isatty(STDIN_FILENO) != 0) throw UsageError("no prompts were given; use -i FILE, or a pipe");
-  const std::string path = input.value_or("-");
+  const std::string path = input.path("prompts");
+  const std::string& encoding = input.encoding;
+  InputOptions& reading = input.reading;
+  plan.shard = input.shard;
+  if (std::error_code absent; std::filesystem::is_regular_file(path, absent))
+    images.folder = std::filesystem::path(path).parent_path();
   output = output_named(output);
   std::optional<OutputTable> table = wanted_table(output_format, output);
-  const PromptMaker prompts(prompt_template);
+  const PromptMaker prompts(input.prompt_template, images);
   reading.fields = prompts.fields();
   InputWatch input_watch(path);
   TextReader reader(path, TextReader::Form::prose, encoding);
@@ -178,11 +134,7 @@ void batch_command(Flags& flags) {
     }
   }
 
-  // A form that is in doubt shows in the first records, so a file is refused before anything is written.
-  const bool shows_progress = ProgressBar(ProgressBar::Unit::items).is_shown();
-  const uint64_t count =
-      count_records(path, encoding, reading, plan.shard, shows_progress ? SIZE_MAX : kMostLinesAbove + 1);
-  if (shows_progress) plan.lines = count;
+  plan.lines = input.look_ahead(path);
   reading.note = [](std::string_view note) { log::info("note: {}", note); };
   if (table) reading.on_header = [&](const std::vector<std::string>& names) { table->inputs = names; };
   Records records = read_records(reader, reading);
@@ -193,7 +145,7 @@ void batch_command(Flags& flags) {
     add_columns(*table, path, encoding, reading, records);
   }
 
-  Journal journal(output, describe_job(generator, generation, prompt_template, plan.shard), table, overwrite);
+  Journal journal(output, describe_job(generator, generation, input, images), {table}, overwrite);
   if (const std::optional<OutputTable>& kept = journal.lines().table;
       (table ? table->delimiter : "") != (kept ? kept->delimiter : "")) {
     if (output_format != "auto") journal.refuse("was written in another format");
@@ -208,7 +160,6 @@ void batch_command(Flags& flags) {
   try {
     BatchRunner runner(generator, prompts, std::move(records), input_watch, journal, plan);
     runner.resume();
-    if (runner.tally().resumed > 0) log::info("resuming after {}", count_of(runner.tally().resumed, "record"));
     reader.while_waiting([&] { return runner.advance(); });
     runner.run();
     tally = runner.tally();

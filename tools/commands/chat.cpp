@@ -8,6 +8,7 @@ void chat_command(Flags& flags) {
   ChatStart start;
   GenerationFlags generation(flags);
   PromptFlags prompt(flags);
+  add_image_flag(flags, start.images);
   add_hide_thinking_flag(flags, start.hides_thinking);
   if (!flags.parse(R"(infer chat smollm2-360m --system "Answer briefly.")")) return;
   generation.prepare();

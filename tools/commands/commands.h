@@ -13,6 +13,7 @@ void cache_command(Flags& flags);
 void chat_command(Flags& flags);
 void convert_command(Flags& flags);
 void devices_command(Flags& flags);
+void embed_command(Flags& flags);
 void selftest_command(Flags& flags);
 void imatrix_command(Flags& flags);
 void inspect_command(Flags& flags);
@@ -22,6 +23,7 @@ void perplexity_command(Flags& flags);
 void ps_command(Flags& flags);
 void pull_command(Flags& flags);
 void quantize_command(Flags& flags);
+void rerank_command(Flags& flags);
 void rm_command(Flags& flags);
 void run_command(Flags& flags);
 void serve_command(Flags& flags);
@@ -44,6 +46,8 @@ inline constexpr std::array kCommands = {
     Command{"run", run_command, "Answer a prompt; the word `run` may be left out"},
     Command{"chat", chat_command, "Talk with a model; also `infer run MODEL` on a terminal"},
     Command{"batch", batch_command, "Answer a file of prompts, resuming where it stopped"},
+    Command{"embed", embed_command, "Write a vector for each text, resuming where it stopped"},
+    Command{"rerank", rerank_command, "Order documents by their relevance to a query"},
     Command{"serve", serve_command, "Answer over HTTP: a chat page, and OpenAI's, Anthropic's and Ollama's APIs"},
     Command{"launch", launch_command, "Run a coding agent on a local model"},
     Command{"ps", ps_command, "Show the models that a server has loaded"},

@@ -11,6 +11,7 @@
 #include "quantize/merge.h"
 #include "quantize/presets.h"
 #include "tools/commands/commands.h"
+#include "tools/files/mmproj_output.h"
 #include "tools/files/outputs.h"
 #include "tools/flags/model_source.h"
 #include "tools/terminal/progress_bar.h"
@@ -26,6 +27,7 @@ void convert_command(Flags& flags) {
   flags.add("OUT.gguf", output, "The file to write");
   flags.add_choice("--type,--outtype f16|bf16|f32|q8_0", type, "For the matrices. Default: as they are");
   source.add_adapter_flag(flags, "Merge this LoRA adapter into the weights. Repeatable");
+  source.add_mmproj_flags(flags);
   if (!flags.parse("infer convert smollm2-360m smollm2.gguf --type q8_0")) return;
   if (std::ranges::any_of(presets(),
                           [&](const Preset& preset) { return lower_case(preset.name) == lower_case(output); }))
@@ -36,6 +38,7 @@ void convert_command(Flags& flags) {
   source.refuse_as_output(output);
   refuse_to_replace(output, kGgufFile);
   const Checkpoint result = converted(merged(model), type, merged_encodings(model));
+  const MmprojOutput mmproj(model, output, type);
   warn_of_omissions(model);
   warn_of_differences(result.metadata);
 
@@ -43,6 +46,7 @@ void convert_command(Flags& flags) {
   ProgressBar bar(ProgressBar::Unit::bytes);
   write_gguf(result, output, bar.callback());
   log::info("wrote {}: {} of weights", output, human_bytes(result.tensor_bytes()));
+  mmproj.write();
 }
 
 }  // namespace infer::cli

@@ -58,11 +58,11 @@ void launch_command(Flags& flags) {
   Server server(generation, {generation.source()}, {.port = 0, .access = {.keys = {key}, .has_one_user = true}});
   const ModelDirectory::Choice model = server.services().directory.all().back();
   const ModelPool::Lease served = server.services().pool.find(*model.listing);
-  check_model_for(agent, served->generator, generation.chat_options());
+  check_model_for(agent, served->generator(), generation.chat_options());
 
   const TemporaryFolder folder;
   std::vector<std::string> arguments(words.begin() + 1, words.end());
-  agent.point_at({server.url(), key, model.name, served->generator.chat.options().context_size, folder}, arguments,
+  agent.point_at({server.url(), key, model.name, served->generator().chat.options().context_size, folder}, arguments,
                  environment);
   if (!log::enabled(log::Level::debug)) log::set_level(log::Level::error);  // the terminal is the agent's
 

@@ -9,6 +9,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
+#include "base/strings.h"
 #include "formats/gguf.h"
 #include "quantize/calibration.h"
 #include "quantize/corpus.h"
@@ -18,6 +19,7 @@
 #include "quantize/merge.h"
 #include "quantize/tensor_kinds.h"
 #include "tools/commands/commands.h"
+#include "tools/files/mmproj_output.h"
 #include "tools/files/outputs.h"
 #include "tools/files/text_files.h"
 #include "tools/flags/quantize_flags.h"
@@ -39,6 +41,12 @@ std::string default_output(const QuantizeFlags& given) {
   const std::string& path = given.model.path;
   const fs::path folder = path == given.model.name ? fs::path(path).parent_path() : fs::path();
   return folder / str("ggml-model-{}.gguf", given.options.recipe.preset->name);
+}
+
+/// A tower is small, and loses much below 8 bits.
+std::string tower_type(const Quantizer::Options& options) {
+  const EncodingInfo& usual = info(options.recipe.preset->usual);
+  return usual.is_float() && !options.budget ? lower_case(usual.name) : "q8_0";
 }
 
 Corpus calibration_text(const Model& model, const QuantizeFlags& given, const EngineOptions& options,
@@ -108,7 +116,6 @@ Progress in_phases(ProgressBar& bar, int count) {
 /// Gives nothing if the file was not measured.
 std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
                                            size_t threads) {
-  check_for_calibration(model);
   const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()),
                               .threads = threads,
                               .device = "cpu",
@@ -140,6 +147,7 @@ std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& mo
 
 void quantize_command(Flags& flags) {
   QuantizeFlags given(flags);
+  given.model.add_mmproj_flags(flags);
   if (!flags.parse("infer quantize smollm2-1.7b small.gguf --size 900MB --calibrate text.txt")) return;
   given.finish();
   if (given.importance_path) {
@@ -151,12 +159,15 @@ void quantize_command(Flags& flags) {
   const Model model = given.model.open();
   const auto whole = with_whole_matrices(model);
   if (given.importance_path) refuse_foreign(*given.options.importance, *given.importance_path, *whole);
+  if (given.options.will_calibrate) check_for_calibration(model);
+  std::optional<MmprojOutput> mmproj;
   if (!given.dry_run) {
     given.model.refuse_as_output(given.output);
     for (const auto& input : {given.importance_path, given.text_path})
       refuse_same_file(input.value_or(""), given.output);
     refuse_to_replace(given.output, kGgufFile);
     refuse_unwritable(given.output);
+    mmproj.emplace(model, given.output, tower_type(given.options));
   }
 
   Machine machine(threads_or_default(given.threads));
@@ -170,6 +181,7 @@ void quantize_command(Flags& flags) {
   } else if (!given.dry_run) {
     write(quantizer, given.output);
   }
+  if (mmproj) mmproj->write();
   report(quantizer.outline(), given, evaluation);
 }
 

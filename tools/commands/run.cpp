@@ -9,6 +9,7 @@
 #include "library/facts.h"
 #include "tools/chat/repl.h"
 #include "tools/commands/commands.h"
+#include "tools/files/image_files.h"
 #include "tools/files/npy_file.h"
 #include "tools/files/outputs.h"
 #include "tools/flags/generator.h"
@@ -66,8 +67,10 @@ void run_command(Flags& flags) {
   bool is_single_turn = false;
   std::optional<size_t> logprobs;
   std::optional<std::string> logits_path;
+  std::vector<std::string> images;
   GenerationFlags generation(flags);
   PromptFlags prompt(flags);
+  add_image_flag(flags, images);
   generation.add_raw_flag(flags);
   add_hide_thinking_flag(flags, hides_thinking);
   flags.add("--conversation,-cnv", converses, "");
@@ -80,6 +83,8 @@ void run_command(Flags& flags) {
   flags.add("--save-logits FILE.npy", logits_path, "Write a float32 row for each position evaluated, prompt first");
   if (!flags.parse(R"(infer run smollm2-360m "Why is the sea salty?")")) return;
   if (logprobs && !json) throw UsageError("--logprobs needs --json");
+  if (!images.empty() && generation.is_raw())
+    throw UsageError("an image needs the chat template, so it cannot go with --raw");
   // Lines that are written for llama.cpp spell a raw prompt's line ends as \n.
   if (generation.is_raw_as_llama_cpp()) prompt.escape_by_default();
   generation.prepare();
@@ -88,12 +93,13 @@ void run_command(Flags& flags) {
       throw UsageError("stdout takes the answer, so --save-logits needs a file");
     generation.refuse_as_output(*logits_path);
     refuse_same_file(prompt.file().value_or("-"), *logits_path);
+    for (const std::string& image : images) refuse_same_file(image, *logits_path);
     refuse_to_replace(*logits_path, kNumpyFile);
   }
   const bool goes_on = converses && !is_single_turn && is_interactive();
   const bool chats = (prompt.is_absent() || goes_on) && !generation.is_raw() && !json && !logits_path;
   if (chats) {
-    const ChatStart start = {prompt.first_message(), hides_thinking};
+    const ChatStart start = {prompt.first_message(), hides_thinking, images};
     return run_repl(generation, generation.open(prompt), start);
   }
   std::string text = prompt.text(read_prose);
@@ -103,11 +109,13 @@ void run_command(Flags& flags) {
   const double load_seconds = loading.seconds();
   ChatRequest& request = generator.request;
   request.logprobs = logprobs;
-  if (generator.uses_template) {
+  if (generator.uses_template || !images.empty()) {
     if (prompt.ends_with_file()) text.resize(as_message(text).size());
-    if (text.empty()) throw UsageError("the prompt is empty");
+    if (text.empty() && images.empty()) throw UsageError("the prompt is empty");
     warn_of_spelled_turn(generator.model, text);
-    request.messages.push_back({Role::user, {Text{text}}});
+    ChatMessage& message = request.messages.emplace_back();
+    for (const std::string& path : images) message.parts.emplace_back(read_image(path, generator.model));
+    message.parts.emplace_back(Text{text});
   } else {
     request.prompt = generator.model.tokenize(text);
     request.splits_prompts_thinking = hides_thinking;

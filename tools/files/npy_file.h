@@ -9,6 +9,14 @@
 
 namespace infer::cli {
 
+constexpr size_t kNpyHeaderBytes = 128;
+
+/// The magic, version 1.0, the length of the rest, and a padded Python literal.
+inline std::string npy_header(size_t rows, size_t columns) {
+  const std::string fields = str("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, columns);
+  return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + str("{:117}\n", fields);
+}
+
 class NpyFile {
  public:
   NpyFile(std::string path, size_t columns) : file_(std::move(path)), columns_(columns) { file_.write(header()); }
@@ -24,11 +32,7 @@ class NpyFile {
   }
 
  private:
-  /// Always 128 bytes: the magic, version 1.0, the length of the rest, and a padded Python literal.
-  std::string header() const {
-    const std::string fields = str("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows_, columns_);
-    return std::string("\x93NUMPY\x01\x00\x76\x00", 10) + str("{:117}\n", fields);
-  }
+  std::string header() const { return npy_header(rows_, columns_); }
 
   OutputFile file_;
   size_t columns_;

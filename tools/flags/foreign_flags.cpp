@@ -19,7 +19,7 @@ constexpr std::string_view kNoControlVectors = "there are no control vectors";
 constexpr std::string_view kNoGuidance = "there is no classifier-free guidance";
 constexpr std::string_view kOwnTemplate = "a chat template frames the messages, and --chat-template-file replaces it";
 constexpr std::string_view kOnlyText = "only text is read and written";
-constexpr std::string_view kNoEmbeddings = "there are no embeddings and no reranking";
+constexpr std::string_view kForEmbed = "it is for `infer embed`";
 constexpr std::string_view kNoTools = "the server runs no tools itself";
 
 constexpr std::string_view kNoCorsLimits = "an allowed origin may use every method and header";
@@ -117,10 +117,11 @@ constexpr ForeignFlag kForeignFlags[] = {
     // Templates. The model's own always applies.
     ignored("--jinja --no-jinja --no-skip-chat-parsing --prefill-assistant"),
     // The server, and parts of it that are absent here and stay unused.
-    ignored("--sse-ping-interval --sleep-idle-seconds --models-max --models-memory-margin --embd-normalize "
+    ignored("--sse-ping-interval --sleep-idle-seconds --models-max --models-memory-margin "
             "--image-min-tokens --image-max-tokens --mtmd-batch-max-tokens --video-fps --video-timestamp-interval N"),
-    ignored("--tags --pooling --ui-config --webui-config --ui-config-file --webui-config-file --media-path -mmdev "
+    ignored("--tags --ui-config --webui-config --ui-config-file --webui-config-file --media-path -mmdev "
             "--mmproj-device --video-ffmpeg-dir --tts-lang --tts-voice --log-format VALUE"),
+    ignored("--embedding --embeddings --rerank --reranking"),  // the model says what it is
     ignored("--metrics --props --slots --no-slots --slots-endpoint-disable --ui --webui --no-ui --no-webui "
             "--no-ui-mcp-proxy --no-webui-mcp-proxy -no-ag --no-agent --cors-credentials --no-cors-credentials "
             "--models-autoload --no-models-autoload --mmproj-auto --no-mmproj --no-mmproj-auto --mmproj-offload "
@@ -134,7 +135,10 @@ constexpr ForeignFlag kForeignFlags[] = {
     ignored("--nowordwrap --insecure"),
 
     // These leave the answer as it is too, but their user would miss what they do.
-    warned("-mm --mmproj -mmu --mmproj-url FILE", kOnlyText),
+    warned("-mm --mmproj FILE", "this command takes no images"),
+    warned("-mmu --mmproj-url URL", "download the file, and give it with --mmproj"),
+    warned("--pooling TYPE", "the model's own pooling is used"),
+    warned("--embd-normalize N", "the server normalizes every vector, and `infer embed` has --normalize").unless("2"),
     warned("-ts --tensor-split --rpc LIST", kOneGpu),
     warned("-mg --main-gpu N", kOneGpu).unless("0"),
     warned("-ncffn --n-cpu-ffn N", "only experts and whole layers can stay on the CPU").unless("0"),
@@ -174,11 +178,12 @@ constexpr ForeignFlag kForeignFlags[] = {
     refused("--skip-chat-parsing", "thinking and tool calls are always parsed"),
     refused("--spec-synth-len --spec-synth-rates VALUE", "every draft token is checked"),
     refused("--format FORMAT", "it takes json, or a JSON Schema").unless(""),
-    refused("-bf --binary-file --image --audio --video -mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v "
+    refused("--image FILE", "images are for run and chat, and for a batch's records"),
+    refused("-bf --binary-file --audio --video -mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v "
             "FILE",
             kOnlyText),
-    refused("--embedding --embeddings --rerank --reranking --truncate", kNoEmbeddings),
-    refused("--dimensions N", kNoEmbeddings).unless("0"),
+    refused("--truncate", kForEmbed),
+    refused("--dimensions N", kForEmbed).unless("0"),
 
     // These would leave a server less protected, or elsewhere, than its user thinks.
     refused("--ssl-key-file --ssl-cert-file FILE", "there is no TLS, so put a proxy such as nginx in front").unless(""),

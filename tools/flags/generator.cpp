@@ -63,12 +63,15 @@ GenerationFlags::GenerationFlags(Flags& flags, const Defaults& defaults)
 Flags& GenerationFlags::add_length_flags(Flags& flags, const char* model_help) {
   flags.add(kModelFlag, model_names_, str("{}{}", kModelHelp, model_help));
   model_.add_adapter_flag(flags, "A LoRA adapter: a PEFT folder, a GGUF file or org/repo. Repeatable");
+  model_.add_mmproj_flags(flags);
   flags.group("Length");
   flags.add("-n,--n-predict,--predict,--max-tokens N", max_tokens_,
             str("Tokens in an answer; -1 is until the model stops ({})", max_tokens_));
   flags.add("-c,--ctx-size N", options_.context_size,
             "Tokens of prompt and answer. Default: the model's trained context");
   flags.add("-r,--stop,--reverse-prompt TEXT", request_.stop, "End the answer before this text. Repeatable");
+  flags.add("--image-max-tokens N", max_image_tokens_,
+            "Shrink an image to at most so many. Default: as the model's processor does");
   flags.add("--ignore-eos", request_.ignore_eos, "Go on after an end token");
   return flags;
 }
@@ -87,6 +90,7 @@ void GenerationFlags::check_flags() {
   if (!options_.speculate && !draft_.name.empty()) throw UsageError("a draft model does nothing with --speculate off");
   if (max_tokens_ >= 0) request_.max_tokens = max_tokens_;
   chat_options_ = chat_.options();
+  chat_options_.max_image_tokens = std::max(max_image_tokens_, 0);
   request_.format = constraint_.format();
   request_.reasoning_budget = chat_.budget();
 }
@@ -104,10 +108,13 @@ std::vector<ModelSource> GenerationFlags::prepare_several() {
     return {model_};
   }
   check_flags();
-  if (!model_.adapters.empty() || !draft_.name.empty())
-    throw UsageError("an adapter or a draft model belongs to one model; give exactly one -m");
-  std::vector<ModelSource> sources(model_names_.begin(), model_names_.end());
-  for (ModelSource& source : sources) source.fetch();
+  if (!model_.adapters.empty() || !draft_.name.empty() || model_.mmproj)
+    throw UsageError("an adapter, an mmproj file or a draft model belongs to one model; give exactly one -m");
+  std::vector<ModelSource> sources(model_names_.size(), model_);
+  for (size_t i = 0; i < sources.size(); ++i) {
+    sources[i].name = model_names_[i];
+    sources[i].fetch();
+  }
   return sources;
 }
 
@@ -133,21 +140,32 @@ Generator GenerationFlags::open(const PromptFlags& prompt) const {
   return generator;
 }
 
-Generator GenerationFlags::open(const std::string& encoding) const { return open(model_, draft_, encoding, options_); }
-
-Generator GenerationFlags::open_other(const std::string& model, const std::string& encoding) const {
-  return open(ModelSource(model).fetch(), ModelSource(), encoding, options_);
+Generator GenerationFlags::open(const std::string& encoding) const {
+  return open(model_, model_.open(), draft_, encoding, options_);
 }
 
-Generator GenerationFlags::open(const ModelSource& source, const Runtime& runtime,
+Generator GenerationFlags::open_other(const std::string& model, const std::string& encoding) const {
+  const ModelSource source = ModelSource(model).fetch();
+  return open(source, source.open(), ModelSource(), encoding, options_);
+}
+
+Generator GenerationFlags::open(const ModelSource& source, const Model& opened, const Runtime& runtime,
                                 const std::function<void(const Model&)>& make_room) const {
   EngineOptions options = options_;
   options.runtime = runtime;
-  return open(source, draft_, "", std::move(options), make_room);
+  return open(source, opened, draft_, "", std::move(options), make_room);
 }
 
-Generator GenerationFlags::open(const ModelSource& source, const ModelSource& draft, const std::string& encoding,
-                                EngineOptions options, const std::function<void(const Model&)>& make_room) const {
+EngineOptions GenerationFlags::embedder_options(const Model& model, const Runtime& runtime) const {
+  EngineOptions options = options_;
+  options.runtime = runtime;
+  options.context_size = std::min(options.context_size, max_text_tokens(model));
+  return options;
+}
+
+Generator GenerationFlags::open(const ModelSource& source, const Model& opened, const ModelSource& draft,
+                                const std::string& encoding, EngineOptions options,
+                                const std::function<void(const Model&)>& make_room) const {
   ChatRequest request = request_;
   if (const std::optional<std::string> system = chat_.system(encoding))
     request.messages = {{Role::system, {Text{*system}}}};
@@ -159,7 +177,7 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
   }
 
   const bool has_mtp_file = !draft.name.empty() && is_mtp_head(draft.path);
-  const Model mapped = has_mtp_file ? with_mtp_head(source.open(), draft.path) : source.open();
+  const Model mapped = has_mtp_file ? with_mtp_head(opened, draft.path) : opened;
   if (make_room) {
     // A template that is broken should show before another model has been unloaded for this one.
     if (mapped.has_chat_template()) chat::Planner(mapped, chat_options_).renderer(false);
@@ -168,20 +186,22 @@ Generator GenerationFlags::open(const ModelSource& source, const ModelSource& dr
   const Model model = made_resident(mapped, residence_, options_);
   const ModelEntry& entry = entry_of(model);
   if (!draft.name.empty() && !has_mtp_file)
-    options.draft_model = made_resident(Model(draft.path), residence_, options_);
+    options.draft_model = made_resident(Model(draft.path, {}, ""), residence_, options_);
   const bool uses_template = !is_raw() && (takes_messages(model) || chat_.used());
   const bool will_fail = uses_template && !model.has_chat_template();  // with an error that says the same
-  if (!is_raw() && chat_options_.chat_template.empty() && !will_fail) announce(entry.template_choice);
+  if (!is_raw() && chat_options_.chat_template.empty() && !will_fail && model.generates_text())
+    announce(entry.template_choice);
   request.sampling = sampling_.over(model.recommended_sampling());
   if (request.stop.empty()) api::set_by_name(request, "stop", parse_json(entry.preset.parameters, source.name)["stop"]);
 
-  Generator generator{source.name,
-                      model,
-                      Chat(model, options, {chat_options_.chat_template, dump_json(variables)}),
-                      std::move(request),
-                      uses_template,
-                      named_adapters(source),
-                      encoding};
+  Generator generator{
+      source.name,
+      model,
+      Chat(model, options, {chat_options_.chat_template, dump_json(variables), chat_options_.max_image_tokens}),
+      std::move(request),
+      uses_template,
+      named_adapters(source),
+      encoding};
   warn_of_unused_flags(generator);
   options = generator.chat.options();
   if (has_mtp_file && names_gpu(options.device))

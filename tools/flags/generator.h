@@ -70,15 +70,17 @@ class GenerationFlags {
   Generator open(const PromptFlags& prompt) const;
   /// With another model, which is downloaded if need be. The adapters and the draft model are left out.
   Generator open_other(const std::string& model, const std::string& encoding) const;
-  /// With one of several models. `make_room` is called once its size is known, before its engine is made.
-  Generator open(const ModelSource& source, const Runtime& runtime,
+  /// With one of several models, as its source has opened it. `make_room` is called before its engine is made.
+  Generator open(const ModelSource& source, const Model& opened, const Runtime& runtime,
                  const std::function<void(const Model&)>& make_room) const;
+  /// For an embedding model or a reranker among those. -c only lowers its limit.
+  EngineOptions embedder_options(const Model& model, const Runtime& runtime) const;
 
  private:
   /// Declares the flags whose help comes before that of chat_ and sampling_.
   Flags& add_length_flags(Flags& flags, const char* model_help);
   void check_flags();
-  Generator open(const ModelSource& source, const ModelSource& draft, const std::string& encoding,
+  Generator open(const ModelSource& source, const Model& opened, const ModelSource& draft, const std::string& encoding,
                  EngineOptions options, const std::function<void(const Model&)>& make_room = {}) const;
   void warn_of_unused_flags(const Generator& generator) const;
 
@@ -89,6 +91,7 @@ class GenerationFlags {
   bool raw_ = false;
   bool no_conversation_ = false;
   int max_tokens_;
+  int max_image_tokens_ = 0;
   ChatRequest request_;
   EngineOptions options_;
   Residence residence_;

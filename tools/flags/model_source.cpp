@@ -14,6 +14,7 @@
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
 #include "library/opening.h"
+#include "library/tower_file.h"
 #include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
 
@@ -82,8 +83,14 @@ void ModelSource::add_adapter_flag(Flags& flags, const std::string& help) {
                    [this](auto flag, const std::string& text) { adapters.push_back(parse_adapter(flag, text)); });
 }
 
+void ModelSource::add_mmproj_flags(Flags& flags) {
+  flags.add("--mmproj,-mm FILE", mmproj, "The vision tower's file. Default: the one within the model or beside it");
+  flags.add("--no-mmproj,--no-mmproj-auto", has_no_mmproj_, "Go without the vision tower");
+}
+
 ModelSource& ModelSource::fetch() {
-  path = fetch_model(name);
+  if (has_no_mmproj_) mmproj = "";
+  path = fetch_model(name, {.without_projector = mmproj.has_value()});
   fetched_ = adapters;
   for (Adapter& adapter : fetched_) adapter.name = fetch_model(adapter.name);
   return *this;
@@ -91,10 +98,12 @@ ModelSource& ModelSource::fetch() {
 
 void ModelSource::refuse_as_output(const std::string& output) const {
   refuse_file_of(path, output);
+  const std::optional<std::string> tower = mmproj ? mmproj : mmproj_beside(path);
+  if (tower) refuse_same_file(*tower, output);
   for (const Adapter& adapter : fetched_) refuse_file_of(adapter.name, output);
 }
 
 // Ollama's entry adds to its file.
-Model ModelSource::open() const { return {hub::is_ollama_name(name) ? name : path, fetched_}; }
+Model ModelSource::open() const { return {hub::is_ollama_name(name) ? name : path, fetched_, mmproj}; }
 
 }  // namespace infer::cli

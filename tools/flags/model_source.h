@@ -1,4 +1,4 @@
-// A model with its LoRA adapters, from the names on a command line.
+// A model with its LoRA adapters and its vision tower, from the names on a command line.
 #pragma once
 
 #include <string>
@@ -23,6 +23,7 @@ class ModelSource {
  public:
   explicit ModelSource(std::string model = "") : name(std::move(model)) {}
   void add_adapter_flag(Flags& flags, const std::string& help);
+  void add_mmproj_flags(Flags& flags);
 
   /// Downloads what is missing.
   ModelSource& fetch();
@@ -32,10 +33,12 @@ class ModelSource {
 
   std::string name;
   std::string path;
-  std::vector<Adapter> adapters;  ///< as they were typed
+  std::vector<Adapter> adapters;      ///< as they were typed
+  std::optional<std::string> mmproj;  ///< as Model takes it
 
  private:
   std::vector<Adapter> fetched_;
+  bool has_no_mmproj_ = false;
 };
 
 }  // namespace infer::cli

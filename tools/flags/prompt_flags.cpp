@@ -52,6 +52,10 @@ std::string_view as_message(std::string_view text) {
 
 std::string with_file(std::string_view text, std::string_view file) { return str("{}\n\n{}", text, file); }
 
+void add_image_flag(Flags& flags, std::vector<std::string>& paths) {
+  flags.add("--image FILE", paths, "A JPEG, PNG or WebP image, which goes before the text. Repeatable");
+}
+
 PromptFlags::PromptFlags(Flags& flags) {
   flags.add("-p,--prompt TEXT", prompt_, "The text. Without -p and -f, it is read from a pipe");
   flags.add("-f,--file FILE", file_, "A file, or - for stdin. It follows -p after a blank line");

@@ -15,6 +15,8 @@ std::string_view as_message(std::string_view text);
 /// A prompt, and then a file's text.
 std::string with_file(std::string_view text, std::string_view file);
 
+void add_image_flag(Flags& flags, std::vector<std::string>& paths);
+
 /// -p, -f, the words after the model, and piped standard input.
 class PromptFlags {
  public:

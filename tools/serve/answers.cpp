@@ -49,14 +49,15 @@ class Tally {
 
 ServedRequest read_for(Call& call, api::Decoder decode, const Json& body) {
   Services& services = call.services;
-  return read_request(decode, body, call.model->generator, call.choice.name,
-                      {call.key, call.choice.adapter_scales, services.flags.has_seed(), &services.store});
+  return read_request(
+      decode, body, call.model->generator(), call.choice.name,
+      {call.key, call.choice.adapter_scales, services.flags.has_seed(), &services.store, call.body_bytes});
 }
 
 /// The checks come before the work on it.
 ServedRequest take_on(Call& call, api::Decoder decode, const Json& body) {
   call.model->watch.check();
-  call.model->dispatcher.refuse_if_full();
+  call.model->dispatcher().refuse_if_full();
   return read_for(call, decode, body);
 }
 
@@ -64,7 +65,7 @@ ServedRequest take_on(Call& call, api::Decoder decode, const Json& body) {
 void run_request(Call& call, ServedRequest request, const Stopwatch& stopwatch) {
   api::Writer& writer = *request.writer;
   if (request.streams) call.stream = std::move(request.writer);
-  refuse_too_long(request, call.model->generator);
+  refuse_too_long(request, call.model->generator());
   call.share.resize(request.bytes);
 
   Stopwatch silence;
@@ -74,7 +75,7 @@ void run_request(Call& call, ServedRequest request, const Stopwatch& stopwatch) 
     silence = {};
   };
   Tally tally(request);
-  Dispatcher::Ticket ticket(call.model->dispatcher, std::move(request.prepared));
+  Dispatcher::Ticket ticket(call.model->dispatcher(), std::move(request.prepared));
   while (!tally.is_finished) {
     call.exchange.check_client();
     const std::vector<ChatEvent> events = ticket.next();

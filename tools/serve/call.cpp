@@ -9,7 +9,9 @@
 namespace infer::cli {
 
 std::string Call::receive(bool has_tokens) {
-  std::string text = exchange.body([&](size_t bytes) { share.resize(bytes); });
+  std::string text =
+      exchange.body(takes_images ? kLargestBodyWithImages : kLargestBody, [&](size_t bytes) { share.resize(bytes); });
+  body_bytes = text.size();
   size_t context = 0;
   for (const api::ModelCard& card : has_tokens ? services.pool.loaded_cards() : std::vector<api::ModelCard>())
     context = std::max(context, card.context);

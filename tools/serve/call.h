@@ -47,6 +47,8 @@ class Call {
   std::string name;   ///< what stands for the `*` of the route's path
   const api::Protocol* protocol = nullptr;
   std::string key;  ///< that the client is known by
+  bool takes_images = false;
+  size_t body_bytes = 0;
 
   ModelDirectory::Choice choice;
   ModelPool::Lease model;

@@ -64,14 +64,15 @@ class BeastExchange final : public Exchange {
     return request().count(name) == 0 ? std::nullopt : std::optional(std::string(request()[name]));
   }
 
-  std::string body(const std::function<void(size_t)>& reserve) override {
-    if (parser_.content_length().value_or(0) > kLargestBody) throw refusal_for(http::error::body_limit);
-    parser_.body_limit(kLargestBody);
+  std::string body(size_t largest, const std::function<void(size_t)>& reserve) override {
+    largest_body_ = largest;
+    if (parser_.content_length().value_or(0) > largest) throw refusal_for(http::error::body_limit);
+    parser_.body_limit(largest);
     error_code error;
     if (boost::beast::iequals(request()[http::field::expect], "100-continue"))
       asio::write(stream_, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")), error);
     // It grows with what has come, so that a length which is only announced takes nothing.
-    const size_t most = parser_.content_length().value_or(kLargestBody + 1);
+    const size_t most = parser_.content_length().value_or(largest + 1);
     buffer_.reserve(std::min(most, kReadBytes));
     std::string text;
     for (auto& room = parser_.get().body(); !parser_.is_done(); text.resize(text.size() - room.size)) {
@@ -128,8 +129,8 @@ class BeastExchange final : public Exchange {
     return parser_.get();
   }
 
-  static Refusal refusal_for(const error_code& error) {
-    if (error == http::error::body_limit) return {413, str("the body is larger than {} bytes", kLargestBody)};
+  Refusal refusal_for(const error_code& error) const {
+    if (error == http::error::body_limit) return {413, str("the body is larger than {} bytes", largest_body_)};
     if (error == http::error::header_limit) return {431, str("the header is larger than {} bytes", kLargestHeader)};
     if (error == asio::error::timed_out) return {408, "the request took too long to arrive"};
     if (error == TimedSocket::kDisplaced)
@@ -161,6 +162,7 @@ class BeastExchange final : public Exchange {
   Clock::duration timeout_;
   std::optional<Refusal> refusal_;
   http::request_parser<http::buffer_body> parser_;
+  size_t largest_body_ = 0;
   http::response<http::empty_body> response_;
   bool is_streaming_ = false;
 };

@@ -17,6 +17,8 @@ using api::Refusal;
 
 constexpr const char* kJsonType = "application/json";
 constexpr size_t kLargestBody = 8 << 20;
+/// Unlike text, an image takes little more memory than it has in the body.
+constexpr size_t kLargestBodyWithImages = 64 << 20;
 constexpr size_t kLargestHeader = 16 << 10;
 
 /// The client has closed the connection, or has stopped reading.
@@ -36,7 +38,7 @@ class Exchange {
   virtual std::optional<std::string> header(const char* name) const = 0;
   /// Reads it. Throws a Refusal if it is too large or too slow. As it arrives, `reserve` is told the bytes that it is
   /// about to take, and may throw.
-  virtual std::string body(const std::function<void(size_t bytes)>& reserve) = 0;
+  virtual std::string body(size_t largest, const std::function<void(size_t bytes)>& reserve) = 0;
   /// From now until the response has been sent, a new connection cannot displace this one. Throws a Refusal if too many
   /// have asked for that.
   virtual void keep_connection() = 0;

@@ -57,8 +57,8 @@ void show_model(Call& call) {
 
 void use_tokenizer(Call& call, Json (*work)(const Json&, const Tokenizer&)) {
   std::string result;
-  call.read_body_for_model(
-      [&](const Json& body) { result = dump_json(work(body, tokenizer_of(call.model->generator.model))); }, true);
+  call.read_body_for_model([&](const Json& body) { result = dump_json(work(body, tokenizer_of(call.model->model))); },
+                           true);
   call.share.resize(result.size());
   call.exchange.respond(200, kJsonType, result);
 }
@@ -68,9 +68,8 @@ void describe_tokenizer(Call& call) {
   call.exchange.keep_connection();
   call.model = call.services.pool.find(*call.choice.listing);
   if (!call.model) call.load_model();
-  const Generator& generator = call.model->generator;
   call.respond(
-      tokenizer_info(generator.model, call.services.flags.chat_options(), generator.chat.options().context_size));
+      tokenizer_info(call.model->model, call.services.flags.chat_options(), call.model->options().context_size));
 }
 
 void get_response(Call& call) {

@@ -123,7 +123,7 @@ api::ModelCard ModelDirectory::card(const Choice& choice) {
   }
   api::ModelCard card = cards_.at(path);
   card.name = choice.name;
-  if (flags_.context_size() != 0) card.context = flags_.context_size();
+  if (flags_.context_size() != 0 && !card.is_encoder) card.context = flags_.context_size();
   return card;
 }
 

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "arch/encoders/pooling.h"
 #include "chat/format.h"
 #include "chat/planner.h"
 #include "chat/renderer.h"
@@ -40,7 +41,9 @@ api::ModelCard card_of(const Checkpoint& checkpoint) {
   };
   card.layers = size("block_count");
   card.width = size("embedding_length");
-  card.context = size("context_length");
+  card.context = checkpoint.metadata.integer(embedding_key::kMaxTokens).value_or(size("context_length"));
+  card.is_encoder = is_encoder(checkpoint);
+  card.ranks = checkpoint.find(kScoreMatrix) != nullptr;
   std::string stamps;
   for (const std::string& file : checkpoint.files) {
     struct stat status {};
@@ -53,7 +56,9 @@ api::ModelCard card_of(const Checkpoint& checkpoint) {
 }
 
 api::ModelAbilities abilities_of(const Model& model, const ChatOptions& options) {
+  if (!model.generates_text()) return {};
   api::ModelAbilities abilities = {.fills_in = tokenizer_of(model).fim().has_value(),
+                                   .sees = model.can_see(),
                                    .chat_template = template_of(model, options),
                                    .system = chat_format(model).system};
   if (abilities.chat_template.empty()) return abilities;

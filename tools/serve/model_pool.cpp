@@ -16,11 +16,6 @@ struct NoRoom {};
 
 }  // namespace
 
-ServedModel::ServedModel(Generator opened, const Dispatcher::Limits& limits, Metrics& metrics)
-    : generator(std::move(opened)),
-      watch(generator.model, generator.chat.options().draft_model),
-      dispatcher(generator.chat, limits, metrics, watch) {}
-
 ModelPool::ModelPool(const GenerationFlags& flags, const Options& options, Metrics& metrics)
     : flags_(flags), options_(options), metrics_(metrics), runtime_({flags.threads(), options.memory}) {}
 
@@ -86,21 +81,34 @@ void ModelPool::make_room_for(const Model& model, const std::function<void()>& w
   }
 }
 
-ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void(const Model&)>& make_room) {
-  Generator generator = flags_.open(listing.source, runtime_, make_room);
+std::unique_ptr<ServedModel> ModelPool::open(const Listing& listing,
+                                             const std::function<void(const Model&)>& make_room) {
+  const Model model = listing.source.open();
+  if (!model.generates_text()) {
+    make_room(model);
+    return std::make_unique<ServedModel>(model, flags_.embedder_options(model, runtime_));
+  }
+  Generator generator = flags_.open(listing.source, model, runtime_, make_room);
   generator.check();
-  const EngineOptions& options = generator.chat.options();
-  generator.chat.interleave(options_.interleaved.value_or(names_gpu(options.device) ? 0 : kInterleavedOnCpu));
-  api::ModelCard card = card_of(checkpoint_of(generator.model));
+  generator.chat.interleave(
+      options_.interleaved.value_or(names_gpu(generator.chat.options().device) ? 0 : kInterleavedOnCpu));
+  return std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_);
+}
+
+ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void(const Model&)>& make_room) {
+  std::unique_ptr<ServedModel> served = open(listing, make_room);
+  const Model& model = served->model;
+  const EngineOptions& options = served->options();
+  api::ModelCard card = card_of(checkpoint_of(model));
   card.name = listing.name;
   card.context = options.context_size;
   card.device = options.device;
   if (names_gpu(options.device))
-    card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(0) / layer_count(generator.model);
-  if (options_.memory != 0 && card.bytes > options_.memory && !has_experts_to_stream(generator.model))
+    card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(layer_count(model)) / layer_count(model);
+  if (options_.memory != 0 && card.bytes > options_.memory && !has_experts_to_stream(model))
     log::warning("{} alone takes {}, which is more than --memory", card.name, human_bytes(card.bytes));
   log::info("loaded {}, with a context of {} tokens", card.name, card.context);
-  return {std::move(card), std::make_unique<ServedModel>(std::move(generator), options_.limits, metrics_)};
+  return {std::move(card), std::move(served)};
 }
 
 ModelPool::Lease ModelPool::use(const Listing& listing, const std::function<void()>& while_waiting) {
@@ -126,7 +134,7 @@ ModelPool::Lease ModelPool::use(const Listing& listing, const std::function<void
   lock.unlock();
   try {
     // A model that fails at each try must not push the others out each time, so it first shows that it works.
-    if (failed_.contains(listing.name)) flags_.open(listing.source, runtime_, {}).check();
+    if (failed_.contains(listing.name)) open(listing, [](const Model& /*model*/) {});
     Slot slot = load(listing, [&](const Model& model) { make_room_for(model, while_waiting); });
     failed_.erase(listing.name);
     lock.lock();

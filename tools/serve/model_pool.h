@@ -3,18 +3,10 @@
 
 #include <set>
 
-#include "tools/serve/dispatcher.h"
 #include "tools/serve/model_directory.h"
+#include "tools/serve/served_model.h"
 
 namespace infer::cli {
-
-struct ServedModel {
-  ServedModel(Generator opened, const Dispatcher::Limits& limits, Metrics& metrics);
-
-  Generator generator;
-  ModelWatch watch;
-  Dispatcher dispatcher;
-};
 
 /// Any threads may share it.
 class ModelPool {
@@ -63,6 +55,8 @@ class ModelPool {
   Lease lease(const Listing& listing);
   void remove(Slots::iterator slot, std::unique_lock<std::mutex>& lock, const char* reason);
 
+  /// `make_room` is called once its size is known, before its engine is made.
+  std::unique_ptr<ServedModel> open(const Listing& listing, const std::function<void(const Model&)>& make_room);
   Slot load(const Listing& listing, const std::function<void(const Model&)>& make_room);
   void make_room_for(const Model& model, const std::function<void()>& while_waiting);
   void wait_until(std::unique_lock<std::mutex>& lock, const std::function<bool()>& holds,

@@ -4,9 +4,11 @@
 
 #include <random>
 
+#include "api/images.h"
 #include "api/request_size.h"
 #include "base/error.h"
 #include "tools/serve/access.h"
+#include "tools/serve/http.h"
 
 namespace infer::cli {
 namespace {
@@ -50,6 +52,9 @@ ServedRequest read_request(api::Decoder decode, const Json& body, const Generato
   api::DecodedRequest decoded =
       decode(body, {generator.model, defaults, generator.adapters, generator.uses_template, setting.store, owner});
   ChatRequest& chat = decoded.chat;
+  const size_t image_bytes = api::image_bytes(chat.messages);
+  if (setting.body_bytes > kLargestBody + image_bytes * 3 / 2)
+    throw api::TooLarge("the body is larger than {} bytes, without its images", kLargestBody);
   if (!chat.messages.empty() && !generator.uses_template)
     throw UsageError(
         "the model has no chat template; use /v1/completions, or start the server with --chat-template NAME or "
@@ -59,7 +64,7 @@ ServedRequest read_request(api::Decoder decode, const Json& body, const Generato
   refuse_many_stops(chat.stop);
 
   ServedRequest request = {.streams = decoded.streams, .has_logprobs = chat.logprobs.has_value()};
-  request.bytes = decoded.bytes + prepare_each(decoded, generator.chat, request.prepared);
+  request.bytes = decoded.bytes + image_bytes + prepare_each(decoded, generator.chat, request.prepared);
   request.writer =
       decoded.make_writer({random_digits(), std::time(nullptr), name, chat.sampling.seed}, request.prepared);
   return request;

@@ -11,6 +11,7 @@ struct RequestSetting {
   std::optional<std::vector<float>> adapter_scales;  ///< that the model's name has chosen
   bool keeps_seed = false;                           ///< if not, a request without a seed gets a random one
   api::ResponseStore* store = nullptr;
+  size_t body_bytes = 0;
 };
 
 struct ServedRequest {

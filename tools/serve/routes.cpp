@@ -11,6 +11,7 @@
 #include "tools/serve/answers.h"
 #include "tools/serve/lookups.h"
 #include "tools/serve/page.h"
+#include "tools/serve/vectors.h"
 
 namespace infer::cli {
 namespace {
@@ -33,9 +34,17 @@ void refuse_pull(Call& /*call*/) {
   throw Refusal{403, "a request never starts a download; run `infer pull MODEL` on the server"};
 }
 
+/// Those whose bodies may be larger by their images.
+constexpr std::string_view kRoutesWithImages[] = {
+    "/chat/completions", "/responses",   "/responses/input_tokens", "/messages", "/messages/count_tokens",
+    "/api/chat",         "/api/generate"};
+
 constexpr std::array kRoutes = {
     Route{"POST", "/chat/completions", [](Call& call) { answer(call, openai::decode_chat); }, &openai::kProtocol},
     Route{"POST", "/completions", [](Call& call) { answer(call, openai::decode_text, true); }, &openai::kProtocol},
+    Route{"POST", "/embeddings", [](Call& call) { answer_with_vectors(call, decode_openai_embeddings); },
+          &openai::kProtocol},
+    Route{"POST", "/rerank", [](Call& call) { answer_with_vectors(call, decode_rerank, true); }, &openai::kProtocol},
     Route{"GET", "/models", list_models},
     Route{"GET", "/models/*", get_model},
 
@@ -51,6 +60,8 @@ constexpr std::array kRoutes = {
 
     Route{"POST", "/api/chat", [](Call& call) { answer_for_ollama(call, true); }},
     Route{"POST", "/api/generate", [](Call& call) { answer_for_ollama(call, false); }},
+    Route{"POST", "/api/embed", [](Call& call) { answer_with_vectors(call, decode_ollama_embed); }},
+    Route{"POST", "/api/embeddings", [](Call& call) { answer_with_vectors(call, decode_ollama_embeddings); }},
     Route{"GET", "/api/tags", list_tags},
     Route{"GET", "/api/ps", list_loaded},
     Route{"POST", "/api/show", show_model},
@@ -106,6 +117,7 @@ void run_route(Call& call) {
     throw Refusal{405, str("this route takes {}", route->method)};
   }
   if (route->path.ends_with('*')) call.name = percent_decoded(path.substr(route->path.rfind('/') + 1));
+  call.takes_images = std::ranges::count(kRoutesWithImages, route->path) > 0;
   route->run(call);
 }
 

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "api/fields.h"
+#include "api/images.h"
 #include "api/shared_keys.h"
 #include "base/error.h"
 
@@ -45,7 +46,11 @@ class BlockReader {
   }
 
   Conversation finish() {
-    for (const auto& [place, notes] : notes_) messages_[place].parts = {Text{notes + messages_[place].text()}};
+    for (const auto& [place, notes] : notes_) {
+      std::vector<MessagePart>& parts = messages_[place].parts;
+      if (!std::holds_alternative<Text>(parts[0])) parts.insert(parts.begin(), Text{});
+      std::get<Text>(parts[0]).text.insert(0, notes);
+    }
     Conversation conversation = {std::move(messages_)};
     for (Offer& offer : offers_) {
       if (offer.is_callable) conversation.tools.push_back(std::move(offer.tool));
@@ -105,12 +110,27 @@ class BlockReader {
     return std::nullopt;
   }
 
-  std::string result_text(const Json& content) {
-    if (content.is_string()) return content;
+  static bool is_inline_image(const Json& block) {
+    return member(block, "type") == "image" && member(member(block, "source"), "type") == "base64";
+  }
+
+  std::vector<MessagePart> result_parts(const Json& content) {
+    if (content.is_string()) return {Text{content}};
     if (!content.is_null() && !content.is_array()) throw UsageError("a result must be a text or a list of blocks");
-    std::vector<std::string> texts;
-    for (const Json& block : content) texts.push_back(as_text(block).value_or(unseen_part(text_in(block, "type"))));
-    return join(texts, "\n");
+    std::vector<MessagePart> parts;
+    parts.reserve(content.size());
+    for (const Json& block : content) {
+      parts.push_back(is_inline_image(block) ? MessagePart(image_of_base64(text_in(block["source"], "data")))
+                                             : Text{as_text(block).value_or(unseen_part(text_in(block, "type")))});
+    }
+    return parts;
+  }
+
+  std::string result_text(const Json& content) {
+    std::vector<MessagePart> parts = result_parts(content);
+    std::ranges::replace_if(
+        parts, [](const MessagePart& part) { return std::holds_alternative<Image>(part); }, Text{unseen_part("image")});
+    return ChatMessage{.parts = std::move(parts)}.text();
   }
 
   void read_block(const Json& block, ChatMessage& message) {
@@ -120,9 +140,13 @@ class BlockReader {
       if (message.role != Role::system || !text->starts_with(kBillingHeader))
         message.parts.emplace_back(Text{std::move(*text)});
     } else if (type == "tool_result" && message.role == Role::user) {
-      const char* mark = flag_in(block, "is_error") == true ? "Error: " : "";
-      messages_.push_back(
-          {Role::tool, {ToolResult{text_in(block, "tool_use_id"), mark + result_text(member(block, "content"))}}});
+      ChatMessage& result =
+          messages_.emplace_back(result_message(text_in(block, "tool_use_id"), result_parts(member(block, "content"))));
+      if (flag_in(block, "is_error") == true) std::get<ToolResult>(result.parts[0]).text.insert(0, "Error: ");
+    } else if (type == "image" && message.role == Role::user) {
+      const Json& source = object_in(block, "source");
+      message.parts.emplace_back(is_inline_image(block) ? image_of_base64(text_in(source, "data"))
+                                                        : image_of_url(text_in(source, "url")));
     } else if (type == "tool_use" && is_assistants) {
       const Json& input = object_in(block, "input");
       message.parts.emplace_back(ToolCall{text_in(block, "id"), name_in(block, "name", "a tool_use block"),
@@ -131,7 +155,7 @@ class BlockReader {
       if (std::string thought = text_in(block, "thinking"); !thought.empty())
         message.parts.emplace_back(Thinking{std::move(thought)});
     } else if (!is_assistants) {  // the assistant's others are Anthropic's own: hidden thinking, and hosted tools
-      throw UsageError("a block of the type {} is not supported here; the model can read only text", quote(type));
+      throw UsageError("a block of the type {} is not supported here; send text or images", quote(type));
     }
   }
 

@@ -51,7 +51,8 @@ Json loaded_models(std::span<const ModelCard> cards) {
 }
 
 Json shown_model(const ModelCard& card, const ModelAbilities& abilities) {
-  Json capabilities = {"completion"};
+  Json capabilities = {card.ranks ? "reranking" : card.is_encoder ? "embedding" : "completion"};
+  if (abilities.sees) capabilities.push_back("vision");
   if (abilities.calls_tools) capabilities.push_back("tools");
   if (abilities.thinks) capabilities.push_back("thinking");
   if (abilities.fills_in) capabilities.push_back("insert");

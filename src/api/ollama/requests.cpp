@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/fields.h"
+#include "api/images.h"
 #include "api/ollama/line_writer.h"
 #include "api/ollama/ollama.h"
 #include "api/openai/messages.h"
@@ -43,14 +44,27 @@ ChatRequest read_common(const Json& body, const RequestContext& context) {
   return request;
 }
 
+/// As OpenAI's content, with the images of `owner` before the text.
+Json with_images(const Json& owner, const Json& text) {
+  Json parts = Json::array();
+  for (const Json& image : list_in(owner, "images")) {
+    if (!image.is_string()) throw UsageError("images must be a list of texts in base64");
+    parts.push_back(image_part(str("{}{}", is_data_url(image.get_ref<const std::string&>()) ? "" : "data:;base64,",
+                                   image.get_ref<const std::string&>())));
+  }
+  if (parts.empty()) return text;
+  parts.push_back({{"type", "text"}, {"text", text}});
+  return parts;
+}
+
 /// They are OpenAI's, but for a few keys.
 std::vector<ChatMessage> read_chat_messages(Json messages) {
   for (Json& message : messages) {
     if (!message.is_object()) throw UsageError("a message must be an object");
-    refuse_keys(message, {"images"});
     if (std::string tool = text_in(message, "tool_name"); !tool.empty()) message["name"] = std::move(tool);
     message["role"] = lower_case(name_in(message, "role", "a message"));
     if (member(message, "content").is_null()) message["content"] = "";
+    message["content"] = with_images(message, message["content"]);
     for (const char* key : {"images", "tool_name"}) message.erase(key);
   }
   return read_messages(messages);
@@ -76,14 +90,18 @@ DecodedRequest decode_chat(const Json& body, const RequestContext& context) {
 
 DecodedRequest decode_generate(const Json& body, const RequestContext& context) {
   ChatRequest request = read_common(body, context);
-  refuse_keys(body, {"images", "template", "context"});
+  refuse_keys(body, {"template", "context"});
   std::string prompt = text_in(body, "prompt");
+  const bool is_raw = flag_in(body, "raw") == true || !context.has_template;
+  if (!list_in(body, "images").empty() && (is_raw || !text_in(body, "suffix").empty()))
+    throw UsageError("images need the chat template, so they cannot go with raw or suffix");
   if (std::string suffix = text_in(body, "suffix"); !suffix.empty()) {
     set_infill({std::move(prompt), std::move(suffix)}, request);
-  } else if (flag_in(body, "raw") == true || !context.has_template) {
+  } else if (is_raw) {
     set_prompt(context.model.tokenize(prompt), request);
   } else {
-    std::vector<ChatMessage> messages = {{Role::user, {Text{std::move(prompt)}}}};
+    std::vector<ChatMessage> messages =
+        read_messages(Json::array({{{"role", "user"}, {"content", with_images(body, prompt)}}}));
     if (std::string system = text_in(body, "system"); !system.empty())
       messages.insert(messages.begin(), {Role::system, {Text{std::move(system)}}});
     set_messages(std::move(messages), request);
@@ -93,7 +111,7 @@ DecodedRequest decode_generate(const Json& body, const RequestContext& context) 
 
 bool is_empty_request(const Json& body) {
   return body.is_object() && list_in(body, "messages").empty() && text_in(body, "prompt").empty() &&
-         text_in(body, "suffix").empty();
+         list_in(body, "images").empty() && text_in(body, "suffix").empty();
 }
 
 /// A duration is a number of seconds, or a text such as "0s".

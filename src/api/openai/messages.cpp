@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/images.h"
 #include "api/request_size.h"
 #include "base/error.h"
 #include "base/json_text.h"
@@ -20,10 +21,39 @@ std::string text_of(const Json& content, size_t number, std::string* thinking = 
     } else if (thinking != nullptr && member(part, "type") == "thinking") {
       *thinking += text_of(member(part, "thinking"), number);
     } else {
-      throw Error("message {} has a part that is not text", number);
+      throw Error("message {} has a part that is neither text nor an image from the user or a tool", number);
     }
   }
   return join(texts, "\n");
+}
+
+bool is_image_part(const Json& part) { return member(part, "type") == "image_url"; }
+
+/// With images, it stays a list, whose parts all have the usual form.
+Json content_of(const Json& content, size_t number, const std::string& role, std::string& thinking) {
+  if (!content.is_array() || std::none_of(content.begin(), content.end(), is_image_part) ||
+      (role != "user" && role != "tool"))
+    return text_of(content, number, role == "assistant" ? &thinking : nullptr);
+  Json parts = Json::array();
+  for (const Json& part : content) {
+    const Json& image = member(part, "image_url");
+    const Json& url = image.is_object() ? member(image, "url") : image;
+    if (is_image_part(part) && !url.is_string()) throw Error("message {} has an image without a url", number);
+    parts.push_back(is_image_part(part) ? image_part(url.get_ref<const std::string&>())
+                                        : Json{{"type", "text"}, {"text", text_of(Json::array({part}), number)}});
+  }
+  return parts;
+}
+
+std::vector<MessagePart> parts_of(const Json& content) {
+  if (content.is_string()) return {Text{content}};
+  std::vector<MessagePart> parts;
+  parts.reserve(content.size());
+  for (const Json& part : content)
+    parts.push_back(is_image_part(part)
+                        ? MessagePart(image_of_url(part["image_url"]["url"].get_ref<const std::string&>()))
+                        : Text{part["text"]});
+  return parts;
 }
 
 std::string id_text(const Json& id) {
@@ -47,10 +77,9 @@ ChatMessage read_message(const Json& message, size_t number) {
                                        : Role::assistant};
   std::vector<std::string_view> taken = {"role", "content"};
   if (read.role == Role::tool) {
-    read.parts.emplace_back(
-        ToolResult{id_text(member(message, taken.emplace_back("tool_call_id"))), message["content"]});
+    read = result_message(id_text(member(message, taken.emplace_back("tool_call_id"))), parts_of(message["content"]));
   } else if (read.role != Role::assistant) {
-    read.parts.emplace_back(Text{message["content"]});
+    read.parts = parts_of(message["content"]);
   } else {
     for (const char* key : {"reasoning_content", "reasoning", "thinking"}) {
       if (!member(message, key).is_string()) continue;
@@ -88,8 +117,7 @@ Json checked_messages(const Json& messages) {
     std::string thinking;
     for (const auto& [key, value] : message.items()) {
       if (value.is_null()) continue;
-      members.emplace_back(
-          key, key == "content" ? Json(text_of(value, number, role == "assistant" ? &thinking : nullptr)) : value);
+      members.emplace_back(key, key == "content" ? content_of(value, number, role, thinking) : value);
     }
     copy["role"] = role;
     if (!thinking.empty()) copy.emplace("reasoning_content", thinking);

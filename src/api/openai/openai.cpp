@@ -74,6 +74,7 @@ Json model_entry(const ModelCard& card) {
   Json entry = {{"id", card.name}, {"object", "model"}, {"created", card.modified}, {"owned_by", "infer"}};
   // OpenRouter's key and vLLM's, since OpenAI has none.
   if (card.context > 0) entry.update({{"context_length", card.context}, {"max_model_len", card.context}});
+  if (card.is_encoder) entry["type"] = card.ranks ? "reranker" : "embedding";
   return entry;
 }
 

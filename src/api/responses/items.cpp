@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/fields.h"
+#include "api/images.h"
 #include "api/request_size.h"
 #include "api/responses/store.h"
 #include "api/shared_keys.h"
@@ -10,22 +11,30 @@
 namespace infer::api::responses {
 namespace {
 
-std::string content_text(const Json& content, bool is_result = false) {
-  if (content.is_string()) return content;
+std::vector<MessagePart> content_parts(const Json& content, bool is_result = false) {
+  if (content.is_string()) return {Text{content}};
   if (!content.is_null() && !content.is_array())
     throw UsageError("an item's content must be a text or a list of parts");
-  std::vector<std::string> texts;
+  std::vector<MessagePart> parts;
   for (const Json& part : content) {
     const std::string type = text_in(part, "type");
     if (part.contains("text") || type == "refusal") {
-      texts.push_back(text_in(part, type == "refusal" ? "refusal" : "text"));
+      parts.emplace_back(Text{text_in(part, type == "refusal" ? "refusal" : "text")});
+    } else if (type == "input_image" && (!is_result || is_data_url(text_in(part, "image_url")))) {
+      parts.emplace_back(image_of_url(text_in(part, "image_url")));
     } else if (is_result) {
-      texts.push_back(unseen_part(type));
+      parts.emplace_back(Text{unseen_part(type)});
     } else {
-      throw UsageError("a part of the type {} is not supported; the model can read only text", quote(type));
+      throw UsageError("a part of the type {} is not supported; send text or images", quote(type));
     }
   }
-  return join(texts, "\n");
+  return parts;
+}
+
+std::string content_text(const Json& content) {
+  const ChatMessage message = {.parts = content_parts(content)};
+  if (image_bytes({message}) > 0) throw UsageError("only a user's message and a tool's result may have images");
+  return message.text();
 }
 
 void append_to_assistant(MessagePart part, std::vector<ChatMessage>& messages) {
@@ -35,11 +44,12 @@ void append_to_assistant(MessagePart part, std::vector<ChatMessage>& messages) {
 
 void append_message(const Json& item, std::vector<ChatMessage>& messages) {
   const std::string role = text_in(item, "role");
+  if (role == "user") return messages.push_back({Role::user, content_parts(member(item, "content"))});
   Text text = {content_text(member(item, "content"))};
   if (role == "assistant") return append_to_assistant(std::move(text), messages);
-  if (role != "user" && role != "system" && role != "developer")
+  if (role != "system" && role != "developer")
     throw UsageError("a message has the role {}; choose user, assistant, system or developer", quote(role));
-  messages.push_back({role == "user" ? Role::user : Role::system, {std::move(text)}});
+  messages.push_back({Role::system, {std::move(text)}});
 }
 
 }  // namespace
@@ -56,8 +66,7 @@ void append_item(const Json& item, std::vector<ChatMessage>& messages) {
         type == "function_call" ? text_in(item, "arguments") : dump_json({{"input", text_in(item, "input")}});
     append_to_assistant(ToolCall{text_in(item, "call_id"), flat_name(item), arguments}, messages);
   } else if (type == "function_call_output" || type == "custom_tool_call_output") {
-    messages.push_back(
-        {Role::tool, {ToolResult{text_in(item, "call_id"), content_text(member(item, "output"), true)}}});
+    messages.push_back(result_message(text_in(item, "call_id"), content_parts(member(item, "output"), true)));
   } else if (!type.ends_with("_call") && !type.starts_with("mcp_")) {  // those are what hosted tools did elsewhere
     throw UsageError("an item of the type {} is not supported", quote(type));
   }

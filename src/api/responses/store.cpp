@@ -13,7 +13,7 @@ size_t bytes_of(const std::vector<ChatMessage>& messages) {
   const Overloaded bytes_in{
       [](const ToolCall& call) { return call.id.size() + call.name.size() + call.arguments.size(); },
       [](const ToolResult& result) { return result.call_id.size() + result.text.size(); },
-      [](const auto& part) { return part.text.size(); }};
+      [](const Image& image) { return image.bytes.size(); }, [](const auto& part) { return part.text.size(); }};
   size_t bytes = 0;
   for (const ChatMessage& message : messages) {
     bytes += sizeof message;

@@ -54,6 +54,9 @@ class Editor {
 /// Whether a byte-level tokenizer does not say how it cuts text into words.
 bool lacks_pre_tokenizer(const Metadata& metadata);
 
+/// Nothing if the file has no tensor of one. Throws if it is not understood.
+std::optional<Checkpoint> tower_within(Editor& file);
+
 void respell_inkling2(Editor& file);
 void respell_qwen35(Editor& file);
 void respell_vocabulary(Editor& file);

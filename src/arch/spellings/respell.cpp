@@ -288,6 +288,7 @@ namespace infer {
 
 Checkpoint respelled(Checkpoint file) {
   spellings::Editor editor(file);
+  file.set_tower([&] { return spellings::tower_within(editor); });
   for (const auto& [family, respell] : spellings::kOwnSpellings) {
     if (family != editor.family()) continue;
     respell(editor);

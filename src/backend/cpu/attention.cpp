@@ -142,7 +142,8 @@ class AttentionStage {
       for (size_t done = 0; done < segment.count; done += step) {
         const size_t tokens = std::min(step, segment.count - done);
         const size_t first_chunk = first_seen(segment.position + done) / kChunkPositions;
-        const size_t chunks = divide_up(segment.position + done + tokens, kChunkPositions) - first_chunk;
+        const size_t last = segment.last_seen(segment.position + done + tokens - 1, op_.lookahead);
+        const size_t chunks = last / kChunkPositions + 1 - first_chunk;
         pieces_.push_back({&segment, segment.first_row + done, tokens, first_chunk, chunks});
         most_rows_ = std::max(most_rows_, tokens * group_);
         most_chunks_ = std::max(most_chunks_, chunks);
@@ -238,15 +239,16 @@ class AttentionStage {
       return static_cast<uint32_t>(std::clamp(position, start, start + kChunkPositions) - start);
     };
     const size_t first_position = context_.positions[task.first_row];
+    const auto last_seen = [&](size_t t) { return task.segment->last_seen(first_position + t, op_.lookahead); };
     for (size_t t = 0; t < task.tokens; ++t) {
       std::fill_n(parts.visible + t * group_, group_,
-                  Visible{within(first_seen(first_position + t)), within(first_position + t + 1)});
+                  Visible{within(first_seen(first_position + t)), within(last_seen(t) + 1)});
     }
     AttentionChunk work = {
         {},          plan_.head,    task.tokens * group_,          parts.queries, parts.visible, softmaxes,
         op_.softcap, parts.scratch, biases_for(task, start, parts)};
     const size_t first_page = first_seen(first_position) / kPagePositions;
-    const size_t last_page = (first_position + task.tokens - 1) / kPagePositions;
+    const size_t last_page = last_seen(task.tokens - 1) / kPagePositions;
     for (size_t i = 0; i < std::size(work.pages); ++i)
       work.pages[i] = page(task, std::clamp(start / kPagePositions + i, first_page, last_page));
     plan_.kernel.attend(work);

@@ -138,9 +138,9 @@ class CpuBackend final : public Backend {
     const size_t pairs = rope.frequencies.size();
     c.pool.for_each(c.positions.size(), [&](size_t t, size_t /*thread*/) {
       const float magnitude = rope.magnitude_at(c.positions[t]);
-      const std::vector<float>& frequencies = rope.frequencies_of(c.batch->segment_of(t).is_long);
+      const Segment& segment = c.batch->segment_of(t);
       for (size_t i = 0; i < pairs; ++i) {
-        const float angle = rope.angle(c.positions[t], frequencies[i]);
+        const float angle = segment.angle(rope, c.positions[t], i);
         float* first = cos_sin + 4 * pairs * t + (rope.neighbours ? 2 * i : i);
         float* second = first + (rope.neighbours ? 1 : pairs);
         first[0] = second[0] = std::cos(angle) * magnitude;

@@ -74,9 +74,7 @@ struct Context {
   void for_each_row(Value value, const auto& work) { for_each_run(rows(value), graph.width(value), work); }
 
   /// While planning. Gives the part's offset.
-  size_t add_to_page(PageKind kind, size_t bytes) {
-    return std::exchange(page_bytes[kind], page_bytes[kind] + round_up(bytes, 64));
-  }
+  size_t add_to_page(PageKind kind, size_t bytes) { return options.add_to_page(page_bytes[kind], round_up(bytes, 64)); }
 
   const Graph& graph;
   const BackendOptions options;
@@ -98,7 +96,7 @@ struct Context {
 };
 
 constexpr Nonlinearity nonlinearity(Activation activation) { return static_cast<Nonlinearity>(activation); }
-static_assert(nonlinearity(Activation::softcapped) == Nonlinearity::softcapped);
+static_assert(nonlinearity(Activation::bounded) == Nonlinearity::bounded);
 
 inline float softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::abs(x))); }
 

@@ -138,7 +138,8 @@ Stage Planner::plan(const Attention& op) {
                      .window = static_cast<uint>(op.window),
                      .splits = static_cast<uint>(splits),
                      .workgroups_per_span = static_cast<uint>(per_span),
-                     .has_own_sinks = op.own_sinks.has_value()};
+                     .has_own_sinks = op.own_sinks.has_value(),
+                     .lookahead = static_cast<uint>(op.lookahead)};
     if (op.relative) attend.relative.weights = address(op.relative->weights);
     launches.push_back({variant, {shape.spans * per_span, heads.key_heads, splits}, attend});
     if (merges) launches.push_back({{Kernel::merge, cache}, {heads.query_heads, shape.tokens}, attend});

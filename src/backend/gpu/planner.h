@@ -17,7 +17,7 @@ namespace infer::gpu {
 using Stage = std::function<void(const Step& step, std::vector<Launch>& launches)>;
 
 constexpr uint number_of(Activation activation) { return static_cast<uint>(activation); }
-static_assert(number_of(Activation::softcapped) == kSoftcapped);
+static_assert(number_of(Activation::bounded) == kBounded);
 
 constexpr uint cache_number(CacheEncoding cache) {
   return cache == CacheEncoding::q8 ? kByteCache : cache == CacheEncoding::f32 ? kFloatCache : kHalfCache;
@@ -62,9 +62,7 @@ class Planner {
   uint width(Value value) const { return graph_.width(value); }
   Preparation preparation(const Norm& norm);
   /// Gives the part's offset.
-  uint add_to_page(PageKind kind, size_t bytes) {
-    return std::exchange(page_bytes_[kind], page_bytes_[kind] + round_up(bytes, 16));
-  }
+  uint add_to_page(PageKind kind, size_t bytes) { return options_.add_to_page(page_bytes_[kind], round_up(bytes, 16)); }
 
   Stage plan(const Embed& op);
   static Stage plan(const NgramEmbed& op);

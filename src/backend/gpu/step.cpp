@@ -35,7 +35,7 @@ Step::Step(const StepShape& sizes, std::span<const RopeParameters* const> ropes,
   positions = next(shape.tokens);
   tables = next(shape.tokens);
   outputs = next(shape.outputs);
-  spans = next(2 * shape.spans);
+  spans = next(4 * shape.spans);
   pages = next(2 * shape.pages);
   window_pages = next(2 * shape.pages);
   segments = next(2 * shape.segments);
@@ -58,6 +58,7 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
     const size_t number = &segment - batch.segments.data();
     put(segments, number, std::array{static_cast<uint>(segment.first_row), static_cast<uint>(segment.count)});
     put(starts, number, state(segment.position == 0 ? kUnsaved : segment.state));
+    const uint last = segment.is_bidirectional ? segment.position + segment.count - 1 : 0;
     for (size_t i = 0; i < segment.count; ++i) {
       const size_t row = segment.first_row + i;
       put(ids, row, batch.tokens[row]);
@@ -65,14 +66,14 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
       put(tables, row, table);
       put(saves, row, state(batch.save_at(segment, row)));
       if (i % kSpanTokens == 0)
-        put(spans, span++, std::array{static_cast<uint>(row), std::min<uint>(kSpanTokens, segment.count - i)});
+        put(spans, span++,
+            std::array{static_cast<uint>(row), std::min<uint>(kSpanTokens, segment.count - i), last, uint{0}});
       // A GPU's sine is poor for large angles.
       for (const auto& [rope, array] : cos_sin) {
-        const std::vector<float>& frequencies = rope->frequencies_of(segment.is_long);
-        const size_t pairs = frequencies.size();
+        const size_t pairs = rope->frequencies.size();
         const float magnitude = rope->magnitude_at(segment.position + i);
         for (size_t pair = 0; pair < pairs; ++pair) {
-          const float angle = rope->angle(segment.position + i, frequencies[pair]);
+          const float angle = segment.angle(*rope, segment.position + i, pair);
           put(array, row * pairs + pair, std::array{std::cos(angle) * magnitude, std::sin(angle) * magnitude});
         }
       }

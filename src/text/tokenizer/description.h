@@ -28,6 +28,9 @@ struct Description {
     std::optional<int64_t> after;
   };
 
+  enum class Kind { bpe, word_piece, unigram };
+
+  Kind kind = Kind::bpe;
   Alphabet alphabet = Alphabet::byte_level;
   std::vector<Entry> entries;                      ///< the model's own tokens
   std::vector<Entry> added;                        ///< each replaces what came before it with the same id
@@ -38,6 +41,9 @@ struct Description {
   bool adds_space = false;
   std::string prepend_scheme;  ///< where Metaspace adds the space; empty if it goes before every stretch of text
   std::optional<Frame> frame;
+  bool lowercases = false;             ///< this and the next are WordPiece's
+  std::optional<bool> strips_accents;  ///< or else where it lowercases
+  std::string character_map;           ///< Unigram's
 };
 
 // Both throw an Error that names any feature which is not implemented.

@@ -43,6 +43,32 @@ void write_tokens(std::vector<Entry> tokens, bool with_scores, Metadata& metadat
   if (!strip_after.empty()) metadata.set(key::kStripAfter, std::move(strip_after));
 }
 
+void write_word_pieces(std::vector<Entry> tokens, const Description& description, Metadata& metadata) {
+  for (Entry& token : tokens) {
+    if (token.type != TokenType::normal) continue;
+    token.spelling =
+        token.spelling.starts_with("##") ? token.spelling.substr(2) : std::string(kSpaceMark) + token.spelling;
+  }
+  metadata.set(key::kModel, std::string("bert"));
+  write_tokens(std::move(tokens), false, metadata);
+  if (const MetadataValue* end = metadata.find(key::kEos)) metadata.set(key::kSeparator, MetadataValue(*end));
+  metadata.set(key::kLowercase, description.lowercases);
+  metadata.set(key::kStripAccents, description.strips_accents.value_or(description.lowercases));
+}
+
+void write_unigrams(std::vector<Entry> tokens, const Description& description, Metadata& metadata) {
+  metadata.set(key::kModel, std::string("t5"));
+  write_tokens(std::move(tokens), true, metadata);
+  const std::string& map = description.character_map;
+  if (!map.empty()) metadata.set(key::kCharacterMap, std::vector<uint8_t>(map.begin(), map.end()));
+  if (!description.normal_form.empty()) metadata.set(key::kNormalForm, description.normal_form);
+  for (const char* always : {key::kAddSpacePrefix, key::kMergesSpaces}) metadata.set(always, true);
+  if (const MetadataValue* end = metadata.find(key::kEos)) {  // llama.cpp then parts a pair as RoBERTa does
+    metadata.set(key::kSeparator, MetadataValue(*end));
+    metadata.set(key::kAddSeparator, true);
+  }
+}
+
 /// For readers that rank by scores alone: the earlier a token's first merge, the higher its score.
 std::vector<float> scores_from_merges(const std::vector<std::string>& merges, const Vocabulary& vocabulary) {
   std::vector<float> scores(vocabulary.size(), -1e9F);
@@ -104,6 +130,9 @@ std::vector<Entry> take_tokens(Description& description, size_t rows) {
 }
 
 void write_tokens_and_rules(std::vector<Entry> tokens, Description description, Metadata& metadata) {
+  if (description.kind == Description::Kind::word_piece)
+    return write_word_pieces(std::move(tokens), description, metadata);
+  if (description.kind == Description::Kind::unigram) return write_unigrams(std::move(tokens), description, metadata);
   const bool byte_level = description.alphabet == Alphabet::byte_level;
   const PreTokenizer named = byte_level ? nearest_named(description) : PreTokenizer{.names = {"default"}};
   metadata.set(key::kModel, std::string(byte_level ? "gpt2" : "llama"));

@@ -27,6 +27,12 @@ constexpr const char* kAddBos = "tokenizer.ggml.add_bos_token";
 constexpr const char* kAddEos = "tokenizer.ggml.add_eos_token";
 constexpr const char* kAddSpacePrefix = "tokenizer.ggml.add_space_prefix";
 constexpr const char* kPrependScheme = "tokenizer.ggml.metaspace.prepend_scheme";
+constexpr const char* kSeparator = "tokenizer.ggml.seperator_token_id";  // so it is spelled
+constexpr const char* kAddSeparator = "tokenizer.ggml.add_sep_token";
+constexpr const char* kLowercase = "tokenizer.ggml.normalizer.lowercase";
+constexpr const char* kStripAccents = "tokenizer.ggml.normalizer.strip_accents";
+constexpr const char* kCharacterMap = "tokenizer.ggml.precompiled_charsmap";
+constexpr const char* kMergesSpaces = "tokenizer.ggml.remove_extra_whitespaces";
 constexpr const char* kChatTemplate = "tokenizer.chat_template";
 constexpr const char* kChatTemplateNames = "tokenizer.chat_templates";
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/base64.h"
 #include "base/error.h"
 #include "base/utf8.h"
 #include "base/whole_number.h"
@@ -130,6 +131,10 @@ class PipelineReader {
 
 void read_post_processor(const Json& step, Description& result) {
   if (step.at("type") == "ByteLevel") return;  // it changes only offsets
+  if ((step.at("type") == "BertProcessing" || step.at("type") == "RobertaProcessing") && !result.frame) {
+    result.frame = {whole_number<int64_t>(step.at("cls").at(1)), whole_number<int64_t>(step.at("sep").at(1))};
+    return;
+  }
   if (step.at("type") != "TemplateProcessing" || result.frame) throw unsupported_step("post-processor", step);
   Description::Frame& frame = result.frame.emplace();
   std::optional<int64_t>* side = &frame.before;
@@ -145,11 +150,72 @@ void read_post_processor(const Json& step, Description& result) {
   }
 }
 
-void check_model(const Json& model) {
-  const Json& type = member(model, "type");
-  if (type.is_null() ? !model.contains("merges") : type != "BPE") {
-    throw unsupported(type.is_null() ? "a model other than BPE" : "the model " + quote(type.get<std::string>()));
+/// Old files do not name it.
+Description::Kind kind_of(const Json& model) {
+  const char* evident = model.contains("merges")                      ? "BPE"
+                        : member(model, "vocab").is_array()           ? "Unigram"
+                        : model.contains("continuing_subword_prefix") ? "WordPiece"
+                                                                      : "WordLevel";
+  const std::string type = member(model, "type").is_null() ? evident : model.at("type").get<std::string>();
+  if (type != "BPE" && type != "WordPiece" && type != "Unigram") throw unsupported("the model " + quote(type));
+  return type == "BPE"       ? Description::Kind::bpe
+         : type == "Unigram" ? Description::Kind::unigram
+                             : Description::Kind::word_piece;
+}
+
+void read_word_piece(const Json& file, Description& result) {
+  const Json& model = file.at("model");
+  const Json& normalizer = member(file, "normalizer");
+  if (member(normalizer, "type") != "BertNormalizer" || member(normalizer, "clean_text") == false ||
+      member(normalizer, "handle_chinese_chars") == false)
+    throw unsupported_step("normalizer", normalizer);
+  if (member(member(file, "pre_tokenizer"), "type") != "BertPreTokenizer")
+    throw unsupported_step("pre-tokenizer", member(file, "pre_tokenizer"));
+  if (model.value("continuing_subword_prefix", "##") != "##" ||
+      model.value("max_input_chars_per_word", Json(100)) != 100)
+    throw unsupported("WordPiece with other settings than BERT's");
+  result.lowercases = member(normalizer, "lowercase") != false;
+  if (member(normalizer, "strip_accents").is_boolean())
+    result.strips_accents = normalizer.at("strip_accents").get<bool>();
+  for (const auto& [spelling, id] : model.at("vocab").get_ref<const Json::object_t&>())
+    result.entries.push_back({whole_number<int64_t>(id), spelling,
+                              model.at("unk_token") == spelling ? TokenType::unknown : TokenType::normal});
+}
+
+/// However a file says so, transformers has runs of white space part the words.
+void read_unigram(const Json& file, Description& result) {
+  for (const Json* step : steps_of(member(file, "normalizer"), "normalizers")) {
+    const auto type = step->at("type").get<std::string>();
+    const bool merges_spaces =
+        type == "Strip" || (type == "Replace" && member(step->at("pattern"), "Regex") == " {2,}");
+    if (type == "Precompiled") {
+      const std::optional<std::string> map = from_base64(step->at("precompiled_charsmap").get<std::string>());
+      if (!map) throw Error("its precompiled_charsmap is not base64");
+      result.character_map = *map;
+    } else if (find_normal_form(type) && result.character_map.empty()) {
+      result.normal_form = type;
+    } else if (!merges_spaces) {
+      throw unsupported_step("normalizer", *step);
+    }
   }
+  const std::vector<const Json*> steps = steps_of(member(file, "pre_tokenizer"), "pretokenizers");
+  for (const Json* step : steps) {
+    const bool marks_words = step->at("type") == "Metaspace" && member(*step, "add_prefix_space") != false &&
+                             step->value("prepend_scheme", "always") == "always";
+    if (step == steps.back() ? !marks_words : step->at("type") != "WhitespaceSplit")
+      throw unsupported_step("pre-tokenizer", *step);
+  }
+  const Json& model = file.at("model");
+  if (steps.empty() || member(model, "byte_fallback") == true)
+    throw unsupported("Unigram with byte_fallback or without Metaspace");
+  for (const Json& entry : model.at("vocab")) {
+    const int64_t id = std::ssize(result.entries);
+    result.entries.push_back({id, entry.at(0), member(model, "unk_id") == id ? TokenType::unknown : TokenType::normal,
+                              static_cast<float>(std::clamp(entry.at(1).get<double>(), -1e30, 1e30))});
+  }
+}
+
+void check_bpe(const Json& model) {
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix"}) {
     const Json& value = member(model, option);
     if (!value.is_null() && value != 0 && value != Json("")) throw unsupported(str("BPE's {}", option));
@@ -184,6 +250,15 @@ void read_vocabulary(const Json& model, Description& result) {
   result.whole_words = member(model, "ignore_merges") == true;
 }
 
+void read_bpe(const Json& file, Description& result) {
+  check_bpe(file.at("model"));
+  PipelineReader pipeline(result);
+  for (const Json* step : steps_of(member(file, "normalizer"), "normalizers")) pipeline.read_normalizer(*step);
+  for (const Json* step : steps_of(member(file, "pre_tokenizer"), "pretokenizers")) pipeline.read_pre_tokenizer(*step);
+  result.alphabet = pipeline.alphabet();
+  read_vocabulary(file.at("model"), result);
+}
+
 }  // namespace
 
 Description::Entry describe_added_token(int64_t id, const Json& token) {
@@ -201,14 +276,10 @@ Description::Entry describe_added_token(int64_t id, const Json& token) {
 }
 
 Description describe_tokenizer_json(const Json& file) {
-  check_model(file.at("model"));
-  Description result;
-  PipelineReader pipeline(result);
-  for (const Json* step : steps_of(member(file, "normalizer"), "normalizers")) pipeline.read_normalizer(*step);
-  for (const Json* step : steps_of(member(file, "pre_tokenizer"), "pretokenizers")) pipeline.read_pre_tokenizer(*step);
-  result.alphabet = pipeline.alphabet();
+  using Kind = Description::Kind;
+  Description result{.kind = kind_of(file.at("model")), .alphabet = Alphabet::sentencepiece};
+  (result.kind == Kind::bpe ? read_bpe : result.kind == Kind::unigram ? read_unigram : read_word_piece)(file, result);
   for (const Json* step : steps_of(member(file, "post_processor"), "processors")) read_post_processor(*step, result);
-  read_vocabulary(file.at("model"), result);
   for (const Json& token : member(file, "added_tokens")) {
     result.added.push_back(describe_added_token(whole_number<int64_t>(token.at("id")), token));
   }

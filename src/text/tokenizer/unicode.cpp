@@ -77,6 +77,30 @@ std::string normalized(std::string_view text, NormalForm form) {
   return result;
 }
 
+std::string in_lower_case(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const utf8::Character next = utf8::first(text);
+    utf8::append(result, utf8proc_tolower(static_cast<utf8proc_int32_t>(next.code)));
+    if (next.code == U'İ') utf8::append(result, U'\u0307');  // it keeps its dot
+    text.remove_prefix(next.length);
+  }
+  return result;
+}
+
+std::vector<std::string_view> words_between_white_space(std::string_view text) {
+  std::vector<std::string_view> words;
+  while (!(text = text.substr(leading_white_space(text))).empty()) {
+    size_t length = 0;
+    for (utf8::Character next{};
+         length < text.size() && !is_white_space((next = utf8::first(text.substr(length))).code);)
+      length += next.length;
+    words.push_back(text.substr(0, length));
+    text.remove_prefix(length);
+  }
+  return words;
+}
+
 size_t leading_white_space(std::string_view text) {
   size_t length = 0;
   while (length < text.size()) {

@@ -1,10 +1,11 @@
-// Normal forms and white space, in text that may be malformed.
+// Normal forms, case and white space, in text that may be malformed.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace infer::tokenizing {
 
@@ -18,6 +19,12 @@ std::optional<NormalForm> find_normal_form(std::string_view name);
 
 /// Malformed bytes are kept as they are.
 std::string normalized(std::string_view text, NormalForm form);
+
+/// Character by character. Malformed bytes become U+FFFD.
+std::string in_lower_case(std::string_view text);
+
+/// None is empty.
+std::vector<std::string_view> words_between_white_space(std::string_view text);
 
 // Lengths in bytes.
 size_t leading_white_space(std::string_view text);
