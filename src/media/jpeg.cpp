@@ -33,7 +33,9 @@ struct JpegReading {
 /// Cameras write stray bytes and odd markers, which do no harm. After these warnings, pixels are made up.
 void note_jpeg(j_common_ptr state, int /*level*/) {
   const int code = state->err->msg_code;
-  if (code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) fail_jpeg(state);
+  const bool lacks_scans = code == JWRN_JPEG_EOF && JpegReading::of(state).state.progressive_mode != 0;
+  if (lacks_scans || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)
+    fail_jpeg(state);
 }
 
 /// Each scan of a progressive file takes a pass over the image, however short it is. Encoders write about ten.

@@ -185,7 +185,7 @@ TEST(CacheKeeper, GivesMemoryBackWhileTheEngineIsIdle) {
   {
     const auto lock = keeper.lock();
     const auto sequence = *keeper.cache().open({}, 100'000);
-    keeper.cache().append(sequence, std::vector<int32_t>(100'000), {});
+    keeper.cache().append(sequence, std::vector<CacheToken>(100'000), {});
     keeper.cache().close(sequence);
     EXPECT_GT(keeper.cache().bytes(), 20'000'000);
     setup.backend->host_page(kFullPages, 0)[0] = std::byte{1};

@@ -71,7 +71,7 @@ void read_stored(const std::string& input) {
     cli::Conversation::load(scratch.write("chat.json", content)).messages(0);
   } else if (input.starts_with('s')) {
     scratch.write("out.state", content);
-    const cli::Journal journal(scratch.write("out", "{}\n"), job, std::nullopt, false);
+    const cli::Journal journal(scratch.write("out", "{}\n"), job, {}, false);
   } else if (input.starts_with('m')) {
     std::filesystem::copy(fixture("ollama/blobs"), scratch / "blobs",
                           std::filesystem::copy_options::skip_existing | std::filesystem::copy_options::recursive);

@@ -103,7 +103,7 @@ void read_batch(const std::string& input) {
     } catch (const UsageError& error) {
       line = lines.error(label, error.what());
     }
-    if (lines.first_length(line) != line.size()) std::abort();
+    if (lines.first_length(line, false) != line.size()) std::abort();
   }
 }
 

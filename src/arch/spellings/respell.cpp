@@ -76,8 +76,7 @@ void respell_shared(Editor& file) {
   for (const auto& [name, new_name] : kKeyNames) file.rename(name, new_name);
   erase_unset_scaling(file);
   erase_inverse_magnitude(file);
-  // A text token has the same position in each of M-RoPE's sections, so their order does not matter.
-  file.erase("rope.mrope_interleaved");
+  file.erase("rope.mrope_interleaved");  // in every family that can see here, they are
   const std::vector<int64_t> sections = file.metadata().integers(file.key("rope.dimension_sections"));
   if (sections.size() == 3) {
     std::vector<int32_t> four(sections.begin(), sections.end());
@@ -101,6 +100,9 @@ void respell_qwen2(Editor& file) {
   if (file.has("use_parallel_residual"))
     file.assume("rope.freq_base", file.number("embedding_length") == kWidthOf4B ? 5e6F : 1e6F);
 }
+
+/// Ollama leaves out M-RoPE's sections, which are the same in every size.
+void respell_qwen3vl(Editor& file) { file.assume("rope.dimension_sections", std::vector<int32_t>{24, 20, 20, 0}); }
 
 void assume_gemmas_base(Editor& file) {
   if (!file.has("rope.global.freq_base")) file.assume("rope.freq_base", 1e6F);
@@ -269,6 +271,8 @@ constexpr std::pair<std::string_view, void (*)(Editor&)> kOwnSpellings[] = {
     {"llama", respell_llama},
     {"mistral3", respell_mistral3},
     {"qwen2", respell_qwen2},
+    {"qwen3vl", respell_qwen3vl},
+    {"qwen3vlmoe", respell_qwen3vl},
     {"qwen35", respell_qwen35},
     {"qwen35moe", respell_qwen35},
     {"qwen3next", respell_qwen35},

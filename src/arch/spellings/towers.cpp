@@ -1,5 +1,6 @@
 // The vision tower that Ollama keeps within a model's file, as an mmproj file would have it.
 #include <algorithm>
+#include <cmath>
 
 #include "arch/spellings/editor.h"
 #include "arch/towers/kinds.h"
@@ -84,6 +85,10 @@ void copy_tower_keys(Editor& file, std::string_view type, Metadata& keys) {
                            "spatial_merge_size", "projector.scale_factor", "image_mean", "image_std"})
     copy(str("vision.{}", name), name);
   copy("spatial_merge_size", "spatial_merge_size");
+  const double rows_a_side = std::sqrt(file.number("mm.tokens_per_image"));
+  if (const double merge = file.number("vision.image_size") / file.number("vision.patch_size") / rows_a_side;
+      merge >= 1 && merge <= UINT8_MAX)
+    set("projector.scale_factor", static_cast<uint32_t>(merge));
   copy("vision.shortest_edge", "image_min_pixels");
   if (type == "qwen3vl_merger") copy("vision.longest_edge", "image_max_pixels");
 }

@@ -117,9 +117,9 @@ void build_gemma4_tower(const Builder& builder) {
   Tower& tower = builder.tower;
   const size_t width = builder.width();
   tower.merge = net.count("projector.scale_factor", 3);
-  const size_t rows = std::min(net.count("max_soft_tokens", kUsualGemma4Rows), kMostGemma4Rows);
   const size_t places = net.rows_of("position_embd.weight") / 2;
-  if (places < rows * tower.merge) throw Error("it has {} positions, too few for images of {} tokens", places, rows);
+  const size_t rows = std::min({net.count("max_soft_tokens", kUsualGemma4Rows), kMostGemma4Rows, places / tower.merge});
+  if (rows == 0) throw Error("it has {} positions, too few for any image", places);
   tower.position = [table = net.tensor("position_embd.weight", {2, places, width}), places](Extent /*grid*/, size_t x,
                                                                                             size_t y) {
     std::vector<float> sum = table.decode_rows(x, 1);
