@@ -100,8 +100,10 @@ Checkpoint import_model(const Config& config, Checkpoint source, const std::stri
     log::warning("{}; its sampling settings may not be followed", error.what());
   }
 
-  if (text && config.is_section("vision_config"))
+  if (text && config.is_section("vision_config")) {
     source.set_tower([&] { return import_tower(config, source, folder); });
+    if (source.tower) count_deepstack_layers(*source.tower, source.metadata);
+  }
 
   Importer importer(model, family.name, std::move(source));
   importer.replace_prefix("model.");

@@ -97,6 +97,11 @@ TEST(OllamasTowers, AreReadForGemma) {
   }
 }
 
+TEST(Deepstack, IsCountedWhereLlamaCppLooks) {
+  for (const char* path : {"seeing/qwen3vl", "seeing/ollama/qwen3vl.gguf"})
+    EXPECT_EQ(open_checkpoint(fixture(path)).metadata.integer("qwen3vl.n_deepstack_layers"), 2) << path;
+}
+
 ChatRequest question_with(std::vector<MessagePart> parts) {
   return {.messages = {{Role::user, std::move(parts)}}, .max_tokens = 1};
 }

@@ -158,6 +158,7 @@ std::optional<Checkpoint> tower_within(Editor& file) {
       tower.tensors.emplace_back(tensor).name = tower_name(tensor.name, tapped);
   }
   respell_tower_tensors(known->second, tower);
+  count_deepstack_layers(tower, file.metadata());
   return tower;
 }
 

@@ -104,4 +104,11 @@ Checkpoint import_tower(const Config& config, const Checkpoint& source, const st
   return std::move(importer).finish();
 }
 
+void count_deepstack_layers(const Checkpoint& tower, Metadata& model) {
+  const auto count = static_cast<uint32_t>(std::ranges::count_if(tower.tensors, [](const Tensor& tensor) {
+    return tensor.name.starts_with("v.deepstack.") && tensor.name.ends_with(".norm.weight");
+  }));
+  if (count > 0) model.set(str("{}.n_deepstack_layers", family_named(model).name), count);
+}
+
 }  // namespace infer

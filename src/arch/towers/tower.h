@@ -74,4 +74,7 @@ Tower build_tower(Checkpoint checkpoint);
 /// From the tensors of a multimodal folder, under their own names. Throws if its kind of tower is not supported.
 Checkpoint import_tower(const Config& config, const Checkpoint& source, const std::string& folder);
 
+/// llama.cpp takes their number from the language model's keys.
+void count_deepstack_layers(const Checkpoint& tower, Metadata& model);
+
 }  // namespace infer
