@@ -38,8 +38,29 @@ INFER_INLINE Floats as_factor(Nonlinearity nonlinearity, Floats x) {
   return nonlinearity == Nonlinearity::clamped ? smaller(splat(kGateLimit), larger(splat(-kGateLimit), x)) + 1 : x;
 }
 
+/// The usual epilogue of an encoder, with no choices left in its loop.
+template <Nonlinearity Kind>
+INFER_INLINE void finish_whole_strip(const Epilogue& e) {
+  constexpr size_t kTokensAhead = 16;  // their rows lie too far apart for the processor's own prefetching
+  Floats biases[kStripRows / kLanes];
+  __builtin_memcpy(biases, e.bias, sizeof biases);
+  for (size_t t = 0; t < e.tokens; ++t) {
+    INFER_UNROLL for (size_t row = 0; row < kStripRows; row += kLanes) {
+      __builtin_prefetch(e.output + smaller(t + kTokensAhead, e.tokens - 1) * e.stride + row, 1);
+      Floats value = apply(Kind, load<Floats>(e.totals + t * kStripRows + row) + biases[row / kLanes]);
+      if (e.residual != nullptr) value += load<Floats>(e.residual + t * e.stride + row);
+      store(e.output + t * e.stride + row, value);
+    }
+  }
+}
+
 inline void finish(const Epilogue& given) {
   const Epilogue e = given;  // a copy, which the stores cannot alias
+  if (e.rows == kStripRows && e.bias != nullptr && e.factors == nullptr && e.places == nullptr) {
+    if (e.nonlinearity == Nonlinearity::none) return finish_whole_strip<Nonlinearity::none>(e);
+    if (e.nonlinearity == Nonlinearity::gelu) return finish_whole_strip<Nonlinearity::gelu>(e);
+    if (e.nonlinearity == Nonlinearity::exact_gelu) return finish_whole_strip<Nonlinearity::exact_gelu>(e);
+  }
   const auto biased = [](const float* totals, const float* bias, size_t row) INFER_INLINED {
     return bias != nullptr ? load<Floats>(totals + row) + load<Floats>(bias + row) : load<Floats>(totals + row);
   };

@@ -6,6 +6,7 @@
 #include "kernels/cpu/parts.h"
 #include "kernels/cpu/recurrent.h"
 #include "kernels/cpu/row_attention.h"
+#include "kernels/cpu/short_attention.h"
 #include "kernels/cpu/streams.h"
 
 #ifdef INFER_HAS_INTEGER_ATTENTION
@@ -32,6 +33,7 @@ constinit const Kernels INFER_ISA_TABLE = {
 #ifdef INFER_HAS_INTEGER_ATTENTION
     .integer_attention = kIntegerAttention,
 #endif
+    .attend_within = attend_within,
     .mix = mix,
     .merge_softmax = merge_softmax,
     .round = INFER_BASE_ISA::round_rows,

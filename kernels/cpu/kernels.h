@@ -145,6 +145,20 @@ struct Visible {
   uint32_t begin, end;
 };
 
+/// One head of a whole text. The output has the queries' stride, and the values have the keys'.
+struct ShortText {
+  static constexpr size_t kMostTokens = 256;
+  static constexpr size_t kLargestHead = 256;
+  static constexpr size_t kFeatureStep = 32;  ///< the head's size is a multiple of it
+
+  const float *queries, *keys, *values;
+  float* output;
+  size_t query_stride, key_stride;
+  size_t tokens, head_size;
+  float scale;
+  const Visible* visible;  ///< for each token; neither end ever goes back
+};
+
 /// A softmax over some positions is kept as kSoftmaxHeader floats (the largest score, and the sum of the weights
 /// relative to it) and then the weighted sum of the values.
 constexpr size_t kSoftmaxHeader = 2;
@@ -249,6 +263,7 @@ struct Kernels {
   RowKernels rows;
   AttentionKernel float_attention;    ///< for any elements but int16
   AttentionKernel integer_attention;  ///< for integers; empty where floats are as fast
+  void (*attend_within)(const ShortText& text);
   /// A change of basis that is its own inverse. What is cached as integers goes through it, with the queries or
   /// results.
   void (*mix)(float* head, size_t head_size);

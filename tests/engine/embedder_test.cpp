@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "backend/cpu.h"
 #include "base/json.h"
 #include "base/strings.h"
 #include "formats/gguf.h"
@@ -42,6 +43,11 @@ TEST_P(Encoders, AgreeWithSentenceTransformersFromTheFolderAndFromGguf) {
   EXPECT_LT(encoder_error(scratch / "model.gguf", GetParam(), {}), 2e-5);  // F32 weights need no option for that
 }
 
+TEST_P(Encoders, AgreeOnEveryInstructionSet) {
+  for (const std::string_view isa : usable_instruction_sets())
+    EXPECT_LT(encoder_error(folder_, GetParam(), {.cache_type = "f32", .isa = std::string(isa)}), 2e-5) << isa;
+}
+
 TEST_P(Encoders, GiveTheSameBitsInAnyBatch) {
   const Scratch scratch;
   write_gguf(converted(open_checkpoint(folder_), "q8_0"), scratch / "model.gguf");
@@ -63,9 +69,9 @@ INSTANTIATE_TEST_SUITE_P(, Encoders, ::testing::ValuesIn(kEncoders));
 TEST(Embedder, RefusesALongTextWithBothCounts) {
   const Embedder embedder{Model(fixture("encoders/bert"))};
   std::string text;
-  for (int i = 0; i < 98; ++i) text += "hello ";
-  EXPECT_EQ(embedder.prepare(text).tokens.size(), 100);
-  EXPECT_REFUSED(embedder.prepare(text + "hello"), "the text has 101 tokens, but the model takes 100");
+  for (int i = 0; i < 298; ++i) text += "hello ";
+  EXPECT_EQ(embedder.prepare(text).tokens.size(), 300);
+  EXPECT_REFUSED(embedder.prepare(text + "hello"), "the text has 301 tokens, but the model takes 300");
   EXPECT_EQ(embedder.prepare(text + "the", {.truncates = true}).tokens, embedder.prepare(text).tokens);
 }
 

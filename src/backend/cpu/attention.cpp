@@ -6,6 +6,7 @@
 #include "backend/cpu/cached_head.h"
 #include "backend/cpu/context.h"
 #include "backend/cpu/relative_bias.h"
+#include "backend/cpu/short_texts.h"
 
 namespace infer::cpu {
 namespace {
@@ -27,14 +28,17 @@ class AttentionStage {
         size_(round_up(op.head_size, kHeadStep)),
         softmax_floats_(kSoftmaxHeader + size_),
         plan_(plan_head(context.kernels, size_, context.options.cache, context.options.values(), op.values == op.keys)),
-        stores_(!context.cached_keys.contains(op.keys)) {
+        stores_(!context.cached_keys.contains(op.keys)),
+        short_texts_(op, context) {
     if (stores_) context.cached_keys[op.keys] = context.add_to_page(op.page_kind(), key_heads_ * plan_.bytes);
     page_offset_ = context.cached_keys.at(op.keys);
     if (op.relative) bias_.emplace(*op.relative);
   }
 
   void run() {
+    short_texts_.run();
     const bool shares_chunks = divide();
+    if (pieces_.empty()) return;
     const size_t tasks = key_heads_ * pieces_.size();
     const size_t thread_floats =
         round_up(scratch_floats() + bias_floats() + most_rows_ * (2 + size_ + 2 * softmax_floats_) + 2 * size_, 1024);
@@ -46,7 +50,8 @@ class AttentionStage {
     };
 
     // If no segment is cut, tasks read no positions of one another, and each stores its own on the way.
-    const bool stores_first = stores_ && pieces_.size() > context_.batch->segments.size();
+    const bool stores_first =
+        stores_ && std::ranges::any_of(pieces_, [](const Piece& piece) { return piece.tokens < piece.segment->count; });
     stores_on_the_way_ = stores_ && !stores_first;
     if (stores_first)
       for_each(tasks, [&](size_t task, size_t /*thread*/, float* own) {
@@ -139,6 +144,7 @@ class AttentionStage {
     most_rows_ = most_chunks_ = 0;
     const size_t step = std::max<size_t>(1, rows / group_);
     for (const Segment& segment : context_.batch->segments) {
+      if (short_texts_.takes(segment)) continue;
       for (size_t done = 0; done < segment.count; done += step) {
         const size_t tokens = std::min(step, segment.count - done);
         const size_t first_chunk = first_seen(segment.position + done) / kChunkPositions;
@@ -287,6 +293,7 @@ class AttentionStage {
   size_t softmax_floats_;
   HeadPlan plan_;
   bool stores_;  ///< or else an earlier layer has
+  ShortTexts short_texts_;
   size_t page_offset_ = 0;
   std::optional<BiasTable> bias_;
 

@@ -68,7 +68,11 @@ class Products {
   /// again.
   size_t band_tokens(size_t tokens) const {
     constexpr size_t kLeastInBand = 96;
-    const size_t wanted = divide_up(kTasksPerThread * context_.pool.size(), strips_);
+    constexpr size_t kNarrowWidth = 512;
+    const size_t threads = context_.pool.size();
+    // With a narrow model, a thread does better to unpack all the weights than to fetch other threads' rows.
+    const bool is_narrow = std::min(context_.graph.width(input_), strips_ * kStripRows) <= kNarrowWidth;
+    const size_t wanted = std::max(is_narrow ? threads : 1, divide_up(kTasksPerThread * threads, strips_));
     return divide_up(tokens, std::clamp<size_t>(tokens / kLeastInBand, 1, wanted));
   }
 

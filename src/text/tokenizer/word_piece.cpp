@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/strings.h"
 #include "base/utf8.h"
 #include "formats/metadata.h"
 #include "text/tokenizer/unicode.h"
@@ -12,7 +13,7 @@
 namespace infer::tokenizing {
 namespace {
 
-/// A longer word is unknown.
+/// A longer word is unknown, and so is one with the mark that the vocabulary has for a word's start.
 constexpr size_t kLongestWord = 100;
 
 utf8proc_category_t category_of(char32_t code) { return utf8proc_category(static_cast<utf8proc_int32_t>(code)); }
@@ -69,7 +70,7 @@ std::string WordPiece::cleaned(std::string_view text) const {
 
 void WordPiece::append_word(std::string_view word, std::vector<Token>& tokens) const {
   const auto starts_character = [](char byte) { return (byte & 0xc0) != 0x80; };
-  if (static_cast<size_t>(std::ranges::count_if(word, starts_character)) > kLongestWord)
+  if (static_cast<size_t>(std::ranges::count_if(word, starts_character)) > kLongestWord || contains(word, kSpaceMark))
     return tokens.push_back(unknown_);
   const size_t known = tokens.size();
   const std::string marked = std::string(kSpaceMark).append(word);
