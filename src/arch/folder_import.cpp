@@ -24,6 +24,7 @@ const Family& family_of(const Config& config, const std::string& folder) {
     for (const auto* types : {&family.model_types, &family.multimodal_types})
       known.insert(known.end(), types->begin(), types->end());
   }
+  std::ranges::sort(known);
   known.erase(std::unique(known.begin(), known.end()), known.end());
   throw Error("{} has the model_type {}, which is not supported; these are: {}", folder, quote(type),
               join(known, ", "));

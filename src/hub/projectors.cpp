@@ -24,11 +24,21 @@ std::vector<std::string> words_in(const fs::path& file) {
   return words;
 }
 
+/// Whether some of the words in a row make it, as "qwen3" and "vl" make "qwen3vl".
+bool is_spelled_by(const std::vector<std::string>& words, const std::string& word) {
+  for (size_t first = 0; first < words.size(); ++first) {
+    std::string joined;
+    for (size_t i = first; i < words.size() && joined.size() < word.size(); ++i) joined += words[i];
+    if (joined == word) return true;
+  }
+  return false;
+}
+
 /// The higher the better. Nothing if the name has a word of some other model.
 std::optional<size_t> fitness(const fs::path& mmproj, const fs::path& model) {
   constexpr std::array<std::string_view, 9> kCommonWords = {"",    "mmproj", "model", "q8", "fp32",
                                                             "f32", "bf16",   "fp16",  "f16"};  // the worst first
-  const std::string own = join(words_in(model), "");
+  const std::vector<std::string> own = words_in(model);
   const std::vector<std::string> words = words_in(mmproj);
   if (!is_projector(mmproj.string())) return std::nullopt;
   size_t shared = 0;
@@ -38,7 +48,7 @@ std::optional<size_t> fitness(const fs::path& mmproj, const fs::path& model) {
     if (common < kCommonWords.size()) {
       encoding = std::max(encoding, common);
       i += words[i] == "q8" ? 1 : 0;  // its "_0"
-    } else if (contains(own, words[i])) {
+    } else if (is_spelled_by(own, words[i])) {
       ++shared;
     } else {
       return std::nullopt;

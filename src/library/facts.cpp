@@ -6,6 +6,7 @@
 #include "formats/adapter.h"
 #include "graph/costs.h"
 #include "library/entry.h"
+#include "library/tower_file.h"
 
 namespace infer {
 
@@ -44,8 +45,18 @@ uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_r
 bool has_experts_to_stream(const Model& model) { return streamable_bytes(internals(model)->network.graph) > 0; }
 uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
 
-MemoryNeeds memory_needs(const Checkpoint& checkpoint) {
-  return memory_needs(LoadedModel(checkpoint), {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs});
+Survey survey(Checkpoint checkpoint) {
+  std::shared_ptr<const Tower> tower = open_tower(checkpoint, "");
+  const LoadedModel model(std::move(checkpoint), {}, std::move(tower));
+  Survey found = {memory_needs(model, {.most_tokens = kDefaultBatch, .most_outputs = kMostOutputs}), "text"};
+  if (const std::optional<Encoder>& encoder = model.network.encoder) {
+    found.use = encoder->ranks ? "reranking" : "embeddings";
+    found.dimensions = encoder->ranks ? 0 : encoder->head.width(encoder->output);
+    found.max_text_tokens = encoder->max_tokens;
+  }
+  if (model.tower) found.tower = model.tower->checkpoint;
+  found.tower_fault = model.checkpoint.tower_fault;
+  return found;
 }
 
 }  // namespace infer

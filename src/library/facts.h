@@ -1,6 +1,7 @@
 // What the program's commands ask about a model, beyond the public interface.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -38,7 +39,17 @@ bool has_experts_to_stream(const Model& model);
 /// Of the matrices that one token goes through.
 uint64_t bytes_of_a_step(const Model& model);
 
-/// With the default options. Throws unless the checkpoint can run.
-MemoryNeeds memory_needs(const Checkpoint& checkpoint);
+/// What a checkpoint does and needs, with the default options and the vision tower that it would find.
+struct Survey {
+  MemoryNeeds memory;
+  std::string_view use;             ///< "text", "embeddings" or "reranking"
+  size_t dimensions = 0;            ///< of its embeddings
+  size_t max_text_tokens = 0;       ///< unless it generates text
+  std::optional<Checkpoint> tower;  ///< if it can see
+  std::string tower_fault;          ///< if it has one that cannot be used
+};
+
+/// Throws unless the checkpoint can run.
+Survey survey(Checkpoint checkpoint);
 
 }  // namespace infer

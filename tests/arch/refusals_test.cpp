@@ -28,9 +28,9 @@ void build_with(const std::string& key, const MetadataValue& value) {
 
 TEST(Refusals, AnUnknownFamilyListsTheKnownOnes) {
   EXPECT_REFUSED(build_folder("qwen2", R"({"model_type": "mamba"})"),
-                 "'mamba', which is not supported; these are: deepseek_v2");
+                 "'mamba', which is not supported; these are: bert, deepseek_v2");
   EXPECT_REFUSED(build_with("general.architecture", std::string("rwkv6")),
-                 "'rwkv6' is not supported; these are: deepseek2");
+                 "'rwkv6' is not supported; these are: bert, deepseek2");
   EXPECT_REFUSED(build_with("general.type", std::string("adapter")), "not a model");
 }
 
@@ -57,7 +57,7 @@ TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
 TEST(Refusals, ALaterFamilysOptionIsNamedWithWhatIsSupported) {
   for (const auto& each : {
            std::tuple{"gemma2", R"({"hidden_activation": "gelu"})", "supported: gelu_pytorch_tanh"},
-           {"gemma3", R"({"text_config": {"use_bidirectional_attention": true}})", "use_bidirectional_attention"},
+           {"gemma2", R"({"use_bidirectional_attention": true})", "use_bidirectional_attention"},
            {"gemma3", R"({"text_config": null})", "no text_config"},
            {"gemma4", R"({"text_config": {"per_layer_config": {"1": {"sliding_window": 3}}}})", "per_layer_config"},
            {"gemma4", R"({"text_config": {"num_kv_shared_layers": 3}})", "no earlier layer"},

@@ -135,7 +135,7 @@ TEST(Pictures, AreRefusedInOneLine) {
 TEST(Pictures, NeedTheModelsOwnTower) {
   const Scratch scratch;
   write_gguf(mmproj_of(Model(fixture("seeing/gemma3")), "").value(), scratch / "mmproj.gguf");
-  EXPECT_REFUSED(Model(fixture("seeing/qwen35"), {}, scratch / "mmproj.gguf"), "another model");
+  EXPECT_REFUSED(Model(fixture("seeing/qwen35"), {}, scratch / "mmproj.gguf"), "does not fit the model");
 
   // One that only lies beside the model does not stop it from answering texts.
   write_gguf(open_checkpoint(fixture("seeing/qwen35")), scratch / "model.gguf");

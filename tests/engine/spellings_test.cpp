@@ -9,6 +9,7 @@
 #include "formats/weight_files.h"
 #include "library/opening.h"
 #include "quantize/convert.h"
+#include "tests/support/encoders.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
@@ -355,10 +356,24 @@ TEST_F(Spellings, TowersAreLeftOutByName) {
   EXPECT_EQ(open_checkpoint(written(file)).left_out, expected);
 }
 
-TEST_F(Spellings, AnEmbeddingGemmaIsNamed) {
-  Respelling file(fixture("models/gemma3"));
-  file.add("dense.0.weight", tensor(file.model, "blk.0.ffn_up.weight"));
-  EXPECT_REFUSED(Model(written(file)), "'gemma-embedding' is not supported");
+TEST_F(Spellings, OllamasEmbeddingGemmaIsAGemma3WithDenseLayers) {
+  Respelling file(fixture("encoders/gemma"));
+  file.erase({"attention.causal", "dense_2_feat_in", "dense_2_feat_out", "dense_3_feat_in", "dense_3_feat_out"});
+  file.rename_family("gemma3");
+  file.rename_tensors("dense_2", "dense.0");
+  file.rename_tensors("dense_3", "dense.1");
+  tensor(file.model, "output_norm.weight").name = "norm.weight";
+  EXPECT_LT(encoder_error(written(file), "gemma", {.cache_type = "f32"}), 2e-5);
+}
+
+TEST_F(Spellings, OllamasCharacterMapIsInBase64) {
+  Respelling file(fixture("encoders/xlm_roberta"));
+  const std::string map =
+      read_json(fixture("encoders/xlm_roberta/tokenizer.json"))["normalizer"]["precompiled_charsmap"];
+  std::vector<std::string> letters(map.size());
+  std::ranges::copy(map, letters.begin());
+  file.model.metadata.set("tokenizer.ggml.precompiled_charsmap", letters);
+  EXPECT_LT(encoder_error(written(file), "xlm_roberta", {.cache_type = "f32"}), 2e-5);
 }
 
 }  // namespace

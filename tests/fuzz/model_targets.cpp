@@ -11,9 +11,13 @@
 #include "formats/gguf.h"
 #include "infer/engine.h"
 #include "library/opening.h"
+#include "media/image.h"
+#include "media/resize.h"
 #include "quantize/convert.h"
 #include "quantize/importance_file.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/encoders.h"
+#include "tests/support/seeing.h"
 #include "tests/support/testing.h"
 
 namespace infer::test {
@@ -27,7 +31,7 @@ class Specimen {
   /// With `is_whole`, that part is all of the file.
   Specimen(const fs::path& path, bool is_whole)
       : is_whole_(is_whole), name_(path.filename()), whole_(read_file(path)), end_(whole_.size()) {
-    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path());
+    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path(), fs::copy_options::recursive);
     if (is_whole) return;
     if (name_.ends_with(".gguf")) {
       const Checkpoint file = read_gguf(path);
@@ -86,10 +90,12 @@ std::shared_ptr<Specimens> fixtures(const char* pattern, bool is_whole = false) 
 std::shared_ptr<Specimens> gguf_files() {
   auto specimens = fixtures("models/(gpt2|qwen.|llama-.*).gguf");
   const Scratch scratch;
-  for (const fs::directory_entry& folder : fs::directory_iterator(fixture("models"))) {
-    if (!folder.is_directory()) continue;
-    write_gguf(converted(open_checkpoint(folder.path()), ""), scratch / "model.gguf");
-    specimens->try_emplace(folder.path().filename(), scratch / "model.gguf", false);
+  for (const char* kind : {"models", "encoders"}) {
+    for (const fs::directory_entry& folder : fs::directory_iterator(fixture(kind))) {
+      if (!folder.is_directory()) continue;
+      write_gguf(converted(open_checkpoint(folder.path()), ""), scratch / "model.gguf");
+      specimens->try_emplace(kind / folder.path().filename(), scratch / "model.gguf", false);
+    }
   }
   return specimens;
 }
@@ -111,10 +117,31 @@ void take_a_step(const Model& model) {
   while (!engine.idle()) engine.step();
 }
 
+void look_at_a_picture(const Model& model) {
+  Chat chat(model, {.context_size = 128, .threads = 1, .cache_size = 10'000'000},
+            {.chat_template = "chatml", .max_image_tokens = 8});
+  chat.answer({.messages = {{Role::user, {image_fixture("plain.png")}}}, .max_tokens = 1});
+}
+
 void run_model(const std::string& path) {
   const Model model(path);
   model.tokenize("in the sea");
-  take_a_step(model);
+  if (model.can_see()) look_at_a_picture(model);
+  if (model.generates_text()) return take_a_step(model);
+  Embedder embedder(model, {.threads = 1});
+  const PreparedText text =
+      embedder.ranks() ? embedder.prepare_pair("\ufb01", "a") : embedder.prepare("\u6d77 e\u0301\xff");
+  encoder_results(embedder, {&text, 1});
+}
+
+FuzzTarget pictures() {
+  FuzzTarget target = {.run = [](const std::string& file) {
+    if (media::extent_of(file).area() < 100'000) media::resized(media::decode(file), {5, 9}, Filter::lanczos);
+  }};
+  for (const fs::directory_entry& file : fs::directory_iterator(fixture("pictures"))) {
+    if (file.path().extension() != ".gguf") target.seeds.push_back(read_file(file.path()));
+  }
+  return target;
 }
 
 void run_adapter(const std::string& path) {
@@ -147,6 +174,9 @@ FuzzTargets model_targets() {
       {"whole_files", [] { return target_of(fixtures(kWithParsedData, true), run_model); }},
       {"safetensors", of("(models|mlx|packed)/.*safetensors", run_model)},
       {"configs", of("(models|mlx|packed)/[^/]*/(|genai_|generation_|quantize_)config.json|.*index.json", run_model)},
+      {"encoders", of("encoders/[^/]*/[^/]*.json", run_model)},
+      {"towers", of("seeing/[^/]*/((|processor_)config.json|.*gguf)", run_model)},
+      {"pictures", pictures},
       {"adapters", of("adapters/qwen3(.gguf|/.*)", run_adapter)},
       {"tokenizers", of("tiny_tokenizers/.*/(tokenizer|config).*", tokenize)},
       {"pickle", of("packed/.*/pytorch.*bin", run_model)},

@@ -1,4 +1,6 @@
 // What every GPU must do. CUDA runs on the stand-in, and Vulkan on whatever the machine has.
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,8 +13,10 @@
 #include "library/opening.h"
 #include "library/residence.h"
 #include "quantize/convert.h"
-#include "tests/support/models.h"
+#include "quantize/mmproj.h"
+#include "tests/support/encoders.h"
 #include "tests/support/running.h"
+#include "tests/support/seeing.h"
 
 namespace infer::test {
 namespace {
@@ -83,6 +87,27 @@ TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
     const bool is_packed = std::string_view(family).ends_with("mxfp4");
     const float tolerance = is_packed ? 1.5F * error_of(model, {.cache_type = "f32", .device = "cpu"}) : 2e-4F;
     EXPECT_LT(error_of(model, {.cache_type = "f32", .device = GetParam()}), tolerance) << family;
+  }
+}
+
+TEST_P(OnDevice, EncodersMatchSentenceTransformers) {
+  for (const char* name : kEncoders) {
+    const Scratch scratch;
+    write_gguf(converted(open_checkpoint(fixture(str("encoders/{}", name))), "f32"), scratch / "model.gguf");
+    EXPECT_LT(encoder_error(scratch / "model.gguf", name, {.device = GetParam()}), 1e-4) << name;
+    EXPECT_THAT(Embedder(Model(scratch / "model.gguf"), {.device = GetParam()}).options().device,
+                ::testing::StartsWith(GetParam()));
+  }
+}
+
+TEST_P(OnDevice, TowersMatchTransformers) {
+  for (const char* name : kSeeingModels) {
+    const Scratch scratch;
+    const std::string folder = fixture(str("seeing/{}", name));
+    write_gguf(converted(open_checkpoint(folder), "f32"), scratch / "model.gguf");
+    write_gguf(mmproj_of(Model(folder), "f32").value(), scratch / "mmproj-model.gguf");
+    EXPECT_LT(seeing_error(Model(scratch / "model.gguf"), name, {.cache_type = "f32", .device = GetParam()}), 2e-4)
+        << name;
   }
 }
 

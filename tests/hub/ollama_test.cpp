@@ -109,8 +109,11 @@ TEST_F(OllamaStore, IsFoundUnderOllamasOwnNamesUnlessTheHubsCacheHasTheModel) {
 using Registry = OllamaTest;
 
 TEST_F(Registry, IsAskedOnceUnderAnySpelling) {
-  push("1b",
-       {{"model", weights()}, {"projector", "not needed"}, {"system", "Be brief."}, {"params", R"({"top_k":7})"}});
+  push("1b", {{"model", weights()},
+              {"projector", "the tower"},
+              {"license", "not needed"},
+              {"system", "Be brief."},
+              {"params", R"({"top_k":7})"}});
   const ScopedVariable token("HF_TOKEN", "secret");
   std::vector<std::string> questions;
   const std::string path = resolve("tiny:1b", {.confirm = [&](std::string_view name, uint64_t bytes) {
@@ -118,7 +121,7 @@ TEST_F(Registry, IsAskedOnceUnderAnySpelling) {
                                      return true;
                                    }});
   EXPECT_TRUE(read_file(path) == weights());
-  EXPECT_THAT(questions, ElementsAre("ollama:tiny:1b 108910"));
+  EXPECT_THAT(questions, ElementsAre("ollama:tiny:1b 108919"));
   EXPECT_FALSE(fs::exists(home / "ollama"));
   std::vector<Request> requests = server.take_requests();
   EXPECT_EQ(requests.at(0).headers["accept"], str("{}, {}", kListType, kManifestType));

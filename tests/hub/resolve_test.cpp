@@ -90,7 +90,8 @@ TEST_F(Names, AShortOneFindsUnslothsQuantizationsAndTheirShards) {
                    named({shards[0], shards[1], "m-UD-IQ4_XS.gguf", "m-UD-Q2_K_XL.gguf", "mmproj-F16.gguf"}));
     const fs::path first = resolve(name);
     EXPECT_EQ(read_file(first), shards[0]);
-    EXPECT_EQ(files_in(first.parent_path().parent_path()), shards);
+    EXPECT_EQ(files_in(first.parent_path().parent_path()),
+              (std::vector<std::string>{shards[0], shards[1], "mmproj-F16.gguf"}));
     EXPECT_EQ(read_file(resolve(std::string(name) + ":Q2_K_XL")), "m-UD-Q2_K_XL.gguf");
   }
 }

@@ -1,10 +1,11 @@
 """The chat page, in headless Chromium. A test sets the model's answer by adding a grammar to the page's request."""
 
+import base64
 import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from serving import LLAMA, LONG_CONTEXT, script, serving, steering, wait_until
+from serving import FIXTURES, LLAMA, LONG_CONTEXT, script, serving, steering, wait_until
 
 MARKDOWN = """# Title
 Some **bold**, *slanted* and `a*b*c` with snake_case_name and 2*3*4.
@@ -208,3 +209,43 @@ def test_a_phones_width_and_dark_mode(qwen, visit):
     page.get_by_role("button", name="Chats").click()
     page.get_by_role("button", name="New chat").click()
     expect(page.get_by_label("Message", exact=True)).to_be_focused()
+
+
+def test_a_pasted_image_is_sent_shown_and_kept(visit):
+    picture = (FIXTURES / "pictures/wide.png").read_bytes()
+    sent = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + base64.b64encode(picture).decode()}}
+    paste = """bytes => {
+      const clipboardData = new DataTransfer();
+      clipboardData.items.add(new File([new Uint8Array(bytes)], "a.png", { type: "image/png" }));
+      document.activeElement.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+    }"""
+    stored = """() => new Promise(done => indexedDB.open("infer").onsuccess = ({ target }) =>
+      target.result.transaction("images").objectStore("images").count().onsuccess = ({ target }) => done(target.result))"""
+    with serving(FIXTURES / "seeing/mistral3", "-n", 3) as server:
+        page = visit(server)
+        for count in (1, 2):
+            page.evaluate(paste, list(picture))
+            expect(page.locator("#attached img")).to_have_count(count)
+        page.get_by_role("button", name="Remove the image").first.click()
+        page.locator("#draft").focus()
+        say(page, "What is it?")
+        assert page.bodies[0]["messages"][0]["content"] == [sent, {"type": "text", "text": "What is it?"}]
+        wait_until(lambda: page.evaluate(stored) == 1)
+
+        page.reload()
+        expect(page.locator("article img")).to_have_js_property("naturalWidth", 75)
+        say(page, "Why?")
+        assert page.bodies[1]["messages"][0] == page.bodies[0]["messages"][0]
+
+        page.on("dialog", lambda dialog: dialog.accept())
+        page.get_by_role("button", name="Delete What is it?").click()
+        wait_until(lambda: page.evaluate(stored) == 0)
+
+
+def test_an_image_that_is_refused_goes_back_to_the_box(qwen, visit):
+    page = visit(qwen)
+    page.locator("#chooser").set_input_files(FIXTURES / "pictures/plain.webp")
+    expect(page.locator("#attached img")).to_have_count(1)
+    page.get_by_role("button", name="Send").click()
+    expect(page.get_by_role("alert")).to_contain_text("cannot see images")
+    expect(page.locator("#attached img")).to_have_count(1)

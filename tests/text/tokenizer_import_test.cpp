@@ -216,7 +216,7 @@ TEST(TokenizerImport, FindsChatTemplatesInEachPlace) {
 
 TEST(TokenizerImport, RefusesByNameWhatItCannotDo) {
   const std::vector<std::pair<const char*, const char*>> cases = {
-      {R"({"model":{"type":"Unigram"}})", "'Unigram' is not supported"},
+      {R"({"model":{"type":"WordLevel"}})", "'WordLevel' is not supported"},
       {R"({"model":{"dropout":0.1}})", "dropout"},
       {R"({"model":{"end_of_word_suffix":"</w>"}})", "end_of_word_suffix"},
       {R"({"normalizer":{"type":"Lowercase"}})", "Lowercase"},
@@ -226,7 +226,7 @@ TEST(TokenizerImport, RefusesByNameWhatItCannotDo) {
       {R"({"pre_tokenizer":{"type":"ByteLevel","add_prefix_space":true}})", "add_prefix_space"},
       {R"({"pre_tokenizer":{"type":"Split","pattern":{"String":"-"},"behavior":"Removed"}})", "'Removed'"},
       {R"({"pre_tokenizer":{"pretokenizers":[{"type":"ByteLevel"},{"type":"Digits"}]}})", "after ByteLevel"},
-      {R"({"post_processor":{"type":"RobertaProcessing"}})", "RobertaProcessing"},
+      {R"({"post_processor":{"type":"Reversing"}})", "Reversing"},
       {R"({"added_tokens":[{"id":301,"content":"x","single_word":true}]})", "single_word"},
       {R"({"added_tokens":[{"id":4000000000,"content":"x"}]})", "impossible"},
       {R"({"model":{"vocab":{"a":-1}}})", "impossible"},

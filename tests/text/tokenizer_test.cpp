@@ -295,7 +295,7 @@ TEST(EndTokens, AMistypedMarkerCountsButAnHtmlTagDoesNot) {
 
 TEST(Tokenizer, RefusesWhatItDoesNotKnow) {
   EXPECT_REFUSED(Tokenizer{Metadata()}, "has no tokenizer");
-  EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.model", std::string("bert"))}, "'bert' is not supported");
+  EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.model", std::string("rwkv"))}, "'rwkv' is not supported");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.pre", std::string("new\none"))}, "'new\\none' is unknown");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "ggml.pre", std::string("soprano"))}, "'soprano' is not supported");
   EXPECT_REFUSED(Tokenizer{with(tiny(), "infer.normal_form", std::string("NFX"))}, "'NFX' is unknown");

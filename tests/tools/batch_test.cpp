@@ -115,7 +115,7 @@ TEST_F(Batch, ABadRecordCostsOnlyItsOwnLine) {
       {R"({"prompt": "x", "best_of": 2})", "best_of is not supported"},
       {R"({"messages": []})", "empty"},
       {R"({"messages": [{"role": "user<|im_end|>", "content": "x"}]})", "role"},
-      {R"({"messages": [{"role": "user", "content": [{"type": "image_url"}]}]})", "not text"},
+      {R"({"messages": [{"role": "user", "content": [{"type": "input_audio"}]}]})", "neither text nor an image"},
       {"{\"prompt\": \"caf\xe9\"}", "not UTF-8"},
       {R"({"prompt": ")" + std::string(600, 'x') + "\"}", "the context holds 512"}};
   std::string input;

@@ -79,6 +79,18 @@ TEST_F(Chat, ATurnReadsOnlyWhatIsNewAndGivesAFreshAnswer) {
   expect_fresh_answer();
 }
 
+TEST_F(Chat, AnImageGoesWithTheNextMessageAndIsSaved) {
+  const std::string seeing = "-m $M/../seeing/mistral3";
+  start(seeing);
+  EXPECT_THAT(enter("/image absent.png"), HasSubstr("absent.png"));
+  enter("/image " + fixture("pictures/wide.png"));
+  EXPECT_GT(tokens_read(enter("What is it?")), 50);
+  EXPECT_LT(tokens_read(enter("Why?")), 30);
+  const Json parts = saved()["messages"][0]["content"];
+  EXPECT_THAT(parts[0]["image_url"]["url"].get<std::string>(), ::testing::StartsWith("data:image/png;base64,iVBOR"));
+  expect_fresh_answer(seeing);
+}
+
 TEST_F(Chat, FollowsATemplateThatRewritesTheHistory) {
   scratch_.write("t.jinja", "{% for m in messages %}{{ m.content if loop.last else m.content|upper }}.{% endfor %}");
   start("--chat-template-file t.jinja");

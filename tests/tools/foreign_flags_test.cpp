@@ -76,8 +76,7 @@ TEST_F(ForeignFlags, LinesFromModelsPagesAnswer) {
             R"(--temp 0.6 --min-p 0.01 --top-p 0.9 --raw -p $'user\n\nCreate a game.')"},
            {"--model model.gguf --cache-type-k q4_0 --threads -1 --n-gpu-layers 99 --temp 0.6 --min_p 0.01",
             "-ctk q4_0 --temp 0.6 --min-p 0.01"},
-           {"--model model.gguf --mmproj mmproj-BF16.gguf --flash-attn on --temp 1.0 --top-p 0.95 --top-k 64",
-            "--temp 1 --top-k 64"},
+           {"--model model.gguf --flash-attn on --temp 1.0 --top-p 0.95 --top-k 64", "--temp 1 --top-k 64"},
            // Ollama's manual.
            {"model.gguf --think 'Where should I visit?' </dev/null", "--reasoning on -p 'Where should I visit?'"},
            {"model.gguf --think=false 'Summarize this' </dev/null", "--reasoning off -p 'Summarize this'"},
@@ -196,7 +195,7 @@ TEST_F(ForeignFlags, AllFaultsComeInOneLine) {
         {"run x --reasoning-budget-message Now", "--reasoning-budget-message 'Now' is not"},
         {"run x --shard y.gguf", "--shard is not supported"},
         {"run x -o out", "-o is not supported (the result goes to stdout)"},
-        {"run x --image cat.png", "--image is not supported"},
+        {"run x --audio cat.wav", "--audio is not supported"},
         {"run x --think=maybe", "--think cannot take 'maybe'"},
         {"run x -ub many", "-ub cannot take 'many'"},
         {"run x -ot exps", "takes PATTERN=DEVICE"},
@@ -210,7 +209,6 @@ TEST_F(ForeignFlags, AllFaultsComeInOneLine) {
 
 TEST_F(ForeignFlags, WhatIsLeftUndoneIsSaid) {
   const std::string start = "infer run $M/qwen3.gguf hi -n 0 -t 1 ";
-  EXPECT_THAT(shell(start + "--mmproj f").err, HasSubstr("--mmproj is ignored"));
   EXPECT_THAT(shell(start + "-ot token_embd=CPU").err, HasSubstr("-ot 'token_embd=CPU' is ignored"));
   EXPECT_THAT(shell(start + "-ot exps=CPU -mg 0 -fa").err, Not(HasSubstr("warning")));
 }

@@ -51,12 +51,18 @@ TEST_F(Ollama, AppliesAnEntrysAdapter) {
   EXPECT_EQ(json("infer -m all.gguf" + run)["text"], expected);
 }
 
-TEST_F(Ollama, ConvertingNamesAnEntrysProjector) {
-  const std::string convert = "infer convert ollama:tiny:v1 out.gguf";
-  EXPECT_THAT(shell(convert).err, ::testing::Not(::testing::HasSubstr("projector")));
-  shell(R"(sed -i 's|"layers":.|&{"mediaType":"application/vnd.ollama.image.projector"},|' )"
-        R"("$OLLAMA_MODELS"/manifests/*/library/Tiny/v1)");
-  EXPECT_THAT(shell(convert).err, ::testing::ContainsRegex("leaves out .* projector"));
+TEST_F(Ollama, AnEntrysProjectorIsItsVisionTower) {
+  const Result stored = shell(R"(
+    infer convert $M/../seeing/qwen35 a.gguf && mv mmproj-a.gguf eyes
+    layer() {
+      digest=$(sha256sum $2 | cut -c1-64); cp $2 "$OLLAMA_MODELS"/blobs/sha256-$digest
+      echo "{\"mediaType\":\"application/vnd.ollama.image.$1\",\"digest\":\"sha256:$digest\",\"size\":$(stat -c%s $2)}"
+    }
+    echo "{\"layers\":[$(layer model a.gguf),$(layer projector eyes)]}" >"$OLLAMA_MODELS"/manifests/registry.ollama.ai/library/Tiny/v1
+    infer convert ollama:tiny:v1 b.gguf && cmp eyes mmproj-b.gguf)");
+  EXPECT_EQ(stored.status, 0) << stored.err;
+  const std::string ask = " --image $M/../pictures/wide.png -p a -n 5 --temp 0 --cache-type f32";
+  EXPECT_EQ(json("infer -m ollama:tiny:v1" + ask)["tokens"], json("infer -m $M/../seeing/qwen35" + ask)["tokens"]);
 }
 
 TEST_F(Ollama, IsListed) {

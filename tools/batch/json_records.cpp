@@ -178,7 +178,7 @@ bool starts_like_json(TextReader& reader) {
 bool is_json_record(std::string_view line, const PromptFields& prompt) {
   const auto has_key = [&](std::string_view key) { return line.find(str("\"{}\":", key)) != std::string_view::npos; };
   return line.starts_with("{\"") && trimmed(line).ends_with('}') &&
-         (has_key(prompt.needed().at(0)) || has_key("messages"));
+         (has_key(prompt.needed().at(0)) || has_key("messages") || std::ranges::any_of(prompt.stand_ins(), has_key));
 }
 
 Records json_records(TextReader& reader, const InputOptions& options) { return JsonRecords(reader, options); }

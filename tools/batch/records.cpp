@@ -87,6 +87,12 @@ bool PromptFields::has(std::string_view name) const { return std::ranges::count(
 
 bool PromptFields::is_optional(const std::string& name) const { return std::ranges::count(optional, name) > 0; }
 
+std::vector<std::string> PromptFields::stand_ins() const {
+  if (has_template) return {};
+  if (has_settings) return {"messages"};
+  return {"text", "input"};
+}
+
 std::vector<std::string> PromptFields::needed() const {
   std::vector<std::string> rest = names;
   std::erase_if(rest, [&](const std::string& name) { return is_optional(name); });

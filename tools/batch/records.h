@@ -45,6 +45,8 @@ struct PromptFields {
   bool is_optional(const std::string& name) const;
   /// Those that an input must have, or all if it may lack any.
   std::vector<std::string> needed() const;
+  /// Fields that an input may have in place of those.
+  std::vector<std::string> stand_ins() const;
 
   /// `name` is as field_name() gives it.
   bool has(std::string_view name) const;

@@ -13,11 +13,11 @@ constexpr size_t kLongestHeader = 4 << 20;
 
 int usual_delimiter(const InputOptions& options) { return options.format == "tsv" ? '\t' : ','; }
 
-/// Without a template, `messages` stands for a prompt.
 template <class Test>
 bool names_prompt(const PromptFields& fields, const Test& is_named) {
   if (fields.optional == fields.names) return std::ranges::any_of(fields.names, is_named, field_name);
-  return std::ranges::all_of(fields.needed(), is_named, field_name) || (!fields.has_template && is_named("messages"));
+  return std::ranges::all_of(fields.needed(), is_named, field_name) ||
+         std::ranges::any_of(fields.stand_ins(), is_named);
 }
 
 /// The row at `start`, split in each way that the options allow, the likeliest first.

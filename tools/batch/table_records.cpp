@@ -22,10 +22,11 @@ class TableRecords {
         note_(options.note) {
     refuse_unsupported_columns(reader.name(), names_, prompt_);
     // A stored batch has the hash of its records, so this order stays.
-    const bool has_messages = !prompt_.has_template && std::ranges::count(names_, "messages") > 0;
-    for (const std::string& name : prompt_.names) take_column(name, !has_messages && !prompt_.is_optional(name));
+    const std::vector<std::string> stand_ins = prompt_.stand_ins();
+    const bool has_stand_in = std::ranges::find_first_of(names_, stand_ins) != names_.end();
+    for (const std::string& name : prompt_.names) take_column(name, !has_stand_in && !prompt_.is_optional(name));
     for (const char* name : {"id", "custom_id"}) take_column(name, false);
-    if (has_messages) take_column("messages", false);
+    for (const std::string& name : stand_ins) take_column(name, !prompt_.has_settings);
     std::vector<std::string> settings = SettingNotes(options).settings_among(names_);
     std::ranges::sort(settings);
     for (const std::string& name : settings) take_column(name, false);

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "arch/family.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
@@ -49,6 +50,19 @@ Json describe_memory(const MemoryNeeds& needs, uint64_t all_weights, size_t cont
   return memory;
 }
 
+Json describe_use(const Survey& found) {
+  Json facts = {{"use", found.use}};
+  if (found.dimensions != 0) facts["dimensions"] = found.dimensions;
+  if (found.max_text_tokens != 0) facts["max_text_tokens"] = found.max_text_tokens;
+  if (found.tower) {
+    facts["vision"] = {{"file", found.tower->files.empty() ? "" : found.tower->files.front()},
+                       {"bytes", found.tower->tensor_bytes()}};
+  } else if (!found.tower_fault.empty()) {
+    facts["cannot_see"] = found.tower_fault;
+  }
+  return facts;
+}
+
 Json describe(const Checkpoint& checkpoint) {
   const Metadata& metadata = checkpoint.metadata;
   const std::string family = metadata.text("general.architecture").value_or("");
@@ -74,13 +88,17 @@ Json describe(const Checkpoint& checkpoint) {
         std::ranges::any_of(checkpoint.tensors, [](const Tensor& each) { return each.parts != nullptr; });
     facts["packing"] = checkpoint.packing + (is_permuted ? ", with permuted columns" : "");
   }
-  for (const auto& [part, bytes] : checkpoint.left_out) facts["left_out"][part] = bytes;
+  std::map<std::string, uint64_t> left_out = checkpoint.left_out;
   try {
-    facts["memory"] = describe_memory(memory_needs(checkpoint), checkpoint.tensor_bytes(),
+    const Survey found = survey(checkpoint);
+    facts.update(describe_use(found));
+    if (found.tower) left_out.erase(std::string(kVisionTower));
+    facts["memory"] = describe_memory(found.memory, checkpoint.tensor_bytes(),
                                       metadata.integer(family + ".context_length").value_or(0));
   } catch (const Error& error) {
     facts["cannot_run"] = error.what();
   }
+  if (!left_out.empty()) facts["left_out"] = left_out;
   return facts;
 }
 
@@ -89,18 +107,23 @@ void print_facts(const Json& facts) {
   const auto line = [&](std::string_view label, const std::string& value) {
     text += str("{:15}{}\n", label, printable(value));
   };
-  for (const char* key : {"name", "format", "packing", "architecture"}) {
+  for (const char* key : {"name", "format", "packing", "architecture", "use"}) {
     if (facts.contains(key)) line(key, facts[key].get<std::string>());
   }
-  for (const char* key : {"parameters", "layers", "width", "vocabulary"}) {
-    if (!facts[key].is_null()) line(key, dump_json(facts[key]));
+  for (const char* key : {"parameters", "layers", "width", "vocabulary", "dimensions"}) {
+    if (!member(facts, key).is_null()) line(key, dump_json(facts[key]));
   }
   if (!facts["context_length"].is_null()) line("context", dump_json(facts["context_length"]) + " tokens");
+  if (facts.contains("max_text_tokens")) line("longest text", dump_json(facts["max_text_tokens"]) + " tokens");
   line("chat template", facts["chat_template"] ? "yes" : "no");
   line("weights", str("{}, {:.2f} bits each", human_bytes(facts["bytes"]), facts["bits_per_weight"].get<double>()));
   for (const auto& [name, total] : facts["encodings"].items()) {
     line("  " + name, str("{} in {}", human_bytes(total["bytes"]), count_of(total["tensors"].get<size_t>(), "tensor")));
   }
+  if (facts.contains("vision"))
+    line("vision tower",
+         str("{} in {}", human_bytes(facts["vision"]["bytes"]), facts["vision"]["file"].get<std::string>()));
+  if (facts.contains("cannot_see")) line("cannot see", facts["cannot_see"].get<std::string>());
   if (facts.contains("left_out")) {
     for (const auto& [part, bytes] : facts["left_out"].items())
       line("left out", str("{}, {}", part, human_bytes(bytes)));

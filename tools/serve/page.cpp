@@ -17,8 +17,8 @@ constexpr auto kPageFiles = std::to_array<PageFile>({
 
 /// The page shows a model's output as text. Should that ever fail, the browser still runs and loads nothing else.
 constexpr const char* kPolicy =
-    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self'; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src 'self' data:; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
 const char* type_of(std::string_view name) {
   return name.ends_with(".html")  ? "text/html; charset=utf-8"

@@ -85,6 +85,7 @@ std::vector<ChatMessage> read_input(const Json& body, const RequestContext& cont
   if (const std::string id = text_in(body, "previous_response_id"); !id.empty()) {
     const auto previous = context.store->find(context.owner, id, "previous_response_not_found");
     refer_to(bytes_of(previous->conversation));
+    if (image_bytes(previous->conversation) > 0 && !turn) turn = std::unique_lock(context.store->turn);
     messages = previous->conversation;
   }
   if (const Json& input = member(body, "input"); input.is_string()) {

@@ -2,6 +2,7 @@
 
 #include <charconv>
 
+#include "api/images.h"
 #include "api/refusal.h"
 #include "base/format.h"
 #include "base/overloaded.h"
@@ -13,7 +14,7 @@ size_t bytes_of(const std::vector<ChatMessage>& messages) {
   const Overloaded bytes_in{
       [](const ToolCall& call) { return call.id.size() + call.name.size() + call.arguments.size(); },
       [](const ToolResult& result) { return result.call_id.size() + result.text.size(); },
-      [](const Image& image) { return image.bytes.size(); }, [](const auto& part) { return part.text.size(); }};
+      [](const Image& /*image*/) { return size_t{0}; }, [](const auto& part) { return part.text.size(); }};
   size_t bytes = 0;
   for (const ChatMessage& message : messages) {
     bytes += sizeof message;
@@ -24,6 +25,7 @@ size_t bytes_of(const std::vector<ChatMessage>& messages) {
 
 void ResponseStore::erase(std::list<Kept>::iterator kept) {
   bytes_ -= kept->bytes;
+  image_bytes_ -= image_bytes(kept->entry->conversation);
   places_.erase(kept->key);
   kept_.erase(kept);
 }
@@ -33,12 +35,14 @@ void ResponseStore::keep(const std::string& owner, const std::string& id, Entry 
   const size_t conversation = bytes_of(entry.conversation);
   size_t bytes = kBookkeeping + entry.response.size() + conversation;
   for (const std::string& item : entry.items) bytes += item.size();
-  if (bytes > kMostBytes || conversation > kLongestConversation) return;
+  const size_t images = image_bytes(entry.conversation);
+  if (bytes > kMostBytes || conversation > kLongestConversation || images > kMostImageBytes) return;
   const std::scoped_lock lock(mutex_);
-  while (bytes_ + bytes > kMostBytes) erase(std::prev(kept_.end()));
+  while (bytes_ + bytes > kMostBytes || image_bytes_ + images > kMostImageBytes) erase(std::prev(kept_.end()));
   kept_.push_front({{owner, id}, std::make_shared<const Entry>(std::move(entry)), bytes});
   places_[{owner, id}] = kept_.begin();
   bytes_ += bytes;
+  image_bytes_ += images;
 }
 
 std::shared_ptr<const ResponseStore::Entry> ResponseStore::find(const std::string& owner, const std::string& id,

@@ -10,7 +10,7 @@
 
 namespace infer::api {
 
-/// About the memory that they take.
+/// About the memory that they take, without their images.
 size_t bytes_of(const std::vector<ChatMessage>& messages);
 
 /// A response is found only by the owner that stored it. Any threads may share it.
@@ -24,6 +24,7 @@ class ResponseStore {
 
   static constexpr size_t kMostBytes = 32 << 20;
   static constexpr size_t kLongestConversation = 8 << 20;
+  static constexpr size_t kMostImageBytes = 128 << 20;
 
   /// The least recently used make room for it.
   void keep(const std::string& owner, const std::string& id, Entry entry);
@@ -54,6 +55,7 @@ class ResponseStore {
   std::list<Kept> kept_;  ///< the latest first
   std::map<Key, std::list<Kept>::iterator> places_;
   size_t bytes_ = 0;
+  size_t image_bytes_ = 0;
 };
 
 }  // namespace infer::api

@@ -108,8 +108,23 @@ void assume_gemmas_base(Editor& file) {
   if (!file.has("rope.global.freq_base")) file.assume("rope.freq_base", 1e6F);
 }
 
+/// Ollama has it as a Gemma 3 with dense layers.
+void respell_embedding_gemma(Editor& file) {
+  assume_gemmas_base(file);
+  file.rename_family("gemma-embedding");
+  file.set("attention.causal", false);
+  for (Tensor& tensor : file.tensors()) {
+    if (tensor.name == "norm.weight") tensor.name = "output_norm.weight";
+    if (tensor.name != "dense.0.weight" && tensor.name != "dense.1.weight") continue;
+    const std::string layer = tensor.name == "dense.0.weight" ? "dense_2" : "dense_3";
+    tensor.name = layer + ".weight";
+    file.set(layer + "_feat_in", static_cast<uint32_t>(tensor.columns()));
+    file.set(layer + "_feat_out", static_cast<uint32_t>(tensor.rows()));
+  }
+}
+
 void respell_gemma3(Editor& file) {
-  if (file.tensor("dense.0.weight") != nullptr) return file.rename_family("gemma-embedding");
+  if (file.tensor("dense.0.weight") != nullptr) return respell_embedding_gemma(file);
   const bool is_ollamas =
       !file.has("attention.layer_norm_rms_epsilon") || file.has("mm.tokens_per_image") ||
       file.has("vision.block_count") || file.has("rope.global.freq_base") || file.has("rope.local.freq_base") ||

@@ -3,6 +3,7 @@
 #include <cctype>
 
 #include "arch/spellings/editor.h"
+#include "base/base64.h"
 #include "formats/tensor_names.h"
 
 namespace infer::spellings {
@@ -174,6 +175,17 @@ void respell_end_tokens(Metadata& metadata) {
   }
 }
 
+/// Ollama has written it in base64, as a list of letters.
+void decode_character_map(Metadata& metadata) {
+  constexpr const char* kKey = "tokenizer.ggml.precompiled_charsmap";
+  const MetadataValue* stored = metadata.find(kKey);
+  const auto* letters = stored == nullptr ? nullptr : std::get_if<std::vector<std::string>>(stored);
+  if (letters == nullptr) return;
+  const std::optional<std::string> map = from_base64(join(*letters, ""));
+  if (!map) throw Error("the tokenizer is damaged: {} is not base64", kKey);
+  metadata.set(kKey, std::vector<uint8_t>(map->begin(), map->end()));
+}
+
 }  // namespace
 
 bool lacks_pre_tokenizer(const Metadata& metadata) {
@@ -183,6 +195,7 @@ bool lacks_pre_tokenizer(const Metadata& metadata) {
 }
 
 void respell_vocabulary(Editor& file) {
+  decode_character_map(file.metadata());
   drop_tokens_without_rows(file);
   if (file.family().starts_with("gemma")) respell_gemma_tokens(file);
   name_pre_tokenizer(file);

@@ -1,4 +1,5 @@
 // Requests to the server that the page came from, in OpenAI's protocol.
+import { imageUrl } from "./images.js";
 
 /** @import { Message, Settings } from "./storage.js" */
 
@@ -29,15 +30,22 @@ async function send(path, settings, request = {}) {
  * @returns {Promise<string[]>}
  */
 export async function modelNames(settings) {
-  /** @type {{ data: { id: string }[] }} */
+  /** @type {{ data: { id: string, type?: string }[] }} */
   const list = await (await send("v1/models", settings)).json();
-  return list.data.map((model) => model.id);
+  return list.data.filter(({ type }) => type !== "embedding" && type !== "reranker").map((model) => model.id);
 }
 
-/** @type {(history: Message[], model: string | undefined, settings: Settings) => object} */
-function bodyFor(history, model, settings) {
+/** @type {(message: Message) => Promise<object>} */
+async function turnOf({ role, content, thinking, images }) {
+  if (!images?.length) return { role, content, reasoning_content: thinking };
+  const parts = (await Promise.all(images.map(imageUrl))).map((url) => ({ type: "image_url", image_url: { url } }));
+  return { role, content: [...parts, { type: "text", text: content }] };
+}
+
+/** @type {(history: Message[], model: string | undefined, settings: Settings) => Promise<object>} */
+async function bodyFor(history, model, settings) {
   const system = settings.system?.trim() ? [{ role: "system", content: settings.system }] : [];
-  const turns = history.map(({ role, content, thinking }) => ({ role, content, reasoning_content: thinking }));
+  const turns = await Promise.all(history.map(turnOf));
   return {
     model,
     messages: [...system, ...turns],
@@ -75,7 +83,7 @@ async function* eventsOf(response) {
  * @returns {Promise<void>}
  */
 export async function streamAnswer(history, answer, { settings, signal, onChange }) {
-  const body = JSON.stringify(bodyFor(history, answer.model, settings));
+  const body = JSON.stringify(await bodyFor(history, answer.model, settings));
   let first = 0;
   for await (const data of eventsOf(await send("v1/chat/completions", settings, { method: "POST", body, signal }))) {
     const { choices, usage, error } = JSON.parse(data);

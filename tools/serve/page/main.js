@@ -1,6 +1,8 @@
 // The chat that is open, the list of the others, and asking for an answer.
+import { attached, setAttached, wireAttachments } from "./attachments.js";
 import { KeyError, streamAnswer } from "./client.js";
 import { button, byId, make } from "./dom.js";
+import { storeImages } from "./images.js";
 import { answerView, isSending, userView } from "./messages.js";
 import { chosenModel, listModels, openSettings, wireSettings } from "./settings.js";
 import { newChat, removeChat, storeChat, storedChats, storedSettings } from "./storage.js";
@@ -29,12 +31,18 @@ function report(error) {
   if (error instanceof KeyError) openSettings("key");
 }
 
+/** @returns {void} */
+function reportNoRoom() {
+  report("The browser has no room to keep this chat. Delete older ones.");
+}
+
 /** @type {(changed: Chat) => void} */
 function save(changed) {
   try {
     storeChat(changed);
+    storeImages(storedChats).catch(reportNoRoom);
   } catch {
-    report("The browser has no room to keep this chat. Delete older ones.");
+    reportNoRoom();
   }
   history.replaceState(null, "", `#${chat.id}`);
   showChats();
@@ -48,7 +56,7 @@ function showMenu(isShown) {
 /** @returns {void} */
 function showChats() {
   const rows = storedChats().map((each) => {
-    const title = each.messages[0].content.trim().slice(0, 80);
+    const title = each.messages[0].content.trim().slice(0, 80) || "An image";
     const opener = button(title, () => open(each.id === running?.chat.id ? running.chat : each));
     opener.classList.add("chat-title");
     opener.ariaCurrent = String(each.id === chat.id);
@@ -57,6 +65,7 @@ function showChats() {
       if (each.id === running?.chat.id) running.chat.messages = [];
       if (each.id === running?.chat.id) running.stopper.abort();
       removeChat(each);
+      storeImages(storedChats).catch(report);
       open(each.id === chat.id ? newChat() : chat);
     });
     remover.ariaLabel = `Delete ${title}`;
@@ -71,7 +80,7 @@ function showMessages() {
   const views = chat.messages.map((message, index) => {
     const earlier = () => chat.messages.slice(0, index);
     if (message.role === "user")
-      return userView(message, (content) => ask([...earlier(), { role: "user", content }], content));
+      return userView(message, (content) => ask([...earlier(), { ...message, content }], content));
     const isLast = index === chat.messages.length - 1;
     const { view, update } = answerView(message, isLast ? () => ask(earlier(), "") : null);
     if (isLast) updateLast = update;
@@ -150,6 +159,7 @@ async function ask(messages, typed) {
     if (!answer.content && !answer.thinking && asked.messages.length > 0) {
       asked.messages = before;
       draft.value = [typed, draft.value].filter(Boolean).join("\n");
+      if (messages.length > before.length) setAttached([...(messages.at(-1)?.images ?? []), ...attached()]);
       showMessages();
     }
   }
@@ -165,9 +175,11 @@ async function ask(messages, typed) {
 function submit(event) {
   event.preventDefault();
   const content = draft.value;
-  if (!content.trim() || isBusy()) return;
+  const images = attached();
+  if ((!content.trim() && images.length === 0) || isBusy()) return;
   draft.value = "";
-  ask([...chat.messages, { role: "user", content }], content);
+  setAttached([]);
+  ask([...chat.messages, { role: "user", content, images }], content);
 }
 
 /** @returns {void} */
@@ -199,6 +211,7 @@ addEventListener("storage", ({ key }) => {
   chat = chatInAddress();
   showMessages();
 });
+wireAttachments(report);
 wireSettings(refreshModels);
 open(chat);
 refreshModels();

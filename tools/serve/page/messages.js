@@ -1,5 +1,6 @@
 // How a message looks, and its buttons.
 import { button, copyButton, make, updateChildren } from "./dom.js";
+import { thumbnail } from "./images.js";
 import { markdownElements } from "./markdown.js";
 
 /** @import { Message } from "./storage.js" */
@@ -28,7 +29,8 @@ export function userView(message, resend) {
     showEditor();
     editor.focus();
   });
-  const shown = [text, make("div", { className: "actions" }, [edit])];
+  text.hidden = !message.content;
+  const shown = [...(message.images ?? []).map(thumbnail), text, make("div", { className: "actions" }, [edit])];
   const view = make("article", { className: "user", ariaLabel: "Your message" }, shown);
 
   /** @returns {void} */
@@ -47,7 +49,7 @@ export function userView(message, resend) {
 
   /** @returns {void} */
   function save() {
-    if (editor.value.trim()) resend(editor.value);
+    if (editor.value.trim() || message.images?.length) resend(editor.value);
   }
 
   if (edits.has(message)) showEditor();

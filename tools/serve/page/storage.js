@@ -4,6 +4,7 @@
  * @typedef {object} Message
  * @property {"user" | "assistant"} role
  * @property {string} content
+ * @property {string[]} [images] Their ids in images.js.
  * @property {string} [thinking]
  * @property {string} [model]
  * @property {number} [tokens]
