@@ -220,7 +220,8 @@ def test_a_pasted_image_is_sent_shown_and_kept(visit):
       document.activeElement.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
     }"""
     stored = """() => new Promise(done => indexedDB.open("infer").onsuccess = ({ target }) =>
-      target.result.transaction("images").objectStore("images").count().onsuccess = ({ target }) => done(target.result))"""
+      target.result.transaction("images").objectStore("images").count().onsuccess =
+        ({ target }) => done(target.result))"""
     with serving(FIXTURES / "seeing/mistral3", "-n", 3) as server:
         page = visit(server)
         for count in (1, 2):
