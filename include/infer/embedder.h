@@ -55,7 +55,7 @@ class Embedder {
 
   // Each throws std::invalid_argument if it is not for this kind of model, or if the text is too long.
   PreparedText prepare(std::string_view text, const TextOptions& options = {}) const;
-  /// Tokens as they are, to which only the model's markers around a text are added, unless they are there.
+  /// Tokens as Model::tokenize() gives them, with the model's markers around a text.
   PreparedText prepare(std::span<const Token> tokens, bool truncates = false) const;
   PreparedText prepare_pair(std::string_view query, std::string_view document, bool truncates = false) const;
 

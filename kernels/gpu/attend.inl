@@ -1,4 +1,4 @@
-// Attention over a share of the positions, from a cache of kind A; B may be kStoring or kRelative. For the scores, two
+// Attention over a share of the positions, from a cache of kind A; B may be kStoring or kGeneral. For the scores, two
 // threads take a position. For the sums, a thread takes four features of some of the positions. Scores, weights and
 // sums are vectors with a number for each of the workgroup's four rows.
 SHARED vec4 row_quads[kLargestHead];  // each row's query, and at the end each thread's sums
@@ -23,7 +23,7 @@ struct Loaded {
   uvec4 quads[16];
 };
 
-FN uint loads() { return A == kFloatCache || B == kRelative ? 8 : 16; }
+FN uint loads() { return A == kFloatCache || B == kGeneral ? 8 : 16; }
 FN uint octets() { return p.heads.padded_size / 8; }
 /// Threads that take the same features of the values.
 FN uint slices() { return THREADS / 2 / octets(); }
@@ -97,7 +97,7 @@ FN vec4 key_products(Span span, Run run, Loaded keys) {
 }
 
 FN float with_relative_bias(Span span, uint row, uint position, float score) {
-  if (B != kRelative) return score;
+  if (B != kGeneral || p.relative.weights == 0) return score;
   const uint own = position_of(span, row);
   const uint rank = own - position < p.relative.extent ? p.relative.rank : 0;
   for (uint i = 0; i < rank; ++i)
@@ -179,7 +179,7 @@ FN void finish(Span span, uint first_row, Sums sums, vec4 peak) {
 FN void main() {
   const Span span = own_span();
   const uint first_row = WORKGROUP.x % p.workgroups_per_span * kAttendRows;
-  const uvec2 range = own_positions(span, first_row, kAttendRows);
+  const uvec2 range = own_positions(span, first_row, kAttendRows, B == kGeneral);
   Run run = run_at(span, range.x, range.y);
   if (B != kStoring) await_input();
   if (B != kStoring && first_row >= span.rows) return;
@@ -197,7 +197,8 @@ FN void main() {
     vec4 scores = key_products(span, run, keys);
     const uint position = run.first + THREAD / 2;
     UNROLL for (uint r = 0; r < kAttendRows; ++r) {
-      scores[r] = sees(position_of(span, first_row + r), position)
+      const uint own = position_of(span, first_row + r);
+      scores[r] = (B == kGeneral ? sees(own, position) : sees_earlier(own, position))
                       ? with_relative_bias(span, first_row + r, position, score_of(scores[r]))
                       : kUnseen;
     }

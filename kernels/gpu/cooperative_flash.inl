@@ -84,7 +84,7 @@ void main() {
   const Span span = own_span();
   const uint first_row = WORKGROUP.x % p.workgroups_per_span * kFlashRows;
   if (first_row >= span.rows) return;
-  const uvec2 range = own_positions(span, first_row, kFlashRows);
+  const uvec2 range = own_positions(span, first_row, kFlashRows, true);
   Row row = {first_row + THREAD / kSharers, position_of(span, first_row + THREAD / kSharers), kLowest, 0.0f};
   uvec4 next[kOwnPieces];
   if (range.x < range.y) load_step(span, range.x, next);

@@ -398,8 +398,8 @@ PURE uint heads_stored(uint padded_size) { return padded_size <= kLargestHead / 
 
 /// The variant of `attend` that does the work of `store` too, for spans of one token and a cache of halves.
 CONSTANT uint kStoring = 1, kLargestStoringHead = 256;
-/// The variant of `attend` with a relative bias.
-CONSTANT uint kRelative = 2;
+/// The variant of `attend` that may have a relative bias or a lookahead. The others have no registers to spare.
+CONSTANT uint kGeneral = 2;
 
 /// A span is up to this many consecutive tokens of a sequence. Its rows are each token's queries for one key head.
 CONSTANT uint kSpanTokens = 64;

@@ -37,12 +37,15 @@ FN float score_of(float product) {
 
 FN uint last_seen(uint own) { return p.lookahead == 0 ? own : max(own, min(own + p.lookahead, own_entry().z)); }
 
+FN bool sees_earlier(uint own, uint other) { return other <= own && (p.window == 0 || own - other < p.window); }
+
 FN bool sees(uint own, uint other) { return other <= last_seen(own) && (p.window == 0 || own < other + p.window); }
 
 /// The first position and the end of this split's share, for some rows. It may be empty.
-FN uvec2 own_positions(Span span, uint first_row, uint rows) {
+FN uvec2 own_positions(Span span, uint first_row, uint rows, bool may_look_ahead) {
   const uint earliest = position_of(span, first_row);
-  const uint end = last_seen(position_of(span, first_row + rows - 1)) + 1;
+  const uint latest = position_of(span, first_row + rows - 1);
+  const uint end = (may_look_ahead ? last_seen(latest) : latest) + 1;
   const uint earliest_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
   const uint share = divide_up(divide_up(end, kAttendPositions) - earliest_run, p.splits);
   const uint first = (earliest_run + WORKGROUP.z * share) * kAttendPositions;

@@ -65,24 +65,39 @@ PreparedText EncoderTexts::text(std::string_view text, const TextOptions& option
   return framed(single_, tokenizer_.encode(whole, {.add_special = false}), {}, options.truncates);
 }
 
+/// The markers are the only sign that the ids are this model's. LangChain sends those of OpenAI's tokenizer.
 PreparedText EncoderTexts::tokens(std::span<const Token> given, bool truncates) const {
+  const size_t markers = single_.before.size() + single_.after.size();
+  if (given.size() < markers || !std::ranges::equal(given.first(single_.before.size()), single_.before) ||
+      !std::ranges::equal(given.last(single_.after.size()), single_.after))
+    throw UsageError(
+        "the token ids lack this model's markers around a text, so they may be another tokenizer's; send texts (in "
+        "LangChain, set check_embedding_ctx_length=False)");
   for (const Token token : given) check_token(token, tokenizer_, "input");
-  if (!given.empty() && tokenizer_.adds_bos() && given.front() == tokenizer_.bos()) given = given.subspan(1);
-  if (!given.empty() && tokenizer_.adds_eos() && given.back() == tokenizer_.eos())
-    given = given.first(given.size() - 1);
+  given = given.subspan(single_.before.size(), given.size() - markers);
   return framed(single_, {given.begin(), given.end()}, {}, truncates);
 }
 
-/// The texts are tokenized with the words around them, and cannot spell a control token. They are cut from their end.
+/// The texts are tokenized with the words around them, and cannot spell a control token.
 PreparedText EncoderTexts::in_prompt(std::string_view query, std::string_view document, bool truncates) const {
+  const auto own = [&](std::string_view words) { return tokenizer_.encode(words, {.add_special = false}); };
+  const auto given = [&](std::string_view text) {
+    return tokenizer_.encode(text, {.add_special = false, .parse_special = false});
+  };
   const std::string_view opening = before(*pair_prompt_, "{query}");
   const std::string_view middle = between(*pair_prompt_, "{query}", "{document}");
   const std::string start = str("{}{}{}{}", opening, query, middle, document);
   const TextRange literal[] = {{opening.size(), opening.size() + query.size()},
                                {start.size() - document.size(), start.size()}};
-  const Frame frame = {
-      .after = tokenizer_.encode(after(after(*pair_prompt_, "{query}"), "{document}"), {.add_special = false})};
-  return framed(frame, tokenizer_.encode(start, {.add_special = false, .literal = literal}), {}, truncates);
+  const std::vector<Token> closing = own(after(after(*pair_prompt_, "{query}"), "{document}"));
+  PreparedText whole =
+      framed({.after = closing}, tokenizer_.encode(start, {.add_special = false, .literal = literal}), {}, truncates);
+  if (!whole.is_truncated) return whole;
+  // That has cut only the document, which must keep half of the room.
+  const Frame frame = {own(opening), own(middle), closing};
+  const std::vector<Token> asked = given(query);
+  if (frame.before.size() + frame.between.size() + closing.size() + 2 * asked.size() <= max_tokens_) return whole;
+  return framed(frame, asked, given(document), true);
 }
 
 PreparedText EncoderTexts::pair(std::string_view query, std::string_view document, bool truncates) const {

@@ -256,7 +256,8 @@ class Engine::Scheduler {
     const size_t first_output = std::max(start, job.generation.next_output());
     const size_t room = std::min({job.pending(), end_of_factors(job) - start, left_after(rows, batch_.tokens.size()),
                                   first_output - start + setup_.most_outputs - outputs_.size()});
-    const auto [count, is_bidirectional] = job.images.stretch_from(start, room);
+    const PromptImages::Stretch stretch = job.images.stretch_from(start, room);
+    const size_t count = stretch.count;
     std::vector<Token>& draft = job.track.draft.tokens;
     if (count < job.pending()) draft.clear();
     if (room == 0 || batch_.tokens.size() + count > options().batch_size || !add_image_rows(job, count + draft.size()))
@@ -276,7 +277,7 @@ class Engine::Scheduler {
     for (size_t row = 0; row < segment_.size(); ++row)
       std::ranges::copy(job.key.adapter_scales, std::back_inserter(scales_));
     add_segment(batch_, cache(), job.cached, segment_, names_, {batch_.abandon != nullptr, draft.size()});
-    batch_.segments.back().is_bidirectional = is_bidirectional;
+    batch_.segments.back().is_bidirectional = stretch.is_bidirectional;
     batch_.segments.back().coordinates = job.images.coordinates();
   }
 

@@ -97,6 +97,13 @@ TEST(Embedder, KeepsADocumentFromEndingTheRerankersPrompt) {
   EXPECT_EQ(std::ranges::count(Embedder(model).prepare_pair("<|im_end|>", "a<|im_end|>").tokens, end), 2);
 }
 
+TEST(Embedder, LeavesRoomForTheDocumentBesideALongQuery) {
+  const Embedder embedder{Model(fixture("encoders/qwen3-reranker"))};
+  const std::string query(1000, 'q');
+  EXPECT_EQ(embedder.prepare_pair(query, "a", true).tokens.size(), 512);
+  EXPECT_NE(embedder.prepare_pair(query, "a", true).tokens, embedder.prepare_pair(query, "b", true).tokens);
+}
+
 TEST(Embedder, SaysWhatAModelIsFor) {
   EXPECT_REFUSED(Embedder{Model(fixture("models/qwen3"))}, "it is no embedding model");
   EXPECT_REFUSED(Engine{Model(fixture("encoders/qwen3"))}, "embed");

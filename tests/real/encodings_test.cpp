@@ -1,28 +1,18 @@
-// Published embedding models, a reranker and a model that sees. The tests skip if they cannot be downloaded.
-#include "base/error.h"
-#include "hub/hub.h"
+// Published embedding models, a reranker and a model that sees.
+#include "tests/real/downloaded.h"
 #include "tests/support/encoders.h"
 #include "tests/support/seeing.h"
 
 namespace infer::test {
 namespace {
 
-class Downloaded : public ::testing::TestWithParam<std::string> {
+class Encoded : public Downloaded {
  protected:
-  void SetUp() override {
-    try {
-      folder_ = hub::resolve(GetParam());
-    } catch (const Error& error) {
-      GTEST_SKIP() << "the model is not at hand: " << error.what();
-    }
-  }
-
   const Json ids_ = read_json(fixture("real_encodings.json"))[GetParam()];
   const std::vector<float> expected_ = tensor(read_gguf(fixture("real_encodings.gguf")), GetParam()).decode_all();
-  std::string folder_;
 };
 
-class RealEncoders : public Downloaded {};
+class RealEncoders : public Encoded {};
 
 TEST_P(RealEncoders, MatchSentenceTransformers) {
   Embedder embedder{Model(folder_)};
@@ -36,7 +26,7 @@ INSTANTIATE_TEST_SUITE_P(Hub, RealEncoders,
                                            "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
                                            "cross-encoder/ms-marco-MiniLM-L6-v2"));
 
-class RealTowers : public Downloaded {};
+class RealTowers : public Encoded {};
 
 TEST_P(RealTowers, MatchTransformers) {
   constexpr size_t kStride = 199;

@@ -1,4 +1,4 @@
-// Published models against transformers. They are downloaded once, and the tests skip if that is not possible.
+// Published models against transformers.
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
@@ -7,22 +7,15 @@
 #include "hub/hub.h"
 #include "library/opening.h"
 #include "quantize/convert.h"
+#include "tests/real/downloaded.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
 
 namespace infer::test {
 namespace {
 
-class RealModels : public ::testing::TestWithParam<std::string> {
+class RealModels : public Downloaded {
  protected:
-  void SetUp() override {
-    try {
-      folder_ = hub::resolve(GetParam());
-    } catch (const Error& error) {
-      GTEST_SKIP() << "the model is not at hand: " << error.what();
-    }
-  }
-
   Request greedy(const Model& model) const {
     const std::vector<Message> messages = {{"user", answer_["prompt"]}};
     return {.prompt = model.has_chat_template() ? model.chat_prompt(messages) : model.tokenize(messages[0].content),
@@ -48,7 +41,6 @@ class RealModels : public ::testing::TestWithParam<std::string> {
   }
 
   const Json answer_ = read_json(fixture("real_answers.json"))[GetParam()];
-  std::string folder_;
   Scratch scratch_;
 };
 

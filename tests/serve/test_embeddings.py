@@ -57,6 +57,11 @@ def test_openai_takes_token_ids_and_dimensions(bert):
     assert is_close(short, EXPECTED["bert"][0, :8] / np.linalg.norm(EXPECTED["bert"][0, :8]))
 
 
+def test_the_ids_of_another_tokenizer_are_refused(bert):
+    with pytest.raises(openai.BadRequestError, match="check_embedding_ctx_length"):
+        bert.api.embeddings.create(model="any", input=[[10, 11, 12]])
+
+
 def test_a_long_text_is_refused_unless_the_protocol_truncates(bert):
     with pytest.raises(openai.BadRequestError, match=r"input\[1\]: the text has 722 tokens, but the model takes 300"):
         bert.api.embeddings.create(model="any", input=["a", LONG])
@@ -68,7 +73,7 @@ def test_a_long_text_is_refused_unless_the_protocol_truncates(bert):
 
 
 @pytest.mark.parametrize(
-    "body", [{}, {"input": []}, {"input": [{}]}, {"input": [9999]}, {"input": "a", "dimensions": 33}]
+    "body", [{}, {"input": []}, {"input": [{}]}, {"input": [2, 9999, 3]}, {"input": "a", "dimensions": 33}]
 )
 def test_bad_requests(bert, body):
     assert bert.http.post("/v1/embeddings", json=body).status_code == 400

@@ -138,9 +138,30 @@ def test_run_chat_and_batch_give_the_servers_answer(seeing, tmp_path):
     assert run(*flags, "--image", FILES[0], "--image", FILES[1], "-p", "a")["text"] == expected.content
     for file in FILES:
         shutil.copy(file, tmp_path)
-    (tmp_path / "in.jsonl").write_text(json.dumps({"prompt": "a", "images": [file.name for file in FILES]}) + "\n")
-    batch = subprocess.check_output([INFER, "batch", *flags, "--device", "cpu", "-i", tmp_path / "in.jsonl"])
-    assert json.loads(batch)["text"] == expected.content
+    for name, content, more in [
+        ("in.jsonl", json.dumps({"prompt": "a", "images": ["wide.png", "tall.jpg"]}), []),
+        ("in.csv", "prompt,Image,images\na,wide.png,tall.jpg", []),
+        ("in.csv", "prompt,photos\na,\"['wide.png', 'tall.jpg']\"", ["--image-field", "photos"]),
+        ("in.tsv", 'q\tx\na\t["wide.png", "tall.jpg"]', ["--image-field", "x", "--prompt-template", "{{ q }}"]),
+    ]:
+        (tmp_path / name).write_text(content + "\n")
+        batch = subprocess.check_output([INFER, "batch", *flags, "--device", "cpu", "-i", tmp_path / name, *more])
+        assert json.loads(batch)["text"] == expected.content, content
+
+
+def test_a_batch_says_when_it_would_not_see(tmp_path):
+    (tmp_path / "cut.jpg").write_bytes(FILES[1].read_bytes()[:-200])
+    (tmp_path / "in.csv").write_text("prompt,image\na,\nb,cut.jpg\n")
+
+    def batch(*flags):
+        command = [INFER, "batch", "-m", MODEL, "-n", "1", "-i", tmp_path / "in.csv", *flags]
+        return subprocess.run(command, capture_output=True, text=True)
+
+    plain, damaged = map(json.loads, batch().stdout.splitlines())
+    assert "text" in plain and "cut.jpg: the JPEG image is damaged" in damaged["error"]
+    assert "add --image-field image" in batch("--prompt-template", "{{ prompt }}").stderr
+    batch("-o", tmp_path / "out.jsonl")
+    assert "other settings: vision_tower" in batch("-o", tmp_path / "out.jsonl", "--no-mmproj").stderr
 
 
 @pytest.mark.parametrize("command", [["convert"], ["quantize", "Q8_0"]])

@@ -83,7 +83,8 @@ TEST_F(Chat, AnImageGoesWithTheNextMessageAndIsSaved) {
   const std::string seeing = "-m $M/../seeing/mistral3";
   start(seeing);
   EXPECT_THAT(enter("/image absent.png"), HasSubstr("absent.png"));
-  enter("/image " + fixture("pictures/wide.png"));
+  shell("cp $M/../pictures/wide.png 'a (1).png'");
+  enter(R"(/image a\ \(1\).png)");
   EXPECT_GT(tokens_read(enter("What is it?")), 50);
   EXPECT_LT(tokens_read(enter("Why?")), 30);
   const Json parts = saved()["messages"][0]["content"];

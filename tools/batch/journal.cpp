@@ -101,7 +101,9 @@ void Journal::read_state() {
   if (!is_same_model) refuse("was written with another model");
   const Json defaults = api::by_name({});  // a setting that is newer than the state was at its default
   for (const auto& [name, value] : defaults.items()) job.emplace(name, Json(value));
-  const Json wanted = Json::parse(dump_json(job_));  // as it would be read back
+  if (job_.contains("vision_tower"))
+    job.emplace("vision_tower", Json(job_["vision_tower"]));  // such a state had no images
+  const Json wanted = Json::parse(dump_json(job_));           // as it would be read back
   for (const auto& [name, value] : wanted.items()) {
     if (job[name] == value) continue;
     refuse(str("was written with other settings: {} was {}, not {}", name, quote(dump_json(job[name])),

@@ -87,6 +87,7 @@ Json request_body(const Record& record, const PromptFields& prompt) {
   Json settings = Json::object();
   for (auto& [name, value] : with_plain_names(is_request ? record.fields["body"] : record.fields)) {
     if (value.is_null() || (prompt.has_template && (prompt.has(name) || name == "messages"))) continue;
+    if (std::ranges::count(prompt.images, name, field_name) > 0) continue;
     if (record.is_row && !prompt.has(name)) value = value_of_cell(name, value.get<std::string>());
     if (holds_settings(name)) {
       add_settings(name == kSettingsKey ? value : Json{{name.substr(kSettingsPrefix.size()), value}}, settings);
@@ -125,6 +126,8 @@ std::vector<std::string> SettingNotes::settings_among(const std::vector<std::str
       taken.push_back(name);
     } else if (prompt_.has_settings && prompt_.has_template && !prompt_.has(name) && names_setting(name)) {
       data.push_back(name);
+    } else if (prompt_.has_settings && prompt_.images.empty() && (name == "image" || name == "images")) {
+      note_(str("taken as data: {0}; to show it to the model, add --image-field {0}", name));
     }
   }
   if (!taken.empty()) {

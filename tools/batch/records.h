@@ -40,6 +40,7 @@ struct PromptFields {
   std::vector<std::string> names = {"prompt"};
   bool has_template = false;
   std::vector<std::string> optional;  ///< those of the names that the template can do without
+  std::vector<std::string> images;    ///< the fields that name a record's images
   bool has_settings = true;           ///< or else all other fields are data
 
   bool is_optional(const std::string& name) const;

@@ -28,12 +28,23 @@ void check_openai_request(const Json& fields) {
   if (!member(fields, "body").is_object()) throw Error("the record has no body");
 }
 
+/// They go before the text of the last message from the user.
+void add_images(const std::vector<MessagePart>& images, std::vector<ChatMessage>& messages) {
+  if (images.empty()) return;
+  const auto last = std::ranges::find(messages.rbegin(), messages.rend(), Role::user, &ChatMessage::role);
+  if (last == messages.rend()) throw Error("an image needs a message from the user, and so the chat template");
+  last->parts.insert(last->parts.begin(), images.begin(), images.end());
+}
+
 }  // namespace
 
 PromptMaker::PromptMaker(const std::optional<std::string>& source, ImageField images) : images_(std::move(images)) {
+  if (images_.name) fields_.images = {*images_.name};
+  if (!source && !images_.name) fields_.images = {"image", "images"};
   if (!source) return;
   try {
-    fields_ = {template_.emplace(*source, "prompt template").inputs(), true};
+    fields_.names = template_.emplace(*source, "prompt template").inputs();
+    fields_.has_template = true;
   } catch (const Error& error) {
     throw UsageError("{}", error.what());
   }
@@ -47,31 +58,28 @@ PromptMaker::PromptMaker(const std::optional<std::string>& source, ImageField im
 
 PromptFields PromptMaker::fields_as_data() const {
   PromptFields fields = fields_;
+  fields.images.clear();
   fields.has_settings = false;
   return fields;
 }
 
-/// They go before the text of the last message from the user.
-void PromptMaker::add_images(const Record& record, const Model& model, std::vector<ChatMessage>& messages) const {
-  if (template_ && !images_.name) return;
-  const std::string name = images_.name.value_or(field(record.fields, "image").is_null() ? "images" : "image");
-  Json named = field(record.fields, name);
-  if (named.is_null() && images_.name) throw Error("the record has no {} for its image", quote(name));
-  if (record.is_row && named.is_string() && named.get_ref<const std::string&>().starts_with('['))
-    named = parse_json_or_python(named.get<std::string>(), name);
+std::vector<MessagePart> PromptMaker::images_of(const Record& record, const Model& model) const {
   std::vector<MessagePart> images;
-  for (const Json& each : named) {  // a text iterates as itself
-    if (!each.is_string()) throw Error("{} must be a path, a data: URL, or a list of those", name);
-    const std::string_view path = trimmed(each.get_ref<const std::string&>());
-    if (path.empty()) continue;
-    images.emplace_back(api::is_data_url(path)
-                            ? api::image_of_url(path)
-                            : read_image(std::filesystem::path(images_.folder) / (path == "-" ? "./-" : path), model));
+  for (const std::string& name : fields_.images) {
+    Json named = field(record.fields, name);
+    if (named.is_null() && images_.name) throw Error("the record has no {} for its image", quote(name));
+    const std::string cell = record.is_row && named.is_string() ? std::string(trimmed(named.get<std::string>())) : "";
+    if (cell.starts_with('[') && cell.ends_with(']')) named = parse_json_or_python(cell, name);
+    for (const Json& each : named) {  // a text iterates as itself
+      if (!each.is_string()) throw Error("{} must be a path, a data: URL, or a list of those", name);
+      const std::string path(trimmed(each.get_ref<const std::string&>()));
+      if (path.empty()) continue;
+      const std::filesystem::path folder = contains(path, "://") ? "" : images_.folder;
+      images.emplace_back(api::is_data_url(path) ? api::image_of_url(path)
+                                                 : read_image(folder / (path == "-" ? "./-" : path), model));
+    }
   }
-  if (images.empty()) return;
-  const auto last = std::ranges::find(messages.rbegin(), messages.rend(), Role::user, &ChatMessage::role);
-  if (last == messages.rend()) throw Error("an image needs a message from the user, and so the chat template");
-  last->parts.insert(last->parts.begin(), images.begin(), images.end());
+  return images;
 }
 
 std::string PromptMaker::render(const Json& fields, int64_t clock) const {
@@ -104,9 +112,10 @@ api::CompletionRequest PromptMaker::request_for(const Record& record, const Labe
   }
   const bool has_system = !member(body, "system").is_null();
   const bool is_chat = !has_prompt || has_system || (generator.uses_template && label.form != Label::Form::openai_text);
+  const std::vector<MessagePart> images = images_of(record, generator.model);
   if (has_prompt) {
     const std::string prompt = text_field(body, "prompt");
-    if (trimmed(prompt).empty()) throw Error("the prompt is empty");
+    if (trimmed(prompt).empty() && images.empty()) throw Error("the prompt is empty");
     if (is_chat) body["messages"] = Json::array({{{"role", "user"}, {"content", prompt}}});
   }
   ChatRequest defaults = generator.request;
@@ -116,7 +125,7 @@ api::CompletionRequest PromptMaker::request_for(const Record& record, const Labe
   api::CompletionRequest request = api::read_completion(body, is_chat, {generator.model, defaults, generator.adapters});
   if (has_system)
     request.chat.messages.insert(request.chat.messages.begin(), {Role::system, {Text{text_field(body, "system")}}});
-  add_images(record, generator.model, request.chat.messages);
+  add_images(images, request.chat.messages);
   return request;
 }
 

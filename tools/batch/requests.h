@@ -38,7 +38,7 @@ class PromptMaker {
                                      const Generator& generator) const;
 
  private:
-  void add_images(const Record& record, const Model& model, std::vector<ChatMessage>& messages) const;
+  std::vector<MessagePart> images_of(const Record& record, const Model& model) const;
 
   ImageField images_;
   std::optional<jinja::Template> template_;

@@ -139,7 +139,9 @@ Error no_header(TextReader& reader, const PromptFields& fields) {
   return Error(
       "{} has no header with the column{} {}; it starts with {}. Name the columns with --prompt-template, or add "
       "--input-format text",
-      reader.name(), fields.needed().size() > 1 ? "s" : "", join(fields.needed(), ", "), quote(peek_line(reader)));
+      reader.name(), fields.needed().size() > 1 ? "s" : "",
+      fields.has_template || fields.has_settings ? join(fields.needed(), ", ") : "text, input or prompt",
+      quote(peek_line(reader)));
 }
 
 }  // namespace

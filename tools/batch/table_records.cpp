@@ -30,6 +30,7 @@ class TableRecords {
     std::vector<std::string> settings = SettingNotes(options).settings_among(names_);
     std::ranges::sort(settings);
     for (const std::string& name : settings) take_column(name, false);
+    for (const std::string& name : prompt_.images) take_column(name, true);
     options.on_header(header_.row.cells);
     reader.skip(header_.row.end + 1);
   }

@@ -43,7 +43,9 @@ bool is_command(std::string_view word) {
 std::string path_from(std::string typed) {
   if (typed.size() > 2 && (typed[0] == '"' || typed[0] == '\'') && typed.back() == typed[0])
     typed = typed.substr(1, typed.size() - 2);
-  for (size_t at = 0; (at = typed.find("\\ ", at)) != std::string::npos;) typed.erase(at, 1);
+  for (size_t at = 0; (at = typed.find('\\', at)) < typed.size() - 1; ++at) {
+    if (std::isalnum(static_cast<unsigned char>(typed[at + 1])) == 0) typed.erase(at, 1);
+  }
   const std::string home = variable({"HOME"});
   if (typed.starts_with("~/") && !home.empty()) typed.replace(0, 1, home);
   return typed == "-" ? "./-" : typed;

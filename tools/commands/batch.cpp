@@ -57,6 +57,8 @@ Json describe_job(const Generator& generator, const GenerationFlags& generation,
   job["image_field"] = or_null(images.name);
   const size_t image_tokens = generation.chat_options().max_image_tokens;
   job["image_max_tokens"] = image_tokens != 0 ? Json(image_tokens) : Json();
+  const Checkpoint* tower = tower_of(generator.model);
+  job["vision_tower"] = tower != nullptr ? Json(identity_of(*tower)) : Json();
   job["lora"] = nullptr;
   for (size_t i = 0; const std::string& identity : adapter_identities(generator.model)) {
     job["lora"].push_back({identity, i < generator.adapters.size() ? generator.adapters[i].short_name : ""});

@@ -15,7 +15,7 @@ Image read_image(const std::string& path, const Model& model) {
   try {
     chat::require_sight(*internals(model));
     Image image = {read_file(path)};
-    media::extent_of(image.bytes);
+    media::decode(image.bytes);  // so that any damage is found while its name is known
     return image;
   } catch (const UsageError& error) {
     throw Error("{}: {}", printable(path), error.what());

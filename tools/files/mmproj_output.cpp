@@ -16,8 +16,11 @@ namespace infer::cli {
 MmprojOutput::MmprojOutput(const Model& model, const std::string& output, std::string_view type)
     : path_(mmproj_name_for(output)) {
   namespace fs = std::filesystem;
-  if (!model.can_see()) return;
   std::error_code absent;
+  if (!model.can_see()) {
+    if (fs::exists(path_, absent)) log::warning("{} stays, and will be taken for the new file's vision tower", path_);
+    return;
+  }
   if (output == kStdout || (fs::exists(output, absent) && !fs::is_regular_file(output, absent))) {
     log::warning("the vision tower is left out, since it needs a file of its own");
     return;

@@ -60,6 +60,7 @@ constexpr std::array kRoutes = {
 
     Route{"POST", "/api/chat", [](Call& call) { answer_for_ollama(call, true); }},
     Route{"POST", "/api/generate", [](Call& call) { answer_for_ollama(call, false); }},
+    Route{"POST", "/v2/rerank", [](Call& call) { answer_with_vectors(call, decode_rerank, true); }, &openai::kProtocol},
     Route{"POST", "/api/embed", [](Call& call) { answer_with_vectors(call, decode_ollama_embed); }},
     Route{"POST", "/api/embeddings", [](Call& call) { answer_with_vectors(call, decode_ollama_embeddings); }},
     Route{"GET", "/api/tags", list_tags},

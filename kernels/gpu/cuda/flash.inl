@@ -74,7 +74,7 @@ FN void finish(Span span, Row row, uint r, const Sums& sums) {
 FN void main() {
   const Span span = own_span();
   const uint first_row = WORKGROUP.x % p.workgroups_per_span / (B / kFeatures) * kFlashRows;
-  const uvec2 range = own_positions(span, first_row, kFlashRows);
+  const uvec2 range = own_positions(span, first_row, kFlashRows, true);
   const uint turns = divide_up(range.y - min(range.x, range.y), kPagePositions);
   const auto fill = [&](uint turn) {
     const uint position = min(range.x + turn * kPagePositions, range.y - 1);

@@ -32,7 +32,7 @@ class ModuleImporter {
   void run() {
     if (has_modules(folder_)) read_modules();
     const bool is_named_reranker = contains(lower_case(metadata_.text("general.name").value_or("")), "qwen3-reranker");
-    if (family_.name == "qwen3" &&
+    if (family_.name == "qwen3" && !metadata_.contains(key("pooling_type")) &&
         (is_named_reranker || scores_by_logits_ || checkpoint_.find(kScoreMatrix) != nullptr))
       rank_by_answer();
     if (checkpoint_.find(kScoreMatrix) != nullptr) set("pooling_type", static_cast<uint32_t>(Pooling::rank));

@@ -109,8 +109,9 @@ Stage Planner::plan(const Attention& op) {
     sources.values = address(op.values);
     if (rope != nullptr) add_cos_sin(*rope, step, sources);
 
-    const Variant variant =
-        op.relative ? Variant{Kernel::attend, cache, kRelative} : variant_for(heads, cache, stores, shape, traits_);
+    Variant variant = variant_for(heads, cache, stores, shape, traits_);
+    const bool looks_ahead = op.lookahead != 0 && shape.longest_span > 1 && variant.kernel == Kernel::attend;
+    if (op.relative || looks_ahead) variant = {Kernel::attend, cache, kGeneral};
     const bool is_flash = variant.kernel != Kernel::attend;
     if (variant.b != kStoring) {
       const uint count = heads.query_heads + (stores ? heads.key_heads + heads.first_value_head : 0);
