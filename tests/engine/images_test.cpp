@@ -76,6 +76,27 @@ TEST_P(Towers, KeepAnImageInTheCacheUnderItsOwnName) {
   EXPECT_EQ(likelihood(grey), likelihood(Chat(model).answer(request)));
 }
 
+TEST_P(Towers, GiveTheSameBitsWithADraftModelAndFromTheDisk) {
+  const Model model(folder_);
+  const auto ask = [&](EngineOptions options) {
+    std::vector<float> unused;
+    ChatRequest request = picture_question(unused);
+    request.messages[0].parts.emplace_back(Text{std::string(1100, 'a')});  // the disk takes only long prompts
+    request.on_logits = {};
+    request.logprobs = 1;
+    options.context_size = 2048;
+    const ChatAnswer answer = Chat(model, options).answer(request);
+    std::vector<float> likelihoods;
+    std::ranges::transform(answer.tokens, std::back_inserter(likelihoods), &NewToken::logprob);
+    return std::pair(likelihoods, answer.end.usage.cached_tokens);
+  };
+  const std::vector<float> expected = ask({.speculate = false, .disk_cache = scratch_ / "prompts"}).first;
+  EXPECT_EQ(ask({.draft_model = model, .draft_token_cost = 0.01}).first, expected);
+  const auto [restored, cached] = ask({.disk_cache = scratch_ / "prompts"});
+  EXPECT_EQ(restored, expected);
+  EXPECT_GT(cached, 1000);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Towers, ::testing::ValuesIn(kSeeingModels));
 
 TEST(OllamasTowers, AreReadFromWithinTheModelsFile) {
