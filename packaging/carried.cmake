@@ -2,7 +2,11 @@
 function(find_carried name)
   find_library(INFER_CARRIED_${name} NAMES lib${name}.a ${name} REQUIRED)
   add_library(carried::${name} UNKNOWN IMPORTED GLOBAL)
-  set_target_properties(carried::${name} PROPERTIES IMPORTED_LOCATION ${INFER_CARRIED_${name}})
+  set(location ${INFER_CARRIED_${name}})
+  if(location MATCHES "\\.a$") # a link would be installed without its target
+    file(REAL_PATH ${location} location)
+  endif()
+  set_target_properties(carried::${name} PROPERTIES IMPORTED_LOCATION ${location})
   cmake_parse_arguments(PARSE_ARGV 1 its "" HEADER NEEDS)
   if(its_HEADER)
     find_path(INFER_HEADERS_${name} ${its_HEADER} REQUIRED)

@@ -67,6 +67,7 @@ def test_the_example_with_tools_answers_as_a_batch_does(prefix, tmp_path):
 @on_debian
 def test_each_carried_library_has_its_notice(prefix):
     names = {"libz": "zlib", "libcrypto": "openssl", "libpcre2-8": "pcre2", "libtinfo": "ncurses"}
+    names |= {"libjpeg": "jpeg-turbo", "libwebpdemux": "webp"}
     carried = re.findall(r"INFER_CARRIED_.*/(.*)\.a", (BUILD / "CMakeCache.txt").read_text())
     assert "libedit" in carried
     noticed = {path.parent.name for path in prefix.glob("share/doc/infer/licences/*/copyright")}
@@ -133,7 +134,7 @@ def complete_in_zsh(prefix, line, folder):
         ("infer inspect zzz", "zzz.gguf"),
         ("infer show zzz", "zzz.gguf"),
         ("infer run smollm2-36", "smollm2-360m"),
-        ("infer run x --no-m", "--no-mmap"),
+        ("infer run x --no-mma", "--no-mmap"),
         ("infer quantize a b --calib", "--calibrate"),
         ("infer quantize a b IQ4_X", "IQ4_XS"),
         ("infer quantize a b --output-tensor-type Q8", "Q8_0"),

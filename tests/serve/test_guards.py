@@ -59,7 +59,7 @@ def test_bad_requests_get_errors_and_no_prompt_is_logged():
         assert_error(server.http.post(CHAT, content=iter([b" " * 2**20] * 9)), 413)
         assert_error(server.http.get("/health", headers={"X": "x" * 20000}), 431)
         assert_error(server.http.get(CHAT), 405)
-        assert_error(server.http.get("/v1/embeddings"), 404)
+        assert_error(server.http.get("/v1/moderations"), 404)
         assert read_all(server.connect(b"\x16\x03\x01 no http\r\n\r\n")).startswith(b"HTTP/1.1 400")
         server.chat(messages=[{"role": "user", "content": "secret"}], max_tokens=1)
         assert "secret" not in server.log.read_text()

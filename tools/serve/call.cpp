@@ -5,6 +5,7 @@
 #include "api/fields.h"
 #include "api/request_size.h"
 #include "base/json_text.h"
+#include "base/strings.h"
 
 namespace infer::cli {
 
@@ -12,6 +13,8 @@ std::string Call::receive(bool has_tokens) {
   std::string text =
       exchange.body(takes_images ? kLargestBodyWithImages : kLargestBody, [&](size_t bytes) { share.resize(bytes); });
   body_bytes = text.size();
+  if (body_bytes > kLargestBody && !contains(text, "image"))  // each protocol has the word; this saves the parsing
+    throw api::TooLarge("the body is larger than {} bytes", kLargestBody);
   size_t context = 0;
   for (const api::ModelCard& card : has_tokens ? services.pool.loaded_cards() : std::vector<api::ModelCard>())
     context = std::max(context, card.context);
