@@ -254,8 +254,9 @@ class Engine::Scheduler {
   void add_rows(Job& job, size_t rows) {
     const size_t start = job.evaluated();
     const size_t first_output = std::max(start, job.generation.next_output());
-    const size_t room = std::min({job.pending(), end_of_factors(job) - start, left_after(rows, batch_.tokens.size()),
-                                  first_output - start + setup_.most_outputs - outputs_.size()});
+    const auto room =
+        std::min<size_t>({job.pending(), end_of_factors(job) - start, left_after(rows, batch_.tokens.size()),
+                          first_output - start + setup_.most_outputs - outputs_.size()});
     const PromptImages::Stretch stretch = job.images.stretch_from(start, room);
     const size_t count = stretch.count;
     std::vector<Token>& draft = job.track.draft.tokens;

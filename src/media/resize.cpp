@@ -34,8 +34,9 @@ struct Resampling {
     double largest = 0;
     for (size_t i = 0; i < size; ++i) {
       const double centre = (i + 0.5) * step;
-      places[i].first = std::max(centre - reach + 0.5, 0.0);
-      for (size_t at = places[i].first; at < std::min<size_t>(centre + reach + 0.5, old_size); ++at)
+      places[i].first = std::floor(std::max(centre - reach + 0.5, 0.0));
+      const size_t end = std::min<size_t>(std::floor(centre + reach + 0.5), old_size);
+      for (size_t at = places[i].first; at < end; ++at)
         exact[i].push_back(weight_at(filter, (at + 0.5 - centre) / spread));
       const double sum = std::accumulate(exact[i].begin(), exact[i].end(), 0.0);
       for (double& weight : exact[i]) largest = std::max(largest, weight /= sum);

@@ -30,7 +30,7 @@ void expect_right(const Gpu& gpu, bool is_short = false) {
     checked += check.errors.empty() ? 0 : 1;
   };
   EXPECT_TRUE(test.run());
-  EXPECT_EQ(checked, is_short ? 10 : 3 * 22 + 47);
+  EXPECT_EQ(checked, is_short ? 12 : 3 * 22 + 47);
 }
 
 std::vector<Token> prompt(size_t length, Token seed) {

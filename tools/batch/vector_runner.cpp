@@ -37,7 +37,7 @@ api::EmbeddingRequest VectorRunner::request_for(const Record& record, const Labe
 
 void VectorRunner::add(const Feed::Next& next) {
   constexpr size_t kStepsAtOnce = 8;  // of which only the last is far from full
-  constexpr size_t kMostItems = 1024;
+  constexpr size_t kMostWaiting = 1024;
   Item item = {Label(next.record, next.mark.records - 1, std::nullopt), next.mark};
   try {
     item.request = request_for(next.record, item.label);
@@ -48,7 +48,7 @@ void VectorRunner::add(const Feed::Next& next) {
   }
   waiting_tokens_ += api::token_count(item.request.texts);
   items_.push_back(std::move(item));
-  if (waiting_tokens_ >= kStepsAtOnce * embedder_.options().batch_size || items_.size() >= kMostItems) flush();
+  if (waiting_tokens_ >= kStepsAtOnce * embedder_.options().batch_size || items_.size() >= kMostWaiting) flush();
 }
 
 std::string VectorRunner::line_for(const Item& item, api::EmbeddingRequest::Results vectors) {

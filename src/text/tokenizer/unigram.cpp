@@ -15,7 +15,7 @@ Unigram::Unigram(const Metadata& metadata, const Vocabulary& vocabulary)
       scores_(metadata.numbers(key::kScores)),
       unknown_(vocabulary.token_at(metadata, key::kUnknown).value_or(vocabulary.find("<unk>"))) {
   constexpr double kUnknownPenalty = 10;
-  constexpr size_t kLongestToken = 256;  // each byte of a text is tried with this many lengths
+  constexpr size_t kLongestUnigram = 256;  // each byte of a text is tried with this many lengths
   if (unknown_ == kNoToken) throw Error("the tokenizer is damaged: {} is missing", key::kUnknown);
   if (scores_.size() != vocabulary.size())
     throw Error("the tokenizer is damaged: it has {} tokens but {} scores", vocabulary.size(), scores_.size());
@@ -24,8 +24,8 @@ Unigram::Unigram(const Metadata& metadata, const Vocabulary& vocabulary)
     unknown_score_ = std::min(unknown_score_, scores_[token] - kUnknownPenalty);
     longest_ = std::max(longest_, vocabulary.spelling(token).size());
   }
-  if (longest_ > kLongestToken)
-    throw Error("the tokenizer has a token of {} bytes, and the limit is {}", longest_, kLongestToken);
+  if (longest_ > kLongestUnigram)
+    throw Error("the tokenizer has a token of {} bytes, and the limit is {}", longest_, kLongestUnigram);
 }
 
 /// Viterbi's algorithm. Of equally good cuts, the one with the longest last token wins.
