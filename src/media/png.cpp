@@ -28,6 +28,9 @@ void feed_png(png_structp state, png_bytep to, size_t bytes) {
   if (bytes > unread.size()) png_error(state, "it is cut short");
   std::memcpy(to, unread.data(), bytes);
   unread.remove_prefix(bytes);
+  // The library would allocate whatever length a chunk claims.
+  if ((png_get_io_state(state) & PNG_IO_CHUNK_HDR) != 0 && png_get_uint_32(to) > unread.size())
+    png_error(state, "it is cut short");
 }
 
 bool run_png(PngReading& reading, bool has_pixels) {

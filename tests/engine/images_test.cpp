@@ -149,7 +149,7 @@ TEST(Pictures, AreRefusedInOneLine) {
   EXPECT_REFUSED(Chat(Model(fixture("models/qwen3"))).prepare(question_with({whole})), "the model cannot see images");
   Chat chat{Model(fixture("seeing/qwen35"))};
   EXPECT_REFUSED(chat.prepare(question_with(std::vector<MessagePart>(257, whole))), "257 images, and the limit is 256");
-  EXPECT_REFUSED(chat.answer(question_with({Image{whole.bytes.substr(0, 900)}})), "damaged");
+  EXPECT_REFUSED(chat.answer(question_with({Image{image_fixture("tall.jpg").bytes.substr(0, 900)}})), "damaged");
   EXPECT_EQ(chat.answer(question_with({whole})).end.ending, Ending::length);
 }
 

@@ -56,6 +56,13 @@ TEST(Images, ThatAreCutShortAreRefused) {
   }
 }
 
+TEST(Images, CannotClaimMoreThanTheirFileHas) {
+  std::string file = picture("turned6.png");
+  file[file.find("eXIf") - 4] = 0x60;
+  EXPECT_REFUSED(media::extent_of(file), "cut short");
+  EXPECT_REFUSED(media::extent_of(picture("wide.png").substr(0, 900)), "cut short");
+}
+
 TEST(Images, OfOtherFormatsAreNamed) {
   using namespace std::string_literals;
   EXPECT_REFUSED(media::extent_of("\0\0\0\x18"

@@ -121,7 +121,7 @@ def test_no_address_or_path_is_opened(seeing):
 
 @pytest.mark.parametrize("stream", [False, True])
 def test_bad_images_get_one_line(seeing, qwen, stream):
-    cut = base64.b64encode(FILES[0].read_bytes()[:900]).decode()
+    cut = base64.b64encode(FILES[1].read_bytes()[:900]).decode()
     for server, data, cause in [(seeing, cut, "damaged"), (seeing, "?!", "base64"), (qwen, ENCODED[0], "cannot see")]:
         with pytest.raises(openai.BadRequestError, match=cause):
             server.chat(messages=user(image(f"data:image/png;base64,{data}")), stream=stream)
