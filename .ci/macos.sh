@@ -1,23 +1,28 @@
 #!/usr/bin/env bash
-# Cross-compiles for arm64 macOS each unit of the program that the change touches.
-# Usage: macos.sh PYTHON, where that Python has the package ziglang. The release preset must have been built.
+# Builds and links the whole program for arm64 macOS, with zig and conda-forge's libraries. Nothing runs it.
+# Usage: macos.sh PYTHON CACHE_FOLDER, where that Python has the package ziglang.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# The libraries' headers, without the host's C library beside them.
-headers=build/macos/headers
-host=/usr/include/$(g++ -print-multiarch)
-mkdir -p $headers/host
-ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,openssl,protozero,spdlog,webp} "$host"/{curl,jconfig.h} $headers
-ln -sfn /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h $headers
-ln -sfn "$host/openssl" $headers/host
+prefix=$2/macos
+if [[ ! -e $prefix/include/protozero ]]; then
+  CONDA_OVERRIDE_OSX=13 micromamba create -q -y -p "$prefix" --platform osx-arm64 -c conda-forge cli11 eigen fmt \
+    libboost-headers libcurl libedit libiconv libjpeg-turbo libpng libutf8proc libwebp-base minizip nlohmann_json openssl \
+    pcre2 spdlog xxhash zlib
+  ln -s /usr/include/protozero "$prefix/include"
+fi
+mkdir -p build/macos
+for tool in c++ ar ranlib; do
+  printf '#!/bin/sh\nexec "%s" -m ziglang %s "$@"\n' "$1" $tool >build/macos/zig-$tool
+  chmod +x build/macos/zig-$tool
+done
 
 # zig turns UBSan on by itself, which doubles the time.
-compile=("$1" -m ziglang c++ -target aarch64-macos -std=c++20 -O0 -g0 -fno-sanitize=undefined -Wall -Wextra -Werror
-  -Wno-missing-field-initializers -Wno-nullability-completeness -I. -Isrc -Iinclude -Ibuild/release/{src/hub,src/templates,tools/page}
-  -isystem "$headers" -isystem "$headers/host" -DINFER_VERSION='"0"' -DINFER_EMULATE_AVX512=0 -DINFER_PLAIN_LOOPS
-  -DINFER_ISA_HEADER='"kernels/cpu/isa/neon.h"' -DINFER_ISA=neon -DINFER_BASE_ISA=neon -DINFER_ISA_TABLE=neon_kernels
-  -DBOOST_ASIO_HAS_STD_INVOKE_RESULT) # Debian's Boost does not detect this in a newer libc++
-# The extensions are for x86 alone.
-python3 -B .ci/units.py build/release | sed -n "s:^$PWD/::; /^kernels.cpu.extensions/d; /^\(build.release.\)\?\(src\|tools\|kernels\)/p" |
-  parallel -q "${compile[@]}" -c {} -o 'build/macos/{#}.o'
+cmake -S . -B build/macos -G Ninja -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_BUILD_TYPE=Debug \
+  -DCMAKE_CXX_COMPILER="$PWD/build/macos/zig-c++" -DCMAKE_AR="$PWD/build/macos/zig-ar" \
+  -DCMAKE_RANLIB="$PWD/build/macos/zig-ranlib" -DCMAKE_INSTALL_NAME_TOOL=/bin/true -DCMAKE_FIND_ROOT_PATH="$prefix" \
+  -DCMAKE_PREFIX_PATH=/ -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY -DINFER_WARNINGS_AS_ERRORS=ON \
+  -DCMAKE_CXX_FLAGS="-target aarch64-macos.13.0 -fno-sanitize=undefined -Wno-nullability-completeness" \
+  -DCMAKE_CXX_FLAGS_DEBUG="-O0 -g0" >build/macos.log
+cmake --build build/macos --target infer | { grep -v '^\[' || true; }
+file build/macos/infer | grep 'Mach-O 64-bit arm64'

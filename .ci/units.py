@@ -6,7 +6,6 @@ Usage: units.py BUILD_FOLDER
 import json
 import re
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,8 +30,3 @@ def touched_units(build: Path) -> list[Unit]:
     entries = json.loads((build / "compile_commands.json").read_text())
     units = [Unit(entry, inputs[re.findall(r" -o (\S+)", entry["command"])[0]]) for entry in entries]
     return [unit for unit in units if changed.intersection(unit.inputs)]
-
-
-if __name__ == "__main__":
-    for source in sorted({unit.entry["file"] for unit in touched_units(Path(sys.argv[1]))}):
-        print(source)

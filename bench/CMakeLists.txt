@@ -1,7 +1,7 @@
 find_package(benchmark REQUIRED)
 
 add_executable(random_model random_model.cpp)
-target_link_libraries(random_model PRIVATE infer_backend infer_formats)
+target_link_libraries(random_model PRIVATE infer_library)
 
 add_executable(published_model published_model.cpp)
 target_link_libraries(published_model PRIVATE infer_backend infer_formats)

@@ -17,7 +17,7 @@ class NoMemory final : public PageMemory {
   bool reserve(const ByKind<size_t>& /*counts*/, bool /*are_needed*/) override { return true; }
   void copy(PageKind /*kind*/, uint32_t /*from*/, uint32_t /*to*/) override {}
   void discard(PageKind /*kind*/, uint32_t /*page*/) override {}
-  std::span<std::byte> bytes(PageKind /*kind*/, uint32_t /*page*/) override { return {}; }
+  PageContent content(PageKind /*kind*/, uint32_t /*page*/) override { return {}; }
 };
 
 std::vector<CacheToken> conversation(size_t number) {

@@ -11,8 +11,8 @@
 #include "base/files.h"
 #include "base/json.h"
 #include "base/strings.h"
-#include "bench/vocabulary.h"
 #include "formats/gguf.h"
+#include "library/made_up_vocabulary.h"
 
 namespace infer {
 namespace {

@@ -4,14 +4,17 @@
 #include <filesystem>
 #include <new>
 
+#include "backend/tested_gpu.h"
 #include "base/edit_distance.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
+#include "base/process.h"
 #include "hub/hub.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/suggestion.h"
 #include "tools/terminal/console.h"
+#include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
 
 namespace infer::cli {
@@ -56,6 +59,11 @@ void dispatch(std::vector<std::string> arguments) {
   command->run(flags);
 }
 
+Progress progress_of_trial() {
+  return [bar = std::make_shared<ProgressBar>(ProgressBar::Unit::share)](
+             std::string_view what, uint64_t done, uint64_t total) { bar->update(what, done, total); };
+}
+
 int fail(std::string_view message, int status) {
   log::write(log::Level::error, message);
   return status;
@@ -66,8 +74,10 @@ int fail(std::string_view message, int status) {
 
 int main(int count, char** arguments) {
   using namespace infer;
-  cli::install_signal_handlers();
   try {
+    serve_gpu_trial({arguments + 1, arguments + count});
+    run_gpu_trials_in(this_program(), cli::progress_of_trial);
+    cli::install_signal_handlers();
     // All threads read all over the weights, which would otherwise lie behind one node's memory controller.
     if (const uint64_t nodes = usable_numa_nodes(); std::popcount(nodes) > 1) interleave_memory(nodes);
     cli::dispatch({arguments + 1, arguments + count});

@@ -1,5 +1,5 @@
 // Generating from a model, for any number of requests at once.
-// On a CPU, a request's result is the same bits whatever the threads, the batch size and the other requests.
+// On one device, a request's result is the same bits whatever the threads, the batch size and the other requests.
 #pragma once
 
 #include <atomic>
@@ -27,7 +27,7 @@ struct EngineOptions {
   size_t threads = 0;               ///< the physical cores, within affinity and container quota
   uint64_t cache_size = 0;          ///< the most bytes for all sequences' cache; half of what is free after the weights
   std::string cache_type = "auto";  ///< 16 bits in the device's fastest form; or "f16", "q8_0", "q4_0", "f32"
-  std::string device = "auto";      ///< or "cpu", "reference", "cuda", "vulkan", "metal", or as in "cuda:1"
+  std::string device = "auto";      ///< or "cpu", "reference", "cuda", "vulkan", "metal", "cuda:1", "cuda:0,cuda:2"
   std::string isa = "auto";         ///< or an instruction set that `infer devices` lists, such as "avx2"
 
   /// Check several draft tokens in a step that has room for them. The result stays exactly the same.
@@ -38,7 +38,7 @@ struct EngineOptions {
 
   /// With a GPU, how many of the last layers run on it. Default: as many as fit.
   std::optional<size_t> gpu_layers;
-  /// On a GPU, drafting changes the rounding, so there it needs this or a draft model too.
+  /// On a GPU whose self-test finds that drafting changes the rounding, it needs this or a draft model too.
   bool speculate_on_gpu = false;
   /// With a GPU, a mixture's experts stay on the CPU.
   bool cpu_experts = false;
@@ -53,7 +53,7 @@ struct EngineOptions {
   /// Finished requests' tokens stay cached until `cache_size` is reached or the machine runs short of memory. If false,
   /// the cache stays within twice what the running requests have needed at once.
   bool fills_cache = true;
-  /// If not empty, a folder in which a CPU keeps prefixes of 1,024 tokens or more for later processes. It is made
+  /// If not empty, a folder that keeps prefixes of 1,024 tokens or more for later processes. It is made
   /// private to its owner. The destructor waits for what is still being written.
   std::string disk_cache;
   /// The most bytes in that folder; 20 GB. It never takes over half of what the disk has free without it.
@@ -63,6 +63,11 @@ struct EngineOptions {
 
   /// To share with other engines. Its threads are then used in place of `threads`. Default: one of the engine's own.
   std::optional<Runtime> runtime;
+
+  /// Each GPU's share of the layers. Default: one GPU if the model fits it, and otherwise all, by their free memory.
+  std::vector<float> tensor_split;
+  /// For a long prompt, the weights that stay on the CPU pass through a GPU, where that is measured to be faster.
+  bool offloads_prompts = true;
 };
 
 struct PromptImage;
@@ -131,6 +136,7 @@ class Engine {
 
   /// Evaluates one batch, with tokens of as many requests as fit. The updates last until the next call.
   /// If it throws, all requests are dropped. It does once the model's files have been written to.
+  /// If a GPU is lost, the requests go on on the CPU, with a warning.
   /// Setting `abandon`, from another thread or a signal handler, ends the step at once as if it had not been taken.
   std::span<const Update> step(const std::atomic<bool>* abandon = nullptr);
 

@@ -74,6 +74,8 @@ class Model {
 
  private:
   friend const std::shared_ptr<const LoadedModel>& internals(const Model& model) { return model.loaded_; }
+  explicit Model(std::shared_ptr<const LoadedModel> loaded) : loaded_(std::move(loaded)) {}
+  friend Model model_of(std::shared_ptr<const LoadedModel> loaded);
   friend void set_internals(Model& model, std::shared_ptr<const LoadedModel> loaded) { model.loaded_.swap(loaded); }
   friend const ChatFormat& chat_format(const Model& model) { return *model.format_; }
   friend const ModelEntry& entry_of(const Model& model) { return *model.entry_; }

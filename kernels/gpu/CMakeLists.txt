@@ -1,6 +1,6 @@
 # Compiles the kernels for each API whose tools are here, and builds the results into infer_gpu_files.
 set(INFER_GPU ON CACHE STRING "ON builds the GPU backends whose compilers are found, and HERE those that this machine can use")
-set(INFER_CUDA_TARGETS 75 80 90a CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
+set(INFER_CUDA_TARGETS 75 80 90a 100 120 CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(out ${CMAKE_CURRENT_BINARY_DIR})
@@ -13,8 +13,20 @@ target_link_libraries(infer_gpu_files PRIVATE infer_blocks)
 if(INFER_GPU AND NOT INFER_ONLY_BACKENDS)
   find_program(GLSLC glslc)
   find_program(SPIRV_CROSS spirv-cross)
-  find_program(NVCC nvcc HINTS /usr/local/cuda/bin)
+  if(NOT APPLE)
+    find_program(NVCC nvcc HINTS $ENV{CUDA_HOME}/bin /usr/local/cuda/bin)
+  endif()
   find_path(VULKAN_HEADERS vulkan/vulkan_core.h)
+endif()
+if(NVCC) # Blackwell needs CUDA 12.8
+  execute_process(COMMAND ${NVCC} --list-gpu-code OUTPUT_VARIABLE known)
+  foreach(target ${INFER_CUDA_TARGETS})
+    string(REGEX MATCH [0-9]+ number ${target})
+    if(NOT known MATCHES "sm_${number}\n")
+      list(REMOVE_ITEM INFER_CUDA_TARGETS ${target})
+      message(STATUS "${NVCC} is too old for sm_${target}, so such cards compile the kernels at their first use")
+    endif()
+  endforeach()
 endif()
 if(INFER_GPU STREQUAL "HERE")
   include(cards_here.cmake)
@@ -29,18 +41,26 @@ function(add_shader name source)
 endfunction()
 
 if(GLSLC)
-  add_custom_target(metal_sources)
+  # Elsewhere than on a Mac, only the tests' stand-in compiles Metal's source.
+  if(SPIRV_CROSS AND (APPLE OR INFER_TESTS))
+    set(has_metal TRUE)
+    target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_METAL=1)
+    file(GLOB metal CONFIGURE_DEPENDS metal/*)
+    foreach(name float_experts float_stream simdgroup_flash simdgroup_product)
+      add_custom_command(OUTPUT ${name}.metal DEPENDS ${portable} ${metal}
+                         COMMAND ${CMAKE_CXX_COMPILER} -x c++ -E -P -undef -nostdinc -I${PROJECT_SOURCE_DIR}
+                                 -include ${here}/metal/prelude.inl ${here}/metal/${name}.inl -o ${name}.metal)
+      list(APPEND files ${name}.metal)
+    endforeach()
+  endif()
   foreach(name attend attend_rows blend choose combine convolve copy dot_streams embed enqueue experts gather
-               index_scores index_top join keep_rows linear merge mix_streams pick pool prepare repack softmax store
-               stream tile top_k)
+               index_scores index_top keep_rows linear merge mix_streams pick pool prepare repack round_rows softmax
+               store stream tile top_k)
     add_shader(${name} ${name})
-    if(SPIRV_CROSS)
+    if(has_metal)
       add_custom_command(OUTPUT ${name}.metal DEPENDS ${out}/${name}.spv
                          COMMAND ${SPIRV_CROSS} --msl --msl-version 30000 ${name}.spv --output ${name}.metal)
-      target_sources(metal_sources PRIVATE ${out}/${name}.metal)
-      if(APPLE)
-        list(APPEND files ${name}.metal)
-      endif()
+      list(APPEND files ${name}.metal)
     endif()
   endforeach()
   add_shader(experts_dot experts -DINTEGER_DOT)
@@ -59,7 +79,7 @@ endif()
 if(GLSLC AND VULKAN_HEADERS)
   target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_VULKAN=1)
   target_include_directories(infer_gpu_files SYSTEM INTERFACE ${VULKAN_HEADERS})
-elseif(NOT INFER_GPU STREQUAL "HERE" OR has_card)
+elseif(NOT APPLE AND (NOT INFER_GPU STREQUAL "HERE" OR has_card))
   message(STATUS "Vulkan is left out: it needs glslc and the Vulkan headers")
 endif()
 if(APPLE AND NOT (GLSLC AND SPIRV_CROSS))
@@ -75,17 +95,17 @@ if(NVCC AND CUDA_HEADERS)
   list(TRANSFORM INFER_CUDA_TARGETS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE targets)
   list(GET INFER_CUDA_TARGETS -1 newest)
   string(REGEX MATCH [0-9]+ newest ${newest}) # without what only that generation has
-  # A kernel that spills registers loses a sixth of its speed, so that counts as a warning. The two that are
+  # A kernel that spills registers loses a sixth of its speed, so that counts as a warning. Those that are
   # suppressed are about the code for other encodings, which is never reached.
   add_custom_command(OUTPUT kernels.fatbin DEPENDS ${portable} ${cuda} COMMAND_EXPAND_LISTS
-                     COMMAND ${NVCC} -fatbin --threads 2 -std=c++20 --expt-relaxed-constexpr --use_fast_math -Xfatbin=-compress-all
-                             -diag-suppress=63,186 -Xptxas=--warn-on-spills "$<$<BOOL:${INFER_WARNINGS_AS_ERRORS}>:-Xptxas=--warning-as-error>"
+                     COMMAND ${NVCC} -fatbin --threads 2 -std=c++20 --expt-relaxed-constexpr --use_fast_math --fmad=false -Xfatbin=-compress-all
+                             -diag-suppress=63,128,186 -Xptxas=--warn-on-spills "$<$<BOOL:${INFER_WARNINGS_AS_ERRORS}>:-Xptxas=--warning-as-error>"
                              ${targets} -gencode=arch=compute_${newest},code=compute_${newest}
                              -I${PROJECT_SOURCE_DIR} ${here}/cuda/kernels.cu -o kernels.fatbin)
   list(APPEND files kernels.fatbin)
   target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_CUDA=1)
   target_include_directories(infer_gpu_files SYSTEM INTERFACE ${CUDA_HEADERS})
-elseif(NOT INFER_GPU STREQUAL "HERE" OR INFER_CUDA_TARGETS)
+elseif(NOT APPLE AND (NOT INFER_GPU STREQUAL "HERE" OR INFER_CUDA_TARGETS))
   message(STATUS "CUDA is left out: it needs nvcc")
 endif()
 

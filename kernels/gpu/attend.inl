@@ -89,7 +89,7 @@ FN vec4 key_products(Span span, Run run, Loaded keys) {
       const vec4 key = decoded(keys.quads[i]);
       UNROLL for (uint r = 0; r < kAttendRows; ++r) {
         const vec4 query = row_quads[quad * kAttendRows + r];
-        sums[r] = sums[r] + query.x * key.x + query.y * key.y + query.z * key.z + query.w * key.w;
+        sums[r] = plus_dot(query, key, sums[r]);
       }
     }
   }
@@ -118,13 +118,14 @@ FN Sums add_values(Sums sums, Span span, Run run, Loaded values) {
       const uint place = value_place(start + i);
       if (i < loads() && place < min(run.count, own)) {
         const vec4 value = decoded(values.quads[i]);
-        UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] += position_weights[place] * value[j];
+        UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] = fma(position_weights[place], vec4(value[j]), sums.of[j]);
       }
     }
   }
-  if (own < run.count && value_place(0) == 0) {
+  if (own < run.count && own % slices() == value_place(0)) {  // by the thread that would have loaded it
     const vec4 value = decoded(uvec4(own_quads[1][value_quad()], uvec2(0u)));
-    UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] += position_weights[own % kAttendPositions] * value[j];
+    UNROLL for (uint j = 0; j < 4; ++j) sums.of[j] =
+        fma(position_weights[own % kAttendPositions], vec4(value[j]), sums.of[j]);
   }
   return sums;
 }
@@ -150,6 +151,11 @@ FN void take_own_heads(Span span, uint first_row) {
       PAIRS(cached_head(p.heads, A, span.table, span.position, cached))
     [cached_quad(span.position, quad)] = cached_halves(v);
   }
+}
+
+/// Where a row's partial result starts.
+FN uint partial_of(Span span, uint row) {
+  return (head_of(span, row) * p.splits + WORKGROUP.z) * (p.heads.padded_size + kPartialExtras);
 }
 
 FN void write_partial(Span span, uint first_row, uint place, vec4 numbers) {
@@ -178,9 +184,10 @@ FN void finish(Span span, uint first_row, Sums sums, vec4 peak) {
 
 FN void main() {
   const Span span = own_span();
-  const uint first_row = WORKGROUP.x % p.workgroups_per_span * kAttendRows;
-  const uvec2 range = own_positions(span, first_row, kAttendRows, B == kGeneral);
-  Run run = run_at(span, range.x, range.y);
+  const uint first_row = place_in_span() * kAttendRows;
+  const uvec2 range = seen_positions(span, first_row, kAttendRows, B == kGeneral);
+  const uint skipped = (WORKGROUP.z + p.splits - range.x / kAttendPositions % p.splits) % p.splits;
+  Run run = run_at(span, range.x + skipped * kAttendPositions, range.y);
   if (B != kStoring) await_input();
   if (B != kStoring && first_row >= span.rows) return;
   Loaded keys = load_keys(run, 0);
@@ -215,8 +222,8 @@ FN void main() {
     if (THREAD % 2 == 0) position_weights[THREAD / 2] = weights;
     barrier();
     sums = add_values(sums, span, run, values);
-    if (run.first + run.count == range.y) break;
-    run = run_at(span, run.first + run.count, range.y);
+    if (run.first + p.splits * kAttendPositions >= range.y) break;
+    run = run_at(span, run.first + p.splits * kAttendPositions, range.y);
     keys = load_keys(run, 0);
     values = load_values(run, 0);
   }

@@ -49,8 +49,8 @@ FN vec4 scores_of(Address key) {
   vec4 scores = vec4(0.0f);
   for (uint quad = 0; quad < p.rows.padded_size / 4; ++quad) {
     const vec4 features = row_quad(key, p.rows.padded_size, quad);
-    UNROLL for (uint r = 0; r < kAttendRows; ++r) scores[r] +=
-        sum_of(features * listed_queries[quad * kAttendRows + r]);
+    UNROLL for (uint r = 0; r < kAttendRows; ++r) scores[r] =
+        plus_dot(features, listed_queries[quad * kAttendRows + r], scores[r]);
   }
   return scores * p.scale;
 }
@@ -86,7 +86,7 @@ FN void main() {
     barrier();
     for (uint i = 0; has_features && i < min(THREADS, list.count - first); ++i) {
       const vec4 value = row_quad(entry_values[i], padded_size, THREAD);
-      UNROLL for (uint r = 0; r < kAttendRows; ++r) sums[r] += value * entry_weights[i][r];
+      UNROLL for (uint r = 0; r < kAttendRows; ++r) sums[r] = fma(value, vec4(entry_weights[i][r]), sums[r]);
     }
   }
   total = reduce(total, true, THREADS);

@@ -1,4 +1,5 @@
-// What several kernels need.
+// What several kernels need. No compiler may fuse a product and a sum, for two kernels that must give the same bits
+// could then differ. So loops call fma() themselves.
 
 /// Eight consecutive numbers.
 struct Octet {
@@ -12,11 +13,9 @@ CONSTANT float kUnseen = 2.0f * kLowest;
 CONSTANT float kLargestHalf = 65504.0f;
 CONSTANT uint kMagnitude = 0x7fffffffu;
 
-SHARED vec4 team_results[kStreamThreads / 4];
-SHARED float head_features[kLargestHead];
-
 FN uint divide_up(uint count, uint size) { return (count + size - 1) / size; }
 FN float sum_of(vec4 v) { return (v.x + v.y) + (v.z + v.w); }
+FN float plus_dot(vec4 a, vec4 b, float sum) { return fma(a.w, b.w, fma(a.z, b.z, fma(a.y, b.y, fma(a.x, b.x, sum)))); }
 FN float largest_of(vec4 v) { return max(max(abs(v.x), abs(v.y)), max(abs(v.z), abs(v.w))); }
 FN float element(Octet v, uint i) { return i < 4 ? v.low[i % 4] : v.high[i % 4]; }
 
@@ -34,24 +33,6 @@ FN float team_largest(float v) {
   }
   return v;
 }
-
-/// The sum or the largest over the workgroup, all of whose threads call this.
-FN vec4 reduce(vec4 v, bool is_sum, uint threads) {
-  UNROLL for (uint mask = 1; mask < 32; mask *= 2) {
-    if (mask >= LANES) break;
-    const vec4 other = subgroupShuffleXor(v, mask);
-    v = is_sum ? v + other : max(v, other);
-  }
-  barrier();
-  if (THREAD % LANES == 0) team_results[THREAD / LANES] = v;
-  barrier();
-  v = team_results[0];
-  for (uint team = 1; team < threads / LANES; ++team) v = is_sum ? v + team_results[team] : max(v, team_results[team]);
-  return v;
-}
-
-FN float workgroup_sum(float v, uint threads) { return reduce(vec4(v), true, threads).x; }
-FN float workgroup_largest(float v, uint threads) { return reduce(vec4(v), false, threads).x; }
 
 /// Four floats of a row, with zeros past its end.
 FN vec4 quad_of(Address rows, uint row, uint columns, uint column) {
@@ -84,6 +65,8 @@ FN Octet octet_of(Address rows, uint row, uint columns, uint column) {
   v.high = quad_of(rows, row, columns, column + 4);
   return v;
 }
+
+FN float plus_dot(Octet a, Octet b, float sum) { return plus_dot(a.high, b.high, plus_dot(a.low, b.low, sum)); }
 
 FN Octet from_halves(uvec4 words) {
   Octet v;
@@ -143,19 +126,6 @@ FN RoundedInputs round_inputs(Octet v) {
   result.codes = uvec4(low, high, subgroupShuffleXor(low, 1), subgroupShuffleXor(high, 1));
   result.terms = vec4(1.0f, float(sum), float(other), float(sum + other)) * (peak / 127.0f);
   return result;
-}
-
-/// A quad of the Hadamard transform, as the reference backend defines it, of the head at `first` in head_features.
-FN vec4 transformed(uint first, uint quad, uint padded_size) {
-  const uint run = padded_size & (0 - padded_size);
-  vec4 v = vec4(0.0f);
-  for (uint j = 0; j < run / 4; ++j) {
-    const uint at = first + 4 * quad - 4 * quad % run + 4 * j;
-    v += vec4(head_features[at], head_features[at + 1], head_features[at + 2], head_features[at + 3]) *
-         (bitCount(quad & j) % 2 == 0 ? 1.0f : -1.0f);
-  }
-  v = vec4(v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w);
-  return vec4(v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w) * (1.0f / sqrt(float(run)));
 }
 
 /// As on the CPU.

@@ -43,34 +43,30 @@ void stage_item(Item item, uint number, uint stage) {
 }
 
 void write_results(Tile tile, uint start) {
-  const uint quads = p.is_gated != 0 && p.splits == 1 ? 2 : 1;  // of a thread
+  const uint quads = p.is_gated != 0 ? 2 : 1;  // of a thread
   for (uint i = gl_SubgroupInvocationID * quads; i < M * kLines / 4; i += gl_SubgroupSize * quads) {
     const uint t = start + 4 * i / kLines;
     const uint line = first_line() + 4 * i % kLines;
     const uint at = gl_SubgroupID * M * kLines / 4 + i;
     if (t >= tile.tokens) break;
-    if (p.splits > 1) {
-      QUADS(p.partials)[partial_at(tile, WORKGROUP.z, t, line)] = staged[at];
-    } else {
-      write_lines(tile, t, line, uintBitsToFloat(staged[at]), uintBitsToFloat(staged[at + quads - 1]),
-                  residual_at(tile, t, line));
-    }
+    write_lines(tile, t, line, uintBitsToFloat(staged[at]), uintBitsToFloat(staged[at + quads - 1]),
+                residual_at(tile, t, line));
   }
 }
 
 void main() {
   const Tile tile = own_tile(kLargeTile);
   if (tile.tokens == 0) return;
-  const uint end = 4 * first_run(WORKGROUP.z + 1);
+  const uint end = 4 * all_runs();
   const bool has_tokens = first_token() < tile.tokens;
   Sums sums[kTokens / M][kLines / N];
   UNROLL for (uint m = 0; m < kTokens / M; ++m) {
     UNROLL for (uint n = 0; n < kLines / N; ++n) sums[m][n] = Sums(0.0f);
   }
   Item next[kItems];
-  UNROLL for (uint i = 0; i < kItems; ++i) next[i] = load_item(tile, item_at(i), 4 * first_run(WORKGROUP.z));
+  UNROLL for (uint i = 0; i < kItems; ++i) next[i] = load_item(tile, item_at(i), 0);
 
-  for (uint start = 4 * first_run(WORKGROUP.z); start < end; start += 2) {
+  for (uint start = 0; start < end; start += 2) {
     Item items[kItems];
     UNROLL for (uint i = 0; i < kItems; ++i) {
       items[i] = next[i];

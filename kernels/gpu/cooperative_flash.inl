@@ -82,12 +82,12 @@ void weigh(inout Row row, uint first) {
 
 void main() {
   const Span span = own_span();
-  const uint first_row = WORKGROUP.x % p.workgroups_per_span * kFlashRows;
+  const uint first_row = place_in_span() * kFlashRows;
   if (first_row >= span.rows) return;
-  const uvec2 range = own_positions(span, first_row, kFlashRows, true);
+  const uvec2 range = seen_positions(span, first_row, kFlashRows, true);
   Row row = {first_row + THREAD / kSharers, position_of(span, first_row + THREAD / kSharers), kLowest, 0.0f};
   uvec4 next[kOwnPieces];
-  if (range.x < range.y) load_step(span, range.x, next);
+  load_step(span, range.x, next);
   stage_queries(span, first_row);
   barrier();
   Rows queries[kSize / K];
@@ -129,10 +129,8 @@ void main() {
   }
 
   UNROLL for (uint mask = 1; mask < kSharers; mask *= 2) row.total += subgroupShuffleXor(row.total, mask);
-  const bool is_partial = p.partials != 0;
-  const float factor = is_partial ? 1.0f : inverse_total(span, row.number, row.peak, row.total);
-  const Address results = is_partial ? p.partials : p.outputs;
-  const uint start = (is_partial ? partial_of(span, row.number) : head_of(span, row.number) * kSize) / 4;
+  const float factor = inverse_total(span, row.number, row.peak, row.total);
+  const uint start = head_of(span, row.number) * kSize / 4;
   UNROLL for (uint feature = 0; feature < kSize; feature += kStep) {
     subgroupBarrier();
     UNROLL for (uint n = 0; n < kStep / N; ++n)
@@ -140,9 +138,7 @@ void main() {
     subgroupBarrier();
     UNROLL for (uint i = 0; i < kOwnQuads; ++i) {
       const vec4 v = uintBitsToFloat(row_numbers[row_start() + own_quad(i)]) * factor;
-      if (row.number < span.rows) QUADS(results)[start + feature / 4 + own_quad(i)] = floatBitsToUint(v);
+      if (row.number < span.rows) QUADS(p.outputs)[start + feature / 4 + own_quad(i)] = floatBitsToUint(v);
     }
   }
-  if (is_partial && row.number < span.rows && THREAD % kSharers == 0)
-    QUADS(results)[start + kSize / 4] = floatBitsToUint(vec4(row.peak, row.total, 0.0f, 0.0f));
 }

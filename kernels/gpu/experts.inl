@@ -36,16 +36,15 @@ FN uvec4 input_piece(uint slot, uint group, uint plane) {
   return QUADS(p.inputs)[(row * (is_float(A) ? 8 : 3) + plane) * groups_in(p.weights) + group];
 }
 
-/// The products of one group of a row with the first `count` of four slots.
-FN vec4 products(uint row, uint group, uvec4 slots, uint count) {
-  vec4 sums = vec4(0.0f);
+/// Adds the products of one group of a row with the first `count` of four slots.
+FN vec4 plus_products(vec4 sums, uint row, uint group, uvec4 slots, uint count) {
   if (is_float(A)) {
     for (uint o = 0; o < 4; ++o) {
       const Octet weights = load_floats(p.weights, row, group, o);
       UNROLL for (uint t = 0; t < 4; ++t) {
-        if (t < count)
-          sums[t] += sum_of(weights.low * uintBitsToFloat(input_piece(slots[t], group, 2 * o)) +
-                            weights.high * uintBitsToFloat(input_piece(slots[t], group, 2 * o + 1)));
+        if (t >= count) break;
+        sums[t] = plus_dot(weights.low, uintBitsToFloat(input_piece(slots[t], group, 2 * o)), sums[t]);
+        sums[t] = plus_dot(weights.high, uintBitsToFloat(input_piece(slots[t], group, 2 * o + 1)), sums[t]);
       }
     }
     return sums;
@@ -57,7 +56,7 @@ FN vec4 products(uint row, uint group, uvec4 slots, uint count) {
     inputs.first = input_piece(slots[t], group, 0);
     inputs.last = input_piece(slots[t], group, 1);
     inputs.terms = uintBitsToFloat(input_piece(slots[t], group, 2));
-    sums[t] = product_of(weights, inputs);
+    sums[t] = plus_product(weights, inputs, sums[t]);
   }
   return sums;
 }
@@ -68,7 +67,7 @@ FN void multiply(uint expert, uint row, uint first, uint count) {
   UNROLL for (uint t = 0; t < 4; ++t) slots[t] = slot_at(first + min(t, count - 1));
   vec4 sums = vec4(0.0f);
   for (uint group = THREAD % LANES; group < groups_in(p.weights); group += LANES)
-    sums += products(stacked_row, group, slots, count);
+    sums = plus_products(sums, stacked_row, group, slots, count);
   float own = 0.0f;
   UNROLL for (uint t = 0; t < 4; ++t) {
     const float sum = team_sum(sums[t]);

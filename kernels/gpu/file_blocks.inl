@@ -23,8 +23,26 @@ FN uint block_bytes() {
     case kIq4Nl: return 18;
     case kIq4Xs: return 136;
     case kMxfp4: return 17;
-    default: return is_regrouped(A) ? 4 + 4 * weight_bits(A) : weight_bits(A) / 8;
+    case kNvfp4: return 36;
+    case kIq1S: return 50;
+    case kIq1M: return 56;
+    case kIq2Xxs: return 66;
+    case kIq2Xs: return 74;
+    case kIq2S: return 82;
+    case kIq3Xxs: return 98;
+    case kIq3S: return 110;
+    case kTq10: return 54;
+    case kTq20: return 66;
+    case kQ10: return 18;
+    case kQ20: return 18;
+    case kFp8: return 36;
+    default: return is_regrouped(A) ? (is_wide(A) ? 8 : 4) + 4 * weight_bits(A) : weight_bits(A) / 8;
   }
+}
+
+FN uint block_groups() {
+  if (has_long_blocks(A) || has_code_book(A) || A == kTq10 || A == kTq20) return 8;
+  return A == kQ10 ? 4 : A == kQ20 || A == kNvfp4 ? 2 : 1;
 }
 
 FN uint byte_at(Address data, uint at) { return WORDS(data)[at / 4] >> at % 4 * 8 & 255; }
@@ -40,6 +58,11 @@ FN uint word_at(Address data, uint at) {
 /// `count` bits of each of four bytes.
 FN uint fields(uint word, uint first, uint count) { return word >> first & ((1u << count) - 1) * 0x01010101u; }
 
+/// The lowest four bits, one in each byte.
+FN uint spread_bits(uint bits) { return (bits & 15) * 0x00204081u & 0x01010101u; }
+
+#include "small_blocks.inl"
+
 /// Codes 4 w to 4 w + 3, from the planes of fewer than eight bits.
 FN uint plane_codes(uvec4 low, uvec4 rest, uint w) {
   const uint rest_bits = weight_bits(A) - main_words(A);
@@ -51,7 +74,7 @@ FN uint plane_codes(uvec4 low, uvec4 rest, uint w) {
 
 /// Of a block of group_blocks.h whose planes start at byte b. Whole bytes become signed.
 FN uint regrouped_codes(Address data, uint b, uint w) {
-  if (A == kG8) return word_at(data, b + 4 * w) ^ 0x80808080u;
+  if (weight_bits(A) == 8) return word_at(data, b + 4 * w) ^ 0x80808080u;
   uvec4 low = uvec4(0u);
   uvec4 rest = uvec4(0u);
   UNROLL for (uint i = 0; i < 4; ++i) {
@@ -63,7 +86,9 @@ FN uint regrouped_codes(Address data, uint b, uint w) {
 
 /// Codes 4 w to 4 w + 3 of group g, in the block that starts at byte b.
 FN uint file_codes(Address data, uint b, uint g, uint w) {
-  if (is_regrouped(A)) return regrouped_codes(data, b + 4, w);
+  if (is_regrouped(A)) return regrouped_codes(data, b + (is_wide(A) ? 8 : 4), w);
+  if (is_ternary(A)) return ternary_codes(data, b, g, w);
+  if (A == kNvfp4) return fields(word_at(data, b + 4 + 16 * g + w / 4 * 8 + w % 2 * 4), w / 2 % 2 * 4, 4);
   if (A == kQ80) return word_at(data, b + 2 + 4 * w);
   if (A == kQ2K) return fields(word_at(data, b + 16 + g / 4 * 32 + 4 * w), g % 4 * 2, 2);
   if (A == kQ3K) {
@@ -82,7 +107,7 @@ FN uint file_codes(Address data, uint b, uint g, uint w) {
   const uint nibbles = b + (A == kIq4Xs ? 8 + 16 * g : block_bytes() - 16);
   const uint low = fields(word_at(data, nibbles + w % 4 * 4), w / 4 * 4, 4);
   if (weight_bits(A) == 4) return low;
-  return low | ((word_at(data, nibbles - 4) >> 4 * w & 15) * 0x00204081u & 0x01010101u) << 4;
+  return low | spread_bits(word_at(data, nibbles - 4) >> 4 * w) << 4;
 }
 
 /// Byte i of the two that a group of a long block has: a multiple of the scale for each half, or else a multiple of the
@@ -102,40 +127,61 @@ FN uint file_group_byte(Address data, uint b, uint g, uint i) {
   return g < 4 ? own & 63 : (byte_at(data, b + 8 + g) >> 4 * i & 15) | own >> 6 << 4;
 }
 
+/// The bytes from `data + first` on. A tensor's own bytes may be too many to count in a word.
+struct RowStart {
+  Address data;  ///< a multiple of four
+  uint first;
+};
+
+FN RowStart row_start(Weights weights, uint row, uint row_bytes) {
+  RowStart start;
+  start.first = row * row_bytes % 4;
+  start.data = weights.data + Address(row) * Address(row_bytes) - Address(start.first);
+  return start;
+}
+
 /// Its codes are whole bytes.
 FN Raw file_group(Weights weights, uint row, uint group) {
-  const uint per_block = has_long_blocks(A) ? 8 : 1;
-  const uint b = (row * (weights.columns / kGroup) + group) / per_block * block_bytes();
-  const uint g = group % per_block;
+  const RowStart start = row_start(weights, row, weights.columns / kGroup / block_groups() * block_bytes());
+  const Address data = start.data;
+  const uint b = start.first + group / block_groups() * block_bytes();
+  const uint g = group % block_groups();
+  if (has_code_book(A)) return book_group(weights.book, data, b, g);
   Raw raw;
   UNROLL for (uint w = 0; w < 4; ++w) {
-    raw.codes[w] = file_codes(weights.data, b, g, w);
-    raw.extra_codes[w] = file_codes(weights.data, b, g, w + 4);
+    raw.codes[w] = file_codes(data, b, g, w);
+    raw.extra_codes[w] = file_codes(data, b, g, w + 4);
   }
   if (has_long_blocks(A)) {
-    raw.group_bytes = file_group_byte(weights.data, b, g, 0) | file_group_byte(weights.data, b, g, 1) << 8;
+    raw.group_bytes = file_group_byte(data, b, g, 0) | file_group_byte(data, b, g, 1) << 8;
+  } else if (A == kMxfp4 || is_wide(A)) {
+    raw.group_bytes = A == kMxfp4 ? byte_at(data, b) : word_at(data, b + 4);
   } else {
-    raw.group_bytes = A == kMxfp4 ? byte_at(weights.data, b) : short_at(weights.data, b);
+    raw.group_bytes = short_at(data, b + (A == kNvfp4 ? 2 * g : A == kTq10 || A == kTq20 ? block_bytes() - 2 : 0));
   }
   if (A == kQ3K || A == kQ6K) {
-    raw.block_word = short_at(weights.data, b + block_bytes() - 2);
+    raw.block_word = short_at(data, b + block_bytes() - 2);
   } else {
-    raw.block_word = has_block_word(A) ? word_at(weights.data, b + (A == kQ2K ? 80 : 0)) : 0;
+    raw.block_word = has_block_word(A) ? word_at(data, b + (A == kQ2K ? 80 : 0)) : 0;
   }
   return raw;
 }
 
-/// Sixteen bytes of a group of floats, with zeros past the row's end.
+/// Sixteen bytes of a group of floats, with zeros past the row's end. Of FP8, it is eight codes and their scale.
 FN uvec4 file_piece(Weights weights, uint row, uint group, uint piece) {
-  const uint row_bytes = weights.columns * block_bytes();
-  const uint first = group * kGroup * block_bytes() + 16 * piece;
-  if (row_bytes % 16 == 0 && uint(weights.data) % 16 == 0) {
-    return first < row_bytes ? QUADS(weights.data)[(row * row_bytes + first) / 16] : uvec4(0u);
+  const uint row_bytes = weights.columns / (A == kFp8 ? kGroup : 1) * block_bytes();
+  const RowStart start = row_start(weights, row, row_bytes);
+  if (A == kFp8) {
+    const uint at = group * block_bytes() / 4;
+    return uvec4(WORDS(start.data)[at + 2 * piece + 1], WORDS(start.data)[at + 2 * piece + 2], WORDS(start.data)[at],
+                 0u);
   }
+  const uint first = group * kGroup * block_bytes() + 16 * piece;
+  if (row_bytes % 16 == 0 && uint(weights.data) % 16 == 0)
+    return first < row_bytes ? QUADS(start.data)[first / 16] : uvec4(0u);
   uvec4 words = uvec4(0u);
   UNROLL for (uint i = 0; i < 8; ++i) {
-    if (first + 2 * i < row_bytes)
-      words[i / 2] |= short_at(weights.data, row * row_bytes + first + 2 * i) << i % 2 * 16;
+    if (first + 2 * i < row_bytes) words[i / 2] |= short_at(start.data, start.first + first + 2 * i) << i % 2 * 16;
   }
   return words;
 }

@@ -40,14 +40,8 @@ FN Weights weights_at(Tile tile, uint line) {
 }
 
 FN uint all_runs() { return divide_up(p.projections[0].weights.columns, kHalfColumns); }
-/// Of a split. The next one's is its end.
-FN uint first_run(uint split) { return split * all_runs() / p.splits; }
 
 // From here on, `t` counts the tile's tokens.
-
-FN uint partial_at(Tile tile, uint split, uint t, uint line) {
-  return (((split * p.tokens + tile.first_token + t) * p.workgroups + own_workgroup()) * kLargeTile + line) / 4;
-}
 
 FN vec4 residual_at(Tile tile, uint t, uint line) {
   const Address residual = p.projections[tile.projection].residual;

@@ -33,7 +33,7 @@ FN void main() {
     vec4 recalled = vec4(0.0f);
     UNROLL for (uint i = 0; i < kLargestLinearKey / 16; ++i) {
       key[i] = share_of(p.keys, token, i);
-      recalled += state[i] * key[i];
+      recalled = fma(state[i], key[i], recalled);
     }
     const uint at = token * p.heads * p.value_size + feature;
     const float value = FLOATS(p.values)[at];
@@ -43,8 +43,8 @@ FN void main() {
     const Address save = ADDRESSES(p.recurrence.saves)[token];
     vec4 answers = vec4(0.0f);
     UNROLL for (uint i = 0; i < kLargestLinearKey / 16; ++i) {
-      state[i] = state[i] * fading + key[i] * change;
-      answers += state[i] * share_of(p.queries, token, i);
+      state[i] = fma(state[i], vec4(fading), key[i] * change);
+      answers = fma(state[i], share_of(p.queries, token, i), answers);
       if (exists && i < quads && save != 0) QUADS(save)[own + 4 * i] = floatBitsToUint(state[i]);
     }
     const float answer = sum_of_four(sum_of(answers)) + (p.skips == 0 ? 0.0f : FLOATS(p.skips)[head] * value);

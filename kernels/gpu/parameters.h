@@ -1,9 +1,14 @@
-// What the planner and the kernels agree on. It is both C++ and GLSL: a struct has the same layout in each, as long as
-// it holds only scalars and other structs.
+// What the planner and the kernels agree on. It is C++, GLSL and Metal: a struct has the same layout in each, as long
+// as it holds only scalars and other structs.
 #ifndef INFER_GPU_PARAMETERS_H
 #define INFER_GPU_PARAMETERS_H
 
-#ifdef __cplusplus
+#if defined(INFER_METAL)
+#define CONSTANT static constant constexpr
+#define PURE constexpr
+#define RECORD struct alignas(16)
+using Address = ulong;
+#elif defined(__cplusplus)
 #include <cstdint>
 #define CONSTANT constexpr
 #define PURE constexpr
@@ -18,26 +23,37 @@ using Address = uint64_t;
 #define Address uint64_t
 #endif
 
-// The encodings that run on a GPU, by their numbers in `Encoding`.
+// The encodings, by their numbers in `Encoding`.
 CONSTANT uint kF32 = 0, kF16 = 1, kQ40 = 2, kQ41 = 3, kQ50 = 6, kQ51 = 7, kQ80 = 8, kQ2K = 10, kQ3K = 11, kQ4K = 12,
-              kQ5K = 13, kQ6K = 14, kIq4Nl = 20, kIq4Xs = 23, kBf16 = 30, kMxfp4 = 39, kG2 = 1002, kG8 = 1008;
+              kQ5K = 13, kQ6K = 14, kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq1S = 19, kIq4Nl = 20, kIq3S = 21,
+              kIq2S = 22, kIq4Xs = 23, kIq1M = 29, kBf16 = 30, kTq10 = 34, kTq20 = 35, kMxfp4 = 39, kNvfp4 = 40,
+              kQ10 = 41, kQ20 = 42, kG2 = 1002, kG8 = 1008, kG4Wide = 1014, kG8Wide = 1018, kFp8 = 1020;
 
 /// Kernels take a row this many weights at a time.
 CONSTANT uint kGroup = 32;
 
-PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16; }
+/// These are multiplied as floats, and the others as small integers.
+PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16 || e == kFp8; }
+/// The scale and the offset are floats.
+PURE bool is_wide(uint e) { return e == kG4Wide || e == kG8Wide; }
 /// Those of group_blocks.h, whose codes lie in planes already.
-PURE bool is_regrouped(uint e) { return e >= kG2; }
-/// A half for the scale and one for the offset.
-PURE bool has_two_halves(uint e) { return e == kQ41 || e == kQ51 || is_regrouped(e); }
+PURE bool is_regrouped(uint e) { return (e >= kG2 && e <= kG8) || is_wide(e); }
+PURE bool has_code_book(uint e) { return (e >= kIq2Xxs && e <= kIq2S && e != kIq4Nl) || e == kIq1M; }
+/// A weight is a small whole number, from minus one up, times the block's scale.
+PURE bool is_ternary(uint e) { return e == kTq10 || e == kTq20 || e == kQ10 || e == kQ20; }
+/// The others stay as their file has them on every device, since planes would take more memory.
+PURE bool has_planes(uint e) { return !has_code_book(e) && !is_ternary(e) && !is_wide(e) && e != kFp8; }
+/// Each group has a scale and an offset.
+PURE bool has_two_terms(uint e) { return e == kQ41 || e == kQ51 || is_regrouped(e); }
 /// Eight groups share a block's scales, and each has two bytes of its own.
 PURE bool has_long_blocks(uint e) { return (e >= kQ2K && e <= kQ6K) || e == kIq4Xs; }
-PURE bool has_block_word(uint e) { return has_long_blocks(e) || has_two_halves(e); }
-PURE bool has_group_bytes(uint e) { return !is_float(e) && !has_two_halves(e); }
+PURE bool has_block_word(uint e) { return has_long_blocks(e) || has_two_terms(e); }
+PURE bool has_group_bytes(uint e) { return !is_float(e) && !has_two_terms(e); }
 
+/// Of a code, for the encodings that have planes or are regrouped.
 PURE uint weight_bits(uint e) {
   if (is_float(e)) return e == kF32 ? 32 : 16;
-  if (is_regrouped(e)) return e - kG2 + 2;
+  if (is_regrouped(e)) return e % 10;
   if (e == kQ50 || e == kQ51) return 5;
   if (e >= kQ2K && e <= kQ6K) return e - kQ2K + 2;
   return e == kQ80 ? 8 : 4;
@@ -55,6 +71,7 @@ RECORD Weights {
   uint extra_codes;  ///< where a plane starts, in words
   uint group_bytes;
   uint block_words;
+  Address book;  ///< of its encoding, with a byte for each level
 };
 
 CONSTANT uint kNoActivation = 0, kSilu = 1, kGelu = 2, kExactGelu = 3, kSigmoid = 4, kTanh = 5, kClamped = 6,
@@ -90,14 +107,11 @@ RECORD Product {
   Projection projections[kMostProjections];
   Queue queue;  ///< or zeros
   Address inputs;
-  Address token_scales;  ///< of halves
+  Address token_scales;  ///< what the inputs' form has left out, or zero
   Address gain;          ///< of the RMSNorm that a fused product does first
-  Address partials;      ///< by split, token and workgroup, a large tile's sums
   float epsilon;
   uint tokens;
   uint is_gated;         ///< the second projection is the first one's factor
-  uint splits;           ///< of the columns
-  uint workgroups;       ///< of all its launches, for one tile of tokens and one split
   uint first_workgroup;  ///< of this launch
 };
 
@@ -108,6 +122,8 @@ CONSTANT uint kFloatRow = 2;  ///< eight such planes
 CONSTANT uint kHalfRow = 3;   ///< padded to kHalfColumns, and divided by a scale that keeps it in range
 /// The same halves for `tensor_product`: by tile of tokens, by run of kHalfColumns, and then as `tiled_place` says.
 CONSTANT uint kTiledRow = 4;
+/// As kByteRow, but the norm's factor is left for the results. It is what `round_rows` gives.
+CONSTANT uint kScaledByteRow = 5;
 CONSTANT uint kHalfColumns = 128;
 
 /// In a run's first half, a piece has the first two numbers of that quad in each of the four groups. The second half
@@ -139,8 +155,8 @@ CONSTANT uint kStreamThreads = 448;
 
 /// Rows, and tokens, of a workgroup. On tensor cores, a large tile may have as few as kFewTokens.
 CONSTANT uint kTile = 64, kLargeTile = 128, kFewTokens = 32;
-/// Tokens of a workgroup of `join`.
-CONSTANT uint kGatheredTokens = 8;
+/// On Metal, the tokens of a large tile, and the rows of a workgroup in decoding.
+CONSTANT uint kSimdgroupTokens = 64, kFloatStreamRows = 16;
 /// The runs of inputs that `tensor_product` keeps in shared memory.
 PURE uint product_stages(uint tokens) { return tokens == kLargeTile ? 3 : 4; }
 
@@ -409,7 +425,7 @@ CONSTANT uint kAttendThreads = 256;
 /// `flash` keeps this many pages in shared memory, and a workgroup takes only so many features of the values.
 CONSTANT uint kFlashStages = 2;
 PURE uint flash_features(uint size) { return size < 128 ? size : 128; }
-/// Splits divide the positions in runs of this many.
+/// Positions go in runs of this many, which the splits take in turn.
 CONSTANT uint kAttendPositions = 2 * kPagePositions;
 /// A partial result is the weighted sum of values, then the largest score and the sum of weights, then padding.
 CONSTANT uint kPartialExtras = 4;
@@ -438,7 +454,8 @@ RECORD Attend {
   uint window;
   uint splits;
   uint workgroups_per_span;
-  uint has_own_sinks;  ///< each token has
+  uint first_workgroup;  ///< of this launch
+  uint has_own_sinks;    ///< each token has
   uint lookahead;
 };
 
@@ -517,7 +534,7 @@ RECORD TopK {
   uint count;
 };
 
-#ifdef __cplusplus
+#if defined(__cplusplus) && !defined(INFER_METAL)
 }  // namespace infer::gpu
 #endif
 #endif

@@ -44,11 +44,7 @@ POINTER(Quads, uvec4, 16);
   const uint THREADS = threads;
 #define END_KERNEL
 #define FN
-#ifdef COOPERATIVE
-#define SHARED  // they use none of common.inl's, which would count towards the limit all the same
-#else
 #define SHARED shared
-#endif
 #define UNROLL [[unroll]]
 #define THREAD gl_LocalInvocationIndex
 #define WORKGROUP gl_WorkGroupID
@@ -110,3 +106,6 @@ uint pack_nearest_halves(vec2 v) {
 #define packHalf2x16 pack_nearest_halves
 
 #include "common.inl"
+#ifndef COOPERATIVE  // unused shared memory would count towards their limit
+#include "workgroup.inl"
+#endif

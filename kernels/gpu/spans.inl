@@ -9,7 +9,9 @@ struct Span {
 
 FN uint queries_per_key() { return p.heads.query_heads / p.heads.key_heads; }
 
-FN uvec4 own_entry() { return QUADS(p.spans)[WORKGROUP.x / p.workgroups_per_span]; }
+FN uint own_workgroup() { return p.first_workgroup + WORKGROUP.x; }
+FN uint place_in_span() { return own_workgroup() % p.workgroups_per_span; }
+FN uvec4 own_entry() { return QUADS(p.spans)[own_workgroup() / p.workgroups_per_span]; }
 
 FN Span own_span() {
   const uvec4 tokens = own_entry();
@@ -41,24 +43,17 @@ FN bool sees_earlier(uint own, uint other) { return other <= own && (p.window ==
 
 FN bool sees(uint own, uint other) { return other <= last_seen(own) && (p.window == 0 || own < other + p.window); }
 
-/// The first position and the end of this split's share, for some rows. It may be empty.
-FN uvec2 own_positions(Span span, uint first_row, uint rows, bool may_look_ahead) {
+/// The start of the first run that some rows see, and the end of what they see. Runs lie at fixed positions, and one
+/// that a row does not see leaves its sums as they are. So its result does not depend on the other rows.
+FN uvec2 seen_positions(Span span, uint first_row, uint rows, bool may_look_ahead) {
   const uint earliest = position_of(span, first_row);
   const uint latest = position_of(span, first_row + rows - 1);
-  const uint end = (may_look_ahead ? last_seen(latest) : latest) + 1;
-  const uint earliest_run = (p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0) / kAttendPositions;
-  const uint share = divide_up(divide_up(end, kAttendPositions) - earliest_run, p.splits);
-  const uint first = (earliest_run + WORKGROUP.z * share) * kAttendPositions;
-  return uvec2(first, min(end, first + share * kAttendPositions));
+  const uint first = p.window != 0 && earliest >= p.window ? earliest + 1 - p.window : 0;
+  return uvec2(first - first % kAttendPositions, (may_look_ahead ? last_seen(latest) : latest) + 1);
 }
 
 /// What a row's weighted sum is multiplied by, if there is no `merge`.
 FN float inverse_total(Span span, uint row, float peak, float total) {
   if (p.sinks != 0) total += exp(min(sink_of(p, head_of(span, row)) - peak, 80.0f));
   return 1.0f / total;
-}
-
-/// Where a row's partial result starts.
-FN uint partial_of(Span span, uint row) {
-  return (head_of(span, row) * p.splits + WORKGROUP.z) * (p.heads.padded_size + kPartialExtras);
 }

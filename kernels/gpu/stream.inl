@@ -1,6 +1,6 @@
 // Products for a few tokens, which go as fast as the weights can be read. A is the encoding, and B the tokens or
 // kFused. A team takes two rows at a time, of one matrix or of a gate and its factor, and each lane takes groups of
-// both.
+// both. The order of a row's sum depends on the matrix alone.
 SHARED uvec4 fused_inputs[3][kMostFusedColumns / kGroup];
 
 KERNEL(stream, Product, kStreamThreads)
@@ -15,7 +15,9 @@ struct Sums {
   vec2 of[kStreamTokens];
 };
 
-FN uint unit_groups() { return weight_bits(A) <= 4 && B != kStreamTokens && !IN_PLACE ? 2 : 1; }
+FN uint unit_groups() { return weight_bits(A) <= 4 && B != kStreamTokens && !is_in_place() ? 2 : 1; }
+/// Weights without planes are decoded as they are loaded, so they would only take up registers.
+FN bool loads_ahead() { return !is_float(A) && has_planes(A); }
 FN uint own_tokens() { return max(B, 1u); }
 FN uint token_at(uint t) { return WORKGROUP.y * own_tokens() + t; }
 
@@ -26,7 +28,7 @@ FN uint row_of(Weights weights, uint pair, uint r) {
 FN Unit load_unit(Weights first, Weights second, uint pair, uint start) {
   Unit unit;
   UNROLL for (uint i = 0; i < 2; ++i) {
-    if (is_float(A) || i >= unit_groups()) break;
+    if (!loads_ahead() || i >= unit_groups()) break;
     const uint group = min(start + i * LANES + THREAD % LANES, groups_in(first) - 1);
     unit.raws[i][0] = load_group(first, row_of(first, pair, 0), group);
     unit.raws[i][1] = load_group(second, row_of(first, pair, 1), group);
@@ -34,25 +36,8 @@ FN Unit load_unit(Weights first, Weights second, uint pair, uint start) {
   return unit;
 }
 
-/// Rounds the token's row into shared memory. Gives the norm's factor, which is left for the results.
-FN float prepare_inputs(uint columns) {
-  float squares = 0.0f;
-  for (uint octet = THREAD; octet < divide_up(columns, 8 * LANES) * LANES; octet += THREADS) {
-    Octet v = octet_of(p.inputs, 0, columns, 8 * octet);
-    if (p.gain != 0) {
-      const Octet gain = octet_of(p.gain, 0, columns, 8 * octet);
-      squares += sum_of(v.low * v.low + v.high * v.high);
-      v.low = v.low * gain.low;
-      v.high = v.high * gain.high;
-    }
-    const RoundedInputs rounded = round_inputs(v);
-    if (octet % 2 == 0) fused_inputs[octet / 2 % 2][octet / 4] = rounded.codes;
-    if (octet % 4 == 0) fused_inputs[2][octet / 4] = floatBitsToUint(rounded.terms);
-  }
-  if (p.gain != 0) return 1.0f / sqrt(workgroup_sum(squares, THREADS) / float(columns) + p.epsilon);
-  barrier();
-  return 1.0f;
-}
+FN void put_rounded(uint plane, uint group, uvec4 piece) { fused_inputs[plane][group] = piece; }
+#include "rounded_row.inl"
 
 FN uvec4 piece_at(uint t, uint groups, uint group, uint plane) {
   return B == kFused ? fused_inputs[plane][group] : input_piece(token_at(t), groups, group, plane);
@@ -67,8 +52,8 @@ FN Sums add_bytes(Sums sums, Raw first, Raw second, uint groups, uint group) {
     inputs.first = piece_at(t, groups, group, 0);
     inputs.last = piece_at(t, groups, group, 1);
     inputs.terms = uintBitsToFloat(piece_at(t, groups, group, 2));
-    sums.of[t].x += product_of(upper, inputs);
-    sums.of[t].y += product_of(lower, inputs);
+    sums.of[t].x = plus_product(upper, inputs, sums.of[t].x);
+    sums.of[t].y = plus_product(lower, inputs, sums.of[t].y);
   }
   return sums;
 }
@@ -81,8 +66,8 @@ FN Sums add_floats(Sums sums, Weights first, Weights second, uint pair, uint gro
       if (t >= own_tokens() || (t > 1 && token_at(t) >= p.tokens)) break;  // without the second, registers spill
       const vec4 low = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o));
       const vec4 high = uintBitsToFloat(input_piece(token_at(t), groups_in(first), group, 2 * o + 1));
-      sums.of[t].x += sum_of(upper.low * low + upper.high * high);
-      sums.of[t].y += sum_of(lower.low * low + lower.high * high);
+      sums.of[t].x = plus_dot(upper.high, high, plus_dot(upper.low, low, sums.of[t].x));
+      sums.of[t].y = plus_dot(lower.high, high, plus_dot(lower.low, low, sums.of[t].y));
     }
   }
   return sums;
@@ -93,6 +78,7 @@ FN void finish(uint which, uint pair, Sums sums, float norm) {
   const uint lane = THREAD % LANES;
   UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
     if (t >= own_tokens() || token_at(t) >= p.tokens) break;
+    if (B == kStreamTokens && p.token_scales != 0) norm = FLOATS(p.token_scales)[token_at(t)];
     const float upper = team_sum(sums.of[t].x) * norm;
     const float lower = team_sum(sums.of[t].y) * norm;
     const uint row = p.is_gated != 0 ? pair : 2 * pair + lane;
@@ -118,7 +104,7 @@ FN void main() {
   Unit next = load_unit(first, second, pair, 0);  // while the kernel before this one ends
   await_product_input();
   float norm = 1.0f;
-  if (B == kFused) norm = prepare_inputs(first.columns);
+  if (B == kFused) norm = round_row(0, first.columns);
 
   for (; pair < pairs; pair += stride) {
     Sums sums;
@@ -132,8 +118,14 @@ FN void main() {
       UNROLL for (uint i = 0; i < 2; ++i) {
         const uint group = start + i * LANES + THREAD % LANES;
         if (i >= unit_groups() || group >= groups) break;
-        sums = is_float(A) ? add_floats(sums, first, second, pair, group)
-                           : add_bytes(sums, unit.raws[i][0], unit.raws[i][1], groups, group);
+        if (is_float(A)) {
+          sums = add_floats(sums, first, second, pair, group);
+        } else if (loads_ahead()) {
+          sums = add_bytes(sums, unit.raws[i][0], unit.raws[i][1], groups, group);
+        } else {
+          sums = add_bytes(sums, load_group(first, row_of(first, pair, 0), group),
+                           load_group(second, row_of(first, pair, 1), group), groups, group);
+        }
       }
     }
     finish(which, pair, sums, norm);

@@ -13,6 +13,7 @@ struct TileSums {
 
 FN uint own_row(uint i) { return THREAD % 16 + 16 * i; }
 FN uint own_token(uint i) { return THREAD / 16 + 16 * i; }
+FN bool has_tokens(uint i) { return WORKGROUP.y * kTile + 16 * i < p.tokens; }
 
 /// Four neighbouring threads load for one row and one token.
 FN void fill(Weights weights, uint first_row, uint start) {
@@ -51,10 +52,11 @@ FN TileSums add_bytes(TileSums sums, uint plane) {
     rows[r] = joined(tile_weights[plane][row], tile_weights[plane + 1][row], tile_weights[plane + 2][row]);
   }
   UNROLL for (uint t = 0; t < 4; ++t) {
+    if (!has_tokens(t)) break;
     const uint token = own_token(t);
     const ByteGroup inputs =
         joined(tile_inputs[plane][token], tile_inputs[plane + 1][token], tile_inputs[plane + 2][token]);
-    UNROLL for (uint r = 0; r < 4; ++r) sums.of[t][r] += product_of(rows[r], inputs);
+    UNROLL for (uint r = 0; r < 4; ++r) sums.of[t][r] = plus_product(rows[r], inputs, sums.of[t][r]);
   }
   return sums;
 }
@@ -63,8 +65,9 @@ FN TileSums add_floats(TileSums sums, uint plane) {
   vec4 rows[4];
   UNROLL for (uint r = 0; r < 4; ++r) rows[r] = uintBitsToFloat(tile_weights[plane][own_row(r)]);
   UNROLL for (uint t = 0; t < 4; ++t) {
+    if (!has_tokens(t)) break;
     const vec4 inputs = uintBitsToFloat(tile_inputs[plane][own_token(t)]);
-    UNROLL for (uint r = 0; r < 4; ++r) sums.of[t][r] += sum_of(rows[r] * inputs);
+    UNROLL for (uint r = 0; r < 4; ++r) sums.of[t][r] = plus_dot(rows[r], inputs, sums.of[t][r]);
   }
   return sums;
 }

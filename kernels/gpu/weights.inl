@@ -4,8 +4,10 @@
 FN uint groups_in(Weights weights) { return divide_up(weights.columns, kGroup); }
 FN uint extra_words() { return weight_bits(A) - main_words(A); }
 
+FN bool is_in_place() { return IN_PLACE || !has_planes(A); }
+
 FN Raw load_group(Weights weights, uint row, uint group) {
-  if (IN_PLACE) return file_group(weights, row, group);
+  if (is_in_place()) return file_group(weights, row, group);
   const Address data = weights.data;
   const uint at = row * groups_in(weights) + group;
   Raw raw;
@@ -20,17 +22,33 @@ FN Raw load_group(Weights weights, uint row, uint group) {
   return raw;
 }
 
-FN bool has_signed_codes() { return A == kQ80 || A == kIq4Nl || A == kIq4Xs || A == kMxfp4 || A == kG8; }
-FN bool has_two_scales() { return A == kQ2K || A == kQ3K || A == kQ6K; }
-FN bool has_offsets() { return has_two_halves(A) || A == kQ2K || A == kQ4K || A == kQ5K; }
-FN uint zero_point() { return has_signed_codes() || has_offsets() ? 0 : 1u << (weight_bits(A) - 1); }
+FN bool has_shifted_levels() { return A == kIq1S || A == kIq1M; }
+
+FN bool has_signed_codes() {
+  if (has_code_book(A)) return !has_shifted_levels();
+  return A == kIq4Nl || A == kIq4Xs || A == kMxfp4 || A == kNvfp4 || weight_bits(A) == 8;
+}
+
+FN bool has_two_scales() {
+  return A == kQ2K || A == kQ3K || A == kQ6K || A == kNvfp4 || A == kIq2Xs || A == kIq2S || A == kIq1M;
+}
+
+FN bool has_offsets() { return has_two_terms(A) || A == kQ2K || A == kQ4K || A == kQ5K; }
+
+FN uint zero_point() {
+  if (has_signed_codes() || has_offsets()) return 0;
+  return has_shifted_levels() ? 9 : is_ternary(A) ? 1 : 1u << (weight_bits(A) - 1);
+}
+
+/// Two E4M3 numbers, from the lowest byte of each half of a word, divided by 256.
+FN vec2 small_floats(uint word) { return unpackHalf2x16((word & 0x007f007fu) << 7 | (word & 0x00800080u) << 8); }
 
 /// Codes 4 w to 4 w + 3, as bytes. repack.inl does the reverse.
 FN uint codes_of(Raw raw, uint w) {
   uint codes = w < 4 ? raw.codes[w % 4] : raw.extra_codes[w % 4];
-  if (!IN_PLACE && weight_bits(A) < 8) codes = plane_codes(raw.codes, raw.extra_codes, w);
+  if (!is_in_place() && weight_bits(A) < 8) codes = plane_codes(raw.codes, raw.extra_codes, w);
   if (A == kIq4Nl || A == kIq4Xs) return look_up(uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u), codes);
-  if (A == kMxfp4) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
+  if (A == kMxfp4 || A == kNvfp4) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
   return codes;
 }
 
@@ -44,13 +62,24 @@ FN vec4 terms_of(Raw raw) {
   }
   if (A == kQ3K || A == kQ6K || A == kIq4Xs)
     return vec4(signed_byte(bytes, 0), signed_byte(bytes, 1), 0.0f, 0.0f) * block.x;
+  if (has_code_book(A)) {
+    const float unit = A == kIq3S ? 1.0f : A == kIq3Xxs ? 0.25f : 0.125f;
+    return vec4(float(bytes & 255), float(bytes >> 8), 0.0f, 0.0f) * (block.x * unit);
+  }
+  if (A == kNvfp4) {
+    const uint first = bytes & 127;
+    const uint last = bytes >> 8 & 127;
+    return vec4(small_floats(((bytes & 255) == 127 ? 0 : first) | (bytes >> 8 == 127 ? 0 : last) << 16), vec2(0.0f)) *
+           128.0f;
+  }
   vec2 both = vec2(unpackHalf2x16(bytes).x, 0.0f);
   if (A == kQ4K || A == kQ5K) both = vec2(float(bytes & 255) * block.x, float(bytes >> 8) * -block.y);
   if (A == kQ41 || A == kQ51) both = block;
   if (is_regrouped(A)) {
-    both = vec2(block.x / 128.0f, block.y / 128.0f);
+    both = is_wide(A) ? vec2(uintBitsToFloat(raw.block_word), uintBitsToFloat(bytes)) : block;
+    both = vec2(both.x / 128.0f, both.y / 128.0f);
     if (both.y >= 256.0f) both.y = both.x * (1024.0f - 4.0f * both.y);  // it stands for a zero point
-    if (A == kG8) both.y += 128.0f * both.x;
+    if (weight_bits(A) == 8) both.y += 128.0f * both.x;
   }
   if (A == kMxfp4) both.x = uintBitsToFloat(bytes < 2 ? 0x00200000u << bytes : (bytes - 1) << 23);
   return vec4(both.x, both.x, both.y, both.y);
@@ -77,18 +106,18 @@ FN ByteGroup as_bytes(Raw raw) {
   return group;
 }
 
-FN float product_of(ByteGroup weights, ByteGroup inputs) {
+FN float plus_product(ByteGroup weights, ByteGroup inputs, float sum) {
   int first = 0;
   UNROLL for (uint w = 0; w < 4; ++w) first = add_byte_products(weights.first[w], inputs.first[w], first);
   int last = has_two_scales() ? 0 : first;
   UNROLL for (uint w = 0; w < 4; ++w) last = add_byte_products(weights.last[w], inputs.last[w], last);
   const vec4 own = weights.terms;
-  if (has_two_scales()) {
-    return (own.x * float(first) + own.y * float(last)) * inputs.terms.x + own.z * inputs.terms.y +
-           own.w * inputs.terms.z;
+  if (has_offsets() || zero_point() != 0) {
+    sum = has_two_scales() ? fma(own.w, inputs.terms.z, fma(own.z, inputs.terms.y, sum))
+                           : fma(own.z, inputs.terms.w, sum);
   }
-  const float product = own.x * float(last) * inputs.terms.x;
-  return has_signed_codes() && !has_offsets() ? product : product + own.z * inputs.terms.w;
+  return fma(has_two_scales() ? fma(own.x, float(first), own.y * float(last)) : own.x * float(last), inputs.terms.x,
+             sum);
 }
 
 /// Weights 8 o to 8 o + 7 of a quantized group.
@@ -102,7 +131,7 @@ FN Octet decoded(Raw raw, uint o) {
 }
 
 FN uvec4 load_piece(Weights weights, uint row, uint group, uint piece) {
-  if (IN_PLACE) return file_piece(weights, row, group, piece);
+  if (is_in_place()) return file_piece(weights, row, group, piece);
   return STREAMED(QUADS(weights.data)[(row * (main_words(A) / 4) + piece) * groups_in(weights) + group]);
 }
 
@@ -113,11 +142,26 @@ FN Octet from_brain_floats(uvec4 words) {
   return v;
 }
 
+FN vec4 from_small_floats(uint word, float scale) {
+  const vec2 even = small_floats(word);
+  const vec2 odd = small_floats(word >> 8);
+  return vec4(even.x, odd.x, even.y, odd.y) * (256.0f * scale);
+}
+
+/// From a piece of any floats but F32.
+FN Octet from_piece(uvec4 words) {
+  if (A == kF16) return from_halves(words);
+  if (A == kBf16) return from_brain_floats(words);
+  Octet v;
+  v.low = from_small_floats(words.x, uintBitsToFloat(words.z));
+  v.high = from_small_floats(words.y, uintBitsToFloat(words.z));
+  return v;
+}
+
 /// Weights 8 o to 8 o + 7 of a group of floats.
 FN Octet load_floats(Weights weights, uint row, uint group, uint o) {
   const uvec4 words = load_piece(weights, row, group, A == kF32 ? 2 * o : o);
-  if (A == kF16) return from_halves(words);
-  if (A == kBf16) return from_brain_floats(words);
+  if (A != kF32) return from_piece(words);
   Octet v;
   v.low = uintBitsToFloat(words);
   v.high = uintBitsToFloat(load_piece(weights, row, group, 2 * o + 1));

@@ -29,7 +29,7 @@ FN uvec4 half_terms(Narrow narrow) {
 /// Weights 8 o to 8 o + 7.
 FN uvec4 widened(Narrow narrow, uvec4 terms, uint o) {
   if (A == kF16) return narrow.pieces[o];
-  if (A == kBf16) return to_halves(from_brain_floats(narrow.pieces[o]));
+  if (is_float(A)) return to_halves(from_piece(narrow.pieces[o]));
   const uint ones = 0x3c003c00u;
   const uint start = (0xe400 + (has_signed_codes() ? 128 : zero_point())) * 0x10001u;  // from -1024 down
   uvec4 halves;

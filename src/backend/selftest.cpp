@@ -64,7 +64,8 @@ class Case {
     backend.reserve_pages({pages.size(), pages.size(), kTokens + 1});
     std::vector<float> results;
     for (size_t first = start; first < end; first += step) {
-      Batch batch{.tokens = std::vector<int32_t>(std::min(step, end - first)), .top_k = top_k};
+      Batch batch{
+          .tokens = std::vector<int32_t>(std::min(step, end - first)), .top_k = top_k, .phase = phase_for(step)};
       std::iota(batch.tokens.begin(), batch.tokens.end(), first);
       batch.segments = {{0, batch.tokens.size(), first, pages, {}, static_cast<uint32_t>(first)}};
       batch.segments[0].is_bidirectional = true;
@@ -159,18 +160,20 @@ class Checker {
             is_wanted))
       return;
     Check result{std::move(name), {}, tolerance};
-    if (std::ranges::all_of(each.graph.nodes(),
-                            [&](const Graph::Node& node) { return test_.can_run(each.graph, node.op); })) {
-      const BackendOptions options = {kTokens, kTokens, each.cache, each.may_round_to_bf16};
-      const std::unique_ptr<Backend> reference = make_reference_backend(each.graph, options);
-      std::vector<float> expected = each.run(*reference, 0, kTokens, kTokens);
-      const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
-      for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
-        const size_t step = kCheckedSteps[i];
-        const size_t start = left_after(kTokens, 2 * step);
-        if (each.looks_ahead && start > 0) expected = each.run(*reference, start, step, kTokens);
-        result.errors.insert(result.errors.begin(), error_of(each.run(*backend, start, step, kTokens), expected));
-      }
+    const BackendOptions options = {kTokens, kTokens, each.cache, each.may_round_to_bf16};
+    const std::unique_ptr<Backend> reference = make_reference_backend(each.graph, options);
+    std::vector<float> expected = each.run(*reference, 0, kTokens, kTokens);
+    const std::unique_ptr<Backend> backend = test_.make_backend(each.graph, options);
+    std::vector<float> larger;
+    for (size_t i = std::size(kCheckedSteps); i-- > 0;) {
+      const size_t step = kCheckedSteps[i];
+      const size_t start = left_after(kTokens, 2 * step);
+      if (each.looks_ahead && start > 0) expected = each.run(*reference, start, step, kTokens);
+      std::vector<float> found = each.run(*backend, start, step, kTokens);
+      result.errors.insert(result.errors.begin(), error_of(found, expected));
+      if (i % 2 == 0 && !each.looks_ahead && !std::ranges::equal(found, std::span(larger).last(found.size())))
+        result.is_exact = false;
+      larger = std::move(found);
     }
     report(result);
   }

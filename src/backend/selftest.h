@@ -14,14 +14,15 @@ namespace infer {
 
 struct Check {
   std::string name;
-  /// For each of kCheckedSteps, the largest difference over the results' root mean square. Empty if it was left out.
+  /// For each of kCheckedSteps, the largest difference over the results' root mean square.
   std::vector<double> errors;
   double tolerance;
+  bool is_exact = true;  ///< the steps of each phase gave the same bits
 
   bool passed() const;
 };
 
-/// Tokens in a step. A backend takes other kernels for each.
+/// Tokens in a step. A backend takes other kernels for each. The first two decode, and the others prefill.
 constexpr size_t kCheckedSteps[] = {1, 6, 40, 140};
 
 /// The kinds of work in a graph that may each have kernels of their own, such as "product Q4_K".
@@ -29,7 +30,6 @@ std::set<std::string> subjects_of(const Graph& graph, CacheEncoding cache);
 
 struct SelfTest {
   std::function<std::unique_ptr<Backend>(const Graph&, const BackendOptions&)> make_backend;
-  std::function<bool(const Graph&, const Op&)> can_run = [](const Graph& /*graph*/, const Op& /*op*/) { return true; };
   std::function<void(const Check&)> on_check = [](const Check& /*check*/) {};
   std::optional<std::set<std::string>> subjects;  ///< only the checks of these
 

@@ -1,69 +1,129 @@
 #include "backend/tested_gpu.h"
 
-#include <filesystem>
-#include <fstream>
+#include <cstdio>
 
-#include "base/error.h"
+#include "backend/gpu/records.h"
+#include "backend/gpu/trial.h"
 #include "base/log.h"
-#include "base/variables.h"
 
 namespace infer {
 namespace {
 
-namespace fs = std::filesystem;
+/// A driver may compile all kernels before its first answer.
+constexpr double kSilentSeconds = 120;
+constexpr std::string_view kWrongResults = "gives wrong results";
 
-/// A line for each kind of work that a device has passed, with a driver and a build.
-fs::path passes_file() { return user_file("XDG_CACHE_HOME", ".cache", "tested-devices"); }
-
-/// Without the subject that ends it.
-std::string line_start(const GpuInfo& info) {
-  return printable(
-      str("{}; {}; {}; infer {} {:x}; ", info.api, info.name, info.driver, INFER_VERSION, gpu_kernels_hash()));
+std::function<Progress()>& progress_maker() {
+  static std::function<Progress()> make;
+  return make;
 }
 
-/// Runs the checks that have not passed before.
-bool passes(const Gpu& gpu, std::set<std::string> subjects, std::string_view mode) {
-  const std::string start = line_start(gpu.info()) + std::string(mode);
-  const fs::path file = passes_file();
-  std::ifstream earlier(file);
-  for (std::string line; std::getline(earlier, line);) {
-    if (line.starts_with(start)) subjects.erase(line.substr(start.size()));
+/// Says "verdict" for each subject, up to one that fails.
+void check_subjects(const GpuInfo& info, bool is_plain, std::span<const std::string> subjects,
+                    const gpu::TrialListener& say) {
+  try {
+    SelfTest test = selftest_of(info, {.is_plain = is_plain});
+    for (const std::string& subject : subjects) {
+      bool is_exact = true;
+      test.subjects = {subject};
+      test.on_check = [&](const Check& check) {
+        is_exact = is_exact && check.is_exact;
+        say("checked", check.name);
+      };
+      if (!test.run()) return say("verdict", kWrongResults);
+      say("verdict", is_exact ? gpu::kPassed : gpu::kPassedInexactly);
+    }
+  } catch (const GpuLost&) {
+    say("verdict", "stopped working");
   }
-  if (subjects.empty()) return true;
-  log::info("testing {}, once for this driver and this kind of model", gpu.info().name);
-  SelfTest test = selftest_of(gpu);
-  test.subjects = subjects;
-  if (!test.run()) return false;
-  std::error_code unwritable;  // then it is tested each time
-  fs::create_directories(file.parent_path(), unwritable);
-  std::ofstream later(file, std::ios::app);
-  for (const std::string& subject : subjects) later << start << subject << '\n';
-  return true;
+}
+
+/// The worst of all the subjects. Those without a record are checked now.
+std::string verdict_on(const GpuInfo& info, bool is_plain, const std::set<std::string>& subjects) {
+  const auto key = [&](const std::string& subject) {
+    return str("{}; {}", subject, arithmetic_of(info, {.is_plain = is_plain}));
+  };
+  std::string worst(gpu::kPassed);
+  const auto add = [&](std::string_view verdict) {
+    if (worst.starts_with(gpu::kPassed) && verdict != gpu::kPassed) worst = verdict;
+  };
+  std::vector<std::string> unknown;
+  for (const std::string& subject : subjects) {
+    const std::optional<std::string> verdict = gpu::recall_verdict(key(subject));
+    verdict ? add(*verdict) : unknown.push_back(subject);
+  }
+  if (unknown.empty() || !worst.starts_with(gpu::kPassed)) return worst;
+
+  log::info("testing {}, once for this driver and this kind of model", info.name);
+  const Progress progress = progress_maker() ? progress_maker()() : Progress();
+  size_t done = 0;
+  const gpu::TrialListener listen = [&](std::string_view word, std::string_view text) {
+    if (word == "verdict" && done < unknown.size()) {
+      gpu::remember(key(unknown[done++]), text);
+      add(text);
+    }
+    if (progress) progress("compiling and testing kernels", done, unknown.size());
+  };
+  if (!gpu::has_trial_program()) {
+    check_subjects(info, is_plain, unknown, listen);
+    return worst;
+  }
+  std::vector<std::string> arguments = {is_plain ? "plain" : "fast", info.id()};
+  arguments.insert(arguments.end(), unknown.begin(), unknown.end());
+  const std::string ending = gpu::run_trial(arguments, kSilentSeconds, listen);
+  if (ending != gpu::kPassed) listen("verdict", ending);
+  return worst;
 }
 
 }  // namespace
 
-Gpu open_tested(const GpuInfo& info, const std::set<std::string>& subjects) {
-  if (Gpu gpu(info); passes(gpu, subjects, "")) return gpu;
-  if (Gpu gpu(info, {.is_plain = true}); passes(gpu, subjects, "plain ")) {
-    log::warning("{} gives wrong results with its matrix instructions, so slower kernels are used", info.name);
-    return gpu;
-  }
-  throw Error("{} gives wrong results; `infer selftest --device {}` shows which", info.name, info.id());
-}
-
-SelfTest selftest_of(const Gpu& gpu) {
+SelfTest selftest_of(const GpuInfo& info, GpuOptions options) {
   // On a large card, these small graphs would never reach the kernels and loops that a model does.
-  constexpr size_t kMultiprocessors = 2;
-  return {[gpu](const Graph& graph, const BackendOptions& options) {
-            return gpu.make_backend(graph, options, kMultiprocessors);
-          },
-          [](const Graph& graph, const Op& op) { return gpu_obstacle(graph, op).empty(); }};
+  options.multiprocessors = 4;
+  return {[gpu = Gpu(info, options)](const Graph& graph, const BackendOptions& limits) {
+    return gpu.make_backend(graph, limits);
+  }};
 }
 
-void forget_gpu_passes() {
-  std::error_code absent;
-  fs::remove(passes_file(), absent);
+TestedGpu open_tested(const GpuInfo& info, const GpuSample& sample) {
+  const std::set<std::string> subjects = subjects_of(sample.whole(), sample.cache());
+  std::string complaint;
+  for (const bool is_plain : {false, true}) {
+    std::string verdict = verdict_on(info, is_plain, subjects);
+    if (verdict.starts_with(gpu::kPassed)) {
+      const TestedGpu tested = {Gpu(info, {.is_plain = is_plain}), verdict == gpu::kPassed};
+      verdict = sample.verdict(tested.gpu);
+      if (verdict == gpu::kPassed && is_plain)
+        log::warning("{} {} with its fastest kernels, so slower ones are used", info.name, complaint);
+      if (verdict == gpu::kPassed) return tested;
+    }
+    complaint = verdict;
+  }
+  throw Error("{} {}; `infer selftest --device {}` tests it again", info.name, complaint, info.id());
+}
+
+void run_gpu_trials_in(std::filesystem::path program, std::function<Progress()> make_progress) {
+  gpu::set_trial_program(std::move(program));
+  progress_maker() = std::move(make_progress);
+}
+
+void serve_gpu_trial(const std::vector<std::string>& arguments) {
+  if (arguments.size() < 3 || arguments[0] != gpu::kTrialFlag) return;
+  const auto say = [](std::string_view word, std::string_view text) {
+    std::puts(str("{}{} {}", gpu::kTrialMark, word, text).c_str());
+    std::fflush(stdout);
+  };
+  try {
+    if (arguments[1] == "list") {
+      survey_gpus(arguments[2]);
+    } else {
+      check_subjects(find_gpu(arguments[2]), arguments[1] == "plain", std::span(arguments).subspan(3), say);
+    }
+    say("end", gpu::kPassed);
+  } catch (const std::exception& error) {
+    say("error", error.what());
+  }
+  std::_Exit(0);  // a driver that is stuck would hang in its own clean-up
 }
 
 }  // namespace infer

@@ -1,7 +1,8 @@
-// Running another program in this one's terminal.
+// Running other programs.
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -16,10 +17,17 @@ Environment current_environment();
 /// The file that a shell would run for this name.
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
-/// Gives its exit status, or 128 and the signal that ended it. Meanwhile Ctrl-C is for that program alone, and a
-/// request to end this one is passed on to it. One at a time.
+std::filesystem::path this_program();
+
+/// In this one's terminal. Gives its exit status, or 128 and the signal that ended it. Meanwhile Ctrl-C is for that
+/// program alone, and a request to end this one is passed on to it. One at a time.
 int run_program(const std::filesystem::path& program, const std::vector<std::string>& arguments,
                 const Environment& environment);
+
+/// Hands each line of its output to `on_line`; it has no input, and its errors are dropped. Gives the same status, or
+/// nothing if it was killed for being silent so many seconds.
+std::optional<int> listen_to_program(const std::filesystem::path& program, const std::vector<std::string>& arguments,
+                                     double seconds, const std::function<void(std::string_view)>& on_line);
 
 /// A new folder that only its owner can read. It is removed with all that it holds.
 class TemporaryFolder {

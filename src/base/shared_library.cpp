@@ -11,6 +11,8 @@ SharedLibrary::SharedLibrary(const char* file, std::string complaint)
   if (handle_ == nullptr) throw Error("{}", complaint_);
 }
 
+bool SharedLibrary::exists(const char* file) { return dlopen(file, RTLD_NOW | RTLD_LOCAL) != nullptr; }
+
 SharedLibrary::Symbol SharedLibrary::operator[](const char* name) const {
   void* const address = dlsym(handle_, name);
   if (address == nullptr) throw Error("{} (it lacks {})", complaint_, name);

@@ -21,6 +21,8 @@ class SharedLibrary {
   /// `complaint` is the message of the Error if the library, or later one of its functions, is missing.
   SharedLibrary(const char* file, std::string complaint);
 
+  static bool exists(const char* file);
+
   Symbol operator[](const char* name) const;
 
  private:

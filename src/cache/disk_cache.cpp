@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/at_exit.h"
 #include "base/log.h"
 #include "base/machine.h"
 
@@ -44,7 +45,7 @@ bool DiskCache::keeps_up(double seconds, size_t tokens) {
   return false;
 }
 
-void DiskCache::write_later(const Page& page, std::span<const std::byte> bytes, Time used) {
+void DiskCache::write_later(const Page& page, PageContent content, Time used) {
   const std::scoped_lock lock(mutex_);
   try {
     if (!thread_.joinable()) thread_ = std::thread([this] { write_all(); });
@@ -54,7 +55,7 @@ void DiskCache::write_later(const Page& page, std::span<const std::byte> bytes, 
   if (const auto place = places_.find(page); place != places_.end()) {
     place->second->used = std::max(place->second->used, used);
   } else {
-    places_[page] = waiting_.insert(waiting_.end(), {page, bytes, used});
+    places_[page] = waiting_.insert(waiting_.end(), {page, std::move(content), used});
   }
   has_changed_.notify_all();
 }
@@ -78,8 +79,8 @@ void DiskCache::write_first(std::unique_lock<std::mutex>& lock) {
   lock.unlock();
   if (open() && !std::exchange(has_trimmed_, true)) files_.trim(options_.most_bytes, 0, first.used);
   const bool is_wanted = open() && !files_.touch(name_of(first.page), first.used) &&
-                         files_.make_room(first.bytes.size(), options_.most_bytes, first.used);
-  if (is_wanted) copy_.resize(first.bytes.size());
+                         files_.make_room(first.content.bytes, options_.most_bytes, first.used);
+  if (is_wanted) copy_.resize(first.content.bytes);
   lock.lock();
   const auto place = places_.extract(first.page);
   if (!place) return;
@@ -89,11 +90,14 @@ void DiskCache::write_first(std::unique_lock<std::mutex>& lock) {
 
   being_copied_ = write.page;
   lock.unlock();
-  std::ranges::copy(write.bytes, copy_.begin());
-  lock.lock();
-  being_copied_.reset();
-  has_changed_.notify_all();
-  lock.unlock();
+  {
+    const AtExit copied([&] {  // even if the page's device is lost
+      const std::scoped_lock again(mutex_);
+      being_copied_.reset();
+      has_changed_.notify_all();
+    });
+    write.content.read(copy_.data());
+  }
   files_.write(name_of(write.page), copy_, write.used);
 }
 

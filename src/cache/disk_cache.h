@@ -56,8 +56,8 @@ class DiskCache {
   /// for a while.
   bool keeps_up(double seconds, size_t tokens);
 
-  /// Returns at once. The bytes must stay as they are until cancel_write(). A page that is on disk only counts as used.
-  void write_later(const Page& page, std::span<const std::byte> bytes, Time used);
+  /// Returns at once. The content must stay as it is until cancel_write(). A page that is on disk only counts as used.
+  void write_later(const Page& page, PageContent content, Time used);
   /// It waits at most for a copy of the page in memory, never for the disk.
   void cancel_write(const Page& page);
   void cancel_writes();
@@ -65,7 +65,7 @@ class DiskCache {
  private:
   struct Write {
     Page page;
-    std::span<const std::byte> bytes;
+    PageContent content;
     Time used;
   };
 

@@ -249,7 +249,7 @@ void PageCache::save(const Table& table, size_t page) {
   const PrefixIndex::Entry& entry = *table.path[page + 1];
   for (const PageKind kind : kPageKinds) {
     if (entry.pages[kind] == kNoPage) continue;
-    disk_->write_later({entry.id, kind}, pool_.memory().bytes(kind, entry.pages[kind]),
+    disk_->write_later({entry.id, kind}, pool_.memory().content(kind, entry.pages[kind]),
                        table.opened - page * std::chrono::microseconds(1));
   }
 }

@@ -25,7 +25,7 @@ class PageMemory {
   /// Lets the system have a page's memory until the page is written again.
   virtual void discard(PageKind kind, uint32_t page) = 0;
   /// Only for a cache with a tier on disk.
-  virtual std::span<std::byte> bytes(PageKind kind, uint32_t page) = 0;
+  virtual PageContent content(PageKind kind, uint32_t page) = 0;
 };
 
 struct CacheLimits {

@@ -56,7 +56,10 @@ class Restorer : Restoring {
     const bool goes_on = (abandon == nullptr || !*abandon) && disk.keeps_up(stopwatch_.seconds(), tokens_read_);
     uint32_t number = goes_on ? index.take(kind).value_or(kNoPage) : kNoPage;
     has_stopped_ = number == kNoPage;
-    if (!has_stopped_ && !disk.read({ids_[page], kind}, pool.memory().bytes(kind, number))) pool.release(kind, number);
+    if (has_stopped_) return number;
+    const PageContent content = pool.memory().content(kind, number);
+    bytes_.resize(content.bytes);
+    disk.read({ids_[page], kind}, bytes_) ? content.write(bytes_.data()) : pool.release(kind, number);
     return number;
   }
 
@@ -95,6 +98,7 @@ class Restorer : Restoring {
   std::span<const CacheToken> prefix_;
   std::vector<Digest> ids_;  ///< of the first pages, as far as they are in memory or on disk
   PrefixIndex::Path path_;
+  std::vector<std::byte> bytes_;  ///< of one page
   Stopwatch stopwatch_;
   size_t tokens_read_ = 0;
   bool has_stopped_ = false;  ///< for lack of memory or time

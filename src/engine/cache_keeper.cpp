@@ -10,6 +10,8 @@ namespace {
 constexpr uint64_t kWatchedBytes = 16 << 20;
 /// How fast a core at its best goes through the weights for a prompt, counting them once for each token.
 constexpr double kPrefillBytesPerSecond = 2e11;
+/// A GPU of the middle range is about as fast as this many.
+constexpr size_t kCoresOfGpu = 64;
 
 }  // namespace
 
@@ -20,8 +22,10 @@ CacheKeeper::CacheKeeper(const LoadedModel& model, const Setup& setup, Gauge ava
       share_(setup.resources(), setup.use) {
   const EngineOptions& options = setup.options;
   if (!options.disk_cache.empty()) {
-    const auto identity = [&model, &options] { return page_identity(model, options, options.threads); };
-    const double seconds = matrix_bytes(model.network.graph) / (kPrefillBytesPerSecond * options.threads);
+    const auto identity = [&model, &setup] { return page_identity(model, setup.options, setup.gpu_arithmetic); };
+    const size_t cores =
+        options.gpu_layers == model.network.graph.layers() && setup.has_phases ? kCoresOfGpu : options.threads;
+    const double seconds = matrix_bytes(model.network.graph) / (kPrefillBytesPerSecond * cores);
     disk_.emplace(DiskCache::Options{options.disk_cache, options.disk_cache_size, identity, seconds});
   }
   reset();

@@ -30,8 +30,8 @@ class CacheKeeper final : PageMemory {
  private:
   bool reserve(const ByKind<size_t>& counts, bool are_needed) override;
   void copy(PageKind kind, uint32_t from, uint32_t to) override { setup_.backend->copy_page(kind, from, to); }
-  void discard(PageKind kind, uint32_t page) override { discard_memory(bytes(kind, page)); }
-  std::span<std::byte> bytes(PageKind kind, uint32_t page) override { return setup_.backend->host_page(kind, page); }
+  void discard(PageKind kind, uint32_t page) override { setup_.backend->discard_page(kind, page); }
+  PageContent content(PageKind kind, uint32_t page) override { return setup_.backend->page_content(kind, page); }
 
   void watch_memory();
   void obey_reading();

@@ -22,7 +22,9 @@ Setup set_up_draft(const LoadedModel& model, const Setup& target) {
   options.disk_cache.clear();
   options.fills_cache = false;
   if (options.gpu_layers != 0U) options.gpu_layers.reset();
-  if (target.use.promised_on_gpu > 0) options.cache_size = 0;
+  options.tensor_split.clear();
+  options.offloads_prompts = options.speculate = false;
+  if (target.has_phases) options.cache_size = 0;
   options.runtime = target.runtime;
   return set_up(model, std::move(options));
 }
@@ -70,6 +72,7 @@ class DraftModel final : public Drafter {
       clear_rows(batch_);
       names_.assign(&tokens[start], &tokens[start] + count);
       add_segment(batch_, cache, sequence, tokens.subspan(start, count), names_, {.all = true});
+      batch_.phase = phase_for(count);
       if (start + count == tokens.size()) batch_.outputs.push_back(count - 1);
       if (has_memory_for([&] { setup_.backend->step(batch_); }) && !batch_.abandoned()) continue;
       cache.truncate(sequence, start);
@@ -94,8 +97,10 @@ class MtpHead final : public Drafter {
       : Drafter(target.network.mtp_head->graph, target.network.graph, target.tokenizer.size()),
         layer_(*target.network.mtp_head),
         width_(layer_.graph.width(layer_.given)),
-        backend_(make_cpu_backend(layer_.graph, {kStepRows, 1, setup.limits().cache, setup.limits().may_round_to_bf16},
-                                  setup.options.isa, setup.resources().pool)) {}
+        on_cpu_(setup.mtp_backend ? nullptr
+                                  : make_cpu_backend(layer_.graph, mtp_limits(setup.limits()), setup.options.isa,
+                                                     setup.resources().pool)),
+        backend_(on_cpu_ ? on_cpu_.get() : setup.mtp_backend.get()) {}
 
   void follow(const Backend& target, const Generation& generation, size_t first, size_t end) override {
     const std::span<const Token> tokens = generation.tokens();
@@ -115,11 +120,10 @@ class MtpHead final : public Drafter {
     const std::span<const float> rows = target.read(layer_.source).first((end - first) * width_);
     hidden_.insert(hidden_.end(), rows.begin(), rows.end());
     waiting_.insert(waiting_.end(), tokens.begin() + first + 1, tokens.begin() + end + 1);
-    while (waiting_.size() > kStepRows) evaluate_waiting(kStepRows, false);
+    while (waiting_.size() > kMtpRows) evaluate_waiting(kMtpRows, false);
   }
 
  private:
-  static constexpr size_t kStepRows = 128;
   /// Of an indexer's pool, after the latest positions. Going back further spoils one of its keys, and at worst a draft.
   static constexpr size_t kStatesKept = 2 * CacheShape::kNear;
 
@@ -158,6 +162,7 @@ class MtpHead final : public Drafter {
       if (slot != start || row + 1 == tokens.size()) batch_.saves[row] = slot;
     }
     batch_.outputs.assign(predicts ? 1 : 0, tokens.size() - 1);
+    batch_.phase = phase_for(tokens.size());
     given_.assign(hidden.begin(), hidden.end());  // it may lie in the backend's own memory
     backend_->write(layer_.given, given_);
     backend_->step(batch_);
@@ -165,7 +170,8 @@ class MtpHead final : public Drafter {
 
   const ModelGraph::MtpHead& layer_;
   size_t width_;
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<Backend> on_cpu_;
+  Backend* backend_;
   std::optional<uint64_t> request_;
   std::string salt_;
   std::vector<Token> followed_;

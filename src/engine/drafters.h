@@ -45,7 +45,7 @@ class Drafter {
 /// Throws unless the two have the same vocabulary.
 std::unique_ptr<Drafter> make_draft_model(std::shared_ptr<const LoadedModel> model, const LoadedModel& target,
                                           const Setup& target_setup);
-/// The target runs on the host, and must outlive the result.
+/// The target must outlive the result.
 std::unique_ptr<Drafter> make_mtp_head(const LoadedModel& target, const Setup& target_setup);
 
 }  // namespace infer

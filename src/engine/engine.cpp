@@ -12,6 +12,7 @@
 #include "engine/batches.h"
 #include "engine/cache_keeper.h"
 #include "engine/checkpoints.h"
+#include "engine/phases.h"
 #include "engine/prompt_images.h"
 #include "engine/speculator.h"
 
@@ -20,10 +21,8 @@ namespace infer {
 class Engine::Scheduler {
  public:
   Scheduler(std::shared_ptr<const LoadedModel> model, const EngineOptions& options)
-      : model_(std::move(model)),
-        setup_(set_up(*model_, options)),
-        keeper_(*model_, setup_, [] { return available_memory(); }),
-        speculator_(*model_, setup_) {
+      : model_(std::move(model)), given_(options), setup_(set_up(*model_, options)) {
+    start();
     if (!model_->tower) return;
     EngineOptions for_tower = options;
     if (!names_gpu(setup_.options.device)) for_tower.device = setup_.options.device;
@@ -43,26 +42,23 @@ class Engine::Scheduler {
                           request.prompt.size() > setup_.longest_short_sequence};
     if (!request.images.empty() && !model_->tower) throw UsageError("the images were prepared for another model");
     PromptImages images(request.images, model_->network.images.value_or(ModelGraph::ImageInputs()));
-    std::vector<CacheToken> names(request.prompt.begin(), request.prompt.end());
-    images.name_rows(names);
     waiting_.push_back({Generation(next_id_, std::move(request), model_->tokenizer, options().context_size),
-                        std::move(key), std::move(images), std::move(names)});
+                        std::move(key), std::move(images)});
+    waiting_.back().start_with(setup_);
     return next_id_++;
   }
 
   void cancel(uint64_t id) {
     const auto is_it = [id](const Job& job) { return job.generation.id() == id; };
     waiting_.remove_if(is_it);
-    const auto lock = keeper_.lock();
-    or_drop_all([&] { retire(is_it); });
+    if (speculator_) with_cache([&] { retire(is_it); });
   }
 
   std::span<const Update> step(const std::atomic<bool>* abandon) {
     const Resources::Turn turn(setup_.resources(), this);
-    const auto lock = keeper_.lock();
     updates_.clear();
     batch_.abandon = abandon;
-    or_drop_all([&] {
+    with_cache([&] {
       model_->checkpoint.watch.check();  // reading a file that was shortened would end the process
       switch_to_long_rope();
       make_room();
@@ -70,7 +66,7 @@ class Engine::Scheduler {
       gather(turn.is_contended());
       if (!batch_.tokens.empty()) evaluate();
       for (Job& job : running_) cache().settle(job.cached);
-      retire([](const Job& job) { return job.generation.finished() || job.has_failed; });
+      retire(has_ended);
       // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
       send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
     });
@@ -82,6 +78,7 @@ class Engine::Scheduler {
     Generation generation;
     PageCache::Key key;
     PromptImages images;
+    Phases phases;
     std::vector<CacheToken> known_names;
     PageCache::Sequence cached;  ///< once running
     Speculator::Track track;
@@ -92,12 +89,22 @@ class Engine::Scheduler {
     size_t accepted = 0;
     bool has_failed = false;
 
+    void start_with(const Setup& setup) {
+      // An image's rows must not be cut apart, and its tower has used the GPU already.
+      phases = {setup, generation.prompt_size(), images.empty() ? generation.next_output() : 0};
+      known_names.assign(generation.tokens().begin(), generation.tokens().end());
+      images.name_rows(known_names);
+      phases.mark(known_names, 0);
+    }
+
     /// What the cache knows its tokens by.
     std::span<const CacheToken> names() {
-      known_names.insert(known_names.end(), generation.tokens().begin() + known_names.size(),
-                         generation.tokens().end());
+      const size_t known = known_names.size();
+      known_names.insert(known_names.end(), generation.tokens().begin() + known, generation.tokens().end());
+      phases.mark(std::span(known_names).subspan(known), known);
       return known_names;
     }
+    Phase phase() const { return phases.at(evaluated()); }
     size_t evaluated() const { return cached->tokens.size(); }
     size_t pending() const { return generation.tokens().size() - evaluated(); }
   };
@@ -107,18 +114,51 @@ class Engine::Scheduler {
     size_t position;
   };
 
-  PageCache& cache() { return keeper_.cache(); }
+  static bool has_ended(const Job& job) { return job.generation.finished() || job.has_failed; }
+  PageCache& cache() { return keeper_->cache(); }
+
+  void start() {
+    if (!setup_.backend) setup_ = set_up(*model_, given_);
+    keeper_.emplace(*model_, setup_, [] { return available_memory(); });
+    speculator_.emplace(*model_, setup_);
+    for (Job& job : waiting_) job.start_with(setup_);
+  }
 
   /// If the work throws, the cache may list tokens that were never evaluated, so all starts anew.
-  void or_drop_all(const auto& work) {
+  void with_cache(const auto& work) {
     try {
+      if (!speculator_) start();
+      const auto lock = keeper_->lock();
       work();
+    } catch (const GpuLost& loss) {
+      log::warning("{}, so the CPU goes on", loss.what());
+      give_up_gpus();
     } catch (...) {
       waiting_.clear();
       running_.clear();
-      keeper_.reset();
+      if (keeper_) empty_cache();
       throw;
     }
+  }
+
+  void empty_cache() {
+    const auto lock = keeper_->lock();
+    keeper_->reset();
+  }
+
+  /// The jobs keep their tokens, and the next step evaluates those again.
+  void give_up_gpus() {
+    running_.remove_if(has_ended);
+    waiting_.splice(waiting_.begin(), running_);
+    for (Job& job : waiting_) job.track.lookup.reset();  // it refers to the speculator
+    empty_cache();
+    speculator_.reset();
+    keeper_.reset();
+    setup_.mtp_backend.reset();
+    setup_.backend.reset();
+    given_.device = "cpu";
+    given_.gpu_layers.reset();
+    given_.runtime = setup_.runtime;
   }
 
   std::vector<float> all_scales(std::vector<float> scales) const {
@@ -134,7 +174,7 @@ class Engine::Scheduler {
   void send_back(std::list<Job>::iterator job) {
     cache().close(job->cached);
     waiting_.splice(waiting_.begin(), running_, job);
-    speculator_.costs().interrupt();
+    speculator_->costs().interrupt();
   }
 
   void send_back_if(const auto& is_sent) {
@@ -202,7 +242,8 @@ class Engine::Scheduler {
       for (const size_t length : choose_checkpoints(tokens.first(job->generation.prompt_size()), model_->tokenizer,
                                                     setup_.cache_shape, first_on_disk))
         cache().add_checkpoint(job->cached, length);
-      speculator_.costs().interrupt();
+      cache().add_checkpoint(job->cached, job->phases.offloaded_end());  // where a longer prompt will differ
+      speculator_->costs().interrupt();
       running_.splice(running_.end(), waiting_, job++);
     }
   }
@@ -223,9 +264,20 @@ class Engine::Scheduler {
     });
   }
 
+  /// A step has tokens of one phase, so the phases take turns.
+  Phase next_phase() const {
+    Phase phase = batch_.phase;
+    for (size_t turn = 0; turn < kPhases; ++turn) {
+      phase = static_cast<Phase>((static_cast<size_t>(phase) + 1) % kPhases);
+      if (std::ranges::any_of(running_, [&](const Job& job) { return job.phase() == phase; })) break;
+    }
+    return phase;
+  }
+
   /// Jobs that are generating go first, so that a long prompt does not stall them, or those of another engine.
   void gather(bool is_contended) {
     clear_rows(batch_);
+    batch_.phase = next_phase();
     outputs_.clear();
     scales_.clear();
     is_token_.clear();
@@ -235,18 +287,22 @@ class Engine::Scheduler {
       job.track.draft.clear();
     }
     constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
-    const auto is_generating = [](const Job& job) {
-      return job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1);
+    const Phase of_answers = setup_.has_phases ? Phase::decode : Phase::prefill;
+    const auto is_generating = [&](const Job& job) {
+      return job.phase() == of_answers && job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1);
     };
+    const bool holds_others_up = is_contended || std::ranges::any_of(running_, is_generating);
     // Beside a prompt the step is bound by arithmetic, and a draft token costs as much as a real token.
     if (options().speculate && std::ranges::all_of(running_, is_generating)) draft();
+    const size_t most = batch_.phase == Phase::decode ? setup_.most_outputs : options().batch_size;
     for (Job& job : running_) {
-      if (is_generating(job)) add_rows(job, options().batch_size);
+      if (job.phase() == batch_.phase && is_generating(job)) add_rows(job, most);
     }
-    const bool interleaves = interleaved_ > 0 && (is_contended || !batch_.tokens.empty());
-    const size_t rows = std::min(options().batch_size, interleaves ? batch_.tokens.size() + interleaved_ : SIZE_MAX);
+    // An offloaded step takes about as long for a few tokens as for all.
+    const bool interleaves = interleaved_ > 0 && holds_others_up && batch_.phase == Phase::prefill;
+    const size_t rows = std::min(most, interleaves ? batch_.tokens.size() + interleaved_ : SIZE_MAX);
     for (Job& job : running_) {
-      if (job.evaluated() == job.step_start && !job.has_failed) add_rows(job, rows);
+      if (job.evaluated() == job.step_start && job.phase() == batch_.phase && !job.has_failed) add_rows(job, rows);
     }
   }
 
@@ -254,9 +310,9 @@ class Engine::Scheduler {
   void add_rows(Job& job, size_t rows) {
     const size_t start = job.evaluated();
     const size_t first_output = std::max(start, job.generation.next_output());
-    const auto room =
-        std::min<size_t>({job.pending(), end_of_factors(job) - start, left_after(rows, batch_.tokens.size()),
-                          first_output - start + setup_.most_outputs - outputs_.size()});
+    const auto room = std::min<size_t>({job.pending(), std::min(end_of_factors(job), job.phases.end_at(start)) - start,
+                                        left_after(rows, batch_.tokens.size()),
+                                        first_output - start + setup_.most_outputs - outputs_.size()});
     const PromptImages::Stretch stretch = job.images.stretch_from(start, room);
     const size_t count = stretch.count;
     std::vector<Token>& draft = job.track.draft.tokens;
@@ -269,6 +325,7 @@ class Engine::Scheduler {
     };
     take(segment_, std::span(job.generation.tokens()));
     take(names_, job.names());
+    job.phases.mark(std::span(names_).subspan(count), start + count);
     job.first_draft = start + count;
     job.drafted += draft.size();
     for (size_t at = first_output; at < start + segment_.size(); ++at) {
@@ -319,7 +376,7 @@ class Engine::Scheduler {
       rows += job.pending();
     }
     if (rows == 0 || rows >= setup_.most_outputs) return;
-    speculator_.draft(candidates_, rows, setup_.most_outputs - rows, batch_.abandon);
+    speculator_->draft(candidates_, rows, setup_.most_outputs - rows, batch_.abandon);
     for (Job& job : running_) {
       const auto fits = [&](size_t length) {
         return cache().grow(job.cached, job.generation.tokens().size() + length) &&
@@ -372,9 +429,10 @@ class Engine::Scheduler {
       return;
     }
     take_outputs();
-    if (outputs_.size() == batch_.tokens.size()) speculator_.costs().record(outputs_.size(), seconds);
+    if (outputs_.size() == batch_.tokens.size() && (batch_.phase == Phase::decode || !setup_.has_phases))
+      speculator_->costs().record(outputs_.size(), seconds);
     if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.has_failed)
-      speculator_.follow(job.generation, job.step_start, job.evaluated());
+      speculator_->follow(job.generation, job.step_start, job.evaluated());
   }
 
   void take_outputs() {
@@ -398,17 +456,19 @@ class Engine::Scheduler {
     for (const Job& job : running_) {
       if (!is_done(job)) continue;
       cache().close(job.cached);
-      speculator_.costs().interrupt();
-      if (options().speculate) has_memory_for([&] { speculator_.remember(job.generation); });
+      speculator_->costs().interrupt();
+      if (options().speculate) has_memory_for([&] { speculator_->remember(job.generation); });
       if (job.drafted > 0) log::debug("{} of {} draft tokens were accepted", job.accepted, job.drafted);
     }
     running_.remove_if(is_done);
   }
 
   std::shared_ptr<const LoadedModel> model_;
+  EngineOptions given_;
   Setup setup_;
-  CacheKeeper keeper_;
-  Speculator speculator_;
+  // These are missing from the loss of a GPU until the next step.
+  std::optional<CacheKeeper> keeper_;
+  std::optional<Speculator> speculator_;
   std::optional<ImageEncoder> image_encoder_;
   size_t interleaved_ = 0;
   uint64_t next_id_ = 0;

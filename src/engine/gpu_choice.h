@@ -1,24 +1,33 @@
-// Which GPU an engine uses, if any.
+// Which GPUs an engine uses, if any.
 #pragma once
 
 #include <optional>
 
-#include "backend/gpu.h"
-#include "backend/selftest.h"
+#include "backend/tested_gpu.h"
+#include "engine/resources.h"
 #include "infer/engine.h"
 
 namespace infer {
 
-/// The one that the options lead to, before any test. A named device that is absent is an Error.
-std::optional<GpuInfo> wanted_gpu(const EngineOptions& options);
+/// Those that the options lead to before any test. A named device that is absent is an Error.
+std::vector<GpuInfo> wanted_gpus(const EngineOptions& options);
 
 void refuse_unknown_device(const std::string& device);
 
 /// Whether the options keep a layer's experts on the CPU.
 std::function<bool(size_t layer)> experts_on_cpu(const EngineOptions& options);
 
-/// One that has passed the checks of the subjects. A named device that is absent or fails them is an Error; with "auto"
-/// it is a warning, and the CPU is used.
-std::optional<Gpu> choose_gpu(const EngineOptions& options, const std::set<std::string>& subjects);
+struct GpuChoice {
+  TestedGpu tested;
+  bool takes_layers;         ///< if not, it was measured to be slower than the CPU in decoding or in prefill
+  std::vector<GpuInfo> all;  ///< that may share a model with it, and itself, in the order of a tensor split
+};
+
+/// A named device that is absent or fails its tests is an Error. With "auto" it is a warning, and the next is tried.
+/// The speeds are measured in a turn of `resources`, unless that is null.
+std::optional<GpuChoice> choose_gpu(const EngineOptions& options, const GpuSample& sample,
+                                    Resources* resources = nullptr);
+
+std::optional<Speeds> speeds_of(const Gpu& gpu, const GpuSample& sample, Resources* resources);
 
 }  // namespace infer

@@ -83,12 +83,14 @@ class Description {
 
 }  // namespace
 
-Digest page_identity(const LoadedModel& model, const EngineOptions& options, size_t threads, uint64_t most_read) {
+Digest page_identity(const LoadedModel& model, const EngineOptions& options, std::string_view gpu_arithmetic,
+                     uint64_t most_read) {
   const bool trusts_files = model.checkpoint.tensor_bytes() > most_read;
   Description all(trusts_files);
   if (trusts_files) all.add(model.checkpoint.watch.stamps());
   for (const std::span<const std::byte> segment : loaded_code()) all.add(checksum_of(segment));
   all.add(cpu_features());
+  all.add(std::string(gpu_arithmetic));
   for (const std::string& name : {options.isa, options.cache_type, options.value_cache_type}) all.add(name);
   all.add(options.round_to_bf16);
   all.add(model.checkpoint.metadata);
@@ -109,7 +111,7 @@ Digest page_identity(const LoadedModel& model, const EngineOptions& options, siz
       all.add(factors.b);
     }
   }
-  const Digest digest = all.digest(threads);
+  const Digest digest = all.digest(std::max<size_t>(options.threads, 1));
   model.checkpoint.watch.check();
   return digest;
 }

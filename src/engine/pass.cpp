@@ -6,6 +6,7 @@
 #include "backend/cpu.h"
 #include "backend/reference.h"
 #include "base/error.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "engine/gpu_choice.h"
 #include "engine/setup.h"
@@ -41,18 +42,22 @@ Pass::Pass(const Graph& graph, EngineOptions options, Runtime runtime)
 }
 
 void Pass::make_backend(size_t rows, size_t pages) {
-  if (device_.empty()) gpu_ = choose_gpu(options_, subjects_of(graph_, limits_.cache));
+  if (device_.empty()) {
+    const std::optional<GpuChoice> choice = choose_gpu(options_, {graph_, limits_, isa_, runtime_.threads()});
+    if (choice && choice->takes_layers) gpu_ = choice->tested.gpu;
+  }
   backend_.reset();
   limits_.most_tokens = limits_.most_outputs = round_up(rows, std::max(kDefaultBatch, std::bit_floor(rows) / 4));
   const auto fits_gpu = [&] {
     const auto may_go = [&](const Graph::Node& node) {
-      return stacks_of(node.op).empty() && gpu_obstacle(graph_, node.op).empty();
+      return stacks_of(node.op).empty() && gpu_obstacle(graph_, node.op, gpu_->info().largest_tensor).empty();
     };
     if (limits_.most_tokens > kMostRowsOnGpu || !std::ranges::all_of(graph_.nodes(), may_go)) return false;
     const GpuNeeds needs = gpu_needs(graph_, limits_);
     const uint64_t cache =
         std::max(2 * pages, limits_.most_tokens / 4) * (needs.page_bytes[kFullPages] + needs.page_bytes[kWindowPages]);
-    return needs.fixed_bytes + cache + resources_of(runtime_).total().promised_on_gpu <= gpu_->free_bytes();
+    return needs.fixed_bytes + cache + resources_of(runtime_).total().promised_on_gpus[gpu_->info().id()] <=
+           gpu_->free_bytes();
   };
   if (gpu_ && fits_gpu()) {
     backend_ = gpu_->make_backend(graph_, limits_);
@@ -67,6 +72,19 @@ void Pass::make_backend(size_t rows, size_t pages) {
 }
 
 bool Pass::run(Batch& batch, const Given& given) {
+  try {
+    evaluate(batch, given);
+  } catch (const GpuLost& loss) {
+    log::warning("{}, so the CPU goes on", loss.what());
+    backend_.reset();
+    gpu_.reset();
+    device_ = "cpu";
+    evaluate(batch, given);
+  }
+  return !batch.abandoned();
+}
+
+void Pass::evaluate(Batch& batch, const Given& given) {
   size_t pages = 0;
   for (const Segment& segment : batch.segments) pages += divide_up(segment.count, kPageTokens);
   if (!backend_ || batch.tokens.size() > limits_.most_tokens) make_backend(batch.tokens.size(), pages);
@@ -80,7 +98,6 @@ bool Pass::run(Batch& batch, const Given& given) {
   }
   for (const auto& [value, rows] : given) backend_->write(value, rows);
   backend_->step(batch);
-  return !batch.abandoned();
 }
 
 }  // namespace infer

@@ -28,6 +28,7 @@ class Pass {
 
  private:
   void make_backend(size_t rows, size_t pages);
+  void evaluate(Batch& batch, const Given& given);
 
   const Graph& graph_;
   EngineOptions options_;

@@ -40,6 +40,8 @@ class PromptImages {
   bool write_rows(size_t start, std::span<float> is_token, std::span<float> rows, ImageEncoder& encoder,
                   const std::atomic<bool>* abandon);
 
+  bool empty() const { return images_.empty(); }
+
  private:
   /// What is kept of the image whose rows are being evaluated.
   struct Open {

@@ -47,7 +47,7 @@ Resources::Use Resources::total() const {
     sum.weights += use.weights;
     sum.mapped += use.mapped;
     sum.cache += use.cache;
-    sum.promised_on_gpu += use.promised_on_gpu;
+    for (const auto& [device, bytes] : use.promised_on_gpus) sum.promised_on_gpus[device] += bytes;
     if (use.left_on_gpu) sum.left_on_gpu = std::min(*use.left_on_gpu, sum.left_on_gpu.value_or(UINT64_MAX));
   }
   return sum;

@@ -3,8 +3,10 @@
 
 #include <condition_variable>
 #include <list>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <string>
 
 #include "base/thread_pool.h"
 #include "infer/runtime.h"
@@ -24,8 +26,8 @@ class Resources {
     uint64_t weights = 0;
     uint64_t mapped = 0;  ///< of the weights; the system counts these as available
     uint64_t cache = 0;
-    uint64_t promised_on_gpu = 0;         ///< that the cache may still grow into
-    std::optional<uint64_t> left_on_gpu;  ///< beside all that, if a GPU is used
+    std::map<std::string, uint64_t> promised_on_gpus;  ///< by device, what the cache may still grow into
+    std::optional<uint64_t> left_on_gpu;               ///< beside all that, if a GPU is used
   };
 
   /// One model's part of the total, for as long as this lives.

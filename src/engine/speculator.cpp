@@ -1,14 +1,14 @@
 #include "engine/speculator.h"
 
-#include "backend/gpu.h"
+#include "base/memory.h"
 
 namespace infer {
 namespace {
 
-/// On a GPU the sizes of the steps decide the rounding, so they must not depend on a clock.
-std::optional<double> token_cost(const EngineOptions& options) {
-  constexpr double kOnGpu = 0.2;
-  return options.draft_token_cost || !names_gpu(options.device) ? options.draft_token_cost : kOnGpu;
+/// Where the sizes of the steps decide the rounding, they must not depend on a clock.
+std::optional<double> token_cost(const Setup& setup) {
+  constexpr double kUsual = 0.2;
+  return setup.options.draft_token_cost || setup.is_exact ? setup.options.draft_token_cost : kUsual;
 }
 
 Digest owner_of(const Generation& generation) { return chained({}, generation.salt()); }
@@ -16,12 +16,17 @@ Digest owner_of(const Generation& generation) { return chained({}, generation.sa
 }  // namespace
 
 Speculator::Speculator(const LoadedModel& model, const Setup& setup)
-    : backend_(*setup.backend), costs_(token_cost(setup.options)) {
+    : backend_(*setup.backend), costs_(token_cost(setup)) {
   if (setup.options.draft_model) {
     drafter_ = make_draft_model(internals(*setup.options.draft_model), model, setup);
-  } else if (model.network.mtp_head && setup.options.speculate && !names_gpu(setup.options.device)) {
+  } else if (model.network.mtp_head && setup.options.speculate && (setup.mtp_backend || !setup.has_phases)) {
     drafter_ = make_mtp_head(model, setup);
   }
+}
+
+/// One whose cache has outgrown the memory is given up.
+void Speculator::use_drafter(const auto& work) {
+  if (!has_memory_for(work)) drafter_.reset();
 }
 
 /// From earlier text, or from the grammar if that is likelier to be right.
@@ -64,12 +69,15 @@ void Speculator::draft(std::span<const Candidate> candidates, size_t rows, size_
   const DraftPlan from_model = drafter_->plan(generation.id(), generation.tokens(), std::min(most, spare_rows), room);
   if (from_model.speedup <= plan.speedup) return;
   track.draft.clear();
-  drafter_->draft(generation.tokens(), generation.salt(), from_model.lengths[0], generation.sampler(),
-                  track.draft.tokens, abandon);
+  Generation& drafted = generation;
+  std::vector<Token>& tokens = track.draft.tokens;
+  use_drafter([&] {
+    drafter_->draft(drafted.tokens(), drafted.salt(), from_model.lengths[0], drafted.sampler(), tokens, abandon);
+  });
 }
 
 void Speculator::follow(const Generation& generation, size_t first, size_t end) {
-  if (drafter_) drafter_->follow(backend_, generation, first, end);
+  if (drafter_) use_drafter([&] { drafter_->follow(backend_, generation, first, end); });
 }
 
 void Speculator::remember(const Generation& generation) {

@@ -35,6 +35,7 @@ class Speculator {
   StepCosts& costs() { return costs_; }
 
  private:
+  void use_drafter(const auto& work);
   void propose(const Candidate& candidate);
 
   const Backend& backend_;

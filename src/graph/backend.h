@@ -53,6 +53,20 @@ struct Segment {
   }
 };
 
+/// A GPU has other kernels for each, which round differently. So a token's result depends on its phase, though not on
+/// the other tokens of its step. The CPU gives the same bits in all.
+enum class Phase {
+  prefill,
+  decode,     ///< for at most kLargestDecodeStep tokens
+  offloaded,  ///< as prefill, and the CPU's weights pass through a GPU
+};
+
+constexpr size_t kPhases = 3;
+constexpr size_t kLargestDecodeStep = 72;
+
+/// The faster one, where the bits do not matter.
+constexpr Phase phase_for(size_t tokens) { return tokens <= 8 ? Phase::decode : Phase::prefill; }
+
 struct Batch {
   /// Asks for only the `count` largest among the first `columns` of each row of a kept value. Zero asks for all.
   struct TopK {
@@ -74,6 +88,7 @@ struct Batch {
   /// from, and does so if this is empty.
   std::vector<uint32_t> saves;
   size_t split = 0;  ///< of the graph; a step runs each in turn
+  Phase phase = Phase::prefill;
 
   uint32_t save_at(const Segment& segment, size_t row) const {
     return !saves.empty() ? saves[row] : row + 1 == segment.first_row + segment.count ? segment.state : kUnsaved;
@@ -125,8 +140,9 @@ class Backend {
   /// Makes pages 0 to count - 1 usable. If memory is short it throws, and keeps none of the new pages of that kind.
   virtual void reserve_pages(const ByKind<size_t>& counts) = 0;
   virtual void copy_page(PageKind kind, uint32_t from, uint32_t to) = 0;
-  /// A page's bytes, for a backend whose pages all lie in the host's memory. Others give nothing.
-  virtual std::span<std::byte> host_page(PageKind /*kind*/, uint32_t /*page*/) { return {}; }
+  virtual PageContent page_content(PageKind /*kind*/, uint32_t /*page*/) { return {}; }
+  /// Lets the system have a page's memory until the page is written again.
+  virtual void discard_page(PageKind /*kind*/, uint32_t /*page*/) {}
 
   /// Sets a given value for the next split.
   virtual void write(Value value, std::span<const float> rows) = 0;

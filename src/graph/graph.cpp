@@ -350,6 +350,7 @@ std::vector<size_t> Graph::last_uses() const {
 Graph Graph::part(const std::function<bool(size_t node)>& is_in) const {
   Graph part;
   part.values_ = values_;
+  part.layer_ = layer_;
   part.splits_.clear();
   std::vector<bool> is_read_outside(values_.size());
   for (size_t n = 0; n < nodes_.size(); ++n) {

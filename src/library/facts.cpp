@@ -43,6 +43,9 @@ size_t max_text_tokens(const Model& model) { return internals(model)->network.en
 const Tokenizer& tokenizer_of(const Model& model) { return internals(model)->tokenizer; }
 uint64_t bytes_to_read(const Model& model) { return internals(model)->bytes_to_read(); }
 bool has_experts_to_stream(const Model& model) { return streamable_bytes(internals(model)->network.graph) > 0; }
+Model model_of(std::shared_ptr<const LoadedModel> loaded) { return Model(std::move(loaded)); }
+Model model_of(Checkpoint checkpoint) { return model_of(std::make_shared<const LoadedModel>(std::move(checkpoint))); }
+
 uint64_t bytes_of_a_step(const Model& model) { return matrix_bytes(internals(model)->network.graph); }
 
 Survey survey(Checkpoint checkpoint) {

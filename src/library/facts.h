@@ -28,6 +28,8 @@ size_t token_count(const Model& model);
 size_t layer_count(const Model& model);
 
 const Checkpoint& checkpoint_of(const Model& model);
+/// Of weights that no file holds.
+Model model_of(Checkpoint checkpoint);
 /// Null unless it can see.
 const Checkpoint* tower_of(const Model& model);
 /// Of a text for an embedding model or a reranker.

@@ -55,6 +55,7 @@ std::vector<OpProfile> profile_step(const Model& profiled, const EngineOptions& 
   batch.outputs.resize(all_logits ? std::min(tokens, setup.most_outputs) : 1);
   std::iota(batch.outputs.begin(), batch.outputs.end(), tokens - batch.outputs.size());
   for (size_t t = 0; t < tokens; ++t) batch.tokens[t] = static_cast<int32_t>(t * 7919 % model.tokenizer.size());
+  batch.phase = phase_for(tokens);
   backend.step(batch);
   for (size_t page = 1; page < pages.size(); ++page) {
     for (const PageKind kind : {kFullPages, kWindowPages}) backend.copy_page(kind, 0, pages[page]);

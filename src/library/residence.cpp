@@ -17,11 +17,13 @@ namespace {
 
 /// The engine fits layers to the GPU's free memory, and this to all of it, so a few of the CPU's may be among them.
 std::set<std::string> weights_for_gpu(const Graph& graph, const EngineOptions& options) {
-  const std::optional<GpuInfo> gpu = wanted_gpu(options);
-  if (!gpu) return {};
+  const std::vector<GpuInfo> gpus = wanted_gpus(options);
+  if (gpus.empty()) return {};
+  uint64_t bytes = 0;
+  for (const GpuInfo& gpu : gpus) bytes += gpu.bytes;
   const Placer placer = {graph, {1, 1}, experts_on_cpu(options)};
-  return weights_only_on_gpu(
-      graph, options.gpu_layers ? placer.last_layers(*options.gpu_layers) : placer.within(gpu->bytes, {}));
+  return weights_only_on_gpu(graph,
+                             options.gpu_layers ? placer.last_layers(*options.gpu_layers) : placer.within({bytes}, {}));
 }
 
 Tensor in_own_buffer(const Tensor& tensor) {

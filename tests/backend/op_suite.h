@@ -37,15 +37,16 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
 
   std::vector<float> expected(Value output) {
     graph_.keep(output);
-    return run(*make_reference_backend(graph_, {tokens_, tokens_, cache_, false, value_cache_}), output, tokens_);
+    return run(*make_reference_backend(graph_, {tokens_, tokens_, cache_, false, value_cache_}), output, tokens_,
+               Phase::prefill);
   }
 
-  std::vector<float> actual(Value output, size_t step = SIZE_MAX, size_t threads = 2) {
+  std::vector<float> actual(Value output, size_t step = SIZE_MAX, size_t threads = 2, std::optional<Phase> phase = {}) {
     graph_.keep(output);
     const BackendOptions options = {tokens_, tokens_, cache_, may_round_to_bf16_, value_cache_};
     return run(
         is_gpu() ? *gpu().make_backend(graph_, options) : *make_cpu_backend(graph_, options, GetParam(), threads),
-        output, step);
+        output, step, phase.value_or(phase_for(std::min(step, tokens_))));
   }
 
   size_t page_bytes() const {
@@ -54,13 +55,17 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
                      : make_cpu_backend(graph_, options, GetParam(), 1)->page_bytes())[kFullPages];
   }
 
-  /// A GPU promises the same bits only for the same steps. Other steps may round inputs to bytes in place of halves.
+  /// A GPU has the same bits within each phase. The two may round inputs to bytes and to halves.
   void expect_same_bits_however_divided(Value output, std::initializer_list<size_t> steps) {
-    const std::vector<float> whole = actual(output, SIZE_MAX, 1);
+    const std::vector<float> whole = actual(output, SIZE_MAX, 1, Phase::prefill);
     if (is_gpu()) {
-      EXPECT_TRUE(actual(output) == whole);
-      const float peak = largest_difference(whole, std::vector<float>(whole.size()));
-      EXPECT_LE(largest_difference(actual(output, std::rbegin(steps)[0]), whole), peak * 4 / 127);
+      const size_t last = std::rbegin(steps)[0];
+      EXPECT_TRUE(actual(output, std::max(last, tokens_ / 3), 1, Phase::prefill) == whole);
+      const std::vector<float> decoded = actual(output, kLargestDecodeStep, 1, Phase::decode);
+      EXPECT_TRUE(actual(output, tokens_ <= 9 ? 1 : std::min(last, kLargestDecodeStep - 1), 1, Phase::decode) ==
+                  decoded);
+      EXPECT_LE(largest_difference(decoded, whole),
+                largest_difference(whole, std::vector<float>(whole.size())) * 4 / 127);
       return;
     }
     for (const size_t step : steps) EXPECT_TRUE(actual(output, step, 1 + step % 3) == whole) << "steps of " << step;
@@ -82,13 +87,13 @@ class OpSuite : public ::testing::TestWithParam<std::string_view> {
   }
 
   /// One sequence, whose pages are in reverse order.
-  std::vector<float> run(Backend& backend, Value output, size_t step) const {
+  std::vector<float> run(Backend& backend, Value output, size_t step, Phase phase) const {
     std::vector<uint32_t> pages(tokens_ / kPageTokens + 1);
     for (size_t i = 0; i < pages.size(); ++i) pages[i] = pages.size() - 1 - i;
     backend.reserve_pages({pages.size(), pages.size(), 1});
     std::vector<float> rows;
     for (size_t done = 0; done < tokens_;) {
-      Batch batch{.segments = {{0, std::min(step, tokens_ - done), done, pages}}};
+      Batch batch{.segments = {{0, std::min(step, tokens_ - done), done, pages}}, .phase = phase};
       while (batch.tokens.size() < batch.segments[0].count) batch.tokens.push_back(static_cast<int32_t>(done++));
       backend.step(batch);
       rows.insert(rows.end(), backend.read(output).begin(), backend.read(output).end());
@@ -103,6 +108,6 @@ inline std::string suite_name(const ::testing::TestParamInfo<std::string_view>& 
 
 #define INSTANTIATE_OP_SUITE(Suite)                                                                 \
   INSTANTIATE_TEST_SUITE_P(Cpu, Suite, ::testing::ValuesIn(usable_instruction_sets()), suite_name); \
-  INSTANTIATE_TEST_SUITE_P(Gpu, Suite, ::testing::Values("vulkan", "cuda"), suite_name)
+  INSTANTIATE_TEST_SUITE_P(Gpu, Suite, ::testing::Values("vulkan", "cuda", "metal"), suite_name)
 
 }  // namespace infer::test

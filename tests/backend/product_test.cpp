@@ -28,8 +28,7 @@ class Products : public OpSuite {
     for (const EncodingInfo& each : encodings()) {
       SCOPED_TRACE(each.name);
       graph_ = {};
-      const bool stays_on_cpu = is_gpu() && !gpu_obstacle(graph_, Embed{{"", {1, 256}, each.encoding}}).empty();
-      if (each.decode != nullptr && !stays_on_cpu) check(each);
+      if (each.decode != nullptr) check(each);
     }
   }
 

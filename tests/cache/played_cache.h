@@ -26,8 +26,8 @@ class PlayedMemory : public PageMemory {
   }
   void copy(PageKind kind, uint32_t from, uint32_t to) override { pages[kind].at(to) = pages[kind].at(from); }
   void discard(PageKind kind, uint32_t page) override { pages[kind].at(page) = {}; }
-  std::span<std::byte> bytes(PageKind kind, uint32_t page) override {
-    return std::as_writable_bytes(std::span(pages[kind].at(page)));
+  PageContent content(PageKind kind, uint32_t page) override {
+    return PageContent::in_memory(std::as_writable_bytes(std::span(pages[kind].at(page))));
   }
 
   /// Those that were written, and not discarded since.

@@ -148,7 +148,7 @@ TEST_F(DiskIdentity, AModelThatDiffersInOneWeightFindsNothing) {
 TEST_F(DiskIdentity, OfAHugeModelFollowsItsFile) {
   std::string bytes = read_file(fixture("models/qwen3.gguf"));
   const std::string path = scratch_.write("model.gguf", bytes);
-  const auto identity = [&] { return page_identity(*internals(Model(path)), options_, 1, 1000); };
+  const auto identity = [&] { return page_identity(*internals(Model(path)), options_, "", 1000); };
   const Digest first = identity();
   EXPECT_EQ(identity(), first);
   const auto time = std::filesystem::last_write_time(path);
@@ -181,6 +181,7 @@ TEST(CacheKeeper, GivesMemoryBackWhileTheEngineIsIdle) {
   const auto setup = set_up(*internals(model), {.context_size = 100'000, .threads = 1, .cache_size = 100'000'000});
   std::atomic<uint64_t> available = uint64_t{1} << 40;
   std::atomic<int> readings = 0;
+  std::vector page(setup.backend->page_bytes()[kFullPages], std::byte{1});
   CacheKeeper keeper(*internals(model), setup, [&] { return available + readings++; });
   {
     const auto lock = keeper.lock();
@@ -188,12 +189,13 @@ TEST(CacheKeeper, GivesMemoryBackWhileTheEngineIsIdle) {
     keeper.cache().append(sequence, std::vector<CacheToken>(100'000), {});
     keeper.cache().close(sequence);
     EXPECT_GT(keeper.cache().bytes(), 20'000'000);
-    setup.backend->host_page(kFullPages, 0)[0] = std::byte{1};
+    setup.backend->page_content(kFullPages, 0).write(page.data());
   }
   available = 0;
   for (const int before = readings; readings < before + 2;) std::this_thread::sleep_for(std::chrono::milliseconds(10));
 #ifdef __linux__
-  EXPECT_EQ(setup.backend->host_page(kFullPages, 0)[0], std::byte{0});
+  setup.backend->page_content(kFullPages, 0).read(page.data());
+  EXPECT_EQ(page[0], std::byte{0});
 #endif
   const auto lock = keeper.lock();
   EXPECT_EQ(keeper.cache().bytes(), 0);

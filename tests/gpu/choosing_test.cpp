@@ -1,19 +1,20 @@
-// Which layers go on a GPU, and what happens when one fails.
+// Which layers go on which device, and how the work is divided there.
 #include <gmock/gmock.h>
 
+#include "backend/gpu/device.h"
+#include "backend/gpu_sample.h"
 #include "backend/placement.h"
 #include "backend/random_weights.h"
-#include "backend/tested_gpu.h"
 #include "engine/gpu_choice.h"
 #include "engine/loaded_model.h"
 #include "library/opening.h"
 #include "tests/support/models.h"
-#include "tests/support/running.h"
+#if INFER_HAS_VULKAN
+#include "backend/gpu/vulkan_cards.h"
+#endif
 
 namespace infer::test {
 namespace {
-
-using ::testing::HasSubstr;
 
 /// Each layer is an attention and one matrix of 8 MB in 16 bits.
 Graph layers_in(const std::vector<Encoding>& encodings) {
@@ -31,29 +32,53 @@ Graph layers_in(const std::vector<Encoding>& encodings) {
 
 std::string sides(const Placement& placement) {
   std::string text;
-  for (const bool is_on_gpu : placement.is_on_gpu) text += is_on_gpu ? 'G' : 'c';
+  for (const size_t device : placement.devices)
+    text += device == kOnCpu ? 'c' : device == kOffloaded ? 'o' : "GH"[device];
   return text;
 }
 
 TEST(Placing, TakesTheLastLayersThatFitWithTheirCache) {
   const Graph graph = layers_in(std::vector(4, Encoding::f16));
   const Placer placer = {graph, {1, 1}};
-  const GpuNeeds two = placer.last_layers(2).needs;
+  const GpuNeeds two = placer.last_layers(2).needs[0];
   EXPECT_EQ(two.page_bytes[kFullPages], 2 * kPageTokens * 2048 * 2);  // the values are the keys
   EXPECT_GT(two.fixed_bytes, 3 * 2048 * 2048 * 2);
   const uint64_t enough = two.fixed_bytes + 10 * two.page_bytes[kFullPages];
-  EXPECT_EQ(sides(placer.within(enough, {10})), "cccccGGGGG");
-  EXPECT_EQ(placer.within(enough, {11}).gpu_layers, 1);
-  EXPECT_FALSE(placer.within(1000, {10}).uses_gpu());
-  EXPECT_EQ(sides(placer.within(1 << 30, {10})), "GGGGGGGGGG");
+  EXPECT_EQ(sides(placer.within({enough}, {10})), "cccccGGGGG");
+  EXPECT_EQ(placer.within({enough}, {11}).gpu_layers, 1);
+  EXPECT_FALSE(placer.within({1000}, {10}).uses_gpu());
+  EXPECT_EQ(sides(placer.within({1 << 30}, {10})), "GGGGGGGGGG");
 }
 
-TEST(Placing, LeavesARareEncodingOnTheCpu) {
-  const Placement placement =
-      Placer{layers_in({Encoding::q4_k, Encoding::iq2_s, Encoding::q4_k}), {1, 1}}.last_layers(99);
-  EXPECT_EQ(placement.obstacle, "IQ2_S weights");
+TEST(Placing, LeavesATensorThatIsTooLargeOnTheCpu) {
+  const Graph graph = layers_in({Encoding::q4_k, Encoding::f32, Encoding::iq2_s});
+  const Placement placement = Placer{.graph = graph, .options = {1, 1}, .largest_tensor = 16'000'000}.last_layers(99);
+  EXPECT_EQ(placement.obstacle, "a tensor of 16 MB or more");
   EXPECT_EQ(placement.gpu_layers, 2);
   EXPECT_EQ(sides(placement), "GGGccGGG");
+}
+
+TEST(Placing, DividesTheLayersByTheShares) {
+  const Graph graph = layers_in(std::vector(4, Encoding::f16));
+  const auto with = [&](std::vector<double> shares) { return Placer{graph, {1, 1}, {}, std::move(shares)}; };
+  EXPECT_EQ(sides(with({1, 1}).last_layers(4)), "GGGGGHHHHH");
+  EXPECT_EQ(sides(with({2, 1}).last_layers(4)), "GGGGGGGHHH");
+  EXPECT_EQ(sides(with({1, 1}).last_layers(3)), "cccGGGGHHH");
+  EXPECT_EQ(sides(with({1, 1}).within({22 << 20, 22 << 20}, {1})), "cccGGGGHHH");
+}
+
+TEST(Placing, OffloadsTheCpusProductsButNotItsAttention) {
+  const Graph graph = layers_in(std::vector(3, Encoding::f16));
+  const Placer placer = {graph, {1, 1}};
+  EXPECT_EQ(sides(placer.with_offloading(placer.last_layers(1))), "ccocoGGG");
+}
+
+TEST(Placing, OffloadsOnlyBlocksThatRepayTheUpload) {
+  // Uploading 20 GB takes 2 s. A token takes 20 ms on the CPU and 1 ms on the GPU, and a tenth of those in a mixture.
+  const Speeds speeds = {.cpu_prefill = 1e12, .gpu_prefill = 2e13, .upload = 1e10};
+  EXPECT_EQ(speeds.tokens_worth_offloading(20e9, 20e9, 2048), 256);
+  EXPECT_EQ(speeds.tokens_worth_offloading(20e9, 2e9, 2048), 2048);
+  EXPECT_EQ(speeds.tokens_worth_offloading(20e9, 2e9, 1024), 0);
 }
 
 TEST(Placing, CanLeaveTheExpertsAloneOnTheCpu) {
@@ -61,7 +86,7 @@ TEST(Placing, CanLeaveTheExpertsAloneOnTheCpu) {
   const Graph& graph = model.network.graph;
   const Placement placement = Placer{graph, {1, 1}, experts_on_cpu({.cpu_experts = true})}.last_layers(99);
   for (size_t n = 0; n < graph.nodes().size(); ++n)
-    EXPECT_NE(placement.is_on_gpu[n], std::holds_alternative<ExpertMatmul>(graph.nodes()[n].op));
+    EXPECT_NE(placement.is_on_gpu(n), std::holds_alternative<ExpertMatmul>(graph.nodes()[n].op));
 }
 
 TEST(Placing, CanLeaveTheExpertsOfSomeLayersOnTheCpu) {
@@ -78,52 +103,29 @@ TEST(Placing, CanLeaveTheExpertsOfSomeLayersOnTheCpu) {
   EXPECT_TRUE(on_gpu.contains("blk.1.ffn_up_exps.weight"));
 }
 
-TEST(StandIn, AutoTestsADeviceOnceAndPassesOverAWrongOne) {
-  const Model model(fixture("models/qwen2"));
-  const Scratch scratch;
-  const ScopedVariable caches("XDG_CACHE_HOME", scratch.path().c_str());
-  {
-    const ScopedVariable broken("STAND_IN_BROKEN", "1");
-    ::testing::internal::CaptureStderr();
-    EXPECT_EQ(Engine(model).options().device, "cpu");
-    EXPECT_THAT(::testing::internal::GetCapturedStderr(),
-                HasSubstr("the CPU is used, because Stand-in gives wrong results"));
-    EXPECT_REFUSED(Engine(model, {.device = "cuda"}), "gives wrong results");
-  }
-  EXPECT_EQ(Engine(model).options().device, "cuda:0");
-  const ScopedVariable broken("STAND_IN_BROKEN", "1");
-  EXPECT_EQ(Engine(model).options().device, "cuda:0");
-  EXPECT_EQ(Engine(model, {.gpu_layers = 0}).options().device, "cpu");
-  EXPECT_EQ(Engine(Model(fixture("models/qwen3"))).options().device, "cpu");  // BF16 has not been tested
-  forget_gpu_passes();
-  EXPECT_EQ(Engine(model).options().device, "cpu");
+TEST(Planning, ASubmissionHasBoundedWorkOrOneLaunch) {
+  std::vector launches(6, gpu::copy_launch(0, 0, 0));
+  for (size_t i = 0; const double work : {4, 5, 2, 30, 0, 10}) launches[i++].work = work;
+  std::vector<size_t> sizes;
+  for (const std::span<const gpu::Launch> each : gpu::submissions_of(launches, 10)) sizes.push_back(each.size());
+  EXPECT_EQ(sizes, (std::vector<size_t>{2, 1, 1, 2}));
 }
 
-TEST(StandIn, AutoSaysWhyItPassesOverAnOldDriver) {
-  const ScopedVariable old("STAND_IN_VERSION", "11040");
-  const ScopedVariable no_vulkan("VK_ICD_FILENAMES", "none");
-  ::testing::internal::CaptureStderr();
-  EXPECT_EQ(Engine(Model(fixture("models/qwen2"))).options().device, "cpu");
-  EXPECT_THAT(::testing::internal::GetCapturedStderr(),
-              HasSubstr("the CPU is used, because the NVIDIA driver has CUDA 11.4"));
+#if INFER_HAS_VULKAN
+TEST(VulkanCards, AQueueWithoutGraphicsComesFirst) {
+  using Families = std::vector<VkQueueFamilyProperties>;
+  constexpr VkQueueFlags kAll = VK_QUEUE_GRAPHICS_BIT | VK_QUEUE_COMPUTE_BIT;
+  EXPECT_EQ(gpu::compute_family(Families{{kAll}, {VK_QUEUE_TRANSFER_BIT}, {VK_QUEUE_COMPUTE_BIT}}), 2);
+  EXPECT_EQ(gpu::compute_family(Families{{VK_QUEUE_TRANSFER_BIT}, {kAll}}), 1);
+  EXPECT_FALSE(gpu::compute_family(Families{{VK_QUEUE_GRAPHICS_BIT}}));
 }
 
-TEST(StandIn, EachFailureIsOneError) {
-  const Model model(fixture("models/qwen2"));
-  const auto run = [&](const char* device) {
-    return run_alone(model, {.prompt = {1}, .max_tokens = 20, .ignore_eos = true},
-                     {.device = device, .gpu_layers = 99});
-  };
-  EXPECT_EQ(run("cuda").tokens.size(), 20);
-  EXPECT_REFUSED(run("cuda:1"), "there is no device 'cuda:1'");
-  for (const auto& [name, value, message] : {std::tuple{"STAND_IN_BYTES", "3000000", "is out of memory"},
-                                             {"STAND_IN_LAUNCHES", "10", "has stopped working"},
-                                             {"STAND_IN_VERSION", "11040", "the NVIDIA driver has CUDA 11.4"},
-                                             {"STAND_IN_CAPABILITY", "61", "older than Turing"}}) {
-    const ScopedVariable changed(name, value);
-    EXPECT_REFUSED(run("cuda"), message);
-  }
+TEST(VulkanCards, SubgroupsHaveTheCardsOwnWidth) {
+  EXPECT_EQ(gpu::native_subgroup_size(0x8086, 8, 32), 16);
+  EXPECT_EQ(gpu::native_subgroup_size(0x1002, 32, 64), 32);
+  EXPECT_EQ(gpu::native_subgroup_size(0x1002, 64, 64), 64);
 }
+#endif
 
 }  // namespace
 }  // namespace infer::test

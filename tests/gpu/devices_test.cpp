@@ -1,4 +1,4 @@
-// What every GPU must do. CUDA runs on the stand-in, and Vulkan on whatever the machine has.
+// What every GPU must do. CUDA and Metal run on stand-ins, and Vulkan on whatever the machine has.
 #include <gmock/gmock.h>
 
 #include <algorithm>
@@ -21,16 +21,19 @@
 namespace infer::test {
 namespace {
 
-void expect_right(const Gpu& gpu, bool is_short = false) {
-  SelfTest test = selftest_of(gpu);
-  if (is_short) test.subjects = {"product Q4_K", "product F16", "experts Q4_K", "attention 1"};
+/// The short one has the common kernels, in launches that are cut small as for a slow card.
+void expect_right(const char* api, bool is_short = false, bool is_plain = false) {
+  SelfTest test = selftest_of(find_gpu(api), {.is_plain = is_plain, .submission_work = is_short ? 1e5 : 0});
+  if (is_short) test.subjects = {"product Q4_K", "product F16", "product IQ2_XS", "experts Q4_K", "attention 1"};
   size_t checked = 0;
   test.on_check = [&](const Check& check) {
     EXPECT_TRUE(check.passed()) << check.name << ": " << join(check.errors, " ");
-    checked += check.errors.empty() ? 0 : 1;
+    EXPECT_TRUE(check.is_exact) << check.name;
+    ++checked;
   };
   EXPECT_TRUE(test.run());
-  EXPECT_EQ(checked, is_short ? 12 : 3 * 22 + 47);
+  const auto readable = std::ranges::count_if(encodings(), [](const auto& each) { return each.decode != nullptr; });
+  EXPECT_EQ(checked, is_short ? 13 : 3 * readable + 47);
 }
 
 std::vector<Token> prompt(size_t length, Token seed) {
@@ -74,7 +77,7 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
   static constexpr float kTolerance = 0.03F;
 };
 
-TEST_P(OnDevice, EveryOpAndEncodingMatchesTheReference) { expect_right(Gpu(find_gpu(GetParam()))); }
+TEST_P(OnDevice, EveryOpAndEncodingMatchesTheReference) { expect_right(GetParam()); }
 
 TEST_P(OnDevice, EveryFamilyMatchesTheReference) {
   std::vector<const char*> families = {"llama", "qwen2", "qwen3", "gpt2"};
@@ -143,7 +146,7 @@ TEST_P(OnDevice, LayersCanBeSplitWithTheCpu) {
   const EngineOptions resolved = Engine(model, options).options();
   EXPECT_TRUE(resolved.device.starts_with(GetParam()));
   EXPECT_EQ(resolved.gpu_layers, 1);
-  EXPECT_FALSE(resolved.speculate);
+  EXPECT_TRUE(resolved.speculate);
 }
 
 TEST_P(OnDevice, TopKGivesTheTokensThatAllLogitsDo) {
@@ -185,23 +188,30 @@ TEST_P(OnDevice, TopKHasTheLargestAndWhatIsNotFinite) {
   EXPECT_EQ(std::ranges::count_if(entries.numbers, [](float number) { return std::isnan(number); }), 1);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, ::testing::Values("vulkan", "cuda"),
+INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, ::testing::Values("vulkan", "cuda", "metal"),
                          [](const auto& tested) { return tested.param; });
 
-TEST(VulkanAsMetal, PlainKernelsReadWeightsInPlace) {
-  expect_right(Gpu(find_gpu("vulkan"), {.is_plain = true, .reads_in_place = true}));
-}
-
-TEST(VulkanCooperative, CommonEncodingsMatchTheReference) { expect_right(Gpu(find_gpu("vulkan")), true); }
+TEST(VulkanPlain, CommonEncodingsMatchTheReference) { expect_right("vulkan", true, true); }
+TEST(VulkanCooperative, CommonEncodingsMatchTheReference) { expect_right("vulkan", true); }
 
 TEST(StandIn, AmpereMultipliesByWarps) {
   const ScopedVariable ampere("STAND_IN_CAPABILITY", "80");
-  expect_right(Gpu(find_gpu("cuda")));
+  expect_right("cuda", true);
 }
 
 TEST(StandIn, TuringRunsOnThePortableKernels) {
   const ScopedVariable turing("STAND_IN_CAPABILITY", "75");
-  expect_right(Gpu(find_gpu("cuda")));
+  expect_right("cuda");
+}
+
+TEST(MetalStandIn, ThePortableKernelsRunWithoutAResidencySet) {
+  const ScopedVariable ventura("STAND_IN_MACOS", "13");
+  expect_right("metal", true, true);
+}
+
+TEST(MetalStandIn, AFailedCommandBufferIsALostDevice) {
+  const ScopedVariable failing("STAND_IN_AFTER", "0");
+  EXPECT_REFUSED(Gpu(find_gpu("metal")).copy_rate(), "has stopped working (the GPU has hung)");
 }
 
 }  // namespace

@@ -133,10 +133,10 @@ Flags::~Flags() = default;
 
 void Flags::group(const std::string& heading) { parser_->heading = heading; }
 
-void Flags::add_switch(const std::string& spec, bool& target, const std::string& help) {
+void Flags::add_switch(const std::string& spec, bool& target, const std::string& help, bool if_given) {
   std::string text = help;
   const std::string names = parser_->declare(spec, "", text);
-  const auto set = [&target] { target = true; };
+  const auto set = [&target, if_given] { target = if_given; };
   parser_->last_option = parser_->app.add_flag_callback(names, set, text)->group(parser_->heading);
 }
 

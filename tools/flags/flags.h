@@ -73,6 +73,7 @@ class Flags {
     }
   }
 
+  void add_switch(const std::string& spec, bool& target, const std::string& help, bool if_given = true);
   /// The value must be one of those in the spec's last word, "a|b|c", or of `unlisted`, in any letter case.
   void add_choice(const std::string& spec, std::string& target, const std::string& help,
                   const std::vector<std::string_view>& unlisted = {});
@@ -101,8 +102,6 @@ class Flags {
   const Usage& usage() const;
 
  private:
-  void add_switch(const std::string& spec, bool& target, const std::string& help);
-
   struct Parser;
   std::unique_ptr<Parser> parser_;
 };

@@ -23,7 +23,6 @@ constexpr std::string_view kForEmbed = "it is for `infer embed`";
 constexpr std::string_view kNoTools = "the server runs no tools itself";
 
 constexpr std::string_view kNoCorsLimits = "an allowed origin may use every method and header";
-constexpr std::string_view kOneGpu = "one GPU is used, which --device chooses";
 constexpr std::string_view kLogOnStderr = "the log goes to stderr, and holds no prompts";
 
 constexpr ForeignFlag kForeignFlags[] = {
@@ -139,8 +138,9 @@ constexpr ForeignFlag kForeignFlags[] = {
     warned("-mmu --mmproj-url URL", "download the file, and give it with --mmproj"),
     warned("--pooling TYPE", "the model's own pooling is used"),
     warned("--embd-normalize N", "the server normalizes every vector, and `infer embed` has --normalize").unless("2"),
-    warned("-ts --tensor-split --rpc LIST", kOneGpu),
-    warned("-mg --main-gpu N", kOneGpu).unless("0"),
+    ignored("-ts --tensor-split LIST"),
+    warned("--rpc LIST", "only this machine's devices are used"),
+    warned("-mg --main-gpu N", "--device chooses the GPUs, and their order").unless("0"),
     warned("-ncffn --n-cpu-ffn N", "only experts and whole layers can stay on the CPU").unless("0"),
     warned("-sp --special", "control tokens are not printed; --json lists every token"),
     warned("-e --escape", "backslashes stay as they are"),

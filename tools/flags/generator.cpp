@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "api/settings.h"
-#include "backend/gpu.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
@@ -204,8 +203,6 @@ Generator GenerationFlags::open(const ModelSource& source, const Model& opened, 
       encoding};
   warn_of_unused_flags(generator);
   options = generator.chat.options();
-  if (has_mtp_file && names_gpu(options.device))
-    log::warning("an MTP head drafts only on the CPU, so -md does nothing");
   log::debug("{}: {} on {}, context {}, cache up to {}", source.path, count_of(options.threads, "thread"),
              backend_name(options), options.context_size, human_bytes(options.cache_size));
   log_expert_layers(options, layer_count(model));

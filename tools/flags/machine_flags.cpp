@@ -10,15 +10,28 @@
 namespace infer::cli {
 namespace {
 
-/// It also takes llama.cpp's names: "none", "CUDA0", "MTL0" and lists.
-std::string device_named(Flags& flags, const std::string& typed) {
-  const std::string name = lower_case(split(typed, ',').front());
-  if (name.size() < typed.size()) flags.warn(str("one GPU is used, which is {}", quote(name)));
+/// It also takes llama.cpp's names: "none", "CUDA0" and "MTL0".
+std::string device_named(std::string_view typed) {
+  const std::string name = lower_case(typed);
   if (name == "none") return "cpu";
   const size_t digits = name.find_last_not_of("0123456789") + 1;
   const std::string api = name.substr(0, digits) == "mtl" ? "metal" : name.substr(0, digits);
   const bool is_numbered = digits < name.size() && (api == "cuda" || api == "vulkan" || api == "metal");
   return is_numbered ? str("{}:{}", api, name.substr(digits)) : name;
+}
+
+std::string devices_named(const std::string& typed) {
+  std::vector<std::string> names;
+  for (const std::string_view name : split(typed, ',')) names.push_back(device_named(name));
+  return join(names, ",");
+}
+
+/// llama.cpp also takes slashes between them.
+std::vector<float> shares_named(std::string_view flag, const std::string& typed) {
+  const std::string text = replaced(typed, "/", ",");
+  std::vector<float> shares;
+  for (const std::string_view share : split(text, ',')) parse_value(flag, std::string(share), shares.emplace_back());
+  return shares;
 }
 
 /// Nothing stands for as many as fit. llama.cpp also spells auto and all as -1 and -2.
@@ -69,14 +82,20 @@ void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residenc
   flags.group("Machine");
   flags.add("-t,--threads N", options.threads, "Default: the physical cores");
   flags.add("-b,--batch-size N", options.batch_size, "Tokens in a step (512)");
-  flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal", "Or one from `infer devices`, such as cuda:1",
-                   [&](auto /*flag*/, const std::string& text) { options.device = device_named(flags, text); });
+  flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal",
+                   "Or one from `infer devices`, such as cuda:1, or a list",
+                   [&](auto /*flag*/, const std::string& text) { options.device = devices_named(text); });
   add_isa_flag(flags, options.isa);
   add_cache_type_flags(flags, options);
   flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N",
                    "Layers to put on a GPU, or all. Default, or auto: as many as fit",
                    [&](auto flag, const std::string& text) { options.gpu_layers = gpu_layers_named(flag, text); });
+  flags.add_reader("--tensor-split,-ts N,...",
+                   "Each GPU's share of the layers. Default: by free memory, if one is too small",
+                   [&](auto flag, const std::string& text) { options.tensor_split = shares_named(flag, text); });
   add_expert_flags(flags, options);
+  flags.add_switch("--no-op-offload", options.offloads_prompts,
+                   "Never pass the CPU's weights through a GPU for a long prompt", false);
   flags.add_reader("--cache-size SIZE",
                    "The most for the cache, such as 4GB. Default: half of what is free, or a GPU's rest",
                    [&options](auto flag, const std::string& text) { options.cache_size = parse_size(flag, text); });

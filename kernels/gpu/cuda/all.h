@@ -46,6 +46,7 @@ FN uint lifted_bytes(uint word, uint i) { return pick_bytes(word, 0x64, i == 0 ?
 
 // clang-format off
 #include "kernels/gpu/common.inl"
+#include "kernels/gpu/workgroup.inl"
 #include "kernels/gpu/attend.inl"
 #include "kernels/gpu/attend_rows.inl"
 #include "kernels/gpu/blend.inl"
@@ -60,7 +61,6 @@ FN uint lifted_bytes(uint word, uint i) { return pick_bytes(word, 0x64, i == 0 ?
 #include "kernels/gpu/gather.inl"
 #include "kernels/gpu/index_scores.inl"
 #include "kernels/gpu/index_top.inl"
-#include "kernels/gpu/join.inl"
 #include "kernels/gpu/keep_rows.inl"
 #include "kernels/gpu/linear.inl"
 #include "kernels/gpu/merge.inl"
@@ -69,6 +69,7 @@ FN uint lifted_bytes(uint word, uint i) { return pick_bytes(word, 0x64, i == 0 ?
 #include "kernels/gpu/pool.inl"
 #include "kernels/gpu/prepare.inl"
 #include "kernels/gpu/repack.inl"
+#include "kernels/gpu/round_rows.inl"
 #include "kernels/gpu/softmax.inl"
 #include "kernels/gpu/store.inl"
 #include "kernels/gpu/stream.inl"

@@ -21,7 +21,7 @@ struct Row {
 };
 
 FN static uint lane_pair() { return THREAD % 4 * 2; }
-FN uint own_part() { return WORKGROUP.x % (B / kFeatures); }
+FN uint own_part() { return own_workgroup() % (B / kFeatures); }
 
 FN void load_query(Span span, Row row, uint r, Queries& queries) {
   const uvec2* const pairs = PAIRS(p.queries) + head_of(span, row.number) * (B / 2) + THREAD % 4;
@@ -59,23 +59,19 @@ FN void finish(Span span, Row row, uint r, const Sums& sums) {
   row.total += subgroupShuffleXor(row.total, 1);
   row.total += subgroupShuffleXor(row.total, 2);
   if (row.number >= span.rows) return;
-  const bool is_partial = p.partials != 0;
-  const float factor = is_partial ? 1 : inverse_total(span, row.number, row.peak, row.total);
-  uvec2* const pairs = is_partial ? PAIRS(p.partials) + partial_of(span, row.number) / 2
-                                  : PAIRS(p.outputs) + head_of(span, row.number) * (B / 2);
+  const float factor = inverse_total(span, row.number, row.peak, row.total);
+  uvec2* const pairs = PAIRS(p.outputs) + head_of(span, row.number) * (B / 2);
   UNROLL for (uint i = 0; i < kFeatures / 8; ++i) {
     pairs[own_part() * (kFeatures / 2) + 4 * i + THREAD % 4] = {floatBitsToUint(sums[i][2 * r] * factor),
                                                                 floatBitsToUint(sums[i][2 * r + 1] * factor)};
   }
-  if (is_partial && own_part() + lane_pair() == 0)
-    pairs[B / 2] = {floatBitsToUint(row.peak), floatBitsToUint(row.total)};
 }
 
 FN void main() {
   const Span span = own_span();
-  const uint first_row = WORKGROUP.x % p.workgroups_per_span / (B / kFeatures) * kFlashRows;
-  const uvec2 range = own_positions(span, first_row, kFlashRows, true);
-  const uint turns = divide_up(range.y - min(range.x, range.y), kPagePositions);
+  const uint first_row = place_in_span() / (B / kFeatures) * kFlashRows;
+  const uvec2 range = seen_positions(span, first_row, kFlashRows, true);
+  const uint turns = divide_up(range.y - range.x, kPagePositions);
   const auto fill = [&](uint turn) {
     const uint position = min(range.x + turn * kPagePositions, range.y - 1);
     const uvec4* const keys = QUADS(cached_head(p.heads, A, span.table, position, WORKGROUP.y));

@@ -33,14 +33,9 @@ FN void finish(const Sums& sums, Tile tile) {
   }
   barrier();
   const auto quad_at = [&](uint t, uint line) { return launch_memory()[(t * kPitch + line) / 4]; };
-  const uint lines = p.is_gated != 0 && p.splits == 1 ? 8 : 4;  // of a thread
+  const uint lines = p.is_gated != 0 ? 8 : 4;  // of a thread
   const uint line = THREAD * lines % kLargeTile;
   const uint step = THREADS * lines / kLargeTile;
-  if (p.splits > 1) {
-    for (uint t = THREAD * lines / kLargeTile; t < tile.tokens; t += step)
-      QUADS(p.partials)[partial_at(tile, WORKGROUP.z, t, line)] = quad_at(t, line);
-    return;
-  }
   for (uint first = THREAD * lines / kLargeTile; first < tile.tokens; first += 4 * step) {
     vec4 residuals[4];
     UNROLL for (uint i = 0; i < 4; ++i) residuals[i] = residual_at(tile, first + i * step, line);
@@ -58,11 +53,10 @@ FN void main() {
   if (tile.tokens == 0) return await_input();
   const Weights weights = weights_at(tile, own_line(0));
   const uint rows[2] = {stacked_row_at(tile, own_line(0)), stacked_row_at(tile, own_line(1))};
-  const uint start = first_run(WORKGROUP.z);
-  const uint runs = first_run(WORKGROUP.z + 1) - start;
-  const uvec4* const inputs = QUADS(p.inputs) + (WORKGROUP.y * all_runs() + start) * kRunPieces;
+  const uint runs = all_runs();
+  const uvec4* const inputs = QUADS(p.inputs) + WORKGROUP.y * runs * kRunPieces;
   const auto load = [&](uint run, Narrow(&both)[2]) {
-    UNROLL for (uint r = 0; r < 2; ++r) both[r] = load_narrow(weights, rows[r], 4 * (start + run) + THREAD % 4);
+    UNROLL for (uint r = 0; r < 2; ++r) both[r] = load_narrow(weights, rows[r], 4 * run + THREAD % 4);
   };
   Narrow held[kDepth][2];
   UNROLL for (uint run = 0; run < kDepth; ++run) load(run, held[run]);

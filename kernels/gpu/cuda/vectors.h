@@ -44,6 +44,10 @@ FN uint max(uint a, uint b) { return a > b ? a : b; }
 FN float min(float a, float b) { return fminf(a, b); }
 FN float max(float a, float b) { return fmaxf(a, b); }
 FN vec4 max(vec4 a, vec4 b) { return {max(a.x, b.x), max(a.y, b.y), max(a.z, b.z), max(a.w, b.w)}; }
+FN float fma(float a, float b, float c) { return fmaf(a, b, c); }
+FN vec4 fma(vec4 a, vec4 b, vec4 c) {
+  return {fma(a.x, b.x, c.x), fma(a.y, b.y, c.y), fma(a.z, b.z, c.z), fma(a.w, b.w, c.w)};
+}
 FN float abs(float x) { return fabsf(x); }
 FN float sqrt(float x) { return sqrtf(x); }
 FN float exp(float x) { return expf(x); }

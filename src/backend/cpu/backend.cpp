@@ -42,10 +42,10 @@ class CpuBackend final : public Backend {
     if (!pages.empty()) std::memcpy(pages[to], pages[from], context_.page_bytes[kind]);
   }
 
-  std::span<std::byte> host_page(PageKind kind, uint32_t page) override {
-    if (context_.pages[kind].empty()) return {};
-    return {context_.pages[kind][page], context_.page_bytes[kind]};
+  PageContent page_content(PageKind kind, uint32_t page) override {
+    return PageContent::in_memory(bytes_of(kind, page));
   }
+  void discard_page(PageKind kind, uint32_t page) override { discard_memory(bytes_of(kind, page)); }
 
   void write(Value value, std::span<const float> rows) override { std::ranges::copy(rows, context_.row(value)); }
 
@@ -62,6 +62,11 @@ class CpuBackend final : public Backend {
   }
 
  private:
+  std::span<std::byte> bytes_of(PageKind kind, uint32_t page) const {
+    if (context_.pages[kind].empty()) return {};
+    return {context_.pages[kind][page], context_.page_bytes[kind]};
+  }
+
   Stage plan(const auto& op) { return plan_stage(op, context_); }
 
   Stage plan(const Embed& op) {

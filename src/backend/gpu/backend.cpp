@@ -14,13 +14,24 @@ constexpr size_t kMostRecordings = 32;
 constexpr size_t kLeastGrowth = 2 << 20;
 constexpr size_t kMostGrowth = 256 << 20;
 
+size_t room_for_a_node(const Graph& graph, const BackendOptions& options) {
+  Constants counted(nullptr);
+  const Planner planner(graph, options, nullptr, counted);
+  return counted.largest_node_bytes();
+}
+
 class GpuBackend final : public Backend {
  public:
-  GpuBackend(std::shared_ptr<Device> device, const Graph& graph, const BackendOptions& options, size_t multiprocessors)
+  /// With a pool, it keeps no matrices.
+  GpuBackend(std::shared_ptr<Device> device, const Graph& graph, const BackendOptions& options,
+             std::shared_ptr<ThreadPool> pool)
       : device_(std::move(device)),
         graph_(graph),
         options_(options),
-        planner_(graph, options, device_.get(), multiprocessors) {
+        offloads_(pool != nullptr),
+        constants_(offloads_ ? Constants(*device_, room_for_a_node(graph, options), std::move(pool))
+                             : Constants(device_.get())),
+        planner_(graph, options, device_.get(), constants_) {
     const auto floats = [&](Value value) { return round_up(planner_.most_rows(value) * graph.width(value), 4); };
     for (const Value value : graph.kept()) on_host_[value] = allocate(floats(value), Place::host);
     // The splits share one buffer for what they are given and hand on.
@@ -41,6 +52,7 @@ class GpuBackend final : public Backend {
   ByKind<size_t> page_bytes() const override { return planner_.page_bytes(); }
 
   void reserve_pages(const ByKind<size_t>& counts) override {
+    const std::scoped_lock lock(device_->mutex);
     for (const PageKind kind : kPageKinds) {
       const size_t bytes = page_bytes()[kind];
       std::vector<Address>& pages = pages_[kind];
@@ -61,8 +73,28 @@ class GpuBackend final : public Backend {
   }
 
   void copy_page(PageKind kind, uint32_t from, uint32_t to) override {
+    const std::scoped_lock lock(device_->mutex);
     if (!pages_[kind].empty())
       pending_.push_back(copy_launch(pages_[kind][from], pages_[kind][to], page_bytes()[kind]));
+  }
+
+  PageContent page_content(PageKind kind, uint32_t page) override {
+    if (pages_[kind].empty()) return {};
+    const size_t bytes = page_bytes()[kind];
+    const Address address = pages_[kind][page];
+    return {bytes,
+            [this, bytes, address](std::byte* to) {
+              const std::scoped_lock lock(device_->mutex);
+              pending_.push_back(copy_launch(address, page_on_host().address, bytes));
+              run_pending();
+              std::memcpy(to, page_on_host().host, bytes);
+            },
+            [this, bytes, address](const std::byte* from) {
+              const std::scoped_lock lock(device_->mutex);
+              std::memcpy(page_on_host().host, from, bytes);
+              pending_.push_back(copy_launch(page_on_host().address, address, bytes));
+              run_pending();
+            }};
   }
 
   void write(Value value, std::span<const float> rows) override {
@@ -71,15 +103,22 @@ class GpuBackend final : public Backend {
 
   void step(const Batch& batch) override {
     if (batch.abandoned()) return;
-    if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
+    if (batch.phase == Phase::decode && batch.tokens.size() > kLargestDecodeStep)
+      throw Error("a GPU decodes at most {} tokens in a step", kLargestDecodeStep);
+    const std::scoped_lock lock(device_->mutex);
+    run_pending();
     shape_ = StepShape(batch);
     top_k_ = batch.top_k;
     split_ = batch.split;
-    Recorded& recorded = recorded_step();
-    if (split_ == 0) recorded.step.write(batch, pages_, host_step_.host);
-    if (batch.seconds.empty()) return recorded.recording->run();
-    device_->run(uploads(recorded.step));
-    for (size_t n = split().first; n < split().end; ++n) batch.seconds[n] += time(n, recorded.step);
+    make_room();
+    const Step step(shape_, planner_.ropes(), device_step_.address);
+    if (split_ == 0) step.write(batch, pages_, host_step_.host);
+    if (batch.seconds.empty() && !offloads_) return recording_of(step).run();
+    device_->run(uploads(step));
+    for (size_t n = split().first; n < split().end && !batch.abandoned(); ++n) {
+      const double seconds = run_node(n, step);
+      if (!batch.seconds.empty()) batch.seconds[n] += seconds;
+    }
     if (const std::vector<Launch> last = downloads(); !last.empty()) device_->run(last);
   }
 
@@ -110,7 +149,7 @@ class GpuBackend final : public Backend {
   static constexpr size_t kLargestTopK = 128;
 
   struct Recorded {
-    Step step;
+    StepShape shape;
     size_t split;
     Batch::TopK top_k;
     std::unique_ptr<Recording> recording;
@@ -120,22 +159,29 @@ class GpuBackend final : public Backend {
   Memory allocate(size_t words, Place place) { return device_->allocate(round_up(4 * words + 1, 16), place); }
   size_t floats_of(Value value) const { return shape_.rows_of(graph_.shape(value)) * graph_.width(value); }
 
-  Recorded& recorded_step() {
+  void run_pending() {
+    if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
+  }
+
+  const Memory& page_on_host() {
+    if (!page_on_host_.owner) page_on_host_ = device_->allocate(std::ranges::max(page_bytes()), Place::host);
+    return page_on_host_;
+  }
+
+  Recording& recording_of(const Step& step) {
     const auto found = std::ranges::find_if(recordings_, [&](const Recorded& each) {
-      return each.split == split_ && each.step.shape == shape_ && each.top_k == top_k_;
+      return each.split == split_ && each.shape == shape_ && each.top_k == top_k_;
     });
     if (found != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, found);
-      return recordings_.front();
+      return *recordings_.front().recording;
     }
-    make_room();
-    const Step step(shape_, planner_.ropes(), device_step_.address);
     std::vector<Launch> launches = uploads(step);
     for (size_t n = split().first; n < split().end; ++n) planner_.add_launches(n, step, launches);
     std::ranges::copy(downloads(), std::back_inserter(launches));
     if (recordings_.size() == kMostRecordings * graph_.splits().size()) recordings_.pop_back();
-    recordings_.push_front({step, split_, top_k_, device_->record(launches)});
-    return recordings_.front();
+    recordings_.push_front({shape_, split_, top_k_, device_->record(launches)});
+    return *recordings_.front().recording;
   }
 
   /// For this step's arrays and top_k.
@@ -187,13 +233,14 @@ class GpuBackend final : public Backend {
             .count = static_cast<uint>(std::min(top_k_.count, divide_up(top_k_.columns, kSlice)))};
   }
 
-  /// With the cost of a submission of its own.
-  double time(size_t node, const Step& step) {
+  /// Gives its seconds, with the cost of a submission of its own.
+  double run_node(size_t node, const Step& step) {
     std::vector<Launch> launches;
     planner_.add_launches(node, step, launches);
     if (launches.empty()) return 0;
     const std::unique_ptr<Recording> recording = device_->record(launches);
     const Stopwatch stopwatch;
+    if (offloads_) constants_.upload_node(node);
     recording->run();
     return stopwatch.seconds();
   }
@@ -201,11 +248,14 @@ class GpuBackend final : public Backend {
   std::shared_ptr<Device> device_;
   const Graph& graph_;
   BackendOptions options_;
+  bool offloads_;
+  Constants constants_;
   Planner planner_;
   std::map<Value, Memory> on_host_;  ///< the given, the handed and the kept
   std::vector<Memory> cache_;
   ByKind<std::vector<Address>> pages_;
   std::vector<Launch> pending_;  ///< for before the next step
+  Memory page_on_host_;
 
   Memory host_step_, device_step_;
   size_t step_bytes_ = 0;
@@ -219,9 +269,13 @@ class GpuBackend final : public Backend {
 }  // namespace
 }  // namespace gpu
 
-std::unique_ptr<Backend> Gpu::make_backend(const Graph& graph, const BackendOptions& options,
-                                           size_t multiprocessors) const {
-  return std::make_unique<gpu::GpuBackend>(device_, graph, options, multiprocessors);
+std::unique_ptr<Backend> Gpu::make_backend(const Graph& graph, const BackendOptions& options) const {
+  return std::make_unique<gpu::GpuBackend>(device_, graph, options, nullptr);
+}
+
+std::unique_ptr<Backend> Gpu::make_offloading_backend(const Graph& graph, const BackendOptions& options,
+                                                      std::shared_ptr<ThreadPool> pool) const {
+  return std::make_unique<gpu::GpuBackend>(device_, graph, options, std::move(pool));
 }
 
 }  // namespace infer

@@ -9,12 +9,10 @@
 namespace infer::gpu {
 namespace {
 
-/// Of floats, the room for the sums of a product's splits.
-constexpr size_t kMostPartials = size_t{4} << 20;
-/// Of kHalfColumns, in a split.
-constexpr size_t kLeastRuns = 2;
+uint form_for(Encoding encoding) { return is_float(static_cast<uint>(encoding)) ? kFloatRow : kByteRow; }
 
-/// Streaming workgroups all run at once, so each matrix gets the device's share that it has of the bytes.
+/// Streaming workgroups all run at once, so each matrix gets the device's share that it has of the bytes. Those for
+/// other tokens run beside them, and find the same weights in the device's cache.
 void divide_workgroups(Bundle& bundle, const Traits& traits) {
   Product& product = bundle.product;
   const Method& method = bundle.method;
@@ -24,68 +22,71 @@ void divide_workgroups(Bundle& bundle, const Traits& traits) {
   };
   size_t bytes = 0;
   for (size_t i = 0; i < bundle.encodings.size(); ++i) bytes += bytes_of(i);
-  const size_t resident = (method.variant == kStreamTokens ? 1 : traits.streams) * traits.multiprocessors;
-  const size_t tile_rows = !method.has_large_tiles() ? kTile : product.is_gated != 0 ? kLargeTile / 2 : kLargeTile;
+  const size_t resident = (method.variant == kStreamTokens ? 1 : traits.streams) * traits.multiprocessors /
+                          divide_up(product.tokens, method.tokens);
+  const size_t lines = method.has_large_tiles() ? kLargeTile : method.kernel == Kernel::tile ? kTile : kFloatStreamRows;
+  uint workgroups = 0;
   for (size_t i = 0; i < bundle.encodings.size(); ++i) {
     Projection& projection = product.projections[i];
-    projection.first_workgroup = product.workgroups;
-    product.workgroups += projection.workgroups =
+    projection.first_workgroup = workgroups;
+    workgroups += projection.workgroups =
         method.kernel == Kernel::stream
             ? std::clamp<size_t>(resident * bytes_of(i) / bytes, 1, divide_up(projection.weights.rows, 2))
-            : divide_up(projection.weights.rows, tile_rows);
+            : divide_up(projection.weights.rows, product.is_gated != 0 ? lines / 2 : lines);
   }
 }
 
-/// Where tiles are too few to fill the device, several workgroups share each one's columns.
-uint splits_of(const Bundle& bundle, const Traits& traits) {
-  if (!bundle.method.has_large_tiles() || bundle.product.queue.tiles != 0) return 1;
-  const Product& product = bundle.product;
-  const size_t resident = (bundle.method.variant == kLargeTile ? 1 : 2) * traits.multiprocessors;
-  const size_t tiles = product.workgroups * divide_up(product.tokens, bundle.method.tokens);
-  const size_t runs = divide_up(product.projections[0].weights.columns, kHalfColumns);
-  const size_t room = kMostPartials / (size_t{product.tokens} * product.workgroups * kLargeTile);
-  return std::max<size_t>(1, std::min({resident / tiles, runs / kLeastRuns, room}));
+/// Of one workgroup for each tile of tokens.
+double workgroup_work(const Bundle& bundle, const Projection& projection) {
+  const Method& method = bundle.method;
+  const double weights = (1.0 + bundle.product.is_gated) * projection.weights.rows * projection.weights.columns;
+  const double for_tile = std::max(kWorkOfReading, method.tokens / (method.has_large_tiles() ? kMatrixSpeedup : 1));
+  return weights / projection.workgroups * for_tile * divide_up(bundle.product.tokens, method.tokens);
 }
 
 }  // namespace
 
-Method method_for(Encoding encoding, size_t tokens, const Preparation& inputs, const Traits& traits) {
-  const uint form = is_float(static_cast<uint>(encoding)) ? kFloatRow : kByteRow;
-  if (tokens == 1) {
-    const bool fuses =
-        form == kByteRow && inputs.columns <= kMostFusedColumns && inputs.is_centered == 0 && inputs.bias == 0;
-    return fuses ? Method{Kernel::stream, kFused, {}, 1} : Method{Kernel::stream, 1, form, 1};
-  }
-  // Up to here, reading the weights twice is faster than tiles.
-  if (tokens <= 2 * kStreamTokens) return {Kernel::stream, kStreamTokens, form, kStreamTokens};
+Method decode_method(Encoding encoding, size_t tokens, const Preparation& inputs, const Traits& traits) {
+  const bool has_simple_norm = inputs.is_centered == 0 && inputs.bias == 0;
+  const uint at_once = tokens == 1 ? 1 : kStreamTokens;
+  if (traits.decodes_floats())
+    return {Kernel::float_stream, at_once, has_simple_norm ? std::nullopt : std::optional(kPlainRow), at_once};
+  if (form_for(encoding) == kFloatRow || !has_simple_norm || inputs.columns > kMostFusedColumns)
+    return {Kernel::stream, at_once, form_for(encoding), at_once};
+  return tokens == 1 ? Method{Kernel::stream, kFused, {}, 1} : Method{Kernel::stream, at_once, kScaledByteRow, at_once};
+}
+
+Method prefill_method(Encoding encoding, size_t tokens, size_t lines, const Traits& traits) {
   // Halves would lose what single precision was chosen for.
-  if (encoding == Encoding::f32 || traits.matrices == Traits::Matrices::none) return {Kernel::tile, 0, form, kTile};
+  if (encoding == Encoding::f32 || traits.matrices == Traits::Matrices::none)
+    return {Kernel::tile, 0, form_for(encoding), kTile};
   if (traits.matrices == Traits::Matrices::cooperative) return {Kernel::cooperative, 0, kHalfRow, kLargeTile};
-  const auto tile = static_cast<uint>(std::clamp<size_t>(std::bit_ceil(tokens), kFewTokens, kLargeTile));
+  if (traits.matrices == Traits::Matrices::simdgroup) return {Kernel::simdgroup_product, 0, kHalfRow, kSimdgroupTokens};
+  // Smaller tiles fill the device. Dividing the columns would too, but would change the order of the sums.
+  auto tile = static_cast<uint>(std::clamp<size_t>(std::bit_ceil(tokens), kFewTokens, kLargeTile));
+  while (tile > kFewTokens && 2 * divide_up(lines, kLargeTile) * divide_up(tokens, tile) <= traits.multiprocessors)
+    tile /= 2;
   return {Kernel::tensor_product, tile, kTiledRow, tile};
 }
 
-size_t partial_bytes(size_t tokens, size_t lines, size_t columns) {
-  return std::min(kMostPartials, tokens * lines * (divide_up(columns, kHalfColumns) / kLeastRuns)) * sizeof(float);
-}
-
-/// One launch for each encoding.
+/// One launch for each encoding, or as many as keep each within a submission.
 void add_bundle(Bundle bundle, const Traits& traits, std::vector<Launch>& launches) {
   Product& product = bundle.product;
   divide_workgroups(bundle, traits);
-  product.splits = splits_of(bundle, traits);
   for (size_t i = 0; i < bundle.encodings.size(); ++i) {
     if (i + 1 < bundle.encodings.size() && bundle.encodings[i + 1] == bundle.encodings[i]) continue;
     const uint end = product.projections[i].first_workgroup + product.projections[i].workgroups;
-    launches.push_back(
-        {{bundle.method.kernel, static_cast<uint>(bundle.encodings[i]), bundle.method.variant},
-         {end - product.first_workgroup, divide_up(product.tokens, bundle.method.tokens), product.splits},
-         product});
-    launches.back().is_beside = std::exchange(product.first_workgroup, end) != 0;
+    const double work = workgroup_work(bundle, product.projections[i]);
+    while (product.first_workgroup < end) {
+      const uint count = std::clamp<double>(traits.submission_work / work, 1, end - product.first_workgroup);
+      launches.push_back({{bundle.method.kernel, static_cast<uint>(bundle.encodings[i]), bundle.method.variant},
+                          {count, divide_up(product.tokens, bundle.method.tokens)},
+                          product});
+      launches.back().work = work * count;
+      launches.back().is_beside = product.first_workgroup != 0;
+      product.first_workgroup += count;
+    }
   }
-  product.first_workgroup = 0;
-  if (product.splits > 1)
-    launches.push_back({{Kernel::join}, {product.workgroups, divide_up(product.tokens, kGatheredTokens)}, product});
 }
 
 }  // namespace infer::gpu

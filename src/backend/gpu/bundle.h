@@ -1,4 +1,4 @@
-// Products that run at the same time: which kernel suits the number of tokens, and how the work is divided.
+// Products that run at the same time: which kernel suits the step, and how the work is divided.
 #pragma once
 
 #include <optional>
@@ -7,6 +7,11 @@
 
 namespace infer::gpu {
 
+/// A weight takes about as long to read as this many multiply-adds.
+constexpr double kWorkOfReading = 8;
+/// Matrix instructions are at least this much faster than others.
+constexpr double kMatrixSpeedup = 8;
+
 struct Method {
   Kernel kernel;
   uint variant;              ///< its B
@@ -14,15 +19,19 @@ struct Method {
   size_t tokens;             ///< of a workgroup
 
   bool operator==(const Method&) const = default;
-  bool has_large_tiles() const { return kernel == Kernel::cooperative || kernel == Kernel::tensor_product; }
+  bool has_large_tiles() const { return form == kHalfRow || form == kTiledRow; }
+  bool has_token_scales() const { return has_large_tiles() || form == kScaledByteRow; }
   /// What gives the inputs their form.
-  Variant preparer() const { return {Kernel::prepare, form.value_or(kPlainRow), form == kTiledRow ? variant : 0}; }
+  Variant preparer() const {
+    if (form == kScaledByteRow) return {Kernel::round_rows};
+    return {Kernel::prepare, form.value_or(kPlainRow), form == kTiledRow ? variant : 0};
+  }
 };
 
-Method method_for(Encoding encoding, size_t tokens, const Preparation& inputs, const Traits& traits);
-
-/// The most that the splits of a product leave in Product::partials. `lines` are its rows in whole large tiles.
-size_t partial_bytes(size_t tokens, size_t lines, size_t columns);
+// The methods that one of these gives for any numbers of tokens have the same bits.
+Method decode_method(Encoding encoding, size_t tokens, const Preparation& inputs, const Traits& traits);
+/// `lines` are the rows of all the matrices, in whole large tiles.
+Method prefill_method(Encoding encoding, size_t tokens, size_t lines, const Traits& traits);
 
 struct Bundle {
   Method method;

@@ -1,130 +1,169 @@
 #include "backend/gpu/constants.h"
 
 #include <algorithm>
+#include <map>
+#include <tuple>
 
 #include "base/memory.h"
-#include "kernels/gpu/list.h"
+#include "kernels/blocks/code_books.h"
 
 namespace infer::gpu {
+
+/// It lasts as long as any backend that has added to it.
+struct HeldConstants {
+  std::vector<Memory> memory;
+  /// With the tensors, so that their addresses are not used again.
+  std::map<std::tuple<const std::byte*, Shape, Encoding>, std::pair<Tensor, Weights>> tensors;
+  std::map<Encoding, Address> code_books;
+  Address block = 0;  ///< the free end of one that small constants share
+  size_t block_left = 0;
+};
+
 namespace {
 
 /// Drivers round large allocations to about this, and limit the number of small ones.
 constexpr size_t kBlockBytes = 2 << 20;
 constexpr size_t kAlignment = 256;
-constexpr size_t kBufferBytes = 16 << 20;
-/// Rows are uploaded in multiples of this, so that each piece starts on 16 bytes.
-constexpr size_t kRowStep = 16;
 
-void for_each_piece(const Tensor& tensor, const auto& work) {
-  const size_t step = std::max<size_t>(1, kBufferBytes / tensor.row_bytes() / kRowStep) * kRowStep;
-  for (size_t first = 0; first < tensor.rows(); first += step) work(first, std::min(step, tensor.rows() - first));
-}
-
-}  // namespace
-
-bool has_kernels_for(Encoding encoding) {
-#define INFER_IS(name, number, b) \
-  || encoding == Encoding { number }
-  return false INFER_GPU_ENCODINGS(INFER_IS, , );
-#undef INFER_IS
-}
-
-Weights Constants::add(const Tensor& tensor) {
-  const std::tuple key(tensor.view.get(), tensor.shape, tensor.encoding);
-  if (tensor.view && known_.contains(key)) return known_.at(key);
-  return known_[key] = device_ != nullptr && device_->traits().reads_in_place ? place(tensor) : pack(tensor);
-}
-
-Address Constants::add(std::span<const float> floats) {
-  if (floats.empty()) return 0;
-  return place(Tensor::of_floats("", {floats.size()}, {floats.begin(), floats.end()})).data;
-}
-
-Weights Constants::pack(const Tensor& tensor) {
-  const auto encoding = static_cast<uint>(tensor.encoding);
-  const size_t row_groups = divide_up(tensor.columns(), kGroup);
-  const size_t groups = tensor.rows() * row_groups;
+/// Fills in where the planes start, and gives the bytes of all.
+size_t add_planes(Encoding kind, Weights& weights) {
+  const auto encoding = static_cast<uint>(kind);
+  const size_t groups = weights.rows * divide_up(weights.columns, kGroup);
   size_t words = 0;
   const auto add_plane = [&](size_t size) {
     return static_cast<uint>(std::exchange(words, round_up(words + size, 32)));
   };
   add_plane(groups * main_words(encoding));
-  Weights packed{.rows = static_cast<uint>(tensor.rows()),
-                 .columns = static_cast<uint>(tensor.columns()),
-                 .extra_codes = add_plane(groups * (weight_bits(encoding) - main_words(encoding))),
-                 .group_bytes = add_plane(has_group_bytes(encoding) ? divide_up(groups, 2) : 0),
-                 .block_words = add_plane(has_long_blocks(encoding)  ? groups / 8
-                                          : has_block_word(encoding) ? groups
-                                                                     : 0)};
-  packed.data = reserve(4 * words);
-  if (device_ == nullptr) return packed;
-  for_each_piece(tensor, [&](size_t first, size_t count) {
-    constexpr size_t kWorkgroupGroups = 128;
-    const size_t offset = stage(tensor, first, count);
-    const Weights rows = {device_buffer_.address + offset, static_cast<uint>(count), packed.columns};
-    pending_.push_back(copy_launch(host_buffer_.address + offset, rows.data, count * tensor.row_bytes()));
-    pending_.push_back({{Kernel::repack, encoding},
-                        {divide_up(count * row_groups, kWorkgroupGroups)},
-                        Repack{rows, packed, static_cast<uint>(first)}});
-  });
-  return packed;
+  weights.extra_codes = add_plane(groups * (weight_bits(encoding) - main_words(encoding)));
+  weights.group_bytes = add_plane(has_group_bytes(encoding) ? divide_up(groups, 2) : 0);
+  weights.block_words = add_plane(has_long_blocks(encoding) ? groups / 8 : has_block_word(encoding) ? groups : 0);
+  return 4 * words;
 }
 
-Weights Constants::place(const Tensor& tensor) {
-  Weights weights{.rows = static_cast<uint>(tensor.rows()), .columns = static_cast<uint>(tensor.columns())};
-  // The kernels read whole words.
-  if (device_ != nullptr && tensor.view && reinterpret_cast<uintptr_t>(tensor.view.get()) % 4 == 0 &&
-      tensor.bytes() >= kBlockBytes / 2) {
-    if (Memory memory = device_->borrow({tensor.view.get(), tensor.bytes()}); memory.address != 0) {
-      weights.data = held_.emplace_back(std::move(memory)).address;
-      borrowed_.push_back(tensor);
-      return weights;
-    }
+Weights sizes_of(const Tensor& tensor) {
+  return {0, static_cast<uint>(tensor.rows()), static_cast<uint>(tensor.columns())};
+}
+
+const blocks::CodeBook& book_of(Encoding encoding) {
+  switch (encoding) {
+    case Encoding::iq2_xxs: return blocks::kIq2XxsBook;
+    case Encoding::iq2_xs: return blocks::kIq2XsBook;
+    case Encoding::iq2_s: return blocks::kIq2SBook;
+    case Encoding::iq3_xxs: return blocks::kIq3XxsBook;
+    case Encoding::iq3_s: return blocks::kIq3SBook;
+    default: return blocks::kIq1Book;
   }
-  weights.data = reserve(tensor.bytes());
-  if (device_ == nullptr) return weights;
-  for_each_piece(tensor, [&](size_t first, size_t count) {
-    const size_t offset = stage(tensor, first, count);
-    pending_.push_back(copy_launch(host_buffer_.address + offset, weights.data + first * tensor.row_bytes(),
-                                   count * tensor.row_bytes()));
-  });
+}
+
+}  // namespace
+
+uint64_t device_bytes(const Tensor& tensor) {
+  Weights weights = sizes_of(tensor);
+  return has_planes(static_cast<uint>(tensor.encoding)) ? add_planes(tensor.encoding, weights) : tensor.bytes();
+}
+
+Constants::Constants(Device* device)
+    : device_(device), uploader_(device, nullptr), held_(device != nullptr ? device->constants.lock() : nullptr) {
+  if (!held_) held_ = std::make_shared<HeldConstants>();
+  if (device != nullptr) device->constants = held_;
+}
+
+Constants::Constants(Device& device, size_t room_bytes, std::shared_ptr<ThreadPool> pool) : Constants(&device) {
+  uploader_ = {&device, std::move(pool)};
+  room_ = device.allocate(std::max(room_bytes, kAlignment), Place::device);
+}
+
+void Constants::start_node() {
+  in_room_.emplace_back();
+  node_bytes_ = 0;
+}
+
+Weights Constants::add(const Tensor& tensor) {
+  Weights weights = layout_of(tensor);
+  const uint64_t offset = std::exchange(node_bytes_, node_bytes_ + round_up(device_bytes(tensor), kAlignment));
+  largest_node_bytes_ = std::max(largest_node_bytes_, node_bytes_);
+  if (room_.owner) {
+    weights.data = room_.address + offset;
+    return in_room_.back().emplace_back(tensor, weights).second;
+  }
+  const std::tuple key(tensor.view.get(), tensor.shape, tensor.encoding);
+  if (const auto found = held_->tensors.find(key); found != held_->tensors.end()) return found->second.second;
+  weights.data = hold(tensor, weights);
+  if (tensor.view) held_->tensors[key] = {tensor, weights};
   return weights;
+}
+
+Address Constants::add(std::span<const float> floats) {
+  if (floats.empty()) return 0;
+  float_bytes_ += round_up(floats.size_bytes(), kAlignment);
+  const Address address = reserve(floats.size_bytes());
+  if (device_ != nullptr)
+    uploader_.copy(Tensor::of_floats("", {floats.size()}, {floats.begin(), floats.end()}), address);
+  return address;
+}
+
+void Constants::finish() {
+  uploader_.flush();
+  uploader_.free_buffers();
+}
+
+void Constants::upload_node(size_t node) {
+  for (const auto& [tensor, weights] : in_room_[node]) upload(tensor, weights);
+  uploader_.flush();
+}
+
+uint64_t Constants::offloading_bytes() const { return round_up(float_bytes_ + largest_node_bytes_, kBlockBytes); }
+
+bool Constants::is_packed(const Tensor& tensor) const {
+  return has_planes(static_cast<uint>(tensor.encoding)) && (device_ == nullptr || !device_->traits.reads_in_place);
+}
+
+Weights Constants::layout_of(const Tensor& tensor) {
+  Weights weights = sizes_of(tensor);
+  if (is_packed(tensor)) add_planes(tensor.encoding, weights);
+  if (has_code_book(static_cast<uint>(tensor.encoding))) weights.book = code_book(tensor.encoding);
+  return weights;
+}
+
+void Constants::upload(const Tensor& tensor, const Weights& weights) {
+  is_packed(tensor) ? uploader_.pack(tensor, weights) : uploader_.copy(tensor, weights.data);
+}
+
+Address Constants::hold(const Tensor& tensor, Weights weights) {
+  // The kernels read whole words.
+  if (device_ != nullptr && !is_packed(tensor) && tensor.view &&
+      reinterpret_cast<uintptr_t>(tensor.view.get()) % 4 == 0 && tensor.bytes() >= kBlockBytes / 2) {
+    if (Memory memory = device_->borrow({tensor.view.get(), tensor.bytes()}); memory.address != 0)
+      return held_->memory.emplace_back(std::move(memory)).address;
+  }
+  weights.data = reserve(is_packed(tensor) ? device_bytes(tensor) : tensor.bytes());
+  if (device_ != nullptr) upload(tensor, weights);
+  return weights.data;
+}
+
+/// IQ1's levels are raised by eight, so that none is negative.
+Address Constants::code_book(Encoding encoding) {
+  if (const auto found = held_->code_books.find(encoding); found != held_->code_books.end()) return found->second;
+  const blocks::CodeBook& book = book_of(encoding);
+  std::vector<float> words(book.size * book.width / sizeof(float));
+  const std::span<std::byte> levels = std::as_writable_bytes(std::span(words));
+  for (size_t i = 0; i < levels.size(); ++i)
+    levels[i] = static_cast<std::byte>(book.level(i / book.width, i % book.width) - std::min<int>(book.levels[0], 0));
+  const Address address = add(words);
+  return held_->code_books[encoding] = address;
 }
 
 Address Constants::reserve(size_t bytes) {
   const auto allocate = [&](size_t size) {
     bytes_ += round_up(size, kBlockBytes);
-    return device_ == nullptr ? 0 : held_.emplace_back(device_->allocate(size, Place::device)).address;
+    return device_ == nullptr ? 0 : held_->memory.emplace_back(device_->allocate(size, Place::device)).address;
   };
   bytes = round_up(bytes, kAlignment);
   if (bytes > kBlockBytes / 2) return allocate(bytes);
-  if (bytes > shared_left_) std::tie(shared_, shared_left_) = std::pair(allocate(kBlockBytes), kBlockBytes);
-  shared_left_ -= bytes;
-  return std::exchange(shared_, shared_ + bytes);
-}
-
-size_t Constants::stage(const Tensor& tensor, size_t first, size_t count) {
-  const size_t bytes = round_up(count * tensor.row_bytes(), kAlignment);
-  if (staged_ + bytes > buffer_bytes_) flush();
-  if (bytes > buffer_bytes_) {
-    buffer_bytes_ = std::max(bytes, bytes > kBlockBytes ? kBufferBytes : kBlockBytes);
-    host_buffer_ = device_->allocate(buffer_bytes_, Place::host);
-    device_buffer_ = device_->allocate(buffer_bytes_, Place::device);
-  }
-  tensor.read_rows(first, count, host_buffer_.host + staged_);
-  return std::exchange(staged_, staged_ + bytes);
-}
-
-void Constants::flush() {
-  if (!pending_.empty()) device_->run(pending_);
-  pending_.clear();
-  staged_ = 0;
-}
-
-void Constants::finish() {
-  flush();
-  host_buffer_ = device_buffer_ = {};
-  buffer_bytes_ = 0;
+  if (bytes > held_->block_left)
+    std::tie(held_->block, held_->block_left) = std::pair(allocate(kBlockBytes), kBlockBytes);
+  held_->block_left -= bytes;
+  return std::exchange(held_->block, held_->block + bytes);
 }
 
 }  // namespace infer::gpu

@@ -1,22 +1,22 @@
 // A graph's weights on a device.
 #pragma once
 
-#include <map>
-#include <tuple>
-
-#include "backend/gpu/device.h"
+#include "backend/gpu/uploader.h"
 
 namespace infer::gpu {
 
-bool has_kernels_for(Encoding encoding);
-/// Kernels count a tensor's bytes in 31 bits.
-constexpr size_t kLargestTensorBytes = size_t{1} << 31;
+/// The most that the tensor takes on any device.
+uint64_t device_bytes(const Tensor& tensor);
 
 class Constants {
  public:
   /// Without a device, it only counts bytes.
-  explicit Constants(Device* device) : device_(device) {}
+  explicit Constants(Device* device);
+  /// The nodes take turns in one room for their matrices, which upload_node() fills.
+  Constants(Device& device, size_t room_bytes, std::shared_ptr<ThreadPool> pool);
 
+  /// What is added next belongs to the next node.
+  void start_node();
   /// A tensor that is given twice is held once.
   Weights add(const Tensor& tensor);
   /// Zero if there are none.
@@ -24,29 +24,31 @@ class Constants {
   /// Completes the uploads, and frees their buffers.
   void finish();
 
+  void upload_node(size_t node);
+
   uint64_t bytes() const { return bytes_; }
+  uint64_t largest_node_bytes() const { return largest_node_bytes_; }
+  /// What they would take with one room for the matrices.
+  uint64_t offloading_bytes() const;
 
  private:
-  Weights pack(const Tensor& tensor);
-  Weights place(const Tensor& tensor);
+  bool is_packed(const Tensor& tensor) const;
+  /// Without its address.
+  Weights layout_of(const Tensor& tensor);
+  void upload(const Tensor& tensor, const Weights& weights);
+  Address hold(const Tensor& tensor, Weights weights);
+  Address code_book(Encoding encoding);
   Address reserve(size_t bytes);
-  /// Fills the next part of the host's buffer with rows, and gives its offset.
-  size_t stage(const Tensor& tensor, size_t first, size_t count);
-  void flush();
 
   Device* device_;
-  std::vector<Memory> held_;
-  std::vector<Tensor> borrowed_;
-  std::map<std::tuple<const std::byte*, Shape, Encoding>, Weights> known_;
+  Uploader uploader_;
+  std::shared_ptr<HeldConstants> held_;
   uint64_t bytes_ = 0;
-  Address shared_ = 0;  ///< the free end of the block that small constants share
-  size_t shared_left_ = 0;
-
-  Memory host_buffer_;
-  Memory device_buffer_;
-  size_t buffer_bytes_ = 0;
-  size_t staged_ = 0;
-  std::vector<Launch> pending_;
+  uint64_t float_bytes_ = 0;
+  uint64_t node_bytes_ = 0;
+  uint64_t largest_node_bytes_ = 0;
+  Memory room_;
+  std::vector<std::vector<std::pair<Tensor, Weights>>> in_room_;  ///< by node
 };
 
 }  // namespace infer::gpu

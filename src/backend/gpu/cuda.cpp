@@ -7,6 +7,7 @@
 
 #include <fstream>
 #include <map>
+#include <thread>
 
 #include "base/shared_library.h"
 
@@ -18,7 +19,7 @@ namespace {
 #define INFER_FUNCTION(name) decltype(&::name) name = library[INFER_QUOTE(name)]  // NOLINT(bugprone-macro-parentheses)
 
 struct Api {
-  SharedLibrary library{"libcuda.so.1", "no NVIDIA driver is installed, or it is too old"};
+  SharedLibrary library{kCudaLibrary, "no NVIDIA driver is installed, or it is too old"};
   INFER_FUNCTION(cuInit);
   INFER_FUNCTION(cuDriverGetVersion);
   INFER_FUNCTION(cuGetErrorName);
@@ -43,7 +44,7 @@ struct Api {
   INFER_FUNCTION(cuMemFreeHost);
   INFER_FUNCTION(cuStreamCreate);
   INFER_FUNCTION(cuStreamDestroy);
-  INFER_FUNCTION(cuStreamSynchronize);
+  INFER_FUNCTION(cuStreamQuery);
   INFER_FUNCTION(cuStreamBeginCapture);
   INFER_FUNCTION(cuStreamEndCapture);
   INFER_FUNCTION(cuLaunchKernelEx);
@@ -89,14 +90,16 @@ class CudaDevice final : public Device {
   CudaDevice(GpuInfo gpu, const GpuOptions& options) : gpu_(std::move(gpu)) {
     check(api_.cuDeviceGet(&card_, static_cast<int>(gpu_.number)));
     const int capability = api_.capability(card_);
-    traits_ = {
+    traits = {
         .multiprocessors = static_cast<size_t>(api_.attribute(card_, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)),
         .streams = 2,
         .matrices = capability >= 80 && !options.is_plain ? Traits::Matrices::tensor_cores : Traits::Matrices::none,
         .overlaps = capability >= 90 && !options.is_plain};
     CUcontext context = nullptr;
     check(api_.cuDevicePrimaryCtxRetain(&context, card_));
-    context_.reset(context, [this](CUcontext /*released*/) { api_.cuDevicePrimaryCtxRelease(card_); });
+    context_.reset(context, [this](CUcontext /*released*/) {
+      if (!is_stuck_) api_.cuDevicePrimaryCtxRelease(card_);
+    });
     enter();
     CUmodule module = nullptr;
     check(api_.cuModuleLoadData(&module, embedded_file("kernels.fatbin").data()));
@@ -105,8 +108,6 @@ class CudaDevice final : public Device {
     check(api_.cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     stream_ = own(stream, api_.cuStreamDestroy);
   }
-
-  Traits traits() const override { return traits_; }
 
   uint64_t free_bytes() const override {
     enter();
@@ -133,31 +134,25 @@ class CudaDevice final : public Device {
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
     enter();
     for (const Launch& launch : launches) function(launch.variant);  // none may be loaded during the capture
-    check(api_.cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
-    CUresult launched = CUDA_SUCCESS;
-    for (size_t i = 0; i < launches.size() && launched == CUDA_SUCCESS; ++i) launched = start(launches[i], i > 0);
-    CUgraph graph = nullptr;
-    const CUresult ended = api_.cuStreamEndCapture(stream_.get(), &graph);
-    const SharedHandle<CUgraph> captured = graph != nullptr ? own(graph, api_.cuGraphDestroy) : nullptr;
-    check(launched);
-    check(ended);
-    CUgraphExec ready = nullptr;
-    check(api_.cuGraphInstantiateWithFlags(&ready, graph, 0));
-    return std::make_unique<CudaRecording>(*this, own(ready, api_.cuGraphExecDestroy));
+    auto recording = std::make_unique<CudaRecording>(*this);
+    for (const std::span<const Launch> some : submissions_of(launches, traits.submission_work))
+      recording->graphs.push_back(capture(some));
+    return recording;
   }
 
  private:
   struct CudaRecording final : Recording {
-    CudaRecording(CudaDevice& owner, SharedHandle<CUgraphExec> ready) : device(owner), graph(std::move(ready)) {}
+    explicit CudaRecording(CudaDevice& owner) : device(owner) {}
 
     void run() override {
       device.enter();
-      device.check(device.api_.cuGraphLaunch(graph.get(), device.stream_.get()));
-      device.check(device.api_.cuStreamSynchronize(device.stream_.get()));
+      for (const SharedHandle<CUgraphExec>& graph : graphs)
+        device.check(device.api_.cuGraphLaunch(graph.get(), device.stream_.get()));
+      device.await_stream(time_limit_of(graphs.size()));
     }
 
     CudaDevice& device;
-    SharedHandle<CUgraphExec> graph;
+    std::vector<SharedHandle<CUgraphExec>> graphs;
   };
 
   struct Function {
@@ -180,9 +175,37 @@ class CudaDevice final : public Device {
   template <class T>
   std::shared_ptr<T> own(T* handle, auto release) {
     return {handle, [this, release](T* released) {
+              if (is_stuck_) return;
               api_.cuCtxSetCurrent(context_.get());
               release(released);
             }};
+  }
+
+  SharedHandle<CUgraphExec> capture(std::span<const Launch> launches) {
+    check(api_.cuStreamBeginCapture(stream_.get(), CU_STREAM_CAPTURE_MODE_THREAD_LOCAL));
+    CUresult launched = CUDA_SUCCESS;
+    for (size_t i = 0; i < launches.size() && launched == CUDA_SUCCESS; ++i) launched = start(launches[i], i > 0);
+    CUgraph graph = nullptr;
+    const CUresult ended = api_.cuStreamEndCapture(stream_.get(), &graph);
+    const SharedHandle<CUgraph> captured = graph != nullptr ? own(graph, api_.cuGraphDestroy) : nullptr;
+    check(launched);
+    check(ended);
+    CUgraphExec ready = nullptr;
+    check(api_.cuGraphInstantiateWithFlags(&ready, graph, 0));
+    return own(ready, api_.cuGraphExecDestroy);
+  }
+
+  /// The driver's own wait spins too, but has no limit.
+  void await_stream(double seconds) {
+    constexpr double kSpinning = 0.1;
+    const Stopwatch stopwatch;
+    CUresult result = CUDA_SUCCESS;
+    while ((result = api_.cuStreamQuery(stream_.get())) == CUDA_ERROR_NOT_READY) {
+      is_stuck_ = stopwatch.seconds() > seconds;
+      if (is_stuck_) throw_lost(gpu_, "it does not answer");
+      if (stopwatch.seconds() > kSpinning) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    check(result);
   }
 
   const Function& function(const Variant& variant) {
@@ -211,7 +234,7 @@ class CudaDevice final : public Device {
                                    .sharedMemBytes = static_cast<unsigned>(kernel.shared_bytes),
                                    .hStream = stream_.get(),
                                    .attrs = &overlap,
-                                   .numAttrs = traits_.overlaps && follows_another ? 1U : 0U};
+                                   .numAttrs = traits.overlaps && follows_another ? 1U : 0U};
     void* arguments[] = {const_cast<std::byte*>(launch.parameters.data())};
     return api_.cuLaunchKernelEx(&config, kernel.handle, arguments, nullptr);
   }
@@ -219,7 +242,7 @@ class CudaDevice final : public Device {
   const Api api_;
   GpuInfo gpu_;
   CUdevice card_ = 0;
-  Traits traits_{};
+  bool is_stuck_ = false;  ///< so that freeing anything would wait for ever
   SharedHandle<CUcontext> context_;
   SharedHandle<CUmodule> module_;
   SharedHandle<CUstream> stream_;

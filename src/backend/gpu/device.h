@@ -5,6 +5,7 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -32,10 +33,11 @@ enum class Kernel {
   enqueue,
   experts,
   flash,
+  float_experts,
+  float_stream,
   gather,
   index_scores,
   index_top,
-  join,
   keep_rows,
   linear,
   merge,
@@ -44,6 +46,9 @@ enum class Kernel {
   pool,
   prepare,
   repack,
+  round_rows,
+  simdgroup_flash,
+  simdgroup_product,
   softmax,
   store,
   stream,
@@ -74,8 +79,17 @@ struct Launch {
   Variant variant;
   std::array<uint, 3> workgroups{};
   bool is_beside = false;  ///< it needs nothing from the launch before
+  /// An estimate of its time, in multiply-adds without matrix instructions. Zero stands for very little.
+  double work = 0;
   alignas(16) std::array<std::byte, sizeof(Product)> parameters{};
 };
+
+/// A system resets a card whose submission takes more than a few seconds. So these have at most this much work each, or
+/// else one launch.
+std::vector<std::span<const Launch>> submissions_of(std::span<const Launch> launches, double most_work);
+
+/// In seconds, how long a device may take for so many submissions before it counts as lost.
+double time_limit_of(size_t submissions);
 
 /// `bytes` is rounded up to a multiple of 16. Without a source, it writes zeros.
 Launch copy_launch(Address from, Address to, size_t bytes);
@@ -101,21 +115,26 @@ class Recording {
 };
 
 struct Traits {
-  enum class Matrices { none, cooperative, tensor_cores };
+  enum class Matrices { none, cooperative, tensor_cores, simdgroup };
 
   size_t multiprocessors;
   size_t streams = 1;  ///< workgroups of `stream` for one token that a multiprocessor holds
   Matrices matrices = Matrices::none;
   bool reads_in_place = false;  ///< its kernels take weights as their file has them
   bool overlaps = false;        ///< a launch can run beside another
+  double submission_work = 0;   ///< the most, in the unit of Launch::work
+
+  /// Apple's GPUs multiply integers slowly.
+  bool decodes_floats() const { return matrices == Matrices::simdgroup; }
 };
 
-/// For one thread at a time. Everything throws an Error of one line if the memory runs out or the device is lost.
+struct HeldConstants;
+
+/// For one thread at a time. Everything throws OutOfMemory or GpuLost if that is so.
 class Device {
  public:
   virtual ~Device() = default;
 
-  virtual Traits traits() const = 0;
   virtual uint64_t free_bytes() const = 0;
   /// Aligned to 16 bytes at least, and with any content.
   virtual Memory allocate(size_t bytes, Place place) = 0;
@@ -124,6 +143,10 @@ class Device {
   virtual std::unique_ptr<Recording> record(std::span<const Launch> launches) = 0;
 
   void run(std::span<const Launch> launches) { record(launches)->run(); }
+
+  Traits traits{};
+  std::mutex mutex;                        ///< for backends whose pages another thread reads
+  std::weak_ptr<HeldConstants> constants;  ///< of its backends
 };
 
 /// A driver is installed, but cannot be used.
@@ -131,6 +154,10 @@ class UnusableDriver : public Error {
  public:
   using Error::Error;
 };
+
+constexpr const char* kCudaLibrary = "libcuda.so.1";
+constexpr const char* kVulkanLibrary = "libvulkan.so.1";
+constexpr const char* kMetalLibrary = "/System/Library/Frameworks/Metal.framework/Metal";
 
 // Each throws an Error that says why, if the driver is missing, too old, or not in this build.
 std::vector<GpuInfo> list_cuda();

@@ -85,14 +85,14 @@ Stage Planner::plan(const ExpertMatmul& op) {
     const size_t tokens = step.shape.rows_of(graph_.shape(op.input));
     const size_t experts = op.matrices.size();
     const auto method_of = [&](const ExpertPlan::Stack& stack) {
-      return method_for(stack.encoding, usual_tokens(tokens * op.slots, experts), {}, traits_);
+      return prefill_method(stack.encoding, usual_tokens(tokens * op.slots, experts), experts * rows, traits_);
     };
     const Method method = method_of(plan.stacks.front());
-    if (tokens > 2 * kStreamTokens && tokens * op.slots > experts && experts <= kMostExperts &&
-        method.has_large_tiles() && method == method_of(plan.stacks.back())) {
+    if (!step.shape.decodes && experts <= kMostExperts && method.has_large_tiles() &&
+        method == method_of(plan.stacks.back())) {
       add_queued_experts(plan, tokens, method, launches);
     } else {
-      add_streamed_experts(plan, tokens, launches);
+      add_streamed_experts(plan, tokens, step.shape.decodes && traits_.decodes_floats(), launches);
     }
     if (!op.sums) return;
     launches.push_back({{Kernel::blend},
@@ -102,14 +102,15 @@ Stage Planner::plan(const ExpertMatmul& op) {
   };
 }
 
-void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, std::vector<Launch>& launches) const {
+void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
+                                   std::vector<Launch>& launches) const {
   const ExpertMatmul& op = plan.op;
   std::optional<uint> prepared_form;
   Address factors = 0;
   for (const ExpertPlan::Stack& stack : plan.stacks) {
     const auto encoding = static_cast<uint>(stack.encoding);
     const uint form = is_float(encoding) ? kFloatRow : kByteRow;
-    if (std::exchange(prepared_form, form) != form) {
+    if (!takes_floats && std::exchange(prepared_form, form) != form) {
       launches.push_back(
           {{Kernel::prepare, form},
            {plan.shares_input ? 1 : op.slots, tokens},
@@ -117,16 +118,18 @@ void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, std::v
     }
     Experts all = stack.known;
     all.routes = address(op.routes);
-    all.inputs = address(prepared);
+    all.inputs = takes_floats ? address(op.input) : address(prepared);
     all.factors = std::exchange(factors, plan.results);
     all.outputs = plan.results;
     all.slots = op.slots;
     all.tokens = tokens;
     all.shares_input = plan.shares_input;
-    all.is_grouped = tokens * op.slots > op.matrices.size();
-    launches.push_back({{Kernel::experts, encoding},
-                        {divide_up(all.rows, kExpertRows), std::min(tokens * op.slots, op.matrices.size())},
+    all.is_grouped = !takes_floats && tokens * op.slots > op.matrices.size();
+    launches.push_back({{takes_floats ? Kernel::float_experts : Kernel::experts, encoding},
+                        {divide_up(all.rows, takes_floats ? kFloatStreamRows : kExpertRows),
+                         all.is_grouped != 0 ? op.matrices.size() : tokens * op.slots},
                         all});
+    launches.back().work = kWorkOfReading * all.rows * plan.columns * tokens * op.slots;
   }
 }
 

@@ -25,14 +25,23 @@ constexpr size_t kReadAndWrite = 3;
 constexpr size_t kApple7Family = 1007;
 constexpr size_t kMetal3Family = 5001;
 constexpr size_t kLanguageVersion3 = 3 << 16;
+constexpr size_t kConcurrent = 1;
+constexpr size_t kScopeOfBuffers = 1;
 constexpr size_t kCompleted = 4;
 constexpr size_t kUint = 33;
 constexpr size_t kBool = 53;
 constexpr long kOutOfMemory = 8;
 
-/// Metal's source does not hold a workgroup's size, so it comes from the SPIR-V's OpExecutionMode LocalSize.
-size_t threads_of(std::string_view module) {
-  const auto* word = reinterpret_cast<const uint32_t*>(module.data()) + 5;
+/// Without it, kernels that must agree could fuse different products and sums.
+constexpr std::string_view kPreamble =
+    "#pragma STDC FP_CONTRACT OFF\n#include <metal_stdlib>\nusing namespace metal;\n";
+
+/// Metal's source does not hold a workgroup's size. A portable kernel has it in its SPIR-V's OpExecutionMode LocalSize.
+size_t threads_of(const Variant& variant) {
+  if (variant.kernel == Kernel::float_stream || variant.kernel == Kernel::float_experts)
+    return size_t{kFloatStreamRows} / 4 * 32;
+  if (variant.kernel == Kernel::simdgroup_flash || variant.kernel == Kernel::simdgroup_product) return 256;
+  const auto* word = reinterpret_cast<const uint32_t*>(embedded_file(str("{}.spv", variant.name())).data()) + 5;
   while ((word[0] & 0xffff) != 16 || word[2] != 17) word += word[0] >> 16;
   return word[3];
 }
@@ -50,6 +59,7 @@ class Runtime {
     return {object, [this](Object released) { send<void>(released, "release"); }};
   }
 
+  /// Null if the system is too old to have the class.
   Owned make(const char* class_name) const { return own(send(class_(class_name), "new")); }
   Object string(const std::string& text) const {
     return send(class_("NSString"), "stringWithUTF8String:", text.c_str());
@@ -68,7 +78,7 @@ class Runtime {
   }
 
  private:
-  SharedLibrary metal_{"/System/Library/Frameworks/Metal.framework/Metal", "it needs macOS"};
+  SharedLibrary metal_{kMetalLibrary, "it needs macOS"};
   SharedLibrary objects_{"/usr/lib/libobjc.A.dylib", "it needs macOS"};
   Object (*copy_devices_)() = metal_["MTLCopyAllDevices"];
   SharedLibrary::Symbol send_ = objects_["objc_msgSend"];
@@ -80,14 +90,23 @@ class Runtime {
 
 class MetalDevice final : public Device {
  public:
-  explicit MetalDevice(GpuInfo gpu) : gpu_(std::move(gpu)) {
+  MetalDevice(GpuInfo gpu, const GpuOptions& options) : gpu_(std::move(gpu)) {
     const Owned pool = objc_.pool();
     device_ = objc_.own(objc_.send(objc_.send(objc_.devices().get(), "objectAtIndex:", gpu_.number), "retain"));
     queue_ = objc_.own(objc_.send(device_.get(), "newCommandQueue"));
+    fence_ = objc_.own(objc_.send(device_.get(), "newFence"));
+    if (const Owned wish = objc_.make("MTLResidencySetDescriptor")) {  // from macOS 15 on
+      Object error = nullptr;
+      resident_ = objc_.own(objc_.send(device_.get(), "newResidencySetWithDescriptor:error:", wish.get(), &error));
+      if (resident_) objc_.send<void>(queue_.get(), "addResidencySet:", resident_.get());
+    }
+    // Metal does not tell the number of cores. Too many workgroups cost less than too few.
+    traits = {.multiprocessors = 64,
+              .streams = 2,
+              .matrices = options.is_plain ? Traits::Matrices::none : Traits::Matrices::simdgroup,
+              .reads_in_place = true,
+              .overlaps = true};
   }
-
-  /// Metal does not tell the number of cores. Too many workgroups cost less than too few.
-  Traits traits() const override { return {.multiprocessors = 64, .streams = 2, .reads_in_place = true}; }
 
   uint64_t free_bytes() const override {
     return left_after(gpu_.bytes, objc_.send<uint64_t>(device_.get(), "currentAllocatedSize"));
@@ -128,9 +147,13 @@ class MetalDevice final : public Device {
 
   Memory hold(Object buffer, size_t offset) {
     buffers_.insert(buffer);
+    objc_.send<void>(resident_.get(), "addAllocation:", buffer);
+    has_new_buffers_ = true;
     return {objc_.send<uint64_t>(buffer, "gpuAddress") + offset, objc_.send<std::byte*>(buffer, "contents") + offset,
             Owned(buffer, [this](Object released) {
               buffers_.erase(released);
+              objc_.send<void>(resident_.get(), "removeAllocation:", released);
+              objc_.send<void>(resident_.get(), "commit");
               objc_.send<void>(released, "release");
             })};
   }
@@ -140,22 +163,30 @@ class MetalDevice final : public Device {
     throw_lost(gpu_, printable(cause.substr(0, 200)));
   }
 
-  const Pipeline& pipeline(const Variant& variant) {
-    if (const auto found = pipelines_.find(variant); found != pipelines_.end()) return found->second;
-    const std::string source(embedded_file(str("{}.metal", variant.name())));
-    const size_t threads = threads_of(embedded_file(str("{}.spv", variant.name())));
+  Object library_of(const Variant& variant) {
+    Owned& library = libraries_[variant.kernel];
+    if (library) return library.get();
+    const std::string source = str("{}{}", kPreamble, embedded_file(str("{}.metal", variant.name())));
     const Owned options = objc_.make("MTLCompileOptions");
     objc_.send<void>(options.get(), "setLanguageVersion:", kLanguageVersion3);
+    objc_.send<void>(options.get(), "setFastMathEnabled:", false);
     Object error = nullptr;
-    const Owned library = objc_.own(
+    library = objc_.own(
         objc_.send(device_.get(), "newLibraryWithSource:options:error:", objc_.string(source), options.get(), &error));
     if (library == nullptr) fail(error);
-    const Owned constants = objc_.make("MTLFunctionConstantValues");
+    return library.get();
+  }
+
+  const Pipeline& pipeline(const Variant& variant) {
+    if (const auto found = pipelines_.find(variant); found != pipelines_.end()) return found->second;
+    const size_t threads = threads_of(variant);
+    Object error = nullptr;
+    const Owned given = objc_.make("MTLFunctionConstantValues");
     const uint values[] = {variant.a, variant.b, 32, 1};  // by the ids in prelude.glsl
     for (size_t id = 0; id < std::size(values); ++id)
-      objc_.send<void>(constants.get(), "setConstantValue:type:atIndex:", &values[id], id < 3 ? kUint : kBool, id);
+      objc_.send<void>(given.get(), "setConstantValue:type:atIndex:", &values[id], id < 3 ? kUint : kBool, id);
     const Owned function = objc_.own(objc_.send(
-        library.get(), "newFunctionWithName:constantValues:error:", objc_.string("main0"), constants.get(), &error));
+        library_of(variant), "newFunctionWithName:constantValues:error:", objc_.string("main0"), given.get(), &error));
     if (function == nullptr) fail(error);
     const Owned wish = objc_.make("MTLComputePipelineDescriptor");
     objc_.send<void>(wish.get(), "setComputeFunction:", function.get());
@@ -167,15 +198,18 @@ class MetalDevice final : public Device {
     return pipelines_[variant] = {state, threads};
   }
 
-  void encode_and_wait(std::span<const Launch> launches) {
-    const Owned pool = objc_.pool();
-    for (const Launch& launch : launches) pipeline(launch.variant);  // an encoder may not be left open
+  /// Metal cannot see what the kernels reach by address, so barriers and a fence keep them in order.
+  Object submit(std::span<const Launch> launches) {
     const Object commands = objc_.send(queue_.get(), "commandBuffer");
-    const Object encoder = objc_.send(commands, "computeCommandEncoder");  // it runs its kernels one after another
-    const std::vector<Object> all(buffers_.begin(), buffers_.end());
-    objc_.send<void>(encoder, "useResources:count:usage:", all.data(), all.size(), kReadAndWrite);
+    const Object encoder = objc_.send(commands, "computeCommandEncoderWithDispatchType:", kConcurrent);
+    if (!resident_) {
+      const std::vector<Object> all(buffers_.begin(), buffers_.end());
+      objc_.send<void>(encoder, "useResources:count:usage:", all.data(), all.size(), kReadAndWrite);
+    }
+    if (std::exchange(has_submitted_, true)) objc_.send<void>(encoder, "waitForFence:", fence_.get());
     for (const Launch& launch : launches) {
       const Pipeline& kernel = pipeline(launch.variant);
+      if (!launch.is_beside) objc_.send<void>(encoder, "memoryBarrierWithScope:", kScopeOfBuffers);
       objc_.send<void>(encoder, "setComputePipelineState:", kernel.state.get());
       objc_.send<void>(encoder, "setBytes:length:atIndex:", launch.parameters.data(), launch.parameters.size(),
                        size_t{0});
@@ -183,20 +217,42 @@ class MetalDevice final : public Device {
                        Size{launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]},
                        Size{kernel.threads, 1, 1});
     }
+    objc_.send<void>(encoder, "updateFence:", fence_.get());
     objc_.send<void>(encoder, "endEncoding");
     objc_.send<void>(commands, "commit");
-    objc_.send<void>(commands, "waitUntilCompleted");
-    if (objc_.send<size_t>(commands, "status") == kCompleted) return;
-    const Object error = objc_.send(commands, "error");
-    if (objc_.send<long>(error, "code") == kOutOfMemory) throw_out_of_memory(gpu_);
-    fail(error);
+    return commands;
+  }
+
+  /// The system itself ends a submission that hangs.
+  void encode_and_wait(std::span<const Launch> launches) {
+    const Owned pool = objc_.pool();
+    for (const Launch& launch : launches) pipeline(launch.variant);  // an encoder may not be left open
+    if (std::exchange(has_new_buffers_, false)) {
+      objc_.send<void>(resident_.get(), "commit");
+      objc_.send<void>(resident_.get(), "requestResidency");
+    }
+    std::vector<Object> submitted;
+    for (const std::span<const Launch> some : submissions_of(launches, traits.submission_work))
+      submitted.push_back(submit(some));
+    for (const Object commands : submitted) objc_.send<void>(commands, "waitUntilCompleted");
+    for (const Object commands : submitted) {
+      if (objc_.send<size_t>(commands, "status") == kCompleted) continue;
+      const Object error = objc_.send(commands, "error");
+      if (objc_.send<long>(error, "code") == kOutOfMemory) throw_out_of_memory(gpu_);
+      fail(error);
+    }
   }
 
   const Runtime objc_;
   GpuInfo gpu_;
   Owned device_;
   Owned queue_;
+  Owned fence_;
+  Owned resident_;  ///< a set of all buffers, or else null, to which a message does nothing
   std::set<Object> buffers_;
+  bool has_new_buffers_ = false;
+  bool has_submitted_ = false;
+  std::map<Kernel, Owned> libraries_;
   std::map<Variant, Pipeline> pipelines_;
 };
 
@@ -214,14 +270,15 @@ std::vector<GpuInfo> list_metal() {
         !objc.send<bool>(device, "supportsFamily:", kMetal3Family))
       continue;
     gpus.push_back({"metal", number, objc.text(objc.send(device, "name")), "macOS " + objc.system_version(),
-                    GpuInfo::Kind::integrated, objc.send<uint64_t>(device, "recommendedMaxWorkingSetSize")});
+                    GpuInfo::Kind::integrated, objc.send<uint64_t>(device, "recommendedMaxWorkingSetSize"),
+                    std::min(kLargestGpuTensor, objc.send<uint64_t>(device, "maxBufferLength"))});
   }
   if (gpus.empty()) throw Error("it needs Apple silicon and macOS 13");
   return gpus;
 }
 
-std::unique_ptr<Device> open_metal(const GpuInfo& gpu, const GpuOptions& /*options*/) {
-  return std::make_unique<MetalDevice>(gpu);
+std::unique_ptr<Device> open_metal(const GpuInfo& gpu, const GpuOptions& options) {
+  return std::make_unique<MetalDevice>(gpu, options);
 }
 
 }  // namespace infer::gpu

@@ -11,20 +11,26 @@ namespace infer {
 namespace gpu {
 namespace {
 
+/// For counting the bytes that any device needs.
+constexpr size_t kManyMultiprocessors = 192;
+
 bool is_rms_norm(const Norm* norm, size_t size) {
   return norm != nullptr && norm->size == size && norm->is_plain() && norm->bias.empty() && !norm->centered;
 }
 
 }  // namespace
 
-Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device, size_t multiprocessors)
-    : graph_(graph), options_(options), traits_(device != nullptr ? device->traits() : Traits{}), constants_(device) {
-  if (multiprocessors != 0) traits_.multiprocessors = multiprocessors;
+Planner::Planner(const Graph& graph, const BackendOptions& options, Device* device, Constants& constants)
+    : graph_(graph),
+      options_(options),
+      traits_(device != nullptr ? device->traits : Traits{kManyMultiprocessors}),
+      constants_(constants) {
   plan_ = plan_memory(graph, options, fuse());
   for (const Graph::Node& node : graph.nodes()) {
     const auto* rope = std::get_if<Rope>(&node.op);
     if (rope != nullptr && std::ranges::count(ropes_, rope->parameters.get()) == 0)
       ropes_.push_back(rope->parameters.get());
+    constants_.start_node();
     const bool is_fused = fused_.contains(node.outputs[0]);
     stages_.push_back(is_fused ? Stage() : std::visit([&](const auto& op) { return plan(op); }, node.op));
   }
@@ -150,14 +156,14 @@ Stage Planner::plan(const SelectRows& op) {
 
 }  // namespace gpu
 
-std::string gpu_obstacle(const Graph& graph, const Op& op) {
+std::string gpu_obstacle(const Graph& graph, const Op& op, uint64_t largest_tensor) {
   std::vector<std::pair<const Tensor*, size_t>> tensors;  // and how many lie together
   for (const Tensor* matrix : matrices_of(op)) tensors.emplace_back(matrix, 1);
   for (const std::span<const Linear> stack : stacks_of(op)) tensors.emplace_back(&stack[0].weight, stack.size());
   if (const auto* embed = std::get_if<Embed>(&op)) tensors.emplace_back(&embed->table, 1);
   for (const auto& [tensor, count] : tensors) {
-    if (!gpu::has_kernels_for(tensor->encoding)) return str("{} weights", info(tensor->encoding).name);
-    if (count * tensor->bytes() * 9 / 8 >= gpu::kLargestTensorBytes) return "a tensor of about 2 GB or more";
+    if (count * gpu::device_bytes(*tensor) >= largest_tensor)
+      return str("a tensor of {} or more", human_bytes(largest_tensor));
   }
   if (const auto* route = std::get_if<Route>(&op); route != nullptr && graph.width(route->logits) > gpu::kMostExperts)
     return str("{} experts", graph.width(route->logits));
@@ -182,8 +188,10 @@ std::string gpu_obstacle(const Graph& graph, const Op& op) {
 }
 
 GpuNeeds gpu_needs(const Graph& graph, const BackendOptions& options) {
-  const gpu::Planner planner(graph, options, nullptr);
-  return {planner.fixed_bytes(), planner.page_bytes()};
+  gpu::Constants constants(nullptr);
+  const gpu::Planner planner(graph, options, nullptr, constants);
+  return {planner.working_bytes() + constants.bytes(), planner.page_bytes(),
+          planner.working_bytes() + constants.offloading_bytes()};
 }
 
 }  // namespace infer

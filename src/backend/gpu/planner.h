@@ -28,12 +28,12 @@ constexpr size_t kNumbersInWorkgroup = 256;
 
 class Planner {
  public:
-  /// Uploads the weights. Without a device, it only counts bytes.
-  Planner(const Graph& graph, const BackendOptions& options, Device* device, size_t multiprocessors = 0);
+  /// Gives the weights to `constants`, which outlives it. Without a device, it only counts bytes.
+  Planner(const Graph& graph, const BackendOptions& options, Device* device, Constants& constants);
   Planner(const Planner&) = delete;
   Planner& operator=(const Planner&) = delete;
 
-  uint64_t fixed_bytes() const { return constants_.bytes() + working_bytes_; }
+  uint64_t working_bytes() const { return working_bytes_; }
   const ByKind<size_t>& page_bytes() const { return page_bytes_; }
   size_t most_rows(Value value) const { return options_.most_rows(graph_.shape(value)); }
   const std::vector<const RopeParameters*>& ropes() const { return ropes_; }
@@ -74,7 +74,8 @@ class Planner {
   Stage plan(const Route& op);
   Stage plan(const ExpertMatmul& op);
   Experts upload(std::span<const Linear> stack);
-  void add_streamed_experts(const ExpertPlan& plan, size_t tokens, std::vector<Launch>& launches) const;
+  void add_streamed_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
+                            std::vector<Launch>& launches) const;
   void add_queued_experts(const ExpertPlan& plan, size_t tokens, const Method& method,
                           std::vector<Launch>& launches) const;
   // In recurrent.cpp
@@ -95,16 +96,18 @@ class Planner {
   Stage plan(const Matmul& op);
   Stage plan(const GatedMatmul& op);
   Stage plan_products(Value input, std::span<const Matmul::Projection> projections, bool is_gated);
-  void add_products(const ProductPlan& plan, size_t tokens, std::vector<Launch>& launches) const;
+  void add_products(const ProductPlan& plan, const StepShape& shape, std::vector<Launch>& launches) const;
   // In attention.cpp
   Stage plan(const Rope& op);
   Stage plan(const Attention& op);
   Value source_of(Value heads) const;
+  /// Makes room for the partial results of so many splits in decoding, and of one otherwise.
+  void need_partials(size_t splits, size_t query_heads, size_t padded_size);
 
   const Graph& graph_;
   BackendOptions options_;
   Traits traits_;
-  Constants constants_;
+  Constants& constants_;
   std::map<Value, size_t> fused_;  ///< the node that makes each
   MemoryPlan plan_;
   std::vector<Stage> stages_;

@@ -16,6 +16,7 @@ struct Planner::ProductPlan {
   Preparation preparation;
   std::vector<Matrix> matrices;  ///< if gated, the factor and then the gate
   bool is_gated;
+  size_t lines = 0;  ///< the rows of all, in whole large tiles
 };
 
 Stage Planner::plan(const Matmul& op) { return plan_products(op.input, op.projections, false); }
@@ -33,9 +34,8 @@ Stage Planner::plan_products(Value input, std::span<const Matmul::Projection> pr
                       norm != nullptr ? preparation(*norm) : Preparation{.columns = static_cast<uint>(columns)},
                       {},
                       is_gated};
-  size_t lines = 0;
   for (const Matmul::Projection& each : projections) {
-    lines += round_up(each.linear.weight.rows(), kLargeTile);
+    plan.lines += round_up(each.linear.weight.rows(), kLargeTile);
     plan.matrices.push_back({each.linear.weight.encoding,
                              {.weights = constants_.add(each.linear.weight),
                               .bias = constants_.add(each.linear.bias),
@@ -45,33 +45,34 @@ Stage Planner::plan_products(Value input, std::span<const Matmul::Projection> pr
                              each.output});
   }
   need(prepared, round_up(most_rows(input), kLargeTile) * round_up(columns, kHalfColumns) * sizeof(float));
-  need(partials, partial_bytes(most_rows(input), lines, columns));
   need(token_scales, most_rows(input) * sizeof(float));
-  return [this, plan](const Step& step, std::vector<Launch>& launches) {
-    add_products(plan, step.shape.rows_of(graph_.shape(plan.input)), launches);
-  };
+  return [this, plan](const Step& step, std::vector<Launch>& launches) { add_products(plan, step.shape, launches); };
 }
 
-void Planner::add_products(const ProductPlan& plan, size_t tokens, std::vector<Launch>& launches) const {
+void Planner::add_products(const ProductPlan& plan, const StepShape& shape, std::vector<Launch>& launches) const {
+  const size_t tokens = shape.rows_of(graph_.shape(plan.input));
+  const auto method_of = [&](Encoding encoding) {
+    return shape.decodes ? decode_method(encoding, tokens, plan.preparation, traits_)
+                         : prefill_method(encoding, tokens, plan.lines, traits_);
+  };
   Preparation inputs = plan.preparation;
   inputs.inputs = address(plan.input);
   inputs.outputs = address(prepared);
   inputs.token_scales = address(token_scales);
   std::optional<uint> prepared_form;
   for (size_t next = 0; next < plan.matrices.size();) {
-    const Method method = method_for(plan.matrices[next].encoding, tokens, inputs, traits_);
+    const Method method = method_of(plan.matrices[next].encoding);
     Bundle bundle = {method,
                      {.inputs = method.form ? inputs.outputs : inputs.inputs,
-                      .token_scales = inputs.token_scales,
-                      .gain = inputs.gain,
-                      .partials = address(partials),
+                      .token_scales = method.has_token_scales() ? inputs.token_scales : 0,
+                      .gain = method.form ? 0 : inputs.gain,
                       .epsilon = inputs.epsilon,
                       .tokens = static_cast<uint>(tokens)}};
     const auto fits = [&](Encoding encoding) {
       if (bundle.encodings.empty()) return true;
       if (bundle.encodings.size() == kMostProjections || (plan.is_gated && method.kernel == Kernel::tile)) return false;
       return encoding == bundle.encodings.back() ||
-             (!plan.is_gated && traits_.overlaps && method_for(encoding, tokens, inputs, traits_) == method);
+             (!plan.is_gated && traits_.overlaps && method_of(encoding) == method);
     };
     Projection* const projections = bundle.product.projections;
     for (; next < plan.matrices.size() && fits(plan.matrices[next].encoding); ++next) {

@@ -62,6 +62,7 @@ Stage Planner::plan(const LinearAttention& op) {
                              .heads = heads,
                              .value_size = width(op.values) / heads,
                              .neighbours_share = op.neighbours_share}});
+    launches.back().work = 4 * kWorkOfReading * step.shape.tokens * key_size * width(op.values);
   };
 }
 

@@ -47,8 +47,10 @@ Stage Planner::plan(const Indexer& op) {
     launches.push_back(keeping(cache, all.keys, op.keys, all.size, step));
     for (; all.first_token < step.shape.tokens; all.first_token += kMostRanks / groups) {
       const size_t tokens = std::min(kMostRanks / groups, step.shape.tokens - all.first_token);
-      if (groups > op.count)
+      if (groups > op.count) {
         launches.push_back({{Kernel::index_scores, cache}, {divide_up(groups, kIndexThreads), tokens}, all});
+        launches.back().work = 1.0 * groups * tokens * width(op.queries);
+      }
       launches.push_back({{Kernel::index_top}, {tokens}, all});
     }
   };
@@ -67,11 +69,12 @@ Stage Planner::plan(const SparseAttention& op) {
                       .scale = op.scale};
   known.rows = add_rows(op.page_kind(), cache, op.cached_parts() * known.key_heads, size, 1);
   if (op.summaries) known.summaries = add_rows(kFullPages, cache, known.key_heads, size, op.group);
-  const size_t most_partials = std::max(options_.most_tokens, kMostShares);
-  need(partials, most_partials * known.query_heads * (known.rows.padded_size + kPartialExtras) * sizeof(float));
+  const size_t workgroups = known.key_heads * divide_up(known.query_heads / known.key_heads, kAttendRows);
+  const size_t decode_shares = std::clamp<size_t>(traits_.multiprocessors / workgroups, 1, kMostShares);
+  need_partials(decode_shares, known.query_heads, known.rows.padded_size);
 
-  return [this, &op, cache, known, most_partials, sinks = constants_.add(op.sinks)](const Step& step,
-                                                                                    std::vector<Launch>& launches) {
+  return [this, &op, cache, known, workgroups, decode_shares, sinks = constants_.add(op.sinks)](
+             const Step& step, std::vector<Launch>& launches) {
     AttendRows all = known;
     all.rows.pages = op.summaries ? step.window_pages : step.pages;
     all.summaries.pages = step.pages;
@@ -87,10 +90,11 @@ Stage Planner::plan(const SparseAttention& op) {
     if (op.summaries) launches.push_back(keeping(cache, all.summaries, *op.summaries, all.size, step));
 
     const size_t tokens = step.shape.tokens;
-    const size_t workgroups = all.key_heads * divide_up(all.query_heads / all.key_heads, kAttendRows);
-    const size_t shares = std::max<size_t>(1, std::min({traits_.multiprocessors / (workgroups * tokens), kMostShares,
-                                                        most_partials / tokens, step.shape.depth / kListThreads}));
+    const size_t shares = step.shape.decodes ? decode_shares : 1;
     launches.push_back({{Kernel::attend_rows, cache}, {workgroups, tokens, shares}, all});
+    const size_t listed =
+        op.chosen ? std::min(step.shape.depth, all.most_chosen * op.group) : step.shape.depth / op.group;
+    launches.back().work = kWorkOfReading * tokens * all.query_heads * all.size * (listed + op.window);
     launches.push_back(
         {{Kernel::merge, cache},
          {all.query_heads, tokens},

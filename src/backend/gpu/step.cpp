@@ -17,7 +17,10 @@ size_t pages_of(const Segment& segment) { return divide_up(segment.position + se
 }  // namespace
 
 StepShape::StepShape(const Batch& batch)
-    : tokens(batch.tokens.size()), outputs(batch.outputs.size()), segments(batch.segments.size()) {
+    : decodes(batch.phase == Phase::decode),
+      tokens(batch.tokens.size()),
+      outputs(batch.outputs.size()),
+      segments(batch.segments.size()) {
   constexpr size_t kFewPages = 64;
   for (const Segment& segment : batch.segments) {
     spans += divide_up(segment.count, kSpanTokens);

@@ -14,6 +14,7 @@ struct StepShape {
   bool operator==(const StepShape&) const = default;
   size_t rows_of(const Graph::ValueShape& value) const { return value.selected ? outputs : tokens; }
 
+  bool decodes = false;
   size_t tokens = 0;
   size_t outputs = 0;
   size_t segments = 0;

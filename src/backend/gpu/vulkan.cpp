@@ -4,9 +4,9 @@
 
 #if INFER_HAS_VULKAN
 #include <algorithm>
-#include <map>
 
 #include "backend/gpu/vulkan_cards.h"
+#include "backend/gpu/vulkan_pipelines.h"
 #include "base/memory.h"
 
 namespace infer::gpu {
@@ -15,31 +15,9 @@ namespace {
 /// For a launch's parameters: a multiple of any device's alignment.
 constexpr size_t kSlotBytes = 512;
 
-/// For each launch, its submission's number. A driver resets a card whose submission takes more than a few seconds.
-std::vector<size_t> submissions_of(std::span<const Launch> launches) {
-  constexpr size_t kMostWorkgroups = 4096;  // of large products: about 0.1 TFLOP
-  constexpr size_t kLeastWorkgroups = kMostWorkgroups / 64;
-  std::vector<size_t> numbers;
-  size_t number = 0;
-  size_t work = 0;
-  for (const Launch& launch : launches) {
-    numbers.push_back(number);
-    const Kernel kernel = launch.variant.kernel;
-    const size_t workgroups = size_t{launch.workgroups[0]} * launch.workgroups[1];
-    work += std::max(kLeastWorkgroups, kernel == Kernel::tile || kernel == Kernel::cooperative ? workgroups : 0);
-    if (work < kMostWorkgroups) continue;
-    ++number;
-    work = 0;
-  }
-  return numbers;
-}
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
 class VulkanDevice final : public Device {
  public:
-  VulkanDevice(const GpuInfo& gpu, const GpuOptions& options) : options_(options) {
+  VulkanDevice(const GpuInfo& gpu, const GpuOptions& options) {
     const std::vector<VulkanCard> cards = instance_.cards();
     const auto found = std::ranges::find(cards, gpu.number, [](const VulkanCard& card) { return card.info.number; });
     if (found == cards.end()) throw_lost(gpu, "it is gone");
@@ -53,13 +31,10 @@ class VulkanDevice final : public Device {
     VkDescriptorSetLayout set_layout = set_layout_.get();
     layout_ = make(vk_.vkCreatePipelineLayout, vk_.vkDestroyPipelineLayout,
                    {INFER_TYPE(PIPELINE_LAYOUT_CREATE_INFO), .setLayoutCount = 1, .pSetLayouts = &set_layout});
-  }
-
-  Traits traits() const override {
-    return {.multiprocessors = card_.multiprocessors,
-            .matrices = card_.matrix_shape ? Traits::Matrices::cooperative : Traits::Matrices::none,
-            .reads_in_place = options_.reads_in_place,
-            .overlaps = true};
+    pipelines_.emplace(vk_, card_, device_.get(), layout_.get(), options);
+    traits = {.multiprocessors = card_.multiprocessors,
+              .matrices = card_.matrix_shape ? Traits::Matrices::cooperative : Traits::Matrices::none,
+              .overlaps = true};
   }
 
   uint64_t free_bytes() const override {
@@ -87,28 +62,30 @@ class VulkanDevice final : public Device {
     VkDescriptorSet set = describe_parameters(*recording);
     recording->commands = make(vk_.vkCreateCommandPool, vk_.vkDestroyCommandPool,
                                {INFER_TYPE(COMMAND_POOL_CREATE_INFO), .queueFamilyIndex = card_.queue_family});
-    const std::vector<size_t> submissions = submissions_of(launches);
-    recording->parts.resize(submissions.back() + 1);
+    const std::vector<std::span<const Launch>> submissions = submissions_of(launches, traits.submission_work);
+    recording->parts.resize(submissions.size());
     const VkCommandBufferAllocateInfo request{INFER_TYPE(COMMAND_BUFFER_ALLOCATE_INFO),
                                               .commandPool = recording->commands.get(),
                                               .commandBufferCount = static_cast<uint32_t>(recording->parts.size())};
     check(vk_.vkAllocateCommandBuffers(device_.get(), &request, recording->parts.data()));
-    for (size_t i = 0; i < launches.size(); ++i) {
-      const Launch& launch = launches[i];
-      VkCommandBuffer part = recording->parts[submissions[i]];
+    pipelines_->compile(launches);
+    uint32_t offset = 0;
+    for (size_t i = 0; i < submissions.size(); ++i) {
+      VkCommandBuffer part = recording->parts[i];
       const VkCommandBufferBeginInfo begin{INFER_TYPE(COMMAND_BUFFER_BEGIN_INFO)};
-      if (i == 0 || submissions[i - 1] != submissions[i]) check(vk_.vkBeginCommandBuffer(part, &begin));
-      const auto offset = static_cast<uint32_t>(i * kSlotBytes);
-      std::ranges::copy(launch.parameters, recording->parameters.host + offset);
-      if (!launch.is_beside)
-        await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
-                     VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
-      vk_.vkCmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline(launch.variant));
-      vk_.vkCmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1, &set, 1, &offset);
-      vk_.vkCmdDispatch(part, launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]);
-      const bool is_last = i + 1 == launches.size();
-      if (is_last) await_writes(part, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
-      if (is_last || submissions[i + 1] != submissions[i]) check(vk_.vkEndCommandBuffer(part));
+      check(vk_.vkBeginCommandBuffer(part, &begin));
+      for (const Launch& launch : submissions[i]) {
+        std::ranges::copy(launch.parameters, recording->parameters.host + offset);
+        if (!launch.is_beside)
+          await_writes(part, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                       VK_ACCESS_SHADER_READ_BIT | VK_ACCESS_SHADER_WRITE_BIT);
+        vk_.vkCmdBindPipeline(part, VK_PIPELINE_BIND_POINT_COMPUTE, pipelines_->at(launch.variant));
+        vk_.vkCmdBindDescriptorSets(part, VK_PIPELINE_BIND_POINT_COMPUTE, layout_.get(), 0, 1, &set, 1, &offset);
+        vk_.vkCmdDispatch(part, launch.workgroups[0], launch.workgroups[1], launch.workgroups[2]);
+        offset += kSlotBytes;
+      }
+      if (i + 1 == submissions.size()) await_writes(part, VK_PIPELINE_STAGE_HOST_BIT, VK_ACCESS_HOST_READ_BIT);
+      check(vk_.vkEndCommandBuffer(part));
     }
     return recording;
   }
@@ -117,44 +94,58 @@ class VulkanDevice final : public Device {
   static constexpr VkFlags kMappable = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT;
 
   struct Buffer {
-    Owned<VkDeviceMemory> memory;
-    Owned<VkBuffer> handle;
+    VulkanHandle<VkDeviceMemory> memory;
+    VulkanHandle<VkBuffer> handle;
     std::byte* host = nullptr;
   };
 
   struct VulkanRecording final : Recording {
     explicit VulkanRecording(VulkanDevice& owner) : device(owner) {}
 
-    void run() override {
-      VkResult submitted = VK_SUCCESS;
-      for (size_t i = 0; i < parts.size() && submitted == VK_SUCCESS; ++i) {
-        const VkSubmitInfo info{INFER_TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &parts[i]};
-        submitted = device.vk_.vkQueueSubmit(device.queue_, 1, &info, nullptr);
-      }
-      device.check(device.vk_.vkQueueWaitIdle(device.queue_));
-      device.check(submitted);
-    }
+    void run() override { device.submit_and_wait(parts); }
 
     VulkanDevice& device;
     Buffer parameters;
-    Owned<VkDescriptorPool> descriptors;
-    Owned<VkCommandPool> commands;
+    VulkanHandle<VkDescriptorPool> descriptors;
+    VulkanHandle<VkCommandPool> commands;
     std::vector<VkCommandBuffer> parts;
   };
 
-  void check(VkResult result) const {
-    if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY)
-      throw_out_of_memory(card_.info);
-    if (result != VK_SUCCESS) throw_lost(card_.info, str("Vulkan error {}", static_cast<int>(result)));
+  void check(VkResult result) const { check_vulkan(result, card_.info); }
+
+  void submit_and_wait(std::span<const VkCommandBuffer> parts) {
+    if (!fence_) fence_ = make(vk_.vkCreateFence, vk_.vkDestroyFence, {INFER_TYPE(FENCE_CREATE_INFO)});
+    VkResult submitted = VK_SUCCESS;
+    for (size_t i = 0; i < parts.size() && submitted == VK_SUCCESS; ++i) {
+      const VkSubmitInfo info{INFER_TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &parts[i]};
+      submitted = vk_.vkQueueSubmit(queue_, 1, &info, nullptr);
+    }
+    // Even after a failure, those before it must end.
+    VkFence fence = fence_.get();
+    check(vk_.vkQueueSubmit(queue_, 0, nullptr, fence));
+    const bool is_software = card_.info.kind == GpuInfo::Kind::software;  // it compiles while it runs
+    const uint64_t nanoseconds = is_software ? UINT64_MAX : static_cast<uint64_t>(1e9 * time_limit_of(parts.size()));
+    const VkResult ended = vk_.vkWaitForFences(device_.get(), 1, &fence, VK_TRUE, nanoseconds);
+    if (ended == VK_TIMEOUT) {
+      is_stuck_ = true;
+      pipelines_->abandon();
+      instance_.abandon();
+      throw_lost(card_.info, "it does not answer");
+    }
+    check(ended);
+    check(vk_.vkResetFences(device_.get(), 1, &fence));
+    check(submitted);
   }
 
   template <class Info, class Handle>
-  Owned<Handle> make(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
-                     void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*),
-                     const std::type_identity_t<Info>& info) {
+  VulkanHandle<Handle> make(VkResult (*create)(VkDevice, const Info*, const VkAllocationCallbacks*, Handle*),
+                            void (*destroy)(VkDevice, Handle, const VkAllocationCallbacks*),
+                            const std::type_identity_t<Info>& info) {
     Handle handle = nullptr;
     check(create(device_.get(), &info, nullptr, &handle));
-    return {handle, [this, destroy](Handle released) { destroy(device_.get(), released, nullptr); }};
+    return {handle, [this, destroy](Handle released) {
+              if (!is_stuck_) destroy(device_.get(), released, nullptr);
+            }};
   }
 
   void open() {
@@ -188,7 +179,9 @@ class VulkanDevice final : public Device {
                                   .pEnabledFeatures = &features};
     VkDevice device = nullptr;
     check(vk_.vkCreateDevice(card_.handle, &info, nullptr, &device));
-    device_.reset(device, [this](VkDevice released) { vk_.vkDestroyDevice(released, nullptr); });
+    device_.reset(device, [this](VkDevice released) {
+      if (!is_stuck_) vk_.vkDestroyDevice(released, nullptr);
+    });
     vk_.vkGetDeviceQueue(device, card_.queue_family, 0, &queue_);
     VkPhysicalDeviceMemoryProperties2 memory{INFER_TYPE(PHYSICAL_DEVICE_MEMORY_PROPERTIES_2)};
     vk_.vkGetPhysicalDeviceMemoryProperties2(card_.handle, &memory);
@@ -226,7 +219,7 @@ class VulkanDevice final : public Device {
     check(result);
     allocated_ += bytes;
     buffer.memory.reset(memory, [this, bytes](VkDeviceMemory released) {
-      vk_.vkFreeMemory(device_.get(), released, nullptr);
+      if (!is_stuck_) vk_.vkFreeMemory(device_.get(), released, nullptr);
       allocated_ -= bytes;
     });
     check(vk_.vkBindBufferMemory(device_.get(), buffer.handle.get(), memory, 0));
@@ -260,53 +253,18 @@ class VulkanDevice final : public Device {
                              nullptr);
   }
 
-  VkPipeline pipeline(const Variant& variant) {
-    if (const auto found = pipelines_.find(variant); found != pipelines_.end()) return found->second.get();
-    std::string_view code = options_.is_plain ? "" : embedded_file(str("{}_dot.spv", variant.name()));
-    if (code.empty()) code = embedded_file(str("{}.spv", variant.name()));
-    const auto module = make(vk_.vkCreateShaderModule, vk_.vkDestroyShaderModule,
-                             {INFER_TYPE(SHADER_MODULE_CREATE_INFO), .codeSize = code.size(),
-                              .pCode = reinterpret_cast<const uint32_t*>(code.data())});
-    // By the ids in prelude.glsl and the cooperative kernels.
-    const auto [m, n, k] = card_.matrix_shape.value_or(std::array<uint32_t, 3>{});
-    constexpr uint32_t kPaddedTileBytes = 4 * kLargeTile * 5 * 16;
-    const uint32_t pitch = card_.shared_bytes >= kPaddedTileBytes ? 5 : 4;
-    const uint32_t lanes = std::min(card_.subgroup_size, 32U);
-    const uint32_t tile_threads = 8 * card_.subgroup_size;
-    const uint32_t flash_threads = kFlashRows / std::max(m, 1U) * card_.subgroup_size;
-    const std::array<uint32_t, 10> values = {
-        variant.a, variant.b, lanes, options_.reads_in_place, tile_threads, m, n, k, pitch, flash_threads};
-    std::array<VkSpecializationMapEntry, values.size()> entries{};
-    for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, 4 * id, 4};
-    const VkSpecializationInfo constants{entries.size(), entries.data(), sizeof values, values.data()};
-    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size{
-        INFER_TYPE(PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO),
-        .requiredSubgroupSize = card_.subgroup_size};
-    const VkComputePipelineCreateInfo info{
-        INFER_TYPE(COMPUTE_PIPELINE_CREATE_INFO),
-        .stage = {INFER_TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO), .pNext = card_.can_fix_subgroup_size ? &size : nullptr,
-                  .flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
-                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, .module = module.get(), .pName = "main",
-                  .pSpecializationInfo = &constants},
-        .layout = layout_.get()};
-    VkPipeline made = nullptr;
-    check(vk_.vkCreateComputePipelines(device_.get(), nullptr, 1, &info, nullptr, &made));
-    pipelines_[variant].reset(made,
-                              [this](VkPipeline released) { vk_.vkDestroyPipeline(device_.get(), released, nullptr); });
-    return made;
-  }
-
-  GpuOptions options_;
+  bool is_stuck_ = false;  ///< so that freeing anything would wait for ever
   VulkanInstance instance_;
   const VulkanApi& vk_ = instance_.api;
   VulkanCard card_{};
-  Owned<VkDevice> device_;
+  VulkanHandle<VkDevice> device_;
   VkQueue queue_ = nullptr;
   VkPhysicalDeviceMemoryProperties memory_{};
   uint64_t allocated_ = 0;
-  Owned<VkDescriptorSetLayout> set_layout_;
-  Owned<VkPipelineLayout> layout_;
-  std::map<Variant, Owned<VkPipeline>> pipelines_;
+  VulkanHandle<VkDescriptorSetLayout> set_layout_;
+  VulkanHandle<VkPipelineLayout> layout_;
+  VulkanHandle<VkFence> fence_;
+  std::optional<VulkanPipelines> pipelines_;
 };
 
 }  // namespace

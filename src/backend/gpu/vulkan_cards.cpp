@@ -11,6 +11,8 @@ namespace {
 /// For a card that does not tell.
 constexpr uint32_t kUsualMultiprocessors = 32;
 constexpr uint32_t kLeastSharedBytes = 32768;
+/// A driver may work out an offset in 32 bits.
+constexpr uint64_t kLargestIndexed = uint64_t{1} << 32;
 
 template <class Item>
 std::vector<Item> listed(const auto& list, const Item& blank = {}) {
@@ -29,6 +31,25 @@ GpuInfo::Kind kind_of(VkPhysicalDeviceType type) {
 }
 
 }  // namespace
+
+void check_vulkan(VkResult result, const GpuInfo& gpu) {
+  if (result == VK_ERROR_OUT_OF_DEVICE_MEMORY || result == VK_ERROR_OUT_OF_HOST_MEMORY) throw_out_of_memory(gpu);
+  if (result != VK_SUCCESS) throw_lost(gpu, str("Vulkan error {}", static_cast<int>(result)));
+}
+
+std::optional<uint32_t> compute_family(std::span<const VkQueueFamilyProperties> families) {
+  for (const VkQueueFlags unwanted : {VkQueueFlags{VK_QUEUE_GRAPHICS_BIT}, VkQueueFlags{0}}) {
+    for (uint32_t i = 0; i < families.size(); ++i) {
+      if ((families[i].queueFlags & (VK_QUEUE_COMPUTE_BIT | unwanted)) == VK_QUEUE_COMPUTE_BIT) return i;
+    }
+  }
+  return std::nullopt;
+}
+
+uint32_t native_subgroup_size(uint32_t vendor, uint32_t least, uint32_t most) {
+  constexpr uint32_t kIntel = 0x8086;
+  return std::clamp(vendor == kIntel ? 16U : 32U, least, most);
+}
 
 VulkanInstance::VulkanInstance() {
   const VkApplicationInfo application{INFER_TYPE(APPLICATION_INFO), .pApplicationName = "infer",
@@ -74,11 +95,10 @@ std::optional<VulkanCard> VulkanInstance::describe(VkPhysicalDevice handle, size
 
   const auto families = listed<VkQueueFamilyProperties>(
       [&](auto... rest) { api.vkGetPhysicalDeviceQueueFamilyProperties(handle, rest...); });
-  const auto family =
-      std::ranges::find_if(families, [](const auto& each) { return (each.queueFlags & VK_QUEUE_COMPUTE_BIT) != 0; });
+  const std::optional<uint32_t> family = compute_family(families);
   const VkPhysicalDeviceLimits& limits = all.properties.limits;
-  if (family == families.end() || features.features.shaderInt64 == VK_FALSE || v13.minSubgroupSize < 4 ||
-      v13.minSubgroupSize > 64 || (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0 ||
+  if (!family || features.features.shaderInt64 == VK_FALSE || v13.minSubgroupSize < 4 || v13.minSubgroupSize > 64 ||
+      (v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT) == 0 ||
       limits.maxComputeSharedMemorySize < kLeastSharedBytes || limits.maxComputeWorkGroupSize[0] < kStreamThreads) {
     return std::nullopt;
   }
@@ -92,7 +112,7 @@ std::optional<VulkanCard> VulkanInstance::describe(VkPhysicalDevice handle, size
   }
   const GpuInfo::Kind kind = kind_of(all.properties.deviceType);
   const uint32_t told = nvidia.shaderSMCount + amd.activeComputeUnitCount;
-  const uint32_t wanted_size = std::clamp(32U, v13.minSubgroupSize, v13.maxSubgroupSize);
+  const uint32_t wanted_size = native_subgroup_size(all.properties.vendorID, v13.minSubgroupSize, v13.maxSubgroupSize);
   const bool can_fix = (v13.requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT) != 0 &&
                        wanted_size * v13.maxComputeWorkgroupSubgroups >= kStreamThreads;
   const uint32_t subgroup_size = can_fix ? wanted_size : v13.minSubgroupSize;
@@ -105,8 +125,9 @@ std::optional<VulkanCard> VulkanInstance::describe(VkPhysicalDevice handle, size
                              (can_fix || v13.minSubgroupSize == v13.maxSubgroupSize);
   return VulkanCard{
       .handle = handle,
-      .info = {"vulkan", number, all.properties.deviceName, str("{} {}", v12.driverName, v12.driverInfo), kind, bytes},
-      .queue_family = static_cast<uint32_t>(family - families.begin()),
+      .info = {"vulkan", number, all.properties.deviceName, str("{} {}", v12.driverName, v12.driverInfo), kind, bytes,
+               std::min<uint64_t>({v11.maxMemoryAllocationSize, v13.maxBufferSize, kLargestIndexed})},
+      .queue_family = *family,
       .multiprocessors = told > 0                          ? told
                          : kind == GpuInfo::Kind::software ? 2
                                                            : kUsualMultiprocessors,

@@ -15,7 +15,7 @@ namespace infer::gpu {
 #define INFER_TYPE(name) .sType = VK_STRUCTURE_TYPE_##name
 
 struct VulkanApi {
-  SharedLibrary library{"libvulkan.so.1", "no Vulkan loader is installed, or it is too old"};
+  SharedLibrary library{kVulkanLibrary, "no Vulkan loader is installed, or it is too old"};
   INFER_FUNCTION(vkCreateInstance);
   INFER_FUNCTION(vkDestroyInstance);
   INFER_FUNCTION(vkGetInstanceProcAddr);
@@ -58,8 +58,26 @@ struct VulkanApi {
   INFER_FUNCTION(vkCmdDispatch);
   INFER_FUNCTION(vkCmdPipelineBarrier);
   INFER_FUNCTION(vkQueueSubmit);
-  INFER_FUNCTION(vkQueueWaitIdle);
+  INFER_FUNCTION(vkCreateFence);
+  INFER_FUNCTION(vkDestroyFence);
+  INFER_FUNCTION(vkResetFences);
+  INFER_FUNCTION(vkWaitForFences);
+  INFER_FUNCTION(vkCreatePipelineCache);
+  INFER_FUNCTION(vkDestroyPipelineCache);
+  INFER_FUNCTION(vkGetPipelineCacheData);
 };
+
+template <class Handle>
+using VulkanHandle = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+/// Throws OutOfMemory or GpuLost unless it is a success.
+void check_vulkan(VkResult result, const GpuInfo& gpu);
+
+/// One without graphics if there is one, since that does not hold up the display.
+std::optional<uint32_t> compute_family(std::span<const VkQueueFamilyProperties> families);
+
+/// The kernels shuffle among at most 32 threads. Intel's GPUs report that many, but have registers for 16.
+uint32_t native_subgroup_size(uint32_t vendor, uint32_t least, uint32_t most);
 
 struct VulkanCard {
   VkPhysicalDevice handle;
@@ -79,6 +97,9 @@ class VulkanInstance {
   VulkanInstance(const VulkanInstance&) = delete;
   VulkanInstance& operator=(const VulkanInstance&) = delete;
   ~VulkanInstance() { api.vkDestroyInstance(handle_, nullptr); }
+
+  /// Leaves it undestroyed.
+  void abandon() { handle_ = nullptr; }
 
   /// Those that can run the kernels. Throws if there are only others.
   std::vector<VulkanCard> cards() const;

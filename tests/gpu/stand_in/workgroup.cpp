@@ -45,9 +45,10 @@ bool run_warp(Lane* lanes) {
 
 Thread* current = nullptr;
 bool is_hopper = false;
+uint64_t multiply_adds = 0;
 
 void fail(std::string_view what) {
-  std::fprintf(stderr, "CUDA stand-in: %.*s\n", static_cast<int>(what.size()), what.data());
+  std::fprintf(stderr, "stand-in: %.*s\n", static_cast<int>(what.size()), what.data());
   std::abort();
 }
 

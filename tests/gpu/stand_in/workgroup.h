@@ -1,4 +1,4 @@
-// Runs a CUDA workgroup on the host: each thread is a fiber.
+// Runs a workgroup on the host: each thread is a fiber.
 // A warp runs until its next barrier before another starts, and the order of warps alternates, so that a missing
 // barrier gives wrong numbers.
 #pragma once
@@ -14,6 +14,10 @@ namespace stand_in {
 
 /// A misuse of the driver or of the device ends the test.
 [[noreturn]] void fail(std::string_view what);
+
+inline void require(bool holds, std::string_view otherwise) {
+  if (!holds) fail(otherwise);
+}
 
 struct Extent {
   unsigned x, y, z;
@@ -50,6 +54,8 @@ struct Thread {
 
 extern Thread* current;
 extern bool is_hopper;
+/// Of bytes, so far.
+extern uint64_t multiply_adds;
 
 void await_workgroup();
 /// Gives the offers of all 32 lanes.

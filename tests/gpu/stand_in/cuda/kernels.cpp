@@ -1,6 +1,6 @@
 // The CUDA kernels, compiled for the host.
 // clang-format off
-#include "tests/gpu/stand_in/instructions.h"
+#include "tests/gpu/stand_in/cuda/instructions.h"
 #include "kernels/gpu/cuda/all.h"
 // clang-format on
 

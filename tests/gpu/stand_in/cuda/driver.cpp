@@ -1,11 +1,13 @@
-// A stand-in for NVIDIA's driver library. Memory starts as NaN and ends at an inaccessible page, every handle is
-// checked, and all must be freed with the context. These variables change the device:
-//   STAND_IN_CAPABILITY, STAND_IN_VERSION, STAND_IN_BYTES (of memory),
-//   STAND_IN_LAUNCHES (graphs until it is lost), and STAND_IN_BROKEN (products are not computed).
+// A stand-in for NVIDIA's driver library. Every handle is checked, all must be freed with the context, and a kernel may
+// not be given another device's memory. These variables change the devices:
+//   STAND_IN_DEVICES, STAND_IN_CAPABILITY, STAND_IN_VERSION, STAND_IN_BYTES (of each one's memory),
+//   STAND_IN_WATCHDOG (the multiply-adds of bytes after which a graph is stopped),
+//   STAND_IN_FAULT (of device 0; see has_fault()), and STAND_IN_AFTER (graphs until that begins).
 #include <cuda.h>
-#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
@@ -13,11 +15,18 @@
 #include <set>
 #include <utility>
 
-#include "tests/gpu/stand_in/workgroup.h"
+#include "kernels/gpu/parameters.h"
+#include "tests/gpu/stand_in/memory.h"
 
 using stand_in::fail;
+using stand_in::require;
+using stand_in::setting;
 
-struct CUctx_st {};
+struct CUctx_st {
+  int users = 0;
+  size_t used_bytes = 0;
+  long graphs = 0;
+};
 struct CUmod_st {};
 struct CUfunc_st {
   const stand_in::Kernel* kernel;
@@ -34,40 +43,42 @@ struct CUgraph_st {
 struct CUgraphExec_st : CUgraph_st {};
 struct CUstream_st {
   CUgraph capture = nullptr;
-  CUgraphExec queued = nullptr;
+  std::vector<CUgraphExec> queued;
+  bool was_asked = false;
 };
 
 namespace {
 
-constexpr size_t kPage = 4096;
-
-long setting(const char* name, long otherwise) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::strtol(value, nullptr, 10) : otherwise;
-}
-
 int capability() { return static_cast<int>(setting("STAND_IN_CAPABILITY", 90)); }
-size_t all_bytes() { return setting("STAND_IN_BYTES", 8L << 30); }
+size_t all_bytes() { return setting("STAND_IN_BYTES", 512 << 20); }
 
 struct Block {
   size_t bytes;
   bool is_host;
+  CUcontext context;
 };
 
-CUctx_st context;
-int context_users = 0;
+std::array<CUctx_st, 4> contexts;
 thread_local CUcontext entered = nullptr;
 std::set<const void*> handles;
 std::map<std::string_view, CUfunc_st> functions;
 std::map<char*, Block> blocks;
-size_t used_bytes = 0;
-long launches = 0;
 
-void require(bool holds, std::string_view otherwise) {
-  if (!holds) fail(otherwise);
+void require_context() { require(entered != nullptr && entered->users > 0, "no context is current"); }
+
+/// At the start: "crash-starting", "hang-starting", "crash-loading" and "hang-loading". In a graph: "crash", "hang" and
+/// "lost". In products: "wrong", "wrong-when-wide" (for over 256 rows), "wrong-on-tensor-cores", and "inexact".
+bool has_fault(std::string_view fault) {
+  const char* wanted = std::getenv("STAND_IN_FAULT");
+  const bool is_first = entered == nullptr || entered == contexts.data();
+  return wanted != nullptr && !fault.empty() && wanted == fault && is_first &&
+         contexts[0].graphs >= setting("STAND_IN_AFTER", 0);
 }
 
-void require_context() { require(entered == &context && context_users > 0, "no context is current"); }
+void misbehave(std::string_view crash, std::string_view hang) {
+  if (has_fault(crash)) std::raise(SIGSEGV);
+  while (has_fault(hang)) pause();
+}
 
 template <class T>
 T* known(T* handle) {
@@ -90,31 +101,46 @@ CUresult destroy(T* handle) {
   return CUDA_SUCCESS;
 }
 
-size_t whole_pages(size_t bytes) { return (bytes + kPage - 1) / kPage * kPage; }
-
 char* allocate(size_t bytes, bool is_host) {
   require_context();
-  require(bytes > 0, "an allocation is empty");
-  bytes = (bytes + 15) / 16 * 16;
-  auto* pages =
-      static_cast<char*>(mmap(nullptr, whole_pages(bytes) + kPage, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-  mprotect(pages, whole_pages(bytes), PROT_READ | PROT_WRITE);
-  char* const start = pages + whole_pages(bytes) - bytes;
-  std::memset(start, 0xff, bytes);
-  blocks[start] = {bytes, is_host};
-  used_bytes += is_host ? 0 : bytes;
-  return start;
+  const std::span<char> memory = stand_in::allocate(bytes);
+  blocks[memory.data()] = {memory.size(), is_host, entered};
+  entered->used_bytes += is_host ? 0 : memory.size();
+  return memory.data();
 }
 
 CUresult release(char* start, bool is_host) {
   require_context();
-  require(blocks.contains(start) && blocks[start].is_host == is_host, "freed memory that was not allocated so");
+  require(blocks.contains(start) && blocks[start].is_host == is_host && blocks[start].context == entered,
+          "freed memory that was not allocated so");
   const size_t bytes = blocks.extract(start).mapped().bytes;
-  used_bytes -= is_host ? 0 : bytes;
-  // The addresses are not used again, so a kernel that still has them crashes.
-  const bool is_gone = mmap(start + bytes - whole_pages(bytes), whole_pages(bytes), PROT_NONE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED;
-  return is_gone ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+  entered->used_bytes -= is_host ? 0 : bytes;
+  stand_in::release({start, bytes});
+  return CUDA_SUCCESS;
+}
+
+void require_own_memory(std::span<char* const> words) {
+  for (char* const word : words) {
+    const auto after = blocks.upper_bound(word);
+    if (after == blocks.begin()) continue;
+    const auto& [start, block] = *std::prev(after);
+    require(word >= start + block.bytes || block.context == entered, "a kernel has another device's memory");
+  }
+}
+
+void run_node(const CUgraph_st::Node& node) {
+  const std::string_view name = node.kernel->name;
+  auto parameters = node.parameters;
+  if (name.starts_with("stream") || name.starts_with("tile") || name.starts_with("tensor_product")) {
+    infer::gpu::Projection& first = reinterpret_cast<infer::gpu::Product*>(parameters.data())->projections[0];
+    if (has_fault("wrong") || (has_fault("wrong-when-wide") && first.weights.rows > 256) ||
+        (has_fault("wrong-on-tensor-cores") && name.starts_with("tensor_product")))
+      first.scale = -first.scale;
+    if (has_fault("inexact") && name.ends_with("_4")) first.scale *= 1.000001F;
+  }
+  stand_in::run_grid([&] { node.kernel->run(parameters.data()); },
+                     {node.config.gridDimX, node.config.gridDimY, node.config.gridDimZ}, node.kernel->threads,
+                     node.config.sharedMemBytes);
 }
 
 CUresult give(auto* place, auto value) {
@@ -125,15 +151,21 @@ CUresult give(auto* place, auto value) {
 }  // namespace
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, performance-no-int-to-ptr)
-CUresult cuInit(unsigned /*flags*/) { return CUDA_SUCCESS; }
+CUresult cuInit(unsigned /*flags*/) {
+  misbehave("crash-starting", "hang-starting");
+  return CUDA_SUCCESS;
+}
+
 CUresult cuDriverGetVersion(int* version) { return give(version, setting("STAND_IN_VERSION", CUDA_VERSION)); }
 CUresult cuGetErrorName(CUresult /*result*/, const char** name) { return give(name, "CUDA_ERROR_LAUNCH_FAILED"); }
-CUresult cuDeviceGetCount(int* count) { return give(count, 1); }
-CUresult cuDeviceGet(CUdevice* device, int number) { return number == 0 ? give(device, 0) : CUDA_ERROR_INVALID_DEVICE; }
+CUresult cuDeviceGetCount(int* count) { return give(count, setting("STAND_IN_DEVICES", 1)); }
+CUresult cuDeviceGet(CUdevice* device, int number) {
+  return number < setting("STAND_IN_DEVICES", 1) ? give(device, number) : CUDA_ERROR_INVALID_DEVICE;
+}
 CUresult cuDeviceTotalMem(size_t* bytes, CUdevice /*device*/) { return give(bytes, all_bytes()); }
 
-CUresult cuDeviceGetName(char* name, int size, CUdevice /*device*/) {
-  std::strncpy(name, "Stand-in", size);
+CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
+  std::strncpy(name, device == 0 ? "Stand-in" : "Other stand-in", size);
   return CUDA_SUCCESS;
 }
 
@@ -147,16 +179,17 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   }
 }
 
-CUresult cuDevicePrimaryCtxRetain(CUcontext* result, CUdevice /*device*/) {
-  ++context_users;
-  return give(result, &context);
+CUresult cuDevicePrimaryCtxRetain(CUcontext* result, CUdevice device) {
+  ++contexts[device].users;
+  return give(result, &contexts[device]);
 }
 
-CUresult cuDevicePrimaryCtxRelease(CUdevice /*device*/) {
-  if (--context_users > 0) return CUDA_SUCCESS;
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  if (--contexts[device].users == 0) contexts[device].graphs = 0;
+  if (std::ranges::any_of(contexts, &CUctx_st::users)) return CUDA_SUCCESS;
   require(handles.empty() && blocks.empty(), "something was not freed");
   functions.clear();
-  launches = 0;
+  entered = nullptr;
   return CUDA_SUCCESS;
 }
 
@@ -164,6 +197,7 @@ CUresult cuCtxSetCurrent(CUcontext wanted) { return give(&entered, wanted); }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   require(std::memcmp(image, "\x50\xed\x55\xba", 4) == 0, "the image is no fat binary");
+  misbehave("crash-loading", "hang-loading");
   return create(module);
 }
 
@@ -188,12 +222,13 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 
 CUresult cuMemGetInfo(size_t* free, size_t* total) {
   require_context();
-  *free = all_bytes() - used_bytes;
+  *free = all_bytes() - entered->used_bytes;
   return give(total, all_bytes());
 }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
-  if (used_bytes + bytes > all_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
+  require_context();
+  if (entered->used_bytes + bytes > all_bytes()) return CUDA_ERROR_OUT_OF_MEMORY;
   return give(address, reinterpret_cast<CUdeviceptr>(allocate(bytes, false)));
 }
 
@@ -225,6 +260,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   require(config->numAttrs == 0 || capability() >= 90, "launches overlap only from Hopper on");
   std::vector<std::max_align_t> parameters(kernel.parameter_bytes / sizeof(std::max_align_t) + 1);
   std::memcpy(parameters.data(), arguments[0], kernel.parameter_bytes);
+  require_own_memory({static_cast<char* const*>(arguments[0]), kernel.parameter_bytes / sizeof(char*)});
   known(known(config->hStream)->capture)->nodes.push_back({&kernel, *config, parameters});
   return CUDA_SUCCESS;
 }
@@ -237,20 +273,23 @@ CUresult cuGraphDestroy(CUgraph graph) { return destroy(graph); }
 CUresult cuGraphExecDestroy(CUgraphExec graph) { return destroy(graph); }
 
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
-  require(known(stream)->queued == nullptr, "the graph before was not awaited");
-  return give(&stream->queued, known(graph));
+  known(stream)->queued.push_back(known(graph));
+  return CUDA_SUCCESS;
 }
 
-/// The work happens only now.
-CUresult cuStreamSynchronize(CUstream stream) {
-  CUgraphExec graph = known(std::exchange(known(stream)->queued, nullptr));
-  if (++launches > setting("STAND_IN_LAUNCHES", 1L << 60)) return CUDA_ERROR_LAUNCH_FAILED;
+/// The work happens only now, at the second asking.
+CUresult cuStreamQuery(CUstream stream) {
+  known(stream)->was_asked = !stream->was_asked;
+  if (stream->was_asked || has_fault("hang")) return CUDA_ERROR_NOT_READY;
+  misbehave("crash", "");
   stand_in::is_hopper = capability() == 90;
-  for (const CUgraph_st::Node& node : graph->nodes) {
-    if (setting("STAND_IN_BROKEN", 0) != 0 && node.kernel->name.starts_with("stream")) continue;
-    stand_in::run_grid([&] { node.kernel->run(node.parameters.data()); },
-                       {node.config.gridDimX, node.config.gridDimY, node.config.gridDimZ}, node.kernel->threads,
-                       node.config.sharedMemBytes);
+  for (CUgraphExec graph : std::exchange(stream->queued, {})) {
+    if (has_fault("lost")) return CUDA_ERROR_LAUNCH_FAILED;
+    stand_in::multiply_adds = 0;
+    std::ranges::for_each(known(graph)->nodes, run_node);
+    if (std::cmp_greater(stand_in::multiply_adds, setting("STAND_IN_WATCHDOG", 1L << 60)))
+      return CUDA_ERROR_LAUNCH_TIMEOUT;
+    ++entered->graphs;
   }
   return CUDA_SUCCESS;
 }

@@ -36,6 +36,7 @@ FN uint atomicAdd(uint& place, uint more) { return (place += more) - more; }
 FN int bitCount(uint word) { return std::popcount(word); }
 
 FN int add_byte_products(uint a, uint b, int sum) {
+  stand_in::multiply_adds += 4;
   for (int i = 0; i < 32; i += 8) sum += static_cast<int8_t>(a >> i) * static_cast<int8_t>(b >> i);
   return sum;
 }
@@ -60,4 +61,4 @@ FN uint multiply_add_halves(uint a, uint b, uint c) {
 
 }  // namespace infer::gpu
 
-#include "tests/gpu/stand_in/tensor_instructions.h"
+#include "tests/gpu/stand_in/cuda/tensor_instructions.h"
