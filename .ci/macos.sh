@@ -1,28 +1,45 @@
 #!/usr/bin/env bash
-# Builds and links the whole program for arm64 macOS, with zig and conda-forge's libraries. Nothing runs it.
-# Usage: macos.sh PYTHON CACHE_FOLDER, where that Python has the package ziglang.
+# Builds and links the whole program for arm64 macOS, with zig. Nothing runs it.
+# Usage: macos.sh PYTHON, where that Python has the package ziglang.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-prefix=$2/macos
-if [[ ! -e $prefix/include/protozero ]]; then
-  CONDA_OVERRIDE_OSX=13 micromamba create -q -y -p "$prefix" --platform osx-arm64 -c conda-forge cli11 eigen fmt \
-    libboost-headers libcurl libedit libiconv libjpeg-turbo libpng libutf8proc libwebp-base minizip nlohmann_json openssl \
-    pcre2 spdlog xxhash zlib
-  ln -s /usr/include/protozero "$prefix/include"
-fi
-mkdir -p build/macos
+# The libraries' headers, without the host's C library beside them.
+prefix=$PWD/build/macos/prefix
+machine=$(g++ -print-multiarch)
+mkdir -p "$prefix"/{include/openssl,lib}
+ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,protozero,spdlog,webp} /usr/include/"$machine"/{curl,jconfig.h} \
+  /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h "$prefix/include"
+ln -sfn /usr/include/{,"$machine"/}openssl/* "$prefix/include/openssl"
+
+# zig has the system's own libraries. For the others, Apple's kind of stub names what Debian's builds export.
+stub() {
+  printf -- '--- !tapi-tbd\ntbd-version: 4\ntargets: [ arm64-macos ]\ninstall-name: /usr/lib/lib%s.dylib\n' "$1"
+  printf 'exports:\n  - targets: [ arm64-macos ]\n    symbols: [ %s ]\n...\n' "$(sed 's/^/_/' | paste -sd,)"
+} >"$prefix/lib/lib$1.tbd"
+for name in crypto curl edit jpeg minizip pcre2-8 png utf8proc webp webpdemux xxhash z; do
+  nm -D --defined-only --format=just-symbols "/usr/lib/$machine/lib$name.so" | sed 's/@.*//; /\./d' | stub $name
+done
+printf '%s\n' iconv iconv_close iconv_open | stub iconv
+
+# zig spells -march in its own way. CMake's packages name /usr/include, whose headers are in the prefix already.
 for tool in c++ ar ranlib; do
-  printf '#!/bin/sh\nexec "%s" -m ziglang %s "$@"\n' "$1" $tool >build/macos/zig-$tool
+  cat >build/macos/zig-$tool <<END
+#!/usr/bin/env bash
+set -- "\${@/#-march=*i8mm/-mcpu=apple_m1+i8mm}"
+set -- "\${@/#-march=*/-mcpu=apple_m1}"
+exec "$1" -m ziglang $tool "\${@/%\/usr\/include/$prefix/include}"
+END
   chmod +x build/macos/zig-$tool
 done
 
-# zig turns UBSan on by itself, which doubles the time.
+# zig turns UBSan on by itself, which doubles the time. Debian's Boost does not find invoke_result in a newer libc++.
 cmake -S . -B build/macos -G Ninja -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PROCESSOR=arm64 -DCMAKE_BUILD_TYPE=Debug \
   -DCMAKE_CXX_COMPILER="$PWD/build/macos/zig-c++" -DCMAKE_AR="$PWD/build/macos/zig-ar" \
   -DCMAKE_RANLIB="$PWD/build/macos/zig-ranlib" -DCMAKE_INSTALL_NAME_TOOL=/bin/true -DCMAKE_FIND_ROOT_PATH="$prefix" \
-  -DCMAKE_PREFIX_PATH=/ -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY,PACKAGE}=ONLY -DINFER_WARNINGS_AS_ERRORS=ON \
-  -DCMAKE_CXX_FLAGS="-target aarch64-macos.13.0 -fno-sanitize=undefined -Wno-nullability-completeness" \
+  -DCMAKE_PREFIX_PATH=/ -DCMAKE_FIND_ROOT_PATH_MODE_{INCLUDE,LIBRARY}=ONLY -DINFER_WARNINGS_AS_ERRORS=ON \
+  -DCMAKE_CXX_FLAGS="-target aarch64-macos.13.0 -fno-sanitize=undefined -Wno-nullability-completeness \
+    -DBOOST_ASIO_HAS_STD_INVOKE_RESULT" -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib" -DCMAKE_LIBRARY_ARCHITECTURE="$machine" \
   -DCMAKE_CXX_FLAGS_DEBUG="-O0 -g0" >build/macos.log
 cmake --build build/macos --target infer | { grep -v '^\[' || true; }
 file build/macos/infer | grep 'Mach-O 64-bit arm64'

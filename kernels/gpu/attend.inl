@@ -23,7 +23,7 @@ struct Loaded {
   uvec4 quads[16];
 };
 
-FN uint loads() { return A == kFloatCache || B == kGeneral ? 8 : 16; }
+FN uint loads() { return A == kFloatCache || B == kGeneral || (B == kStoring && !HAS_MANY_REGISTERS) ? 8 : 16; }
 FN uint octets() { return p.heads.padded_size / 8; }
 /// Threads that take the same features of the values.
 FN uint slices() { return THREADS / 2 / octets(); }
@@ -81,7 +81,9 @@ FN vec4 key_products(Span span, Run run, Loaded keys) {
   for (uint start = 0; start < octets(); start += loads()) {
     if (start > 0) keys = load_keys(run, start);
     if (B == kStoring && run.first + THREAD / 2 == span.position) {
-      UNROLL for (uint i = 0; i < 16; ++i) keys.quads[i] = uvec4(own_quads[0][2 * (start + i) + THREAD % 2], uvec2(0u));
+      UNROLL for (uint i = 0; i < 16; ++i) {
+        if (i < loads()) keys.quads[i] = uvec4(own_quads[0][2 * (start + i) + THREAD % 2], uvec2(0u));
+      }
     }
     UNROLL for (uint i = 0; i < 16; ++i) {
       if (i >= loads() || (i % 2 == 0 && start + i >= octets())) break;

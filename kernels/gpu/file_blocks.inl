@@ -148,10 +148,11 @@ FN Raw file_group(Weights weights, uint row, uint group) {
   const uint g = group % block_groups();
   if (has_code_book(A)) return book_group(weights.book, data, b, g);
   Raw raw;
-  UNROLL for (uint w = 0; w < 4; ++w) {
-    raw.codes[w] = file_codes(data, b, g, w);
-    raw.extra_codes[w] = file_codes(data, b, g, w + 4);
-  }
+  // Mesa inlines each call before it drops the other encodings' code, so there is one call.
+  uint codes[8];
+  UNROLL for (uint w = 0; w < 8; ++w) codes[w] = file_codes(data, b, g, w);
+  raw.codes = uvec4(codes[0], codes[1], codes[2], codes[3]);
+  raw.extra_codes = uvec4(codes[4], codes[5], codes[6], codes[7]);
   if (has_long_blocks(A)) {
     raw.group_bytes = file_group_byte(data, b, g, 0) | file_group_byte(data, b, g, 1) << 8;
   } else if (A == kMxfp4 || is_wide(A)) {

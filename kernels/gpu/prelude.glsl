@@ -22,6 +22,9 @@ layout(constant_id = 2) const uint LANES = 32;
 /// Weights are read as their file has them.
 layout(constant_id = 3) const bool IN_PLACE = false;
 
+/// Otherwise, a kernel must fit AMD's registers too.
+const bool HAS_MANY_REGISTERS = false;
+
 #define POINTER(name, type, bytes) \
   layout(buffer_reference, std430, buffer_reference_align = bytes) buffer name { type at[]; }
 POINTER(Words, uint, 4);

@@ -74,9 +74,12 @@ FN uint book_scale(Address data, uint b, uint g, uint i) {
 
 FN Raw book_group(Address book, Address data, uint b, uint g) {
   Raw raw;
-  raw.codes = uvec4(book_codes(book, data, b, g, 0), book_codes(book, data, b, g, 1));
-  raw.extra_codes = uvec4(book_codes(book, data, b, g, 2), book_codes(book, data, b, g, 3));
-  raw.group_bytes = (2 * book_scale(data, b, g, 0) + 1) | (2 * book_scale(data, b, g, 1) + 1) << 8;
+  uvec2 runs[4];
+  UNROLL for (uint r = 0; r < 4; ++r) runs[r] = book_codes(book, data, b, g, r);
+  raw.codes = uvec4(runs[0], runs[1]);
+  raw.extra_codes = uvec4(runs[2], runs[3]);
+  raw.group_bytes = 0;
+  UNROLL for (uint i = 0; i < 2; ++i) raw.group_bytes |= (2 * book_scale(data, b, g, i) + 1) << 8 * i;
   raw.block_word = A == kIq1M ? 0 : short_at(data, b);
   UNROLL for (uint quarter = 0; quarter < 4; ++quarter) {
     if (A == kIq1M) raw.block_word |= short_at(data, b + 48 + 2 * quarter) >> 12 << 4 * quarter;

@@ -16,8 +16,8 @@ struct Sums {
 };
 
 FN uint unit_groups() { return weight_bits(A) <= 4 && B != kStreamTokens && !is_in_place() ? 2 : 1; }
-/// Weights without planes are decoded as they are loaded, so they would only take up registers.
-FN bool loads_ahead() { return !is_float(A) && has_planes(A); }
+/// Weights in place are decoded as they are loaded, so they would only take up registers.
+FN bool loads_ahead() { return !is_float(A) && !is_in_place(); }
 FN uint own_tokens() { return max(B, 1u); }
 FN uint token_at(uint t) { return WORKGROUP.y * own_tokens() + t; }
 
@@ -30,8 +30,8 @@ FN Unit load_unit(Weights first, Weights second, uint pair, uint start) {
   UNROLL for (uint i = 0; i < 2; ++i) {
     if (!loads_ahead() || i >= unit_groups()) break;
     const uint group = min(start + i * LANES + THREAD % LANES, groups_in(first) - 1);
-    unit.raws[i][0] = load_group(first, row_of(first, pair, 0), group);
-    unit.raws[i][1] = load_group(second, row_of(first, pair, 1), group);
+    unit.raws[i][0] = packed_group(first, row_of(first, pair, 0), group);
+    unit.raws[i][1] = packed_group(second, row_of(first, pair, 1), group);
   }
   return unit;
 }
@@ -118,14 +118,13 @@ FN void main() {
       UNROLL for (uint i = 0; i < 2; ++i) {
         const uint group = start + i * LANES + THREAD % LANES;
         if (i >= unit_groups() || group >= groups) break;
-        if (is_float(A)) {
-          sums = add_floats(sums, first, second, pair, group);
-        } else if (loads_ahead()) {
-          sums = add_bytes(sums, unit.raws[i][0], unit.raws[i][1], groups, group);
-        } else {
-          sums = add_bytes(sums, load_group(first, row_of(first, pair, 0), group),
-                           load_group(second, row_of(first, pair, 1), group), groups, group);
+        Raw both[2] = {unit.raws[i][0], unit.raws[i][1]};
+        UNROLL for (uint r = 0; r < 2; ++r) {
+          if (!is_float(A) && is_in_place())
+            both[r] = file_group(r == 0 ? first : second, row_of(first, pair, r), group);
         }
+        sums = is_float(A) ? add_floats(sums, first, second, pair, group)
+                           : add_bytes(sums, both[0], both[1], groups, group);
       }
     }
     finish(which, pair, sums, norm);

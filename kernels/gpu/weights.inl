@@ -6,8 +6,7 @@ FN uint extra_words() { return weight_bits(A) - main_words(A); }
 
 FN bool is_in_place() { return IN_PLACE || !has_planes(A); }
 
-FN Raw load_group(Weights weights, uint row, uint group) {
-  if (is_in_place()) return file_group(weights, row, group);
+FN Raw packed_group(Weights weights, uint row, uint group) {
   const Address data = weights.data;
   const uint at = row * groups_in(weights) + group;
   Raw raw;
@@ -20,6 +19,10 @@ FN Raw load_group(Weights weights, uint row, uint group) {
   raw.block_word =
       has_block_word(A) ? STREAMED(WORDS(data)[weights.block_words + (has_long_blocks(A) ? at / 8 : at)]) : 0;
   return raw;
+}
+
+FN Raw load_group(Weights weights, uint row, uint group) {
+  return is_in_place() ? file_group(weights, row, group) : packed_group(weights, row, group);
 }
 
 FN bool has_shifted_levels() { return A == kIq1S || A == kIq1M; }

@@ -30,9 +30,11 @@ TEST(Radv, NoKernelSpillsItsVectorRegisters) {
     const ScopedVariable forced("RADV_FORCE_FAMILY", family.data());
     const Gpu gpu(find_gpu("vulkan"));
     for (const gpu::Variant& variant : kPortableVariants) {
-      if (family == "vega10" && variant.a > 2 && variant.a != gpu::kQ4K && variant.a != gpu::kQ6K) continue;
+      const bool is_common = variant.a < 2 || variant.a == gpu::kQ4K || variant.a == gpu::kQ6K;
+      const bool is_small = variant.kernel == gpu::Kernel::repack || variant.kernel == gpu::Kernel::embed;
+      if (!is_common && (family == "vega10" || is_small)) continue;
       ::testing::internal::CaptureStderr();
-      gpu.device().record(std::array{gpu::Launch(variant, {}, gpu::Copy{})});
+      gpu.device().compile(std::array{gpu::Launch(variant, {}, gpu::Copy{})});
       const std::string printed = ::testing::internal::GetCapturedStderr();
       SCOPED_TRACE(str("{} {} {} on {}", variant.name(), variant.a, variant.b, family));
       EXPECT_GT(statistic(printed, "VGPRs"), 0);

@@ -26,6 +26,7 @@ namespace infer::gpu {
 
 constexpr uint LANES = 32;
 constexpr bool IN_PLACE = false;
+constexpr bool HAS_MANY_REGISTERS = true;
 
 FN uint subgroupShuffleXor(uint v, uint mask) { return shuffle_word(v, mask); }
 FN int subgroupShuffleXor(int v, uint mask) { return static_cast<int>(shuffle_word(static_cast<uint>(v), mask)); }

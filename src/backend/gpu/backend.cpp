@@ -47,6 +47,7 @@ class GpuBackend final : public Backend {
     const Memory all = allocate(most, Place::host);
     for (const auto& [value, offset] : offsets)
       on_host_.insert({value, {all.address + 4 * offset, all.host + 4 * offset, all.owner}});
+    if (options.keeps_cache && !offloads_) compile_usual_steps();
   }
 
   ByKind<size_t> page_bytes() const override { return planner_.page_bytes(); }
@@ -158,6 +159,21 @@ class GpuBackend final : public Backend {
   const Graph::Split& split() const { return graph_.splits()[split_]; }
   Memory allocate(size_t words, Place place) { return device_->allocate(round_up(4 * words + 1, 16), place); }
   size_t floats_of(Value value) const { return shape_.rows_of(graph_.shape(value)) * graph_.width(value); }
+
+  /// So that no answer stalls for the compiler.
+  void compile_usual_steps() {
+    std::vector<Launch> launches;
+    for (const size_t wanted : {size_t{1}, size_t{kStreamTokens}, options_.most_tokens}) {
+      const size_t tokens = std::min(wanted, options_.most_tokens);
+      const StepShape shape(Batch{.tokens = std::vector<int32_t>(tokens),
+                                  .segments = {{0, tokens, 0, {}}},
+                                  .outputs = {0},
+                                  .phase = phase_for(tokens)});
+      const Step step(shape, planner_.ropes(), 0);
+      for (size_t n = 0; n < graph_.nodes().size(); ++n) planner_.add_launches(n, step, launches);
+    }
+    device_->compile(launches);
+  }
 
   void run_pending() {
     if (!pending_.empty()) device_->run(std::exchange(pending_, {}));

@@ -140,6 +140,8 @@ class Device {
   virtual Memory allocate(size_t bytes, Place place) = 0;
   /// Makes the process's own memory readable by the kernels. The address is zero if that cannot be done.
   virtual Memory borrow(std::span<const std::byte> /*bytes*/) { return {}; }
+  /// Gets their kernels ready ahead of time, where that is faster for many at once.
+  virtual void compile(std::span<const Launch> /*launches*/) {}
   virtual std::unique_ptr<Recording> record(std::span<const Launch> launches) = 0;
 
   void run(std::span<const Launch> launches) { record(launches)->run(); }

@@ -55,6 +55,8 @@ class VulkanDevice final : public Device {
     return {vk_.vkGetBufferDeviceAddress(device_.get(), &info), buffer.host, std::make_shared<Buffer>(buffer)};
   }
 
+  void compile(std::span<const Launch> launches) override { pipelines_->compile(launches); }
+
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
     auto recording = std::make_unique<VulkanRecording>(*this);
     const size_t bytes = launches.size() * kSlotBytes;
@@ -68,7 +70,7 @@ class VulkanDevice final : public Device {
                                               .commandPool = recording->commands.get(),
                                               .commandBufferCount = static_cast<uint32_t>(recording->parts.size())};
     check(vk_.vkAllocateCommandBuffers(device_.get(), &request, recording->parts.data()));
-    pipelines_->compile(launches);
+    compile(launches);
     uint32_t offset = 0;
     for (size_t i = 0; i < submissions.size(); ++i) {
       VkCommandBuffer part = recording->parts[i];
