@@ -23,11 +23,13 @@ done
 printf '%s\n' iconv iconv_close iconv_open | stub iconv
 
 # zig spells -march in its own way. CMake's packages name /usr/include, whose headers are in the prefix already.
+# Its clang takes the capture of a structured binding under the same name for shadowing.
 for tool in c++ ar ranlib; do
   cat >build/macos/zig-$tool <<END
 #!/usr/bin/env bash
 set -- "\${@/#-march=*i8mm/-mcpu=apple_m1+i8mm}"
 set -- "\${@/#-march=*/-mcpu=apple_m1}"
+[[ $tool != c++ ]] || set -- "\$@" -Wno-shadow
 exec "$1" -m ziglang $tool "\${@/%\/usr\/include/$prefix/include}"
 END
   chmod +x build/macos/zig-$tool
@@ -41,5 +43,5 @@ cmake -S . -B build/macos -G Ninja -DCMAKE_SYSTEM_NAME=Darwin -DCMAKE_SYSTEM_PRO
   -DCMAKE_CXX_FLAGS="-target aarch64-macos.13.0 -fno-sanitize=undefined -Wno-nullability-completeness \
     -DBOOST_ASIO_HAS_STD_INVOKE_RESULT" -DCMAKE_EXE_LINKER_FLAGS="-L$prefix/lib" -DCMAKE_LIBRARY_ARCHITECTURE="$machine" \
   -DCMAKE_CXX_FLAGS_DEBUG="-O0 -g0" >build/macos.log
-cmake --build build/macos --target infer | { grep -v '^\[' || true; }
+cmake --build build/macos --target infer -- -k 0 | { grep -v '^\[' || true; }
 file build/macos/infer | grep 'Mach-O 64-bit arm64'

@@ -23,7 +23,11 @@ struct Loaded {
   uvec4 quads[16];
 };
 
-FN uint loads() { return A == kFloatCache || B == kGeneral || (B == kStoring && !HAS_MANY_REGISTERS) ? 8 : 16; }
+FN uint loads() {
+  if (B == kStoring) return HAS_MANY_REGISTERS ? 16 : 8;
+  return A == kFloatCache || B == kGeneral ? 8 : 16;
+}
+
 FN uint octets() { return p.heads.padded_size / 8; }
 /// Threads that take the same features of the values.
 FN uint slices() { return THREADS / 2 / octets(); }

@@ -22,7 +22,12 @@ constexpr uint64_t kLargestGpuTensor = uint64_t{1} << 33;
 
 /// A device has stopped working, or has not answered in time. Its backends can only be destroyed.
 struct GpuLost : Error {
-  using Error::Error;
+  GpuLost(std::string_view device, std::string_view cause) : Error("{} has stopped working ({})", device, cause) {}
+
+  /// The message, without the device's name.
+  std::string_view complaint() const {
+    return std::string_view(what()).substr(std::string_view(what()).find("has stopped working"));
+  }
 };
 
 struct GpuInfo {

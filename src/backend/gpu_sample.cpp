@@ -6,7 +6,6 @@
 
 #include "backend/cpu.h"
 #include "backend/gpu/records.h"
-#include "base/at_exit.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "graph/costs.h"
@@ -77,6 +76,18 @@ struct GpuSample::Layers {
   std::string key(std::string_view what, const Gpu& gpu) const {
     return str("{} of layers {:x}, cache {}; {}", what, std::hash<std::string>()(shapes),
                static_cast<int>(limits.cache), gpu.arithmetic());
+  }
+
+  /// False if the memory was short. The work needs the model, so it runs in this process, and a fault that ends it is
+  /// remembered for the next.
+  bool try_on(const Gpu& gpu, const auto& work) const {
+    const CrashNote note = gpu::remember_on_crash(key("the results", gpu), "crashed on this model's first layers");
+    try {
+      return has_memory_for(work);
+    } catch (const GpuLost& loss) {
+      gpu::remember(key("the results", gpu), loss.complaint());
+      throw;
+    }
   }
 
   /// The embedding stays on the CPU, which saves uploading it.
@@ -158,26 +169,25 @@ size_t Speeds::tokens_worth_offloading(uint64_t stored, uint64_t read, size_t mo
 GpuSample::GpuSample(const Graph& whole, const BackendOptions& limits, std::string isa, size_t threads)
     : whole_(whole), limits_(limits), isa_(std::move(isa)), threads_(threads) {}
 
-/// This needs the model, so it runs in our own process. One attempt that never ended may have been killed, but two
-/// count as a crash.
 std::string GpuSample::verdict(const Gpu& gpu) const {
-  constexpr std::string_view kBegun = "was begun";
   const Layers layers(*this);
+  if (const std::optional<std::string> known = gpu::recall_verdict(layers.key("the results", gpu))) return *known;
   if (layers.count == 0 || layers.graph.width(layers.compared) < kLeastComparedWidth) return std::string(gpu::kPassed);
-  const std::string key = layers.key("the results", gpu);
-  std::optional<std::string> found = gpu::recall_verdict(key);
-  if (found && found != kBegun) return *found;
-  gpu::remember(key, found ? "crashed on this model's first layers" : kBegun);
-  found.reset();
-  const AtExit conclude([&] { found ? gpu::remember(key, *found) : gpu::forget(key); });
-  has_memory_for([&] {
-    const auto rows = layers.results(*layers.backend(gpu, 0));
-    const auto right = layers.results(*layers.backend(gpu, kOnCpu));
-    const size_t width = layers.graph.width(layers.compared);
-    const bool agree = rows_agree(rows[0], right[0], width) && rows_agree(rows[1], right[1], width);
-    found = agree ? gpu::kPassed : "gives wrong results on this model's first layers";
-  });
-  return found.value_or(std::string(gpu::kPassed));
+  log::info("comparing {} with the CPU, once for this kind of model", gpu.info().name);
+  std::string_view found = gpu::kPassed;
+  try {
+    layers.try_on(gpu, [&] {
+      const auto rows = layers.results(*layers.backend(gpu, 0));
+      const auto right = layers.results(*layers.backend(gpu, kOnCpu));
+      const size_t width = layers.graph.width(layers.compared);
+      if (!rows_agree(rows[0], right[0], width) || !rows_agree(rows[1], right[1], width))
+        found = "gives wrong results on this model's first layers";
+      gpu::remember(layers.key("the results", gpu), found);
+    });
+  } catch (const GpuLost& loss) {
+    return std::string(loss.complaint());
+  }
+  return std::string(found);
 }
 
 std::optional<Speeds> GpuSample::speeds(const Gpu& gpu) const {
@@ -189,7 +199,7 @@ std::optional<Speeds> GpuSample::speeds(const Gpu& gpu) const {
   if (recalled >> found.cpu_decode >> found.gpu_decode >> found.cpu_prefill >> found.gpu_prefill >> found.upload)
     return found;
   log::info("timing {} and the CPU, once for this kind of model", gpu.info().name);
-  const bool fits = has_memory_for([&] {
+  const bool fits = layers.try_on(gpu, [&] {
     std::tie(found.cpu_decode, found.cpu_prefill) = layers.rates(*layers.backend(gpu, kOnCpu));
     std::tie(found.gpu_decode, found.gpu_prefill) = layers.rates(*layers.backend(gpu, 0));
     const std::unique_ptr<Backend> offloading = layers.backend(gpu, kOffloaded);

@@ -5,6 +5,7 @@
 #include "backend/gpu/records.h"
 #include "backend/gpu/trial.h"
 #include "base/log.h"
+#include "base/strings.h"
 
 namespace infer {
 namespace {
@@ -33,9 +34,30 @@ void check_subjects(const GpuInfo& info, bool is_plain, std::span<const std::str
       if (!test.run()) return say("verdict", kWrongResults);
       say("verdict", is_exact ? gpu::kPassed : gpu::kPassedInexactly);
     }
-  } catch (const GpuLost&) {
-    say("verdict", "stopped working");
+  } catch (const GpuLost& loss) {
+    say("verdict", loss.complaint());
   }
+}
+
+/// Says "rate", and then "check" for each.
+void check_everything(const GpuInfo& info, bool is_plain, const gpu::TrialListener& say) {
+  say("rate", str("{}", Gpu(info, {.is_plain = is_plain}).copy_rate()));
+  SelfTest test = selftest_of(info, {.is_plain = is_plain});
+  test.on_check = [&](const Check& check) {
+    say("check", str("{:d} {} {} {}", check.is_exact, check.tolerance, join(check.errors, " "), check.name));
+  };
+  test.run();
+}
+
+Check check_from(std::string_view text) {
+  const auto next = [&] {
+    return std::strtod(std::string(before(std::exchange(text, after(text, " ")), " ")).c_str(), nullptr);
+  };
+  Check check{.is_exact = next() != 0};
+  check.tolerance = next();
+  std::generate_n(std::back_inserter(check.errors), std::size(kCheckedSteps), next);
+  check.name = text;
+  return check;
 }
 
 /// The worst of all the subjects. Those without a record are checked now.
@@ -102,6 +124,17 @@ TestedGpu open_tested(const GpuInfo& info, const GpuSample& sample) {
   throw Error("{} {}; `infer selftest --device {}` tests it again", info.name, complaint, info.id());
 }
 
+void run_whole_selftest(const GpuInfo& info, bool is_plain, const std::function<void(double)>& on_copy_rate,
+                        const std::function<void(const Check&)>& on_check) {
+  const std::string ending = gpu::run_trial({is_plain ? "plain" : "fast", info.id()}, kSilentSeconds,
+                                            [&](std::string_view word, std::string_view text) {
+                                              if (word == "rate")
+                                                on_copy_rate(std::strtod(std::string(text).c_str(), nullptr));
+                                              if (word == "check") on_check(check_from(text));
+                                            });
+  if (ending != gpu::kPassed) throw Error("{} {}", info.name, ending);
+}
+
 void run_gpu_trials_in(std::filesystem::path program, std::function<Progress()> make_progress) {
   gpu::set_trial_program(std::move(program));
   progress_maker() = std::move(make_progress);
@@ -116,6 +149,8 @@ void serve_gpu_trial(const std::vector<std::string>& arguments) {
   try {
     if (arguments[1] == "list") {
       survey_gpus(arguments[2]);
+    } else if (arguments.size() == 3) {
+      check_everything(find_gpu(arguments[2]), arguments[1] == "plain", say);
     } else {
       check_subjects(find_gpu(arguments[2]), arguments[1] == "plain", std::span(arguments).subspan(3), say);
     }

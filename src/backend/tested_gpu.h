@@ -20,6 +20,10 @@ struct TestedGpu {
 /// The first use of a device with a driver runs the checks that the model needs. Throws if it fails them.
 TestedGpu open_tested(const GpuInfo& info, const GpuSample& sample);
 
+/// As a trial. Throws if that does not come to its end.
+void run_whole_selftest(const GpuInfo& info, bool is_plain, const std::function<void(double)>& on_copy_rate,
+                        const std::function<void(const Check&)>& on_check);
+
 /// From now on, drivers are first started and tested by this program, whose main() calls serve_gpu_trial().
 void run_gpu_trials_in(std::filesystem::path program, std::function<Progress()> make_progress = {});
 /// If the arguments ask for a trial, it runs that and ends the process.

@@ -29,7 +29,7 @@ class Engine::Scheduler {
     image_encoder_.emplace(*model_->tower, for_tower, setup_.runtime);
   }
 
-  const EngineOptions& options() const { return setup_.options; }
+  const EngineOptions& options() const { return *in_force_; }
   void interleave(size_t prompt_tokens) { interleaved_ = std::min(prompt_tokens, options().batch_size); }
   bool idle() const { return waiting_.empty() && running_.empty(); }
 
@@ -119,6 +119,7 @@ class Engine::Scheduler {
 
   void start() {
     if (!setup_.backend) setup_ = set_up(*model_, given_);
+    in_force_ = &all_options_.emplace_back(setup_.options);
     keeper_.emplace(*model_, setup_, [] { return available_memory(); });
     speculator_.emplace(*model_, setup_);
     for (Job& job : waiting_) job.start_with(setup_);
@@ -466,6 +467,9 @@ class Engine::Scheduler {
   std::shared_ptr<const LoadedModel> model_;
   EngineOptions given_;
   Setup setup_;
+  /// Other threads may read them, so those from before the loss of a GPU stay as they were.
+  std::list<EngineOptions> all_options_;
+  std::atomic<const EngineOptions*> in_force_ = nullptr;
   // These are missing from the loss of a GPU until the next step.
   std::optional<CacheKeeper> keeper_;
   std::optional<Speculator> speculator_;

@@ -38,9 +38,12 @@ bool is_faster(const Gpu& gpu, const GpuSample& sample, Resources* resources) {
   const double decode = speeds->gpu_decode / speeds->cpu_decode;
   const double prefill = speeds->gpu_prefill / speeds->cpu_prefill;
   const bool wins = decode >= 1 && prefill >= 1;
-  log::write(wins ? log::Level::debug : log::Level::info,
-             str("{} decodes at {:.2f} times the CPU's speed and prefills at {:.2f} times{}", gpu.info().name, decode,
-                 prefill, wins ? "" : ", so the model stays on the CPU; -ngl all puts it there anyway"));
+  log::write(
+      wins ? log::Level::debug : log::Level::info,
+      str("{} decodes at {:.2f} times the CPU's speed and prefills at {:.2f} times{}", gpu.info().name, decode, prefill,
+          wins ? ""
+               : ", so the model stays on the CPU; -ngl all puts it there anyway, and after `infer selftest` it is "
+                 "timed again"));
   return wins;
 }
 

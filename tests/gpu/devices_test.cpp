@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <thread>
 
 #include "backend/cpu.h"
 #include "backend/tested_gpu.h"
@@ -192,6 +193,14 @@ INSTANTIATE_TEST_SUITE_P(Gpu, OnDevice, ::testing::Values("vulkan", "cuda", "met
                          [](const auto& tested) { return tested.param; });
 
 TEST(VulkanPlain, CommonEncodingsMatchTheReference) { expect_right("vulkan", true, true); }
+
+TEST(VulkanPlain, ADeviceThatDoesNotAnswerInTimeIsLost) {
+  const Gpu gpu(find_gpu("vulkan"));
+  const ScopedVariable impatient("INFER_GPU_TIMEOUT", "0.000001");
+  EXPECT_REFUSED(gpu.copy_rate(), "it does not answer");
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // its threads must not be at work when the process ends
+}
+
 TEST(VulkanCooperative, CommonEncodingsMatchTheReference) { expect_right("vulkan", true); }
 
 TEST(StandIn, AmpereMultipliesByWarps) {

@@ -37,7 +37,7 @@ TEST_F(WithoutGpu, TheReportIsOfTheCpu) {
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_THAT(result.out, ContainsRegex("Self-test: [0-9]+ of [0-9]+ checks pass.*\nqwen2:\n.*tokens/s"));
   expect_error("infer bench --report --json", 2, "takes no --json");
-  expect_error("infer -m $M/qwen2 -p hi -ts 1,x", 2, "-ts");
+  expect_error("infer -m $M/qwen2 -p hi -ts 1,x", 2, "--tensor-split takes a number");
 }
 
 /// The driver is the CUDA stand-in.
@@ -60,8 +60,8 @@ TEST_F(FaultyDriver, ACrashAHangOrAWrongResultLeavesTheCpuAndIsRemembered) {
                                      {"crash-loading", "Stand-in crashed"},
                                      {"hang-loading", "Stand-in did not answer"},
                                      {"crash", "Stand-in crashed"},
-                                     {"hang", "Stand-in (did not answer|stopped working)"},
-                                     {"lost", "Stand-in stopped working"},
+                                     {"hang", "Stand-in (did not answer|has stopped working)"},
+                                     {"lost", "Stand-in has stopped working .CUDA_ERROR_LAUNCH_FAILED"},
                                      {"wrong", "Stand-in gives wrong results"}}) {
     SCOPED_TRACE(fault);
     shell("rm -rf infer");
@@ -92,6 +92,29 @@ TEST_F(FaultyDriver, ADriverThatBeginsToCrashDoesSoOnce) {
   EXPECT_EQ(answer("").status, 0);
   EXPECT_NE(answer("STAND_IN_FAULT=crash-starting").status, 0);
   EXPECT_EQ(answer("STAND_IN_FAULT=crash-starting").out, right_);
+}
+
+TEST_F(FaultyDriver, AFaultWhileItIsTimedIsRemembered) {
+  for (const auto& [fault, cause] :
+       {std::pair{"crash", "crashed on this model's first layers"}, {"lost", "has stopped working"}}) {
+    shell("rm -rf infer");
+    EXPECT_EQ(answer("").status, 0);
+    answer(str("STAND_IN_FAULT={}", fault), "");
+    const Result result = answer("");
+    EXPECT_THAT(result.err, ContainsRegex(str("Stand-in {}.*so slower ones are used", cause)));
+    EXPECT_EQ(result.out, right_);
+  }
+}
+
+TEST_F(FaultyDriver, AReportOutlivesACrashAndNeverTimesTheCpuInstead) {
+  const std::string bench = "XDG_CACHE_HOME=$PWD infer bench -m $M/qwen2 -p 4 -n 9 -d 0 -r 1 --device cuda";
+  const Result crashed = shell("STAND_IN_FAULT=crash " + bench + " --report");
+  EXPECT_EQ(crashed.status, 1);
+  EXPECT_THAT(crashed.out, HasSubstr("It failed: Stand-in crashed"));
+  EXPECT_EQ(shell(bench).status, 0);
+  const Result lost = shell("STAND_IN_FAULT=lost STAND_IN_AFTER=6 " + bench);
+  EXPECT_EQ(lost.status, 1);
+  EXPECT_THAT(lost.err, HasSubstr("error: cuda:0 was lost"));
 }
 
 TEST_F(FaultyDriver, TheNextCardIsTried) {

@@ -146,6 +146,8 @@ Json run_tests(const Model& mapped, EngineOptions options, const BenchPlan& plan
   Json results = Json::array();
   for (const Test& test : plan.tests) {
     const std::vector<double> rates = bench.measure(test, plan.repetitions);
+    if (engine.options().device != options.device)
+      throw Error("{} was lost, so its speed is not known", options.device);
     const double mean = std::accumulate(rates.begin(), rates.end(), 0.0) / plan.repetitions;
     double squares = 0;
     for (const double rate : rates) squares += (rate - mean) * (rate - mean);
@@ -177,25 +179,17 @@ Json run_tests(const Model& mapped, EngineOptions options, const BenchPlan& plan
 }
 
 /// Without a model, it takes Llama 3.1 8B's shape if the device has room for that, and otherwise Llama 3.2 1B's.
-bool report_on(const std::optional<GpuInfo>& info, const std::string& name, EngineOptions options,
+void report_on(const std::optional<GpuInfo>& info, const std::string& name, EngineOptions options,
                const BenchPlan& plan) {
   options.device = info ? info->id() : "cpu";
-  std::optional<double> copy_rate;
-  bool has_room = false;
-  if (info) {
-    print(str("\n{}: {}; {}; {}\n", info->id(), info->name, human_bytes(info->bytes), info->driver));
-    const Gpu gpu(*info);
-    copy_rate = gpu.copy_rate();
-    has_room = info->kind != GpuInfo::Kind::software && gpu.free_bytes() > 7'000'000'000;
-    print(str("A copy within it reads and writes {:.0f} GB/s.\n", *copy_rate / 1e9));
-  }
-  if (!print_selftest(options.device, options.isa, true)) return false;
+  if (info) print(str("\n{}: {}; {}; {}\n", info->id(), info->name, human_bytes(info->bytes), info->driver));
+  const std::optional<double> copy_rate = print_selftest(info, options.isa, true);
+  const bool has_room = info && info->kind != GpuInfo::Kind::software && Gpu(*info).free_bytes() > 7'000'000'000;
   const char* const shape = has_room ? "llama-3.1-8b" : "llama-3.2-1b";
   const Model model = name.empty() ? model_of(random_checkpoint(shape, "Q4_K_M")) : Model(fetch_model(name));
   print(name.empty() ? str("Random Q4_K_M weights in the shape of {}:\n", shape)
                      : str("{}:\n", printable(std::filesystem::path(name).filename().string())));
   run_tests(model, options, plan, copy_rate);
-  return true;
 }
 
 /// Of each real GPU, or else of the CPU. A device that fails does not end the report.
@@ -215,7 +209,7 @@ void report(const std::string& name, const EngineOptions& options, const BenchPl
   size_t failed = 0;
   for (const std::optional<GpuInfo>& device : devices) {
     try {
-      failed += report_on(device, name, options, plan) ? 0 : 1;
+      report_on(device, name, options, plan);
     } catch (const Error& error) {
       print(str("It failed: {}\n", error.what()));
       ++failed;

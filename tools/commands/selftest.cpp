@@ -22,17 +22,8 @@ std::string check_line(const Check& check) {
                                      : "ok, but inexact");
 }
 
-}  // namespace
-
-bool print_selftest(const std::string& device, const std::string& isa, bool is_brief) {
-  SelfTest test;
-  if (device == "cpu") {
-    test.make_backend = [&](const Graph& graph, const BackendOptions& options) {
-      return make_cpu_backend(graph, options, choose_instruction_set(isa), threads_or_default(0));
-    };
-  } else {
-    test = selftest_of(find_gpu(device));
-  }
+/// `run` reports each check. Throws if any fails.
+void print_checks(std::string_view device, bool is_brief, const auto& run) {
   std::string heading = str("\n{:38}", "Error with this many tokens");
   for (const size_t step : kCheckedSteps) heading += str("{:9}", step);
   heading += "  allowed\n";
@@ -40,19 +31,46 @@ bool print_selftest(const std::string& device, const std::string& isa, bool is_b
   size_t checks = 0;
   size_t passed = 0;
   size_t exact = 0;
-  test.on_check = [&](const Check& check) {
+  run([&](const Check& check) {
     passed += check.passed() ? 1 : 0;
     exact += check.is_exact ? 1 : 0;
     ++checks;
     if (is_brief && check.passed() && check.is_exact) return bar.update("checks", checks, ProgressBar::kUnknown);
     bar.erase();
     print(std::exchange(heading, "") + check_line(check));
-  };
-  test.run();
+  });
   bar.erase();
   print(
       str("Self-test: {} of {} checks pass, and {} give the same bits in steps of any size.\n", passed, checks, exact));
-  return passed == checks;
+  if (passed < checks) throw Error("{} gives wrong results; please report this table", device);
+}
+
+}  // namespace
+
+std::optional<double> print_selftest(const std::optional<GpuInfo>& gpu, const std::string& isa, bool is_brief) {
+  if (!gpu) {
+    const auto make = [&](const Graph& graph, const BackendOptions& options) {
+      return make_cpu_backend(graph, options, choose_instruction_set(isa), threads_or_default(0));
+    };
+    print_checks("the CPU", is_brief, [&](const auto& on_check) { SelfTest{make, on_check}.run(); });
+    return std::nullopt;
+  }
+  std::optional<double> copy_rate;
+  const auto print_with = [&](bool is_plain) {
+    const auto on_rate = [&](double rate) {
+      print(str("A copy within it reads and writes {:.0f} GB/s.\n", *(copy_rate = rate) / 1e9));
+    };
+    print_checks(gpu->name, is_brief || is_plain,
+                 [&](const auto& on_check) { run_whole_selftest(*gpu, is_plain, on_rate, on_check); });
+  };
+  try {
+    print_with(false);
+  } catch (const Error& error) {
+    print(str("\n{}.\nNow without its dot product and matrix instructions:\n", error.what()));
+    print_with(true);
+    throw;
+  }
+  return copy_rate;
 }
 
 void selftest_command(Flags& flags) {
@@ -63,19 +81,12 @@ void selftest_command(Flags& flags) {
   if (!flags.parse("infer selftest --device vulkan")) return;
   if (device != "auto" && device != "cpu" && !names_gpu(device)) throw UsageError("{}", no_such_device(device));
   if (device != "cpu") forget_gpus();
-  if (device == "auto") {
-    const std::optional<GpuInfo> best = best_real_gpu();
-    device = best ? best->id() : "cpu";
-  }
-
-  if (device == "cpu") {
-    print(str("infer {} on the CPU, {}\n", INFER_VERSION, choose_instruction_set(isa)));
-  } else {
-    const Gpu gpu(find_gpu(device));
-    print(str("infer {} on {}, {}, {}\n", INFER_VERSION, gpu.info().id(), gpu.info().name, gpu.info().driver));
-    print(str("A copy within it reads and writes {:.0f} GB/s.\n", gpu.copy_rate() / 1e9));
-  }
-  if (!print_selftest(device, isa, false)) throw Error("{} gives wrong results; please report this table", device);
+  const std::optional<GpuInfo> gpu = device == "cpu"    ? std::nullopt
+                                     : device == "auto" ? best_real_gpu()
+                                                        : find_gpu(device);
+  print(gpu ? str("infer {} on {}, {}, {}\n", INFER_VERSION, gpu->id(), gpu->name, gpu->driver)
+            : str("infer {} on the CPU, {}\n", INFER_VERSION, choose_instruction_set(isa)));
+  print_selftest(gpu, isa, false);
 }
 
 }  // namespace infer::cli

@@ -14,6 +14,13 @@ constexpr size_t kInterleavedOnCpu = 32;
 
 struct NoRoom {};
 
+void describe_device(const ServedModel& served, api::ModelCard& card) {
+  const EngineOptions& options = served.options();
+  const size_t layers = layer_count(served.model);
+  card.device = options.device;
+  card.bytes_on_gpu = names_gpu(options.device) ? card.bytes * options.gpu_layers.value_or(layers) / layers : 0;
+}
+
 }  // namespace
 
 ModelPool::ModelPool(const GenerationFlags& flags, const Options& options, Metrics& metrics)
@@ -102,9 +109,7 @@ ModelPool::Slot ModelPool::load(const Listing& listing, const std::function<void
   api::ModelCard card = card_of(checkpoint_of(model));
   card.name = listing.name;
   card.context = options.context_size;
-  card.device = options.device;
-  if (names_gpu(options.device))
-    card.bytes_on_gpu = card.bytes * options.gpu_layers.value_or(layer_count(model)) / layer_count(model);
+  describe_device(*served, card);
   if (options_.memory != 0 && card.bytes > options_.memory && !has_experts_to_stream(model))
     log::warning("{} alone takes {}, which is more than --memory", card.name, human_bytes(card.bytes));
   log::info("loaded {}, with a context of {} tokens", card.name, card.context);
@@ -165,7 +170,10 @@ void ModelPool::unload(const Listing& listing) {
 std::vector<api::ModelCard> ModelPool::loaded_cards() {
   const std::scoped_lock lock(mutex_);
   std::vector<api::ModelCard> cards;
-  for (const Slot& slot : slots_) cards.emplace_back(slot.card).requests = slot.users;
+  for (const Slot& slot : slots_) {
+    cards.emplace_back(slot.card).requests = slot.users;
+    if (!slot.card.is_encoder) describe_device(*slot.model, cards.back());  // its GPU may have been lost
+  }
   return cards;
 }
 

@@ -86,15 +86,15 @@ class GpuBackend final : public Backend {
     return {bytes,
             [this, bytes, address](std::byte* to) {
               const std::scoped_lock lock(device_->mutex);
-              pending_.push_back(copy_launch(address, page_on_host().address, bytes));
               run_pending();
+              device_->run(std::array{copy_launch(address, page_on_host().address, bytes)});
               std::memcpy(to, page_on_host().host, bytes);
             },
             [this, bytes, address](const std::byte* from) {
               const std::scoped_lock lock(device_->mutex);
               std::memcpy(page_on_host().host, from, bytes);
-              pending_.push_back(copy_launch(page_on_host().address, address, bytes));
               run_pending();
+              device_->run(std::array{copy_launch(page_on_host().address, address, bytes)});
             }};
   }
 
@@ -176,7 +176,8 @@ class GpuBackend final : public Backend {
   }
 
   void run_pending() {
-    if (!pending_.empty()) device_->run(std::exchange(pending_, {}));
+    if (!pending_.empty()) device_->run(pending_);
+    pending_.clear();
   }
 
   const Memory& page_on_host() {

@@ -148,7 +148,7 @@ class CudaDevice final : public Device {
       device.enter();
       for (const SharedHandle<CUgraphExec>& graph : graphs)
         device.check(device.api_.cuGraphLaunch(graph.get(), device.stream_.get()));
-      device.await_stream(time_limit_of(graphs.size()));
+      device.await_stream(time_limit_of(device.gpu_, graphs.size()));
     }
 
     CudaDevice& device;
@@ -199,13 +199,15 @@ class CudaDevice final : public Device {
   void await_stream(double seconds) {
     constexpr double kSpinning = 0.1;
     const Stopwatch stopwatch;
-    CUresult result = CUDA_SUCCESS;
-    while ((result = api_.cuStreamQuery(stream_.get())) == CUDA_ERROR_NOT_READY) {
-      is_stuck_ = stopwatch.seconds() > seconds;
-      if (is_stuck_) throw_lost(gpu_, "it does not answer");
-      if (stopwatch.seconds() > kSpinning) std::this_thread::sleep_for(std::chrono::microseconds(200));
+    while (true) {
+      const double waited = stopwatch.seconds();  // before asking, since the process may be suspended in between
+      if (const CUresult result = api_.cuStreamQuery(stream_.get()); result != CUDA_ERROR_NOT_READY)
+        return check(result);
+      if (waited > seconds) break;
+      if (waited > kSpinning) std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
-    check(result);
+    is_stuck_ = true;
+    throw_lost(gpu_, "it does not answer");
   }
 
   const Function& function(const Variant& variant) {
@@ -242,7 +244,8 @@ class CudaDevice final : public Device {
   const Api api_;
   GpuInfo gpu_;
   CUdevice card_ = 0;
-  bool is_stuck_ = false;  ///< so that freeing anything would wait for ever
+  /// Freeing anything would then wait for ever, also for the others that share the context.
+  static inline std::atomic<bool> is_stuck_ = false;
   SharedHandle<CUcontext> context_;
   SharedHandle<CUmodule> module_;
   SharedHandle<CUstream> stream_;

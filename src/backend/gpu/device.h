@@ -89,7 +89,7 @@ struct Launch {
 std::vector<std::span<const Launch>> submissions_of(std::span<const Launch> launches, double most_work);
 
 /// In seconds, how long a device may take for so many submissions before it counts as lost.
-double time_limit_of(size_t submissions);
+double time_limit_of(const GpuInfo& gpu, size_t submissions);
 
 /// `bytes` is rounded up to a multiple of 16. Without a source, it writes zeros.
 Launch copy_launch(Address from, Address to, size_t bytes);

@@ -224,7 +224,9 @@ std::vector<std::span<const Launch>> submissions_of(std::span<const Launch> laun
   return submissions;
 }
 
-double time_limit_of(size_t submissions) { return time_limit(30 + 5.0 * submissions); }
+double time_limit_of(const GpuInfo& gpu, size_t submissions) {
+  return time_limit(gpu.kind == GpuInfo::Kind::software ? 1e6 : 30 + 5.0 * submissions);  // it compiles while it runs
+}
 
 Launch copy_launch(Address from, Address to, size_t bytes) {
   constexpr size_t kWorkgroupPieces = 1024;
@@ -239,9 +241,7 @@ void throw_out_of_memory(const GpuInfo& gpu) {
   throw OutOfMemory("{} is out of memory; lower -ngl, -c or -b, or close other programs that use it", gpu.name);
 }
 
-void throw_lost(const GpuInfo& gpu, std::string_view cause) {
-  throw GpuLost("{} has stopped working ({})", gpu.name, cause);
-}
+void throw_lost(const GpuInfo& gpu, std::string_view cause) { throw GpuLost(gpu.name, cause); }
 
 }  // namespace gpu
 }  // namespace infer

@@ -34,7 +34,7 @@ constexpr long kOutOfMemory = 8;
 
 /// Without it, kernels that must agree could fuse different products and sums.
 constexpr std::string_view kPreamble =
-    "#pragma STDC FP_CONTRACT OFF\n#include <metal_stdlib>\nusing namespace metal;\n";
+    "#pragma METAL fp contract(off)\n#include <metal_stdlib>\nusing namespace metal;\n";
 
 /// Metal's source does not hold a workgroup's size. A portable kernel has it in its SPIR-V's OpExecutionMode LocalSize.
 size_t threads_of(const Variant& variant) {
@@ -124,6 +124,11 @@ class MetalDevice final : public Device {
         objc_.send(device_.get(), "newBufferWithBytesNoCopy:length:options:deallocator:", bytes.data() - offset,
                    round_up(offset + bytes.size(), memory_page_bytes()), kSharedStorage, Object{});
     return buffer != nullptr ? hold(buffer, offset) : Memory{};
+  }
+
+  void compile(std::span<const Launch> launches) override {
+    const Owned pool = objc_.pool();
+    for (const Launch& launch : launches) pipeline(launch.variant);
   }
 
   std::unique_ptr<Recording> record(std::span<const Launch> launches) override {
@@ -226,7 +231,7 @@ class MetalDevice final : public Device {
   /// The system itself ends a submission that hangs.
   void encode_and_wait(std::span<const Launch> launches) {
     const Owned pool = objc_.pool();
-    for (const Launch& launch : launches) pipeline(launch.variant);  // an encoder may not be left open
+    compile(launches);  // an encoder may not be left open
     if (std::exchange(has_new_buffers_, false)) {
       objc_.send<void>(resident_.get(), "commit");
       objc_.send<void>(resident_.get(), "requestResidency");

@@ -54,6 +54,10 @@ std::optional<std::string> recall_verdict(std::string_view key) {
   return is_recent ? verdict : std::nullopt;
 }
 
+CrashNote remember_on_crash(std::string_view key, std::string_view value) {
+  return {record_file(key), record_heading(key, value).append(value)};
+}
+
 void forget(std::string_view key) {
   std::error_code absent;
   remove(record_file(key), absent);

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/crash_note.h"
+
 namespace infer::gpu {
 
 /// A verdict is one of these two, or else says what went wrong, as in "crashed".
@@ -16,6 +18,8 @@ void remember(std::string_view key, std::string_view value);
 std::optional<std::string> recall(std::string_view key);
 /// As recall(), but a failure counts only for a week.
 std::optional<std::string> recall_verdict(std::string_view key);
+/// Remembers it if the process crashes while the result lives.
+[[nodiscard]] CrashNote remember_on_crash(std::string_view key, std::string_view value);
 void forget(std::string_view key);
 
 }  // namespace infer::gpu

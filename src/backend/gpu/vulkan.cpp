@@ -125,8 +125,7 @@ class VulkanDevice final : public Device {
     // Even after a failure, those before it must end.
     VkFence fence = fence_.get();
     check(vk_.vkQueueSubmit(queue_, 0, nullptr, fence));
-    const bool is_software = card_.info.kind == GpuInfo::Kind::software;  // it compiles while it runs
-    const uint64_t nanoseconds = is_software ? UINT64_MAX : static_cast<uint64_t>(1e9 * time_limit_of(parts.size()));
+    const auto nanoseconds = static_cast<uint64_t>(1e9 * time_limit_of(card_.info, parts.size()));
     const VkResult ended = vk_.vkWaitForFences(device_.get(), 1, &fence, VK_TRUE, nanoseconds);
     if (ended == VK_TIMEOUT) {
       is_stuck_ = true;

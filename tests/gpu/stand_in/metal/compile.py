@@ -26,6 +26,7 @@ def as_cpp(source: str) -> str:
     call = ", ".join(ARGUMENTS[attribute].format(type=kind) for kind, attribute in given)
     # SPIRV-Cross's array has an overload for each address space.
     source = re.sub(r"template<typename T, size_t Num>\nstruct spvUnsafeArray\n.*?\n};", "", source, flags=re.DOTALL)
+    source = source.replace("METAL fp contract", "clang fp contract")
     source = re.sub(r"#include <(simd/simd.h|metal_atomic)>", "", source)
     source = re.sub(r"\[\[function_constant\((\d+)\)\]\]", r"= stand_in_constant(\1)", source)
     source = re.sub(r"\[\[(" + "|".join(ARGUMENTS) + r")(\(0\))?\]\]", "", source)
