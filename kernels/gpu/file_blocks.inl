@@ -33,7 +33,7 @@ FN uint block_bytes() {
     case kIq3S: return 110;
     case kTq10: return 54;
     case kTq20: return 66;
-    case kQ10: return 18;
+    case kQ10:
     case kQ20: return 18;
     case kFp8: return 36;
     default: return is_regrouped(A) ? (is_wide(A) ? 8 : 4) + 4 * weight_bits(A) : weight_bits(A) / 8;

@@ -9,10 +9,12 @@ namespace infer::gpu {
 
 /// Workgroups that must fit on a multiprocessor, which bounds the registers.
 constexpr int least_resident(std::string_view name, uint a, uint b) {
-  if (name == "stream") return b == kStreamTokens || a == kF32 || !has_planes(a) ? 1 : 2;
-  constexpr bool kIsHopper = __CUDA_ARCH__ == 900;  // whose products read one factor from shared memory
-  if (name == "tensor_product")
-    return b == kLargeTile || !has_planes(a) || weight_bits(a) > (kIsHopper ? 8 : 5) ? 1 : 2;
+  constexpr bool kIsHopper = __CUDA_ARCH__ == 900;      // whose products read one factor from shared memory
+  constexpr bool kIsBlackwell = __CUDA_ARCH__ >= 1000;  // for which the compiler takes a few more registers
+  if (name == "stream")
+    return b == kStreamTokens || a == kF32 || !has_planes(a) || (kIsBlackwell && b == 1 && a == kQ4K) ? 1 : 2;
+  constexpr uint kMostBits = kIsHopper ? 8 : kIsBlackwell ? 4 : 5;
+  if (name == "tensor_product") return b == kLargeTile || !has_planes(a) || weight_bits(a) > kMostBits ? 1 : 2;
   if (name == "flash") return b > 128 ? 1 : b == 128 && !kIsHopper ? 2 : 3;
   return name == "attend" && a == kHalfCache && b != kStoring ? 2 : 1;
 }

@@ -12,7 +12,7 @@ FN static auto streamed(const auto& place) { return with_neighbours(place); }
 static constexpr uint kStages = product_stages(B);
 static constexpr uint kRunPieces = B * kHalfColumns / 8;
 /// Runs of weights that a lane holds.
-static constexpr uint kDepth = is_float(A) ? 2 : 3;
+static constexpr uint kDepth = is_float(A) || !has_planes(A) ? 2 : 3;
 // The octets of a batch of products, and the batches that may still run while the next is widened. With others, ptxas
 // makes Hopper's products wait for each other, and says so.
 static constexpr uint kOctets = B == kLargeTile ? 1 : 2;

@@ -18,7 +18,7 @@ std::vector<uint32_t> without_contraction(std::string_view module) {
   constexpr uint32_t kFma = 50, kNoContraction = 42;
   constexpr size_t kHeaderWords = 5;
   const auto* const first = reinterpret_cast<const uint32_t*>(module.data());
-  std::vector<uint32_t> words(first, first + module.size() / sizeof(uint32_t));
+  std::vector<uint32_t> words(first, first + module.size() / 4);
   std::vector<uint32_t> decorations;
   size_t place = 0;
   for (size_t at = kHeaderWords; at < words.size(); at += words[at] >> 16) {
