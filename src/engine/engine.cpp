@@ -12,9 +12,7 @@
 #include "engine/batches.h"
 #include "engine/cache_keeper.h"
 #include "engine/checkpoints.h"
-#include "engine/phases.h"
-#include "engine/prompt_images.h"
-#include "engine/speculator.h"
+#include "engine/job.h"
 
 namespace infer {
 
@@ -50,8 +48,8 @@ class Engine::Scheduler {
 
   void cancel(uint64_t id) {
     const auto is_it = [id](const Job& job) { return job.generation.id() == id; };
-    waiting_.remove_if(is_it);
     if (speculator_) with_cache([&] { retire(is_it); });
+    waiting_.remove_if(is_it);
   }
 
   std::span<const Update> step(const std::atomic<bool>* abandon) {
@@ -66,7 +64,7 @@ class Engine::Scheduler {
       gather(turn.is_contended());
       if (!batch_.tokens.empty()) evaluate();
       for (Job& job : running_) cache().settle(job.cached);
-      retire(has_ended);
+      retire(std::mem_fn(&Job::has_ended));
       // A step that was taken back may have overwritten a state, and then its sequence starts anew from the cache.
       send_back_if([](const Job& job) { return job.evaluated() < job.cached->settled; });
     });
@@ -74,47 +72,11 @@ class Engine::Scheduler {
   }
 
  private:
-  struct Job {
-    Generation generation;
-    PageCache::Key key;
-    PromptImages images;
-    Phases phases;
-    std::vector<CacheToken> known_names;
-    PageCache::Sequence cached;  ///< once running
-    Speculator::Track track;
-    std::optional<size_t> reused;
-    size_t step_start = 0;   ///< the tokens that were evaluated before this step
-    size_t first_draft = 0;  ///< the position of this step's first draft token
-    size_t drafted = 0;
-    size_t accepted = 0;
-    bool has_failed = false;
-
-    void start_with(const Setup& setup) {
-      // An image's rows must not be cut apart, and its tower has used the GPU already.
-      phases = {setup, generation.prompt_size(), images.empty() ? generation.next_output() : 0};
-      known_names.assign(generation.tokens().begin(), generation.tokens().end());
-      images.name_rows(known_names);
-      phases.mark(known_names, 0);
-    }
-
-    /// What the cache knows its tokens by.
-    std::span<const CacheToken> names() {
-      const size_t known = known_names.size();
-      known_names.insert(known_names.end(), generation.tokens().begin() + known, generation.tokens().end());
-      phases.mark(std::span(known_names).subspan(known), known);
-      return known_names;
-    }
-    Phase phase() const { return phases.at(evaluated()); }
-    size_t evaluated() const { return cached->tokens.size(); }
-    size_t pending() const { return generation.tokens().size() - evaluated(); }
-  };
-
   struct Output {
     Job* job;
     size_t position;
   };
 
-  static bool has_ended(const Job& job) { return job.generation.finished() || job.has_failed; }
   PageCache& cache() { return keeper_->cache(); }
 
   void start() {
@@ -149,7 +111,7 @@ class Engine::Scheduler {
 
   /// The jobs keep their tokens, and the next step evaluates those again.
   void give_up_gpus() {
-    running_.remove_if(has_ended);
+    running_.remove_if(std::mem_fn(&Job::has_ended));
     waiting_.splice(waiting_.begin(), running_);
     for (Job& job : waiting_) job.track.lookup.reset();  // it refers to the speculator
     empty_cache();
