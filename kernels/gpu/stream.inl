@@ -17,7 +17,11 @@ struct Sums {
 
 FN uint unit_groups() { return weight_bits(A) <= 4 && B != kStreamTokens && !is_in_place() ? 2 : 1; }
 /// Weights in place are decoded as they are loaded, so they would only take up registers.
-FN bool loads_ahead() { return !is_float(A) && !is_in_place(); }
+FN bool loads_ahead() {
+  if (is_float(A) || is_in_place()) return false;
+  return B == kStreamTokens ? HAS_MANY_REGISTERS : true;
+}
+
 FN uint own_tokens() { return max(B, 1u); }
 FN uint token_at(uint t) { return WORKGROUP.y * own_tokens() + t; }
 
@@ -73,12 +77,19 @@ FN Sums add_floats(Sums sums, Weights first, Weights second, uint pair, uint gro
   return sums;
 }
 
+/// Newer versions of lavapipe load what all lanes share even in a branch that none takes, so the address is always
+/// valid.
+FN float token_scale(uint token) {
+  const float scale = FLOATS(p.token_scales != 0 ? p.token_scales : p.inputs)[token];
+  return p.token_scales != 0 ? scale : 1.0f;
+}
+
 /// Lanes 0 and 1 write a row each.
 FN void finish(uint which, uint pair, Sums sums, float norm) {
   const uint lane = THREAD % LANES;
   UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
     if (t >= own_tokens() || token_at(t) >= p.tokens) break;
-    if (B == kStreamTokens && p.token_scales != 0) norm = FLOATS(p.token_scales)[token_at(t)];
+    if (B == kStreamTokens) norm = token_scale(token_at(t));
     const float upper = team_sum(sums.of[t].x) * norm;
     const float lower = team_sum(sums.of[t].y) * norm;
     const uint row = p.is_gated != 0 ? pair : 2 * pair + lane;
@@ -120,8 +131,8 @@ FN void main() {
         if (i >= unit_groups() || group >= groups) break;
         Raw both[2] = {unit.raws[i][0], unit.raws[i][1]};
         UNROLL for (uint r = 0; r < 2; ++r) {
-          if (!is_float(A) && is_in_place())
-            both[r] = file_group(r == 0 ? first : second, row_of(first, pair, r), group);
+          if (!is_float(A) && !loads_ahead())
+            both[r] = load_group(r == 0 ? first : second, row_of(first, pair, r), group);
         }
         sums = is_float(A) ? add_floats(sums, first, second, pair, group)
                            : add_bytes(sums, both[0], both[1], groups, group);

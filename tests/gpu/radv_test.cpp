@@ -26,7 +26,7 @@ TEST(Radv, NoKernelSpillsItsVectorRegisters) {
   const ScopedVariable debug("RADV_DEBUG", "shaderstats,nocache");
   // RDNA 3 has subgroups of 32. Vega, as in many laptops, has them of 64 and no dot product, and gets the common
   // kernels.
-  for (const std::string_view family : {"gfx1100", "vega10"}) {
+  for (const std::string_view family : {"vega10", "gfx1100"}) {
     const ScopedVariable forced("RADV_FORCE_FAMILY", family.data());
     const Gpu gpu(find_gpu("vulkan"));
     for (const gpu::Variant& variant : kPortableVariants) {

@@ -47,6 +47,7 @@ struct Object {
   Dispatch next;                                ///< of a pipeline or an encoder
   std::vector<std::vector<Dispatch>> together;  ///< between barriers
   std::set<Object*> added, resident;            ///< of a residency set or an encoder
+  std::set<Object*> sets;                       ///< of a queue and its command buffers
   bool has_waited = false, has_updated = false, is_ended = false, has_failed = false;
 };
 
@@ -120,10 +121,13 @@ Object* specialize(const Object& library, const Object& constants) {
 void commit(Object* commands) {
   require(commands->is_ended, "an encoder is open");
   require(committed.empty() || (committed.back()->has_updated && commands->has_waited), "command buffers may overlap");
-  std::set<Object*> resident = commands->resident;
-  for (const Object* set : queued_sets) resident.insert(set->resident.begin(), set->resident.end());
-  for (Object* object : alive)
-    require(object->kind != "buffer" || resident.contains(object), "a buffer is not resident");
+  // Each opening of the device has its own queue and set.
+  for (const Object* set : commands->sets) require(set->resident == set->added, "a residency set was not committed");
+  for (Object* object : alive) {
+    const auto has_it = [&](const Object* set) { return set->added.contains(object); };
+    require(object->kind != "buffer" || commands->resident.contains(object) || std::ranges::any_of(queued_sets, has_it),
+            "a buffer is not resident");
+  }
   committed.push_back(commands);
 }
 
@@ -245,7 +249,7 @@ bool obey(Message& m) {
   if (m.name == "release") {
     let_go(&self);
   } else if (both == "queue addResidencySet:") {
-    queued_sets.insert(known(m.next<Object*>(), "set"));
+    queued_sets.insert(*self.sets.insert(known(m.next<Object*>(), "set")).first);
   } else if (both == "set addAllocation:") {
     self.added.insert(known(m.next<Object*>(), "buffer"));
   } else if (both == "set removeAllocation:") {
@@ -283,7 +287,11 @@ std::optional<Word> answer(Message& m) {
   if (both == "array count") return 1;
   if (both == "array objectAtIndex:") return word(the_device());
   if (both == "buffer gpuAddress" || both == "buffer contents") return word(self.memory.data());
-  if (both == "queue commandBuffer") return word(pooled("commands"));
+  if (both == "queue commandBuffer") {
+    Object* const commands = pooled("commands");
+    commands->sets = self.sets;
+    return word(commands);
+  }
   if (both == "error code") return 2;
   if (both == "error localizedDescription") return word(pooled("string", self.text));
   if (both != "library newFunctionWithName:constantValues:error:") return std::nullopt;
