@@ -85,7 +85,7 @@ RECORD Projection {
   Address factor;
   Address residual;
   Address outputs;
-  Address scales;  ///< by expert, in place of `scale`
+  Address scales;  ///< with a Queue, by expert, in place of `scale`
   float scale;
   uint activation;
   uint first_workgroup;  ///< of those that compute it

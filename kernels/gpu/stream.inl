@@ -77,19 +77,12 @@ FN Sums add_floats(Sums sums, Weights first, Weights second, uint pair, uint gro
   return sums;
 }
 
-/// Newer versions of lavapipe load what all lanes share even in a branch that none takes, so the address is always
-/// valid.
-FN float token_scale(uint token) {
-  const float scale = FLOATS(p.token_scales != 0 ? p.token_scales : p.inputs)[token];
-  return p.token_scales != 0 ? scale : 1.0f;
-}
-
 /// Lanes 0 and 1 write a row each.
 FN void finish(uint which, uint pair, Sums sums, float norm) {
   const uint lane = THREAD % LANES;
   UNROLL for (uint t = 0; t < kStreamTokens; ++t) {
     if (t >= own_tokens() || token_at(t) >= p.tokens) break;
-    if (B == kStreamTokens) norm = token_scale(token_at(t));
+    if (B == kStreamTokens && p.token_scales != 0) norm = FLOATS(p.token_scales)[token_at(t)];
     const float upper = team_sum(sums.of[t].x) * norm;
     const float lower = team_sum(sums.of[t].y) * norm;
     const uint row = p.is_gated != 0 ? pair : 2 * pair + lane;

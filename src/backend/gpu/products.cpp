@@ -80,6 +80,8 @@ void Planner::add_products(const ProductPlan& plan, const StepShape& shape, std:
       Projection& projection = projections[bundle.encodings.size()] = matrix.projection;
       projection.residual = address(matrix.residual);
       projection.outputs = address(matrix.output);
+      // It is unused, but newer versions of lavapipe load what all lanes share even in a branch that none takes.
+      projection.scales = inputs.token_scales;
       bundle.encodings.push_back(matrix.encoding);
     }
     if (plan.is_gated && bundle.encodings.size() == 2) {
