@@ -74,7 +74,7 @@ def test_anthropic(seeing):
 def test_responses_keep_their_images(seeing):
     wide, tall = ({"type": "input_image", "image_url": url} for url in URLS)
     parts = user(text("Is", "input_text"), wide, text("in", "input_text"), tall, text("?", "input_text"))
-    common = {"model": "any", "max_output_tokens": 1, "extra_body": {"cache_salt": "r"}}
+    common = {"model": "any", "max_output_tokens": 1, "temperature": 0, "extra_body": {"cache_salt": "r"}}
     first = seeing.api.responses.create(input=parts, **common)
     assert is_cached(seeing, QUESTION, "r")
     second = seeing.api.responses.create(input="Why?", previous_response_id=first.id, **common)
