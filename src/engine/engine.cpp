@@ -227,6 +227,8 @@ class Engine::Scheduler {
     });
   }
 
+  Phase answer_phase() const { return setup_.has_phases ? Phase::decode : Phase::prefill; }
+
   /// A step has tokens of one phase, so the phases take turns.
   Phase next_phase() const {
     Phase phase = batch_.phase;
@@ -250,9 +252,8 @@ class Engine::Scheduler {
       job.track.draft.clear();
     }
     constexpr size_t kLongestForcedRun = 128;  // a job with more has lost its cache
-    const Phase of_answers = setup_.has_phases ? Phase::decode : Phase::prefill;
     const auto is_generating = [&](const Job& job) {
-      return job.phase() == of_answers && job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1);
+      return job.phase() == answer_phase() && job.pending() <= (job.generation.is_answering() ? kLongestForcedRun : 1);
     };
     const bool holds_others_up = is_contended || std::ranges::any_of(running_, is_generating);
     // Beside a prompt the step is bound by arithmetic, and a draft token costs as much as a real token.
@@ -392,7 +393,7 @@ class Engine::Scheduler {
       return;
     }
     take_outputs();
-    if (outputs_.size() == batch_.tokens.size() && (batch_.phase == Phase::decode || !setup_.has_phases))
+    if (outputs_.size() == batch_.tokens.size() && batch_.phase == answer_phase())
       speculator_->costs().record(outputs_.size(), seconds);
     if (const Job& job = running_.front(); running_.size() == 1 && job.generation.goes_on() && !job.has_failed)
       speculator_->follow(job.generation, job.step_start, job.evaluated());

@@ -48,8 +48,8 @@ class Division {
     const size_t batch_size = setup_.options.batch_size;
     set_batch_size(std::min(batch_size, kLargestGpuBatch));
     choose_cards();
-    if (!choice_.takes_layers && !try_offloading()) return set_batch_size(batch_size);
-    if (choice_.takes_layers && !try_offloading()) placement_ = placed();
+    placement_ = placed();
+    try_offloading();
     report();
     if (!placement_.uses_gpu() && !placement_.uses(kOffloaded)) return set_batch_size(batch_size);
     make_backends();
@@ -67,7 +67,7 @@ class Division {
 
   void set_batch_size(size_t tokens) {
     setup_.options.batch_size = tokens;
-    setup_.cache_shape = {kPageTokens, setup_.cache_shape.window, tokens, setup_.cache_shape.has_states};
+    setup_.cache_shape.step_tokens = tokens;
   }
 
   /// Where the CPU holds all the cache, that keeps its own type.
@@ -153,9 +153,9 @@ class Division {
   }
 
   /// Offloading wants large steps and room on the card, which may leave more layers to the CPU.
-  bool try_offloading() {
-    if (!given_.offloads_prompts || !is_exact_) return false;
-    const Placement first = placer().with_offloading(placed());
+  void try_offloading() {
+    if (!given_.offloads_prompts || !is_exact_) return;
+    const Placement first = placer().with_offloading(placement_);
     uint64_t stored = 0;
     uint64_t read = 0;
     for (size_t n = 0; n < graph_.nodes().size(); ++n) {
@@ -164,7 +164,7 @@ class Division {
     }
     // Weights that the memory cannot hold would all come from the disk in each step.
     const uint64_t memory = std::min(available_memory() + model_.resident_bytes, setup_.resources().budget);
-    if (stored == 0 || stored + kLeftForOthers > memory) return false;
+    if (stored == 0 || stored + kLeftForOthers > memory) return;
     const std::optional<Speeds> speeds = speeds_of(cards_.front().gpu, sample_, &setup_.resources());
     const size_t usual = setup_.options.batch_size;
     for (const size_t batch_size : {given_.batch_size != 0 ? usual : kLargestGpuBatch, usual}) {
@@ -173,16 +173,17 @@ class Division {
       set_batch_size(batch_size);
       const Placement all = placer().with_offloading(placer().last_layers(0));
       offloading_bytes_ = gpu_needs(all.part(graph_, kOffloaded), limits_on_gpu(setup_)).offloading_bytes;
-      placement_ = placer().with_offloading(placed());
+      Placement tried = placer().with_offloading(placed());
       // It must not cost decoding more than a few layers, or overfill a card.
       const uint64_t room = cards_.front().room;
-      if (placement_.uses(kOffloaded) && placement_.needs.front().fixed_bytes + offloading_bytes_ <= room &&
-          (offloading_bytes_ <= room / 8 || placement_.gpu_layers == first.gpu_layers))
-        return true;
+      if (tried.uses(kOffloaded) && tried.needs.front().fixed_bytes + offloading_bytes_ <= room &&
+          (offloading_bytes_ <= room / 8 || tried.gpu_layers == first.gpu_layers)) {
+        placement_ = std::move(tried);
+        return;
+      }
     }
     set_batch_size(usual);
     setup_.offloaded_block = offloading_bytes_ = 0;
-    return false;
   }
 
   std::string ids() const {

@@ -19,6 +19,11 @@ void add_cos_sin(const Rope& rope, const Step& step, Sources& sources) {
   sources.are_neighbours = rope.parameters->neighbours;
 }
 
+/// Of `attend`, for one token and one split.
+size_t token_workgroups(const Heads& heads) {
+  return divide_up(heads.query_heads / heads.key_heads, kAttendRows) * heads.key_heads;
+}
+
 /// Whether `attend` can do the work of `store`, which saves a launch.
 bool may_store(const Heads& heads, uint cache, bool stores) {
   return cache == kHalfCache && stores && heads.first_value_head != 0 && heads.padded_size <= kLargestStoringHead;
@@ -36,7 +41,7 @@ Variant variant_for(const Heads& heads, uint cache, bool stores, const StepShape
       return {Kernel::simdgroup_flash, cache, heads.size};
   }
   // Storing needs a multiprocessor for each workgroup.
-  const size_t workgroups = shape.spans * divide_up(heads.query_heads / heads.key_heads, kAttendRows) * heads.key_heads;
+  const size_t workgroups = shape.spans * token_workgroups(heads);
   const bool is_storing =
       shape.longest_span == 1 && workgroups <= traits.multiprocessors && may_store(heads, cache, stores);
   return {Kernel::attend, cache, is_storing ? kStoring : 0};
@@ -44,9 +49,8 @@ Variant variant_for(const Heads& heads, uint cache, bool stores, const StepShape
 
 /// So many that one token fills the device. It is the same in every step, since it decides the order of the sums.
 size_t decode_splits(const Heads& heads, size_t window, bool is_storing, const Traits& traits) {
-  const size_t workgroups = divide_up(heads.query_heads / heads.key_heads, kAttendRows) * heads.key_heads;
   const size_t most = window == 0 ? kMostSplits : std::min(kMostSplits, divide_up(window, kAttendPositions));
-  return std::clamp<size_t>((is_storing ? 1 : kBusy) * traits.multiprocessors / workgroups, 1, most);
+  return std::clamp<size_t>((is_storing ? 1 : kBusy) * traits.multiprocessors / token_workgroups(heads), 1, most);
 }
 
 /// In as many launches as keep each within a submission.
@@ -147,7 +151,7 @@ Stage Planner::plan(const Attention& op) {
     const bool looks_ahead = op.lookahead != 0 && shape.longest_span > 1 && variant.kernel == Kernel::attend;
     if (op.relative || looks_ahead) variant = {Kernel::attend, cache, kGeneral};
     const bool is_flash = variant.kernel != Kernel::attend;
-    if (is_flash || variant.b != kStoring) {
+    if (variant.b != kStoring) {
       const uint count = heads.query_heads + (stores ? heads.key_heads + heads.first_value_head : 0);
       launches.push_back(store_launch(cache, shape.tokens, {heads, sources, address(queries), count}));
     }

@@ -111,10 +111,13 @@ class GpuBackend final : public Backend {
     shape_ = StepShape(batch);
     top_k_ = batch.top_k;
     split_ = batch.split;
-    make_room();
-    const Step step(shape_, planner_.ropes(), device_step_.address);
+    if (batch.seconds.empty() && !offloads_) {
+      Recorded& recorded = recorded_step();
+      if (split_ == 0) recorded.step.write(batch, pages_, host_step_.host);
+      return recorded.recording->run();
+    }
+    const Step step = placed_step();
     if (split_ == 0) step.write(batch, pages_, host_step_.host);
-    if (batch.seconds.empty() && !offloads_) return recording_of(step).run();
     device_->run(uploads(step));
     for (size_t n = split().first; n < split().end && !batch.abandoned(); ++n) {
       const double seconds = run_node(n, step);
@@ -150,7 +153,7 @@ class GpuBackend final : public Backend {
   static constexpr size_t kLargestTopK = 128;
 
   struct Recorded {
-    StepShape shape;
+    Step step;
     size_t split;
     Batch::TopK top_k;
     std::unique_ptr<Recording> recording;
@@ -185,20 +188,26 @@ class GpuBackend final : public Backend {
     return page_on_host_;
   }
 
-  Recording& recording_of(const Step& step) {
+  Step placed_step() {
+    make_room();
+    return {shape_, planner_.ropes(), device_step_.address};
+  }
+
+  Recorded& recorded_step() {
     const auto found = std::ranges::find_if(recordings_, [&](const Recorded& each) {
-      return each.split == split_ && each.shape == shape_ && each.top_k == top_k_;
+      return each.split == split_ && each.step.shape == shape_ && each.top_k == top_k_;
     });
     if (found != recordings_.end()) {
       recordings_.splice(recordings_.begin(), recordings_, found);
-      return *recordings_.front().recording;
+      return recordings_.front();
     }
+    const Step step = placed_step();
     std::vector<Launch> launches = uploads(step);
     for (size_t n = split().first; n < split().end; ++n) planner_.add_launches(n, step, launches);
     std::ranges::copy(downloads(), std::back_inserter(launches));
     if (recordings_.size() == kMostRecordings * graph_.splits().size()) recordings_.pop_back();
-    recordings_.push_front({shape_, split_, top_k_, device_->record(launches)});
-    return *recordings_.front().recording;
+    recordings_.push_front({step, split_, top_k_, device_->record(launches)});
+    return recordings_.front();
   }
 
   /// For this step's arrays and top_k.
