@@ -16,6 +16,8 @@ target_link_libraries(infer_commands PUBLIC infer_quantize PRIVATE Boost::boost 
 compile_by_folder(infer_commands)
 embed_texts(page ${CMAKE_CURRENT_SOURCE_DIR}/serve/page *.html *.css *.js *.svg)
 set_source_files_properties(serve/page.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/page)
+embed_texts(calibration ${PROJECT_SOURCE_DIR}/models/calibration *.jsonl)
+set_source_files_properties(quantize/calibration_source.cpp PROPERTIES INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/calibration)
 target_compile_options(infer_commands PRIVATE $<$<CONFIG:Sanitize>:-O0>) # optimizing it takes longer than its tests run
 
 add_executable(infer main.cpp)

@@ -95,12 +95,12 @@ void import_lfm3(Importer& importer) {
 
 Value gated_convolution(Network& net, Value x) {
   const size_t width = net.width(x);
-  const std::vector<Linear> parts =
-      split_rows(net.matrix("shortconv.in_proj", 3 * width, width), {width, width, width});
-  const Value gated = net.add(GatedMatmul{x, parts[0], parts[2], Activation::none});
+  const std::vector<Value> parts =
+      net.project(x, split_rows(net.matrix("shortconv.in_proj", 3 * width, width), {width, width, width}));
+  const Value gated = net.add(Elementwise{.input = parts[0], .factor = parts[2]});
   const Tensor taps = net.tensor("shortconv.conv.weight", {width, net.count("shortconv.l_cache")});
   const Value mixed = net.convolve(taps, gated, Activation::none, net.optional_floats("shortconv.conv.bias", {width}));
-  return net.wanted_rows(net.add(Elementwise{.input = net.project(x, {parts[1]}).front(), .factor = mixed}));
+  return net.wanted_rows(net.add(Elementwise{.input = parts[1], .factor = mixed}));
 }
 
 Value lfm_attention(Network& net, Value x, const std::shared_ptr<const RopeParameters>& rope, size_t window) {

@@ -1,6 +1,7 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -27,6 +28,14 @@ int open_for_reading(const std::string& path, int flags = 0) {
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
+}
+
+bool try_lock(const Descriptor& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
+
+Descriptor open_folder(const std::string& path) {
+  const int number = open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (number < 0) throw Error("cannot open {}: {}", printable(path), last_system_error());
+  return Descriptor(number);
 }
 
 Descriptor open_input(const std::string& path) {

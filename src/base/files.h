@@ -25,6 +25,11 @@ class Descriptor {
   int number_;
 };
 
+/// Takes an exclusive lock, and gives false while another process holds it. Where the file system has no locks, as some
+/// network ones do not, it gives true.
+bool try_lock(const Descriptor& file);
+Descriptor open_folder(const std::string& path);
+
 /// A file or a pipe. "-" is standard input.
 Descriptor open_input(const std::string& path);
 

@@ -214,6 +214,16 @@ uint64_t available_memory(const std::string& root) {
   return bytes;
 }
 
+uint64_t total_memory(const std::string& root) {
+  uint64_t bytes = sysconf(_SC_PHYS_PAGES) * memory_page_bytes();
+  if (const auto kibibytes = read_named(root + "/proc/meminfo", "MemTotal:")) bytes = *kibibytes * 1024;
+  for (const std::string& group : control_groups(root, "memory")) {
+    for (const char* name : {"/memory.max", "/memory.limit_in_bytes"})
+      bytes = std::min(bytes, read_number(group + name).value_or(bytes));
+  }
+  return bytes;
+}
+
 void warn_if_memory_is_short(std::string_view what, uint64_t needed) {
   const uint64_t available = available_memory();
   if (needed <= available) return;

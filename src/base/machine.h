@@ -45,6 +45,8 @@ void interleave_memory(uint64_t nodes);
 /// Bytes that can be had without swapping, within the container's limit. On macOS, all that there are.
 uint64_t available_memory(const std::string& root = "");
 
+/// All that the machine has, or the container's limit.
+uint64_t total_memory(const std::string& root = "");
 /// `what` is the work, such as "calibrating".
 void warn_if_memory_is_short(std::string_view what, uint64_t needed);
 

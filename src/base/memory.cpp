@@ -5,6 +5,8 @@
 
 #include <cstdint>
 
+#include "base/bulk_allocator.h"
+
 namespace infer {
 
 size_t memory_page_bytes() { return sysconf(_SC_PAGESIZE); }
@@ -21,6 +23,16 @@ Buffer::Buffer(size_t bytes) {
 #ifdef MADV_HUGEPAGE
   if (alignment == kHugePageBytes) madvise(data(), usable, MADV_HUGEPAGE);
 #endif
+}
+
+std::align_val_t alignment_for(size_t bytes) { return std::align_val_t{bytes >= kHugePageBytes ? kHugePageBytes : 16}; }
+
+void* allocate_bulk(size_t bytes) {
+  void* start = operator new(bytes, alignment_for(bytes));
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kHugePageBytes) madvise(start, bytes, MADV_HUGEPAGE);
+#endif
+  return start;
 }
 
 void discard_memory(std::span<std::byte> part) {

@@ -37,6 +37,7 @@ class TemporaryFolder {
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
 
+  const std::filesystem::path& path() const { return path_; }
   /// Gives the new file's path.
   std::string write(const std::string& name, std::string_view text) const;
 

@@ -69,6 +69,12 @@ class Graph {
   /// Some of the nodes, whose values have the same numbers. Each run of them is a split.
   Graph part(const std::function<bool(size_t node)>& is_in) const;
 
+  /// The same model with each activation as an op of its own, so that every product is a value. The values keep their
+  /// numbers.
+  Graph unfused() const;
+  /// Calls change(matrix, number, count) for each table and matrix in order. It is that one of so many in its stack.
+  void change_weights(const std::function<void(Tensor& matrix, size_t number, size_t count)>& change);
+
   /// For each value, the last node that reads it, or else the one that makes it.
   std::vector<size_t> last_uses() const;
 
@@ -94,6 +100,7 @@ class Graph {
   Value scale_by_adapters(Value narrow, const LowRank& term);
   Value add_apart(Value input, const Matmul::Projection& projection);
 
+  void add_unfused(Op op, const Node& node);
   void add_node(Op op, std::vector<Value> inputs, std::vector<Value> outputs);
   template <class OneOutput>
   Value append(OneOutput op, ValueShape shape, std::vector<Value> inputs);

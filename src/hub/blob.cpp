@@ -1,7 +1,6 @@
 #include "hub/blob.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -51,9 +50,6 @@ void make_link(const Blob& blob) {
   fs::create_symlink(fs::path(blob.path).lexically_relative(link.parent_path()), aside);
   fs::rename(aside, link);
 }
-
-/// False while another process holds the lock. Where the file system has no locks, the checksum is the guard.
-bool try_lock(const Descriptor& lock) { return flock(lock.get(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
 
 /// The `.incomplete` file, hashed as it grows.
 class PartialBlob final : public Sink {

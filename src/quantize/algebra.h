@@ -1,9 +1,13 @@
 // Dense algebra for calibration. Products run on the engine's kernels, and factoring on Eigen.
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <span>
 #include <vector>
 
+#include "base/bulk_allocator.h"
 #include "quantize/machine.h"
 
 namespace infer {
@@ -39,8 +43,24 @@ struct Matrix {
 
   size_t rows = 0;
   size_t columns = 0;
-  std::vector<float> values;
+  std::vector<float, BulkAllocator<float>> values;
 };
+
+/// The largest magnitude, or NaN if there is one.
+inline float peak_of(std::span<const float> values) {
+  int32_t peak = 0;  // magnitudes have the order of their bits, and a loop over those is vectorized
+  for (const float value : values) peak = std::max(peak, std::bit_cast<int32_t>(value) & INT32_MAX);
+  return std::bit_cast<float>(peak);
+}
+
+double sum_of(std::span<const float> values);
+float largest_of(std::span<const float> values);
+/// Replaces each value by exp(value - peak), and gives their sum. What is negligible becomes zero, which keeps
+/// subnormal numbers out of later products.
+float exponentiate(std::span<float> values, float peak, const cpu::Kernels& kernels);
+
+/// The transpose, with each of the source's rows multiplied by its factor, if there are any.
+Matrix transposed(View source, std::span<const float> factors, const Machine& machine);
 
 enum class Part {
   whole,
@@ -54,5 +74,8 @@ void add_products(View a, View b, float factor, Strided<float> sums, Part part, 
 /// Replaces the lower triangle of a symmetric matrix, the only part read, by L with L Lᵀ equal to it. Gives false
 /// unless it is positive definite.
 bool factor_cholesky(Matrix& matrix, Machine& machine);
+
+/// Replaces `rows` by rows · (Lᵀ D L)⁻¹. D is diagonal. L is `lower` below its diagonal, and has ones on it.
+void divide_by_factors(Matrix& rows, const Matrix& lower, std::span<const float> diagonal, Machine& machine);
 
 }  // namespace infer

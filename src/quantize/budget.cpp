@@ -51,7 +51,7 @@ bool upgrade(const Lists& lists, std::vector<size_t>& choices, uint64_t budget) 
   for (size_t list = 0; list < lists.size(); ++list) {
     const Offer& present = lists[list][choices[list]];
     for (size_t offer = 0; offer < lists[list].size(); ++offer) {
-      const auto [bytes, cost] = lists[list][offer];
+      const auto [bytes, cost, time] = lists[list][offer];
       if (bytes <= present.bytes || bytes - present.bytes > budget || cost > present.cost) continue;
       const double gain = (present.cost - cost) / static_cast<double>(bytes - present.bytes);
       if (gain > best_gain) std::tie(best_gain, best) = std::pair(gain, std::pair(list, offer));
@@ -67,7 +67,23 @@ std::vector<size_t> spend(const Lists& lists, uint64_t budget) {
   uint64_t spare = budget;
   for (const std::vector<Offer>& list : lists) spare -= smallest(list);
   std::vector<size_t> choices = cheapest(lists, spare);
-  while (upgrade(lists, choices, budget)) continue;
+  // The price of time depends on the totals, which it then changes a little.
+  Lists priced = lists;
+  for (int round = 0; round < 2; ++round) {
+    double cost = 0;
+    double time = 0;
+    for (size_t list = 0; list < lists.size(); ++list) {
+      cost += lists[list][choices[list]].cost;
+      time += lists[list][choices[list]].time;
+    }
+    if (time == 0) break;
+    for (size_t list = 0; list < lists.size(); ++list) {
+      for (size_t offer = 0; offer < lists[list].size(); ++offer)
+        priced[list][offer].cost = lists[list][offer].cost + kWorthOfTime * cost * lists[list][offer].time / time;
+    }
+    choices = cheapest(priced, spare);
+  }
+  while (upgrade(priced, choices, budget)) continue;
   return choices;
 }
 

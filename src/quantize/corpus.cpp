@@ -1,20 +1,35 @@
 #include "quantize/corpus.h"
 
 #include <algorithm>
-#include <cmath>
-#include <random>
+#include <bit>
 
 #include "base/error.h"
 #include "engine/loaded_model.h"
 
 namespace infer {
-namespace {
 
 void refuse_short_chunks(size_t length) {
   if (length < 3) throw Error("the model's context has {} tokens, but a chunk of text needs at least 3", length);
 }
 
-}  // namespace
+std::vector<size_t> spread_order(size_t count) {
+  std::vector<size_t> order;
+  order.reserve(count);
+  const size_t span = std::bit_ceil(count);
+  for (size_t i = 0; i < span; ++i) {
+    size_t reversed = 0;
+    for (size_t bit = 1; bit < span; bit *= 2) reversed = 2 * reversed + (i / bit) % 2;
+    if (reversed < count) order.push_back(reversed);
+  }
+  return order;
+}
+
+Corpus Corpus::spread() const {
+  Corpus moved{.length = length};
+  for (const size_t chunk : spread_order(chunks().count()))
+    moved.tokens.insert(moved.tokens.end(), tokens.data() + chunk * length, tokens.data() + (chunk + 1) * length);
+  return moved;
+}
 
 Corpus Corpus::hold_out() {
   constexpr size_t kOneIn = 9;
@@ -49,41 +64,6 @@ Corpus cut_up(const Model& model, std::string_view text, size_t length, size_t m
     corpus.tokens.insert(corpus.tokens.end(), first, first + length);
     if (tokenizer.adds_bos()) corpus.tokens[i * length] = *tokenizer.bos();
   }
-  return corpus;
-}
-
-Corpus generate_corpus(const Model& model, size_t length, size_t count, const EngineOptions& options,
-                       const Progress& progress) {
-  refuse_short_chunks(length);
-  // Low ids are the common words. End tokens are banned, since a model tends to repeat itself after one.
-  constexpr size_t kCommonTokens = 20000;
-  const Tokenizer& tokenizer = internals(model)->tokenizer;
-  Request request{.sampling = {.top_k = 256, .top_p = 1, .min_p = 0, .temperature = 1}, .ignore_eos = true};
-  for (Token token = 0; token < std::ssize(tokenizer); ++token) {
-    if (tokenizer.ends_generation(token)) request.sampling.logit_bias.emplace_back(token, -INFINITY);
-  }
-  Engine engine(model, options);
-  std::vector<std::vector<Token>> chunks(count);
-  std::mt19937 random;
-  size_t done = 0;
-  for (std::vector<Token>& chunk : chunks) {
-    if (tokenizer.adds_bos()) chunk.push_back(*tokenizer.bos());
-    chunk.push_back(static_cast<Token>(random() % std::min(tokenizer.size(), kCommonTokens)));
-    request.prompt = chunk;
-    request.max_tokens = length - chunk.size();
-    ++request.sampling.seed;
-    engine.submit(request);
-    done += chunk.size();
-  }
-  while (!engine.idle()) {
-    for (const Update& update : engine.step()) {
-      chunks[update.request].push_back(*update.token);
-      ++done;
-    }
-    progress("writing text", done, count * length);
-  }
-  Corpus corpus{.length = length};
-  for (const std::vector<Token>& chunk : chunks) corpus.tokens.insert(corpus.tokens.end(), chunk.begin(), chunk.end());
   return corpus;
 }
 

@@ -4,9 +4,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/progress.h"
-#include "infer/engine.h"
-#include "quantize/stages.h"
+#include "infer/model.h"
+#include "quantize/sequences.h"
 
 namespace infer {
 
@@ -20,14 +19,17 @@ struct Corpus {
   Corpus hold_out();
   /// Chunks from all over it.
   Corpus sample(size_t most) const;
+  /// In spread_order().
+  Corpus spread() const;
 };
 
 /// As llama.cpp cuts a text. Of more than `most` chunks, the first ones are taken, or if `spread` some from all over
 /// it.
 Corpus cut_up(const Model& model, std::string_view text, size_t length, size_t most, bool spread);
 
-/// Sampled from the model itself, each chunk from another random word.
-Corpus generate_corpus(const Model& model, size_t length, size_t count, const EngineOptions& options,
-                       const Progress& progress);
+void refuse_short_chunks(size_t length);
+
+/// The numbers below `count`, in an order of which any start has some from all over.
+std::vector<size_t> spread_order(size_t count);
 
 }  // namespace infer

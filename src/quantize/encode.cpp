@@ -5,12 +5,12 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "kernels/blocks/blocks.h"
+#include "quantize/algebra.h"
 
 namespace infer {
 namespace {
-
-// Each encoder gives false if a result is not finite.
 
 template <class Float>
 bool encode_floats(std::span<const float> weights, std::byte* out, Float (*round)(float)) {
@@ -23,32 +23,21 @@ bool encode_floats(std::span<const float> weights, std::byte* out, Float (*round
   return finite;
 }
 
+/// As std::round, for magnitudes below 2^22, but a loop over it is vectorized.
+int nearest_code(float value) { return static_cast<int>(value + std::copysign(0.49999997F, value)); }
+
 bool encode_q8_0(std::span<const float> weights, std::byte* out) {
   using Block = blocks::Q8_0;
   for (; !weights.empty(); weights = weights.subspan(Block::kWeights), out += sizeof(Block)) {
-    float peak = 0;
-    for (const float weight : weights.first(Block::kWeights)) {
-      if (std::isnan(weight)) return false;
-      peak = std::max(peak, std::abs(weight));
-    }
-    const float scale = peak / 127;
-    if (scale > kLargestHalf) return false;
+    const float scale = peak_of(weights.first<Block::kWeights>()) / 127;
+    if (!(scale <= kLargestHalf)) return false;
     Block block{Half::from(scale)};
     const float inverse = std::isnormal(scale) ? 1 / scale : 0;
-    for (size_t i = 0; i < Block::kWeights; ++i) block.codes[i] = static_cast<int8_t>(std::round(weights[i] * inverse));
+    for (size_t i = 0; i < Block::kWeights; ++i)
+      block.codes[i] = static_cast<int8_t>(nearest_code(weights[i] * inverse));
     std::memcpy(out, &block, sizeof block);
   }
   return true;
-}
-
-bool encode(Encoding encoding, std::span<const float> weights, std::byte* out) {
-  switch (encoding) {
-    case Encoding::f32: return encode_floats<float>(weights, out, [](float weight) { return weight; });
-    case Encoding::f16: return encode_floats<Half>(weights, out, [](float weight) { return Half::from(weight); });
-    case Encoding::bf16: return encode_floats<BFloat>(weights, out, [](float weight) { return BFloat::from(weight); });
-    case Encoding::q8_0: return encode_q8_0(weights, out);
-    default: throw UsageError("{} cannot be written", info(encoding).name);
-  }
 }
 
 void check_rows(const Tensor& tensor, const std::byte* bytes, size_t count) {
@@ -62,6 +51,16 @@ void check_rows(const Tensor& tensor, const std::byte* bytes, size_t count) {
 }
 
 }  // namespace
+
+bool encode(Encoding encoding, std::span<const float> weights, std::byte* out) {
+  switch (encoding) {
+    case Encoding::f32: return encode_floats<float>(weights, out, [](float weight) { return weight; });
+    case Encoding::f16: return encode_floats<Half>(weights, out, [](float weight) { return Half::from(weight); });
+    case Encoding::bf16: return encode_floats<BFloat>(weights, out, [](float weight) { return BFloat::from(weight); });
+    case Encoding::q8_0: return encode_q8_0(weights, out);
+    default: throw UsageError("{} cannot be written", info(encoding).name);
+  }
+}
 
 void throw_unstorable(const Tensor& tensor, Encoding encoding) {
   throw Error("tensor {} has a weight that is NaN or too large for {}", tensor.name, info(encoding).name);
@@ -79,7 +78,13 @@ Tensor checked(const Tensor& tensor) {
           }};
 }
 
-void refuse_not_finite(const Tensor& tensor) { check_rows(tensor, tensor.in_memory().view.get(), tensor.rows()); }
+void refuse_not_finite(const Tensor& tensor) {
+  constexpr size_t kRowsAtOnce = 256;
+  std::vector<std::byte> bytes(std::min(kRowsAtOnce, tensor.rows()) * tensor.row_bytes());
+  for (size_t row = 0; row < tensor.rows(); row += kRowsAtOnce)
+    checked(tensor).read_rows(row, std::min(kRowsAtOnce, tensor.rows() - row), bytes.data());
+  forget_pages(tensor.view, tensor.bytes());
+}
 
 Tensor encoded(const Tensor& tensor, Encoding encoding) {
   if (tensor.encoding == encoding) return tensor;

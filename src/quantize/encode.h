@@ -1,9 +1,14 @@
 // Rounding floats to an encoding.
 #pragma once
 
+#include <span>
+
 #include "kernels/blocks/tensor.h"
 
 namespace infer {
+
+/// To F32, F16, BF16 or Q8_0. Gives false if a result is not finite.
+bool encode(Encoding encoding, std::span<const float> weights, std::byte* out);
 
 /// The tensor in F32, F16, BF16 or Q8_0, computed as its rows are read. Reading throws an Error for a weight that is
 /// not finite, or would not stay so.

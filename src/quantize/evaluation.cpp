@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "quantize/staged_model.h"
 #include "sample/sampler.h"
 
 namespace infer {
@@ -49,6 +50,39 @@ class Comparison {
   size_t agreements_ = 0;
 };
 
+/// Takes a text up to a model's head, and then gives a batch's logits at a time.
+class StagedLogits {
+ public:
+  StagedLogits(const LoadedModel& model, const Sequences& text, Machine& machine,
+               const std::function<void(size_t stage, size_t stages)>& report)
+      : model_(model), batches_(text.batches()), values_(batches_.size()) {
+    const std::vector<Stage> stages = layers_of(model_.graph);
+    for (size_t s = 0; s < stages.size(); ++s) {
+      runner_.reset();
+      model_.forget_weights();
+      runner_.emplace(model_.graph, stages[s], std::vector<Value>(), Substitutes(), text, machine);
+      for (size_t b = 0; s + 1 < stages.size() && b < batches_.size(); ++b) {
+        report(s, stages.size());
+        runner_->run(batches_[b], values_[b]);
+        runner_->hand_on(values_[b]);
+      }
+    }
+    logits_ = stages.back().outputs[0];
+  }
+
+  View of_batch(size_t number) {
+    runner_->run(batches_[number], values_[number]);
+    return (*runner_)[logits_];
+  }
+
+ private:
+  StagedModel model_;
+  std::vector<Sequences> batches_;
+  std::vector<BatchValues> values_;
+  std::optional<StageRunner> runner_;
+  Value logits_;
+};
+
 }  // namespace
 
 Evaluation evaluate(Engine& engine, Engine* reference, const Sequences& chunks, const Progress& progress) {
@@ -73,6 +107,30 @@ Evaluation evaluate(Engine& engine, Engine* reference, const Sequences& chunks, 
   const size_t tokens = chunks.count() * scored;
   return {std::exp(surprise / tokens), tokens,
           reference != nullptr ? std::optional(comparison.result()) : std::nullopt};
+}
+
+Evaluation evaluate_by_stages(const LoadedModel& model, const LoadedModel& reference, const Sequences& chunks,
+                              Machine& machine, const Progress& progress) {
+  StagedLogits expected(reference, chunks, machine, [&](size_t s, size_t all) { progress("measuring", s, 2 * all); });
+  StagedLogits found(model, chunks, machine, [&](size_t s, size_t all) { progress("measuring", all + s, 2 * all); });
+  const std::vector<Sequences> batches = chunks.batches();
+  double surprise = 0;
+  size_t tokens = 0;
+  Comparison comparison;
+  for (size_t b = 0; b < batches.size(); ++b) {
+    progress("measuring", 0, 0);
+    const View right = expected.of_batch(b);
+    const View logits = found.of_batch(b);
+    for (size_t t = 0; t < logits.rows; ++t) {
+      if (t % chunks.length < chunks.length / 2 || (t + 1) % chunks.length == 0) continue;
+      const std::span<const float> row(&logits(t, 0), logits.columns);
+      const double normalizer = log_sum_exp(row);
+      surprise += normalizer - row[batches[b].tokens[t + 1]];
+      comparison.add({&right(t, 0), right.columns}, row, normalizer);
+      ++tokens;
+    }
+  }
+  return {std::exp(surprise / tokens), tokens, comparison.result()};
 }
 
 }  // namespace infer

@@ -6,7 +6,8 @@
 
 #include "base/progress.h"
 #include "infer/engine.h"
-#include "quantize/stages.h"
+#include "quantize/machine.h"
+#include "quantize/sequences.h"
 
 namespace infer {
 
@@ -24,5 +25,9 @@ struct Evaluation {
 
 /// `reference` may be null, and has the same vocabulary otherwise. Chunks have at least three tokens.
 Evaluation evaluate(Engine& engine, Engine* reference, const Sequences& chunks, const Progress& progress);
+
+/// The same figures, with no more than a stage of either model in memory.
+Evaluation evaluate_by_stages(const LoadedModel& model, const LoadedModel& reference, const Sequences& chunks,
+                              Machine& machine, const Progress& progress);
 
 }  // namespace infer

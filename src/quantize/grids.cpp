@@ -225,6 +225,14 @@ constexpr std::array kWritables = {
 
 std::span<const Writable> writables() { return kWritables; }
 
+std::vector<const Writable*> targets_for(const Tensor& matrix) {
+  std::vector<const Writable*> targets;
+  for (const Writable& target : kWritables) {
+    if (matrix.columns() % target.grid.block == 0) targets.push_back(&target);
+  }
+  return targets;
+}
+
 const Writable* find_writable(Encoding encoding) {
   const auto* found = std::ranges::find(kWritables, encoding, &Writable::encoding);
   return found == kWritables.end() ? nullptr : found;

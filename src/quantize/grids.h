@@ -2,8 +2,9 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
-#include "kernels/blocks/encoding.h"
+#include "kernels/blocks/tensor.h"
 #include "kernels/cpu/rounding.h"
 
 namespace infer {
@@ -17,6 +18,9 @@ struct Writable {
 
 /// The smallest first.
 std::span<const Writable> writables();
+
+/// Those whose blocks fit the matrix's rows.
+std::vector<const Writable*> targets_for(const Tensor& matrix);
 
 /// Null for a float encoding, or one that is only read.
 const Writable* find_writable(Encoding encoding);

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "base/progress.h"
-#include "quantize/stages.h"
+#include "graph/graph.h"
+#include "quantize/machine.h"
+#include "quantize/sequences.h"
 
 namespace infer {
 
@@ -18,21 +20,7 @@ struct Importance {
   size_t chunk_tokens = 0;  ///< 0 if not known
 };
 
-/// The mean squares of the inputs of a matrix, or of each of a stack's.
-class SquareSums {
- public:
-  void add(const Inputs& inputs);
-  /// They are one for an expert that no token chose. Throws if one is not finite.
-  std::vector<float> means(const std::string& name) const;
-  const std::vector<float>& counts() const { return counts_; }
-
- private:
-  std::vector<double> sums_;
-  std::vector<float> counts_;
-};
-
-Importance measure_importance(const Graph& graph, const Sequences& text, const Machine& machine,
-                              const Progress& progress);
+Importance measure_importance(const Graph& graph, const Sequences& text, Machine& machine, const Progress& progress);
 
 /// With no text, the mean squares of a matrix's inputs as far as the norm before it shows them; or else nothing.
 std::vector<float> guessed_squares(const Graph& graph, const std::string& matrix);

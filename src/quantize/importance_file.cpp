@@ -9,6 +9,7 @@
 #include "formats/gguf.h"
 #include "formats/tensor_names.h"
 #include "quantize/tensor_kinds.h"
+#include "quantize/uses.h"
 
 namespace infer {
 namespace {
@@ -109,12 +110,13 @@ Importance read_importance(const std::string& path) {
 }
 
 void refuse_foreign(const Importance& importance, const std::string& path, const LoadedModel& model) {
-  const Graph& graph = model.network.graph;
-  const std::vector<Use> uses = uses_in(graph, {0, graph.nodes().size()});
+  const Graph graph = model.network.graph.unfused();
+  std::vector<Use> uses = uses_in(graph, {0, graph.nodes().size()});
+  std::erase_if(uses, [](const Use& use) { return use.table != nullptr; });
   const auto inputs_of = [&](const Tensor& tensor) {
     // A matrix may be used as a stack, with other inputs for each group of its rows.
-    const auto use = std::ranges::find_if(uses, [&](const Use& each) { return each.matrix->name == tensor.name; });
-    const size_t groups = use != uses.end() && use->experts != nullptr ? use->experts->matrices.size() : 1;
+    const auto use = std::ranges::find(uses, tensor.name, &Use::name);
+    const size_t groups = use != uses.end() ? use->matrices() : 1;
     return tensor.columns() * (tensor.shape.size() == 3 ? tensor.shape[0] : groups);
   };
   for (const auto& [name, squares] : importance.mean_squares) {
@@ -127,7 +129,7 @@ void refuse_foreign(const Importance& importance, const std::string& path, const
                     : str("it has {} inputs for {}, and this one {}", squares.size(), name, inputs_of(*tensor)));
   }
   for (const Use& use : uses) {
-    const Tensor& tensor = *use.matrix;
+    const Tensor& tensor = *use.pieces[0].rows;
     if (!is_matrix(tensor) || !layer_in(tensor.name) || importance.mean_squares.contains(tensor.name)) continue;
     throw Error("{} lacks {}, so it belongs to another model or is incomplete; make one with `infer imatrix`", path,
                 tensor.name);

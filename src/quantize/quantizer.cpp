@@ -3,31 +3,27 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "base/machine.h"
 #include "base/memory.h"
 #include "formats/gguf.h"
 #include "formats/gguf_layout.h"
+#include "formats/transforms.h"
+#include "quantize/backward/backward.h"
 #include "quantize/budget.h"
+#include "quantize/decode_time.h"
 #include "quantize/encode.h"
 #include "quantize/rescale.h"
+#include "quantize/rounder.h"
+#include "quantize/tensor_kinds.h"
 
 namespace infer {
 namespace {
 
 /// Enough to show which inputs are loud.
 constexpr size_t kRescalingChunks = 4;
-
-std::vector<const Writable*> targets_for(const Tensor& matrix) {
-  std::vector<const Writable*> targets;
-  for (const Writable& target : writables()) {
-    if (matrix.columns() % target.grid.block == 0) targets.push_back(&target);
-  }
-  return targets;
-}
 
 /// The 16 bits that lose least.
 Encoding sixteen_bits_for(const Tensor& matrix) {
@@ -60,6 +56,9 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
   if (options_.budget) take_smallest();
   rescales_ = rescales_ && is_worth_rescaling();
   if (!options_.allows_requantizing) refuse_requantizing();
+}
+
+void Quantizer::warn() const {
   warn_of_widths();
   const auto needs_importance = [](const Assignment& each) {
     return find_writable(each.encoding) && find_writable(each.encoding)->grid.book;
@@ -69,11 +68,18 @@ Quantizer::Quantizer(const LoadedModel& model, Options options, Machine& machine
   }
 }
 
-/// An MTP head, say, keeps the preset's encoding.
+/// An MTP head or an indexer, say, keeps the preset's encoding.
 void Quantizer::fix_unmeasured() {
-  const std::vector<std::string> measured = calibrated_names(original_);
+  const StagedModel staged(original_);
+  const std::vector<bool> has_gradient = values_with_gradients(staged.graph);
+  std::set<std::string> measured;
+  for (const Stage& layer : layers_of(staged.graph)) {
+    for (const Use& use : staged.uses(layer)) {
+      if (has_gradient[index(use.pieces[0].output)]) measured.insert(use.name);
+    }
+  }
   for (size_t i = 0; i < assignments_.size(); ++i) {
-    if (std::ranges::count(measured, source_.tensors[i].name) == 0) assignments_[i].is_free = false;
+    if (!measured.contains(source_.tensors[i].name)) assignments_[i].is_free = false;
   }
 }
 
@@ -87,9 +93,11 @@ void Quantizer::take_smallest() {
   const Checkpoint smallest = outline();
   smallest_bytes_ = gguf_bytes(smallest);
   const auto& [file_bytes, bits] = *options_.budget;
-  budget_bytes_ =
-      file_bytes ? *file_bytes
-                 : smallest_bytes_ - smallest.tensor_bytes() + static_cast<uint64_t>(*bits * smallest.parameters() / 8);
+  budget_bytes_ = file_bytes.value_or(UINT64_MAX);
+  if (bits) {
+    const uint64_t header = smallest_bytes_ - smallest.tensor_bytes();
+    budget_bytes_ = std::min(budget_bytes_, header + static_cast<uint64_t>(*bits * smallest.parameters() / 8));
+  }
   if (smallest_bytes_ <= budget_bytes_) return;
   throw Error("the budget is too small: the smallest file is {} bytes ({}), at {:.3f} bits a weight", smallest_bytes_,
               human_bytes(smallest_bytes_), std::ceil(8000.0 * smallest.tensor_bytes() / smallest.parameters()) / 1000);
@@ -158,17 +166,8 @@ Checkpoint Quantizer::outline() const {
   return planned;
 }
 
-std::vector<size_t> Quantizer::order() const {
-  std::vector<size_t> numbers(source_.tensors.size());
-  std::iota(numbers.begin(), numbers.end(), 0);
-  if (!calibration_) return numbers;
-  std::map<std::string_view, size_t> places;  // the rest go first
-  for (const std::string& name : calibration_->order()) places.emplace(name, places.size() + 1);
-  std::ranges::stable_sort(numbers, {}, [&](size_t number) { return places[source_.tensors[number].name]; });
-  return numbers;
-}
-
-void Quantizer::calibrate(const Corpus& text, const Progress& progress) {
+void Quantizer::calibrate(const Corpus& text, const SavedWork& saved, const Progress& progress) {
+  SavedWork own = saved;
   if (rescales_) {
     std::set<std::string> free;
     for (size_t i = 0; i < assignments_.size(); ++i) {
@@ -177,37 +176,48 @@ void Quantizer::calibrate(const Corpus& text, const Progress& progress) {
     const Corpus sample = text.sample(kRescalingChunks);
     rescaled_.emplace(
         rescaled(original_, measure_importance(original_.network.graph, sample.chunks(), machine_, progress), free));
+    own = own.after(std::span(sample.tokens)).after(join(std::vector(free.begin(), free.end()), " "));
   }
-  const uint64_t available = available_memory();
-  const uint64_t spare = left_after(available, sensitivity_bytes(model().network));
-  const Calibration::Options keeping = {.kept_bytes = options_.budget ? spare / 2 : 0};
-  calibration_.emplace(model(), text.chunks(), machine_, keeping, progress);
-  if (options_.budget) spend_budget(progress);
+  calibration_.emplace(model(), text, options_.effort, options_.budget.has_value(), own, machine_, progress);
+  if (options_.budget) spend_budget();
 }
 
-void Quantizer::spend_budget(const Progress& progress) {
+void Quantizer::round(const Progress& progress) {
+  const StagedModel staged(model());
+  std::map<std::string, const Writable*> targets;
+  for (size_t i = 0; i < assignments_.size(); ++i) {
+    const Tensor& tensor = model().checkpoint.tensors[i];
+    const Writable* target = find_writable(assignments_[i].encoding);
+    if (target != nullptr && target->encoding != tensor.encoding && std::ranges::count(staged.names, tensor.name) > 0)
+      targets[tensor.name] = target;
+  }
+  rounded_ = calibration_->round(targets, progress);
+}
+
+void Quantizer::spend_budget() {
   const uint64_t alignment = gguf::alignment(source_.metadata);
+  const std::map<std::string, std::vector<double>> costs = calibration_->costs();
+  const std::map<std::string, double> reads = weights_read(model().network.graph);
   uint64_t left = budget_bytes_ - smallest_bytes_;
   std::vector<size_t> numbers;
   std::vector<std::vector<Encoding>> encodings;
   std::vector<std::vector<Offer>> offers;
-  uint64_t done = 0;
-  for (const size_t number : order()) {
+  for (size_t number = 0; number < assignments_.size(); ++number) {
     const Tensor& matrix = source_.tensors[number];
-    progress("choosing types", std::exchange(done, done + matrix.weights()), source_.parameters());
     const std::vector<const Writable*> targets = targets_for(matrix);
     if (!assignments_[number].is_free || targets.empty()) continue;
-    const std::vector<double> costs = calibration_->costs(model().checkpoint.tensors[number], targets);
     numbers.push_back(number);
-    encodings.push_back({sixteen_bits_for(matrix)});
-    offers.push_back({{round_up(bytes_as(matrix, sixteen_bits_for(matrix)), alignment), 0}});
-    for (size_t i = 0; i < targets.size(); ++i) {
-      encodings.back().push_back(targets[i]->encoding);
-      offers.back().push_back({round_up(bytes_as(matrix, targets[i]->encoding), alignment), costs[i]});
-    }
+    encodings.emplace_back();
+    offers.emplace_back();
+    const auto offer = [&](Encoding encoding, double cost) {
+      const double read = reads.contains(matrix.name) ? reads.at(matrix.name) : 0;
+      encodings.back().push_back(encoding);
+      offers.back().push_back({round_up(bytes_as(matrix, encoding), alignment), cost, read * decode_time(encoding)});
+    };
+    offer(sixteen_bits_for(matrix), 0);
+    for (size_t i = 0; i < targets.size(); ++i) offer(targets[i]->encoding, costs.at(matrix.name)[i]);
     left += round_up(bytes_as(matrix, assignments_[number].encoding), alignment);
   }
-  progress("choosing types", done, done);
   const std::vector<size_t> choices = spend(offers, left);
   double total = 0;
   for (size_t i = 0; i < numbers.size(); ++i) {
@@ -227,13 +237,13 @@ Tensor Quantizer::output_tensor(size_t number) {
   if (is_table_of_experts(tensor)) return tensor;
   if (info(encoding).is_float() || encoding == tensor.encoding) return checked(encoded(tensor, encoding));
   const Writable& target = *find_writable(encoding);
-  if (calibration_ && std::ranges::count(calibration_->order(), tensor.name) > 0) {
-    // It is made when the first row is read, and dropped after the last.
+  if (rounded_ && rounded_->has(tensor.name)) {
+    // Its file is open only while it is read.
     Tensor result{tensor.name, tensor.shape, encoding};
-    result.reader = [&, made = std::make_shared<Tensor>()](size_t first, size_t count, std::byte* out) {
-      if (made->shape.empty()) *made = calibration_->rounded(tensor, target);
-      made->read_rows(first, count, out);
-      if (first + count == tensor.rows()) *made = {};
+    result.reader = [&, saved = std::make_shared<Tensor>()](size_t first, size_t count, std::byte* out) {
+      if (saved->shape.empty()) *saved = rounded_->load(tensor.name).tensors.at(0);
+      saved->read_rows(first, count, out);
+      if (first + count == tensor.rows()) *saved = {};
     };
     return result;
   }
@@ -245,8 +255,10 @@ Tensor Quantizer::output_tensor(size_t number) {
 
 Checkpoint Quantizer::result() {
   Checkpoint result = outline();
-  result.tensors.clear();
-  for (const size_t number : order()) result.tensors.push_back(output_tensor(number));
+  for (size_t number = 0; number < result.tensors.size(); ++number) {
+    const Tensor made = output_tensor(number);
+    result.tensors[number] = made.view ? made : forgetting(made, {source_.tensors[number]});
+  }
   return result;
 }
 

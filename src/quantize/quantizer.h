@@ -13,7 +13,7 @@
 
 namespace infer {
 
-/// The most that the result may take.
+/// The most that the result may take. If both are given, the smaller counts.
 struct Budget {
   std::optional<uint64_t> file_bytes;
   std::optional<double> bits_per_weight;  ///< over all tensors
@@ -30,10 +30,14 @@ class Quantizer {
     bool will_calibrate = false;
     bool allows_requantizing = false;
     bool may_rescale = false;  ///< with a budget
+    Effort effort = kNormalEffort;
   };
 
-  /// Throws if the work cannot be done, and warns of each encoding that a width rules out.
+  /// Throws if the work cannot be done.
   Quantizer(const LoadedModel& model, Options options, Machine& machine);
+
+  /// Of each encoding that a width rules out, and of those that need calibration.
+  void warn() const;
 
   /// The result's tensors have their names, shapes and encodings, but cannot be read. With a budget, they have the
   /// smallest encodings until calibrate() has chosen.
@@ -44,9 +48,13 @@ class Quantizer {
   /// Whether calibrating will rescale channels. See rescale.h.
   bool rescales() const { return rescales_; }
 
-  /// The text and `progress` are used again while the result is read.
-  void calibrate(const Corpus& text, const Progress& progress);
-  /// Its tensors must be read in order.
+  /// Measures the model on the text, and spends the budget. `saved` already depends on the model's weights.
+  void calibrate(const Corpus& text, const SavedWork& saved, const Progress& progress);
+  /// After that, rounds and saves what was measured.
+  void round(const Progress& progress);
+  /// What that has saved, which no other file needs.
+  const SavedWork& rounded_tensors() const { return *rounded_; }
+
   Checkpoint result();
 
  private:
@@ -55,9 +63,7 @@ class Quantizer {
   bool is_worth_rescaling() const;
   void refuse_requantizing() const;
   void warn_of_widths() const;
-  void spend_budget(const Progress& progress);
-  /// The numbers of the tensors, as calibration needs them.
-  std::vector<size_t> order() const;
+  void spend_budget();
   Tensor output_tensor(size_t number);
   /// Its weights are those that are rounded.
   const LoadedModel& model() const { return rescaled_ ? *rescaled_ : original_; }
@@ -72,6 +78,7 @@ class Quantizer {
   bool rescales_ = false;
   std::optional<LoadedModel> rescaled_;
   std::optional<Calibration> calibration_;
+  std::optional<SavedWork> rounded_;
 };
 
 }  // namespace infer

@@ -18,6 +18,9 @@ constexpr float kEmphasis = 0.2F;
 /// The least importance, as a share of the mean: an input that the text never used may be used by another.
 constexpr float kLeastImportance = 1e-4F;
 
+/// The rows of a step are rounded side by side, so they cannot make up for each other.
+constexpr size_t kStepsInBand = 16;
+
 double normalize(std::vector<float>& values) {
   const double mean = std::accumulate(values.begin(), values.end(), 0.0) / values.size();
   for (float& value : values) value = mean > 0 ? static_cast<float>(value / mean) : 1;
@@ -106,45 +109,61 @@ class Strip {
 
 std::vector<Strip> strips_for(const Tensor& matrix, const Machine& machine) {
   std::vector<Strip> strips;
-  while (strips.size() < machine.pool.size()) strips.emplace_back(matrix.columns());
+  while (strips.size() < machine.pool->size()) strips.emplace_back(matrix.columns());
   return strips;
 }
 
-/// Writes the band's rows of `out`, the whole matrix.
-void round_band(const Tensor& matrix, const Writable& target, const Loss& loss, const BandLoss& band,
-                const cpu::Kernels& kernels, std::byte* out) {
-  const size_t columns = matrix.columns();
-  const size_t row_bytes = info(target.encoding).bytes(columns);
-  const Matrix& feedback = band.loss.feedback;
-  Strip strip(columns);
-  Matrix errors(columns, feedback.rows);  // transposed
-  std::vector<float> values(columns);
-  for (size_t top = 0; top < feedback.rows; top += kRoundingRows) {
-    const size_t count = std::min(kRoundingRows, feedback.rows - top);
-    const auto row_of = [&](size_t i) { return band.first_row + band.loss.order[top + i]; };
-    // The errors that would make up for all before them. Within a strip, each row is expected to get its own.
-    Matrix wanted(count, columns);
-    add_products(feedback.view().rows_from(top, count).columns_from(0, top), errors.view().columns_from(0, top), -1,
+/// Rounds a band's rows some at a time, in the order of its loss. Each step aims at the errors that would make up for
+/// all before it.
+class BandRounder {
+ public:
+  BandRounder(const BandLoss& band, Strided<float> weights)
+      : band_(band),
+        weights_(weights),
+        step_(round_up(divide_up(rows(), kStepsInBand), kRoundingRows)),
+        aims_(step_, weights.columns),
+        errors_(weights.columns, rows()) {}
+
+  size_t rows() const { return band_.loss.order.size(); }
+  size_t rows_in_step() const { return std::min(step_, left_after(rows(), top_)); }
+  size_t row_of(size_t i) const { return band_.first_row + band_.loss.order[top_ + i]; }
+  const float* aim(size_t i) const { return aims_[i]; }
+
+  /// For some columns of this step. Within it, each row is expected to get the error that is wanted of it.
+  void take_aim(size_t first, size_t count, const cpu::Kernels& kernels) {
+    const View feedback = band_.loss.feedback.view().rows_from(top_, rows_in_step());
+    Matrix wanted(feedback.rows, count);
+    add_products(feedback.columns_from(0, top_), errors_.view().rows_from(first, count).columns_from(0, top_), -1,
                  wanted.view(), Part::whole, kernels, nullptr);
-    Matrix weights(count, columns);
-    for (size_t i = 0; i < count; ++i) {
-      for (size_t before = 0; before < i; ++before) {
-        const float factor = feedback[top + i][top + before];
-        for (size_t j = 0; j < columns; ++j) wanted[i][j] -= factor * wanted[before][j];
-      }
-      decode(matrix.encoding, matrix.view.get() + row_of(i) * matrix.row_bytes(), {weights[i], columns});
-      for (size_t j = 0; j < columns; ++j) values[j] = weights[i][j] - wanted[i][j];
-      if (!strip.load(i, Encoding::f32, std::as_bytes(std::span(values)).data(), loss))
-        throw_unstorable(matrix, target.encoding);
-    }
-    strip.round(target, loss, kernels);
-    for (size_t i = 0; i < count; ++i) {
-      if (!strip.pack(i, target, loss, out + row_of(i) * row_bytes)) throw_unstorable(matrix, target.encoding);
-      decode(target.encoding, out + row_of(i) * row_bytes, values);
-      for (size_t j = 0; j < columns; ++j) errors[j][top + i] = weights[i][j] - values[j];
+    std::vector<const float*> earlier;
+    std::vector<float> factors;
+    for (size_t i = 0; i < wanted.rows; earlier.push_back(wanted[i++])) {
+      factors.resize(i);
+      for (size_t before = 0; before < i; ++before) factors[before] = -feedback(i, top_ + before);
+      kernels.add_weighted({earlier.data(), factors.data(), nullptr, i, wanted[i], wanted[i], count});
+      const float* weights = &weights_(row_of(i), first);
+      for (size_t j = 0; j < count; ++j) aims_[i][first + j] = weights[j] - wanted[i][j];
     }
   }
-}
+
+  /// What rows from this one on have become.
+  void note(size_t first, View values) {
+    for (size_t j = 0; j < values.columns; ++j) {
+      for (size_t i = 0; i < values.rows; ++i)
+        errors_[j][top_ + first + i] = weights_(row_of(first + i), j) - values(i, j);
+    }
+  }
+
+  void end_step() { top_ += step_; }
+
+ private:
+  const BandLoss& band_;
+  Strided<float> weights_;  ///< of the whole matrix
+  size_t step_;
+  size_t top_ = 0;
+  Matrix aims_;
+  Matrix errors_;  ///< transposed
+};
 
 }  // namespace
 
@@ -152,6 +171,7 @@ Loss Loss::of_squares(std::span<const float> squares, size_t columns) {
   Loss loss{.importance = {squares.begin(), squares.end()}};
   loss.importance.resize(columns, 1);
   loss.unit = normalize(loss.importance);
+  loss.damped_trace = loss.unit * columns;
   for (float& importance : loss.importance) importance += kLeastImportance;
   return loss;
 }
@@ -171,13 +191,15 @@ Loss Loss::of_hessian(const Matrix& hessian, std::span<const size_t> kept, Dampi
   Matrix& factor = loss.feedback;
   const auto scale = static_cast<float>(mean > 0 ? 1 / mean : 0);
   for (float damping = added.median * std::max(diagonal[size / 2], kLeastImportance);; damping *= 4) {
-    machine.pool.for_each(size, [&](size_t i, size_t /*thread*/) {
+    machine.pool->for_each(size, [&](size_t i, size_t /*thread*/) {
       for (size_t j = 0; j <= i; ++j) {
         const auto [column, row] = std::minmax(loss.order[size - 1 - i], loss.order[size - 1 - j]);
         factor[i][j] = hessian[row][column] * scale;
       }
       factor[i][i] += added.own * factor[i][i] + damping;
     });
+    loss.damped_trace = 0;
+    for (size_t i = 0; i < size; ++i) loss.damped_trace += mean * factor[i][i];
     if (factor_cholesky(factor, machine)) break;  // or else rounding has made it indefinite
   }
   for (size_t i = 0; i < size; ++i) {  // mirrors the triangle in the other diagonal
@@ -204,7 +226,7 @@ Tensor rounded(const Tensor& matrix, const Writable& target, std::shared_ptr<con
     if (!matrix.view) matrix.read_rows(first, count, computed.data());
     const std::byte* source = matrix.view ? matrix.view.get() + first * matrix.row_bytes() : computed.data();
     std::vector<Strip> strips = strips_for(matrix, machine);
-    machine.pool.for_each(divide_up(count, kRoundingRows), [&](size_t number, size_t thread) {
+    machine.pool->for_each(divide_up(count, kRoundingRows), [&](size_t number, size_t thread) {
       Strip& strip = strips[thread];
       const size_t top = number * kRoundingRows;
       const size_t rows = std::min(kRoundingRows, count - top);
@@ -236,15 +258,49 @@ Tensor rounded_by_squares(const Tensor& matrix, const Writable& target, std::spa
   return {matrix.name, matrix.shape, target.encoding, nullptr, result.reader};
 }
 
-std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,
-                                   std::span<const BandLoss> bands, Machine& machine) {
-  const size_t row_bytes = info(target.encoding).bytes(matrix.columns());
-  std::vector<std::byte> result(matrix.rows() * row_bytes);
-  const Tensor source = matrix.in_memory();
-  machine.pool.for_each(bands.size(), [&](size_t number, size_t /*thread*/) {
-    round_band(source, target, loss, bands[number], machine.kernels, result.data());
-  });
-  return result;
+Tensor round_bands(const std::string& name, Matrix weights, const Writable& target, const Loss& loss,
+                   std::span<const BandLoss> bands, Machine& machine) {
+  constexpr size_t kColumnsInTask = 256;
+  const size_t columns = weights.columns;
+  Tensor result{name, {weights.rows, columns}, target.encoding};
+  const auto bytes = std::make_shared<Buffer>(result.bytes());
+  result.view = {bytes, bytes->data()};
+  std::vector<Strip> strips = strips_for(result, machine);
+  std::vector<BandRounder> rounders;
+  rounders.reserve(bands.size());
+  for (const BandLoss& band : bands) rounders.emplace_back(band, weights.view());
+  const auto round_strip = [&](BandRounder& band, size_t first, Strip& strip) {
+    Matrix values(std::min(kRoundingRows, band.rows_in_step() - first), columns);
+    for (size_t i = 0; i < values.rows; ++i) {
+      if (!strip.load(i, Encoding::f32, reinterpret_cast<const std::byte*>(band.aim(first + i)), loss))
+        throw_unstorable(result, target.encoding);
+    }
+    strip.round(target, loss, machine.kernels);
+    for (size_t i = 0; i < values.rows; ++i) {
+      std::byte* out = bytes->data() + band.row_of(first + i) * result.row_bytes();
+      if (!strip.pack(i, target, loss, out)) throw_unstorable(result, target.encoding);
+      decode(target.encoding, out, {values[i], columns});
+    }
+    band.note(first, values.view());
+  };
+  while (true) {
+    std::vector<std::pair<BandRounder*, size_t>> aiming;
+    std::vector<std::pair<BandRounder*, size_t>> rounding;
+    for (BandRounder& band : rounders) {
+      if (band.rows_in_step() == 0) continue;
+      for (size_t first = 0; first < columns; first += kColumnsInTask) aiming.emplace_back(&band, first);
+      for (size_t first = 0; first < band.rows_in_step(); first += kRoundingRows) rounding.emplace_back(&band, first);
+    }
+    if (rounding.empty()) return result;
+    machine.for_each(aiming.size(), [&](size_t task) {
+      const auto [band, first] = aiming[task];
+      band->take_aim(first, std::min(kColumnsInTask, columns - first), machine.kernels);
+    });
+    machine.pool->for_each(rounding.size(), [&](size_t task, size_t thread) {
+      round_strip(*rounding[task].first, rounding[task].second, strips[thread]);
+    });
+    for (BandRounder& band : rounders) band.end_step();
+  }
 }
 
 std::vector<double> mean_losses(const Tensor& matrix, std::span<const size_t> rows,
@@ -253,7 +309,7 @@ std::vector<double> mean_losses(const Tensor& matrix, std::span<const size_t> ro
   for (size_t i = 0; i < rows.size(); ++i) matrix.read_rows(rows[i], 1, &source[i * matrix.row_bytes()]);
   std::vector<Strip> strips = strips_for(matrix, machine);
   std::vector<double> sums(rows.size() / kRoundingRows * targets.size());
-  machine.pool.for_each(sums.size(), [&](size_t task, size_t thread) {
+  machine.pool->for_each(sums.size(), [&](size_t task, size_t thread) {
     for (size_t row = 0; row < kRoundingRows; ++row) {
       strips[thread].load(row, matrix.encoding,
                           &source[(task / targets.size() * kRoundingRows + row) * matrix.row_bytes()], loss);

@@ -15,12 +15,18 @@ namespace infer {
 struct Damping {
   float own = 0;        ///< a share of each entry
   float median = 0.2F;  ///< a share of the median entry
+
+  /// For a Hessian of this size that so many tokens have given. Other texts differ from any, however long.
+  static Damping for_sample(size_t size, size_t tokens) {
+    return {0.01F, 0.4F + 2 * static_cast<float>(size) / static_cast<float>(tokens)};
+  }
 };
 
 /// How a row's errors count. See cpu::RoundingJob.
 struct Loss {
   std::vector<float> importance;  ///< with a mean of 1
   double unit = 1;                ///< what that mean was
+  double damped_trace = 0;        ///< what errors of one would cost without feedback
   Matrix feedback;                ///< or empty
   std::vector<uint32_t> order;    ///< the columns as the other members count them; empty if they are in order
 
@@ -50,8 +56,8 @@ Tensor rounded_by_squares(const Tensor& matrix, const Writable& target, std::spa
                           Machine& machine);
 
 /// As rounded(), but the later rows of each band make up for the errors of the earlier. The bands cover the matrix.
-std::vector<std::byte> round_bands(const Tensor& matrix, const Writable& target, const Loss& loss,
-                                   std::span<const BandLoss> bands, Machine& machine);
+Tensor round_bands(const std::string& name, Matrix weights, const Writable& target, const Loss& loss,
+                   std::span<const BandLoss> bands, Machine& machine);
 
 /// The mean loss of these rows for each target. Their number is a multiple of cpu::kRoundingRows.
 std::vector<double> mean_losses(const Tensor& matrix, std::span<const size_t> rows,

@@ -1,71 +1,48 @@
 #include "quantize/stages.h"
 
 #include <algorithm>
-#include <numeric>
-
-#include "base/memory.h"
-#include "graph/costs.h"
 
 namespace infer {
+namespace {
 
-std::vector<Sequences> Sequences::batches() const {
-  const size_t step = std::max<size_t>(1, kBatchTokens / length) * length;
-  std::vector<Sequences> all;
-  for (size_t first = 0; first < tokens.size(); first += step) {
-    all.push_back({tokens.subspan(first, std::min(step, tokens.size() - first)), length});
+std::vector<Stage> cut_graph(const Graph& graph, bool within_layers) {
+  const std::vector<Graph::Node>& nodes = graph.nodes();
+  const std::vector<size_t> last_use = graph.last_uses();
+  std::vector<Stage> stages;
+  Stage stage{};
+  std::vector<Value> live;
+  size_t width_at_start = 0;
+  for (size_t n = 0; n < nodes.size(); ++n) {
+    live.insert(live.end(), nodes[n].outputs.begin(), nodes[n].outputs.end());
+    std::erase_if(live, [&](Value value) { return last_use[index(value)] <= n; });
+    size_t width = 0;
+    for (const Value value : live) width += graph.width(value);
+    const bool is_last = n + 1 == nodes.size();
+    const bool ends_layer = is_last || nodes[n + 1].layer != nodes[n].layer;
+    if (!ends_layer && !(within_layers && width <= width_at_start && nodes[n].layer != nodes.back().layer)) continue;
+    if (ends_layer) width_at_start = width;
+    stage.end = n + 1;
+    stage.layer = nodes[n].layer;
+    stage.outputs = is_last ? nodes[n].outputs : live;
+    stages.push_back(stage);
+    stage = {.first = n + 1, .inputs = live};
   }
-  return all;
+  return stages;
 }
 
-std::vector<Use> uses_in(const Graph& graph, const Stage& stage) {
-  std::vector<Use> uses;
-  for (size_t n = stage.first; n < stage.end; ++n) {
-    for (const Tensor* matrix : matrices_of(graph.nodes()[n].op)) {
-      if (uses.empty() || uses.back().matrix->name != matrix->name)
-        uses.push_back({matrix, graph.nodes()[n].inputs[0]});
-    }
-    for (const std::span<const Linear> stack : stacks_of(graph.nodes()[n].op)) {
-      const auto& experts = std::get<ExpertMatmul>(graph.nodes()[n].op);
-      if (uses.empty() || uses.back().matrix->name != stack[0].weight.name)
-        uses.push_back({&stack[0].weight, experts.input, &experts});
-    }
-  }
-  return uses;
-}
+}  // namespace
 
-StageRun::StageRun(const Graph& graph, const Stage& stage, const Sequences& sequences, View input,
-                   const Machine& machine) {
-  const size_t rows = sequences.tokens.size();
-  Batch batch{.tokens = {sequences.tokens.begin(), sequences.tokens.end()}, .outputs = std::vector<size_t>(rows)};
-  std::iota(batch.outputs.begin(), batch.outputs.end(), 0);
-  part_ = graph.part([&](size_t node) { return node >= stage.first && node < stage.end; });
-  if (stage.input) part_.keep(*stage.input);
-  for (const Graph::Node& node : part_.nodes()) {
-    for (const Value value : node.outputs) part_.keep(value);
-  }
-  backend_ = make_cpu_backend(part_, {rows, rows, CacheEncoding::f32}, machine.isa, machine.pool.size());
+std::vector<Stage> layers_of(const Graph& graph) { return cut_graph(graph, false); }
 
-  const size_t pages_each = divide_up(sequences.length, kPageTokens);
-  std::vector<uint32_t> pages(sequences.count() * pages_each);
-  std::iota(pages.begin(), pages.end(), 0);
-  backend_->reserve_pages({pages.size(), pages.size(), sequences.count()});
-  for (size_t i = 0; i < sequences.count(); ++i) {
-    batch.segments.push_back({i * sequences.length,
-                              sequences.length,
-                              0,
-                              std::span(pages).subspan(i * pages_each, pages_each),
-                              {},
-                              static_cast<uint32_t>(i),
-                              sequences.length > longest_short_sequence(part_)});
-  }
-  if (stage.input) backend_->write(*stage.input, {input.first, rows * input.columns});
-  backend_->step(batch);
-}
+std::vector<Stage> stages_of(const Graph& graph) { return cut_graph(graph, true); }
 
-View StageRun::operator[](Value value) const {
-  const std::span<const float> all = backend_->read(value);
-  const size_t width = part_.width(value);
-  return {all.data(), all.size() / width, width, width};
+bool makes_choice(const Graph& graph, Value value) {
+  const auto maker =
+      std::ranges::find_if(graph.nodes(), [&](const Graph::Node& node) { return node.outputs[0] == value; });
+  if (maker == graph.nodes().end()) return false;
+  if (std::holds_alternative<SelectColumns>(maker->op) || std::holds_alternative<SelectRows>(maker->op))
+    return std::ranges::any_of(maker->inputs, [&](Value input) { return makes_choice(graph, input); });
+  return std::holds_alternative<Route>(maker->op) || std::holds_alternative<Indexer>(maker->op);
 }
 
 }  // namespace infer

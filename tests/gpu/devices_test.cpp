@@ -13,9 +13,11 @@
 #include "formats/gguf.h"
 #include "library/opening.h"
 #include "library/residence.h"
+#include "quantize/calibration.h"
 #include "quantize/convert.h"
 #include "quantize/mmproj.h"
 #include "tests/support/encoders.h"
+#include "tests/support/products.h"
 #include "tests/support/running.h"
 #include "tests/support/seeing.h"
 
@@ -77,6 +79,27 @@ class OnDevice : public ::testing::TestWithParam<const char*> {
   /// Halves keep three digits of logits that reach about ten.
   static constexpr float kTolerance = 0.03F;
 };
+
+TEST_P(OnDevice, CalibratesAsTheCpuDoes) {
+  Machine cpu(1);
+  Machine machine(1);
+  machine.gpu.emplace(find_gpu(GetParam()));
+  const double error = factor_error(9, 1024, 1024, machine);
+  EXPECT_LT(error, 0.04);
+  EXPECT_NE(error, factor_error(9, 1024, 1024, cpu));  // or the device has not done it
+
+  const LoadedModel model(open_checkpoint(fixture("models/qwen35moe")));
+  const auto costs = [&](Machine& used) {
+    const Scratch work;
+    return Calibration(model, {prompt(48, 1), 24}, kFastEffort, true, SavedWork(work.path()), used,
+                       [](auto... /*counts*/) {})
+        .costs();
+  };
+  const auto expected = costs(cpu);
+  const auto found = costs(machine);
+  EXPECT_NE(found, expected);
+  for (const auto& [name, own] : expected) EXPECT_NEAR(std::log(found.at(name)[0] / own[0]), 0, 0.7) << name;
+}
 
 TEST_P(OnDevice, EveryOpAndEncodingMatchesTheReference) { expect_right(GetParam()); }
 

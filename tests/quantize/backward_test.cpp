@@ -1,114 +1,89 @@
-// The backward pass against finite differences of the reference backend.
-#include "quantize/backward.h"
+// The backward rules against PyTorch's gradients, through each family's tiny model.
+#include "quantize/backward/backward.h"
 
-#include <numeric>
-#include <random>
+#include <cmath>
 
-#include "backend/reference.h"
 #include "base/format.h"
-#include "engine/loaded_model.h"
-#include "graph/costs.h"
+#include "formats/gguf.h"
+#include "formats/tensor_names.h"
 #include "library/opening.h"
+#include "quantize/staged_model.h"
+#include "quantize/tensor_kinds.h"
 #include "tests/support/models.h"
 
 namespace infer {
 namespace {
 
-/// Past a page of the cache, a run of the attention's rule, and Mistral's window.
-constexpr size_t kLength = 140;
+std::vector<std::string> families_with_gradients() {
+  std::vector<std::string> names;
+  for (const Tensor& tensor : read_gguf(test::fixture("gradients.gguf")).tensors) names.push_back(tensor.name);
+  return names;
+}
 
-class Backward : public ::testing::TestWithParam<const char*> {
+class Gradients : public ::testing::TestWithParam<std::string> {
  protected:
-  Backward() : checkpoint_(open_checkpoint(test::fixture(str("models/{}", GetParam())))) {
-    for (int32_t& token : tokens_) token = static_cast<int32_t>(random_() % 256);
+  /// At the rows of the embedding, of the sum that make_gradients.py describes over the last of the sequences.
+  Matrix at_embedding(const Sequences& text) {
+    const Graph& graph = staged_.graph;
+    const std::vector<Stage> layers = layers_of(graph);
+    std::vector<BatchValues> inputs(1);
+    for (const Stage& layer : layers) {
+      StageRunner runner(graph, layer, {}, {}, text, machine_);
+      BatchValues& values = inputs.emplace_back(BatchValues(inputs.back()));
+      runner.run(text, values);
+      runner.hand_on(values);
+    }
+    const size_t start = text.tokens.size() - text.length;
+    BatchValues gradients;
+    Matrix& weights = gradients[model_.network.logits] = Matrix(text.tokens.size(), model_.vocabulary_size());
+    for (size_t t = 0; t < text.length; ++t) {
+      for (size_t i = 0; i < weights.columns; ++i) weights[start + t][i] = std::sin(static_cast<float>(t + 3 * i));
+    }
+    for (size_t number = layers.size(); number-- > 0;) {
+      Backward backward(graph, layers[number], machine_);
+      StageRunner runner(graph, layers[number], backward.wanted(), {}, text, machine_);
+      runner.run(text, inputs[number]);
+      backward.run(runner, text.length, gradients);
+    }
+    Matrix sums(256, model_.checkpoint.find(kEmbeddingName)->columns());
+    for (const Graph::Node& node : graph.nodes()) {
+      const auto* embed = std::get_if<Embed>(&node.op);
+      if (embed == nullptr || embed->table.name != kEmbeddingName) continue;
+      for (size_t t = 0; t < text.tokens.size(); ++t) {
+        for (size_t i = 0; i < sums.columns; ++i)
+          sums[text.tokens[t]][i] += embed->scale * gradients.at(embed->output)[t][i];
+      }
+    }
+    return sums;
   }
 
-  Matrix normal(size_t rows, size_t columns) {
-    Matrix matrix(rows, columns);
-    for (float& value : matrix.values) value = std::normal_distribution<float>()(random_);
-    return matrix;
-  }
-
-  /// Σ weights · logits, with `step` times `direction` added to one tensor.
-  double objective(const Matrix& weights, const std::string& name, const Matrix& direction, float step) const {
-    Checkpoint moved = checkpoint_;
-    Tensor& tensor = test::tensor(moved, name);
-    std::vector<float> values = tensor.decode_all();
-    for (size_t i = 0; i < values.size(); ++i) values[i] += step * direction.values[i];
-    tensor = Tensor::of_floats(name, tensor.shape, values);
-    const ModelGraph model = build_graph(moved);
-    const auto backend = make_reference_backend(model.graph, {tokens_.size(), tokens_.size(), CacheEncoding::f32});
-    const uint32_t pages[] = {0, 1, 2, 3, 4, 5};
-    backend->reserve_pages({std::size(pages), std::size(pages)});
-    Batch batch{tokens_,
-                {{0, kLength, 0, pages}, {kLength, kLength, 0, std::span(pages).last(3)}},
-                std::vector<size_t>(tokens_.size())};
-    for (Segment& segment : batch.segments) segment.is_long = kLength > longest_short_sequence(model.graph);
-    std::iota(batch.outputs.begin(), batch.outputs.end(), 0);
-    backend->step(batch);
-    return std::inner_product(weights.values.begin(), weights.values.end(), backend->read(model.logits).begin(), 0.0);
-  }
-
-  Checkpoint checkpoint_;
-  std::mt19937 random_;
-  std::vector<int32_t> tokens_ = std::vector<int32_t>(2 * kLength);
+  const LoadedModel model_{open_checkpoint(test::fixture("models/" + GetParam()))};
+  const StagedModel staged_{model_};
+  Machine machine_{2};
 };
 
-TEST_P(Backward, MatchesFiniteDifferences) {
-  const ModelGraph model = build_graph(checkpoint_);
-  ASSERT_TRUE(is_differentiable(model.graph));
-  Machine machine(2);
-  const Sequences text{tokens_, kLength};
-  const std::vector<Stage> stages = stages_of(model.graph);
-  std::vector<std::unique_ptr<StageRun>> runs;
-  runs.reserve(stages.size());
-  for (const Stage& stage : stages) {
-    runs.push_back(std::make_unique<StageRun>(model.graph, stage, text,
-                                              stage.input ? (*runs.back())[*stage.input] : View{}, machine));
-  }
+TEST_P(Gradients, AreThoseOfPyTorch) {
+  const Checkpoint cases = read_gguf(test::fixture("gradients.gguf"));
+  const std::vector<int64_t> own = cases.metadata.integers("tokens");
+  std::vector<int32_t> tokens(own.rbegin(), own.rend());  // another sequence comes first, and must get nothing
+  tokens.insert(tokens.end(), own.begin(), own.end());
+  machine_.is_exact = true;
+  const Matrix found = at_embedding({tokens, own.size()});
+  const std::vector<float> expected = cases.find(GetParam())->decode_all();
+  EXPECT_LT(test::largest_difference(std::span(found[1], expected.size()), expected), 1e-3 * peak_of(expected));
+}
 
-  // Each tensor's own gradient follows from those that are watched.
-  std::map<std::string, Matrix> slopes;
-  const Matrix weights = normal(tokens_.size(), model.graph.width(model.logits));
-  Matrix gradient = weights;
-  for (size_t s = stages.size(); s-- > 0;) {
-    std::map<std::string, size_t> rows_seen;
-    const auto watch = [&](const Tensor& matrix, bool is_table, View given) {
-      const Tensor& whole = test::tensor(checkpoint_, matrix.name);
-      Matrix& slope = slopes.try_emplace(matrix.name, whole.rows(), whole.columns()).first->second;
-      for (size_t t = 0; is_table && t < given.rows; ++t) {
-        const size_t row = matrix.name == "token_embd.weight" ? tokens_[t] : t % kLength;
-        for (size_t i = 0; i < given.columns; ++i) slope[row][i] += given(t, i);
-      }
-      for (const Use& use : uses_in(model.graph, stages[s])) {
-        if (use.matrix->name != matrix.name) continue;
-        const size_t first = std::exchange(rows_seen[matrix.name], rows_seen[matrix.name] + given.columns);
-        add_products(given.transposed(), (*runs[s])[use.input].transposed(), 1,
-                     slope.view().rows_from(first, given.columns), Part::whole, machine.kernels, nullptr);
-      }
-    };
-    gradient = backward(model.graph, stages[s], *runs[s], kLength, std::move(gradient), watch, machine);
-  }
-
-  EXPECT_GE(slopes.size(), 9);
-  for (const auto& entry : slopes) {
-    const std::string& name = entry.first;
-    const Matrix& slope = entry.second;
-    if (name.starts_with("blk.1")) continue;  // the first layer's gradients have come through it
-    constexpr float kStep = 1e-4F;
-    const Matrix direction = normal(slope.rows, slope.columns);
-    const double expected =
-        (objective(weights, name, direction, kStep) - objective(weights, name, direction, -kStep)) / (2 * kStep);
-    const auto dot = [&](const Matrix& other) {
-      return std::inner_product(slope.values.begin(), slope.values.end(), other.values.begin(), 0.0);
-    };
-    EXPECT_NEAR(dot(direction), expected, 2e-3 * std::sqrt(dot(slope))) << name;
+TEST_P(Gradients, ReachEveryLargeMatrix) {
+  for (const Use& use : uses_in(staged_.graph, {0, staged_.graph.nodes().size()})) {
+    const Tensor* tensor = model_.checkpoint.find(use.name);
+    const bool is_small =
+        tensor == nullptr || !is_matrix(*tensor) || is_steering(*tensor) || kind_in(use.name) == "ssm_ba";
+    EXPECT_TRUE(is_small || std::ranges::count(staged_.names, use.name) == 1) << use.name;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Families, Backward,
-                         ::testing::Values("llama", "mistral", "qwen2", "qwen3", "gpt2", "gemma3", "granite",
-                                           "mistral3", "phi3"));
+INSTANTIATE_TEST_SUITE_P(Families, Gradients, ::testing::ValuesIn(families_with_gradients()),
+                         [](const auto& tested) { return tested.param; });
 
 }  // namespace
 }  // namespace infer

@@ -1,73 +1,194 @@
 #include "quantize/calibration.h"
 
+#include <random>
+
+#include "base/error.h"
 #include "formats/gguf.h"
-#include "quantize/corpus.h"
+#include "formats/transforms.h"
+#include "library/facts.h"
 #include "quantize/evaluation.h"
+#include "quantize/rounder.h"
+#include "quantize/written_corpus.h"
 #include "tests/support/models.h"
 
 namespace infer {
 namespace {
 
-class Calibrating : public ::testing::Test {
- protected:
-  /// From rounding this one matrix.
-  double divergence(const Tensor& rounded_matrix) const {
+constexpr Effort kUncorrected = {"", 0, 64, false};
+constexpr Effort kCorrected = {"", 0, 64, true};
+
+/// One tiny model, whose matrices are rounded to Q4_0.
+class Subject {
+ public:
+  explicit Subject(const std::string& name) : model_(test::fixture("models/" + name)) { machine_.is_exact = true; }
+
+  const Tensor& matrix(std::string_view name) const { return test::tensor(loaded_.checkpoint, name); }
+
+  Corpus text(size_t chunks, unsigned seed = 0) const {
+    Corpus corpus{std::vector<Token>(chunks * 32), 32};
+    std::mt19937 random(seed);
+    for (Token& token : corpus.tokens) token = static_cast<Token>(random() % 256);
+    return corpus;
+  }
+
+  double cost(const Corpus& corpus, const std::string& name) {
+    const std::vector<const Writable*> targets = targets_for(matrix(name));
+    const Calibration calibration(loaded_, corpus, kUncorrected, true, SavedWork(work_.path()), machine_, progress);
+    return calibration.costs().at(name)[std::ranges::find(targets, target_) - targets.begin()];
+  }
+
+  /// No names stand for all of the layers' matrices.
+  std::vector<Tensor> calibrated(const Corpus& corpus, const Effort& effort, std::vector<std::string> names = {}) {
+    if (names.empty()) {
+      names = StagedModel(loaded_).names;
+      std::erase_if(
+          names, [&](const std::string& name) { return !name.starts_with("blk") || matrix(name).columns() % 32 != 0; });
+    }
+    std::map<std::string, const Writable*> targets;
+    for (const std::string& name : names) targets[name] = target_;
+    const SavedWork saved = Calibration(loaded_, corpus, effort, true, SavedWork(work_.path()), machine_, progress)
+                                .round(targets, progress);
+    std::vector<Tensor> results;
+    results.reserve(names.size());
+    for (const std::string& name : names) results.push_back(saved.load(name).tensors.at(0));
+    return results;
+  }
+
+  Tensor plain(const std::string& name) { return rounded_by_squares(matrix(name), *target_, {}, machine_); }
+
+  /// As floats, so that the inputs are not rounded too.
+  double divergence(const std::vector<Tensor>& matrices, const Corpus& corpus) const {
     Checkpoint changed = loaded_.checkpoint;
-    // As floats, so that the inputs are not rounded too.
-    test::tensor(changed, rounded_matrix.name) =
-        Tensor::of_floats(rounded_matrix.name, rounded_matrix.shape, rounded_matrix.decode_all());
-    write_gguf(changed, scratch_ / "changed.gguf");
-    Engine reference(model_);
-    Engine engine(Model(scratch_ / "changed.gguf"));
-    return evaluate(engine, &reference, corpus_.chunks(), quiet_).divergence->mean;
+    for (const Tensor& each : matrices)
+      test::tensor(changed, each.name) = Tensor::of_floats(each.name, each.shape, each.decode_all());
+    Engine reference(model_, {.threads = 1});
+    Engine engine(model_of(changed), {.threads = 1});
+    return evaluate(engine, &reference, corpus.chunks(), progress).divergence->mean;
   }
 
-  Tensor calibrated(Calibration& calibration, const Tensor& matrix) {
-    return calibration.rounded(matrix, *target_).in_memory();
-  }
+  Progress progress = [](std::string_view /*what*/, uint64_t /*done*/, uint64_t /*total*/) {};
 
-  const Progress quiet_ = [](std::string_view /*what*/, uint64_t /*done*/, uint64_t /*total*/) {};
-  Model model_{test::fixture("models/qwen3.gguf")};
+ private:
+  Model model_;
   const LoadedModel& loaded_ = *internals(model_);
-  Corpus corpus_ = generate_corpus(model_, 32, 64, {}, quiet_);
   const Writable* target_ = find_writable(Encoding::q4_0);
   Machine machine_{2};
-  test::Scratch scratch_;
+  test::Scratch work_;
 };
 
-TEST_F(Calibrating, PredictsTheDivergenceThatIsThenMeasured) {
-  Calibration calibration(loaded_, corpus_.chunks(), machine_, {}, quiet_);
-  for (const char* name : {"token_embd.weight", "blk.0.attn_output.weight", "blk.1.ffn_up.weight", "output.weight"}) {
-    const Tensor& matrix = test::tensor(loaded_.checkpoint, name);
-    const double ratio = calibration.costs(matrix, {&target_, 1})[0] / divergence(calibrated(calibration, matrix));
+void expect_prediction(const std::string& model, std::initializer_list<const char*> names) {
+  Subject subject(model);
+  const Corpus text = subject.text(64);
+  for (const char* name : names) {
+    const double ratio =
+        subject.cost(text, name) / subject.divergence(subject.calibrated(text, kUncorrected, {name}), text);
     EXPECT_GT(ratio, 0.6) << name;
     EXPECT_LT(ratio, 2.2) << name;  // the damping is a loss that only other text would show
   }
 }
 
-TEST_F(Calibrating, KeepingStatisticsChangesNothing) {
-  const Tensor& early = test::tensor(loaded_.checkpoint, "blk.0.ffn_up.weight");
-  std::vector<std::vector<float>> results;
-  for (const uint64_t kept_bytes : {0, 1 << 30}) {
-    Calibration calibration(loaded_, corpus_.chunks(), machine_, {.kept_bytes = kept_bytes}, quiet_);
-    calibration.costs(test::tensor(loaded_.checkpoint, "output.weight"), {&target_, 1});
-    results.push_back(calibrated(calibration, early).decode_all());
-  }
-  EXPECT_EQ(results[0], results[1]);
+TEST(Calibrating, PredictsTheDivergenceThatIsThenMeasured) {
+  expect_prediction("qwen3.gguf",
+                    {"token_embd.weight", "blk.0.attn_output.weight", "blk.1.ffn_up.weight", "output.weight"});
+  expect_prediction("mixtral", {"blk.1.ffn_up_exps.weight", "blk.1.ffn_down_exps.weight"});
 }
 
-TEST_F(Calibrating, WorksWithoutGradients) {
-  Calibration calibration(loaded_, corpus_.chunks(), machine_, {.uses_gradients = false}, quiet_);
-  const Tensor& matrix = test::tensor(loaded_.checkpoint, "blk.0.attn_output.weight");
-  const Tensor blind =
-      rounded(matrix, *target_, std::make_shared<Loss>(Loss::of_squares({}, matrix.columns())), machine_);
-  EXPECT_LT(divergence(calibrated(calibration, matrix)), 0.9 * divergence(blind));
-  const Writable* const targets[] = {target_, find_writable(Encoding::q8_0)};
-  for (const char* name : {"blk.1.ffn_up.weight", "token_embd.weight"}) {
-    const std::vector<double> costs = calibration.costs(test::tensor(loaded_.checkpoint, name), targets);
-    EXPECT_GT(costs[0], 50 * costs[1]);
-    EXPECT_GT(costs[1], 0);
+TEST(Calibrating, LaterMatricesMakeUpForEarlierOnes) {
+  Subject subject("qwen3.gguf");
+  const Corpus text = subject.text(64);
+  const Corpus other = subject.text(64, 1);
+  EXPECT_LT(subject.divergence(subject.calibrated(text, kCorrected), other),
+            0.9 * subject.divergence(subject.calibrated(text, kUncorrected), other));
+}
+
+TEST(Calibrating, AnExpertThatFewTokensChoseIsNoWorseForIt) {
+  Subject subject("mixtral");
+  const Corpus other = subject.text(128, 1);
+  for (const char* name : {"blk.1.ffn_up_exps.weight", "blk.1.ffn_down_exps.weight"}) {
+    const Tensor plain = subject.plain(name);
+    const Corpus few = {{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, 6};
+    EXPECT_EQ(subject.calibrated(few, kCorrected, {name})[0].decode_all(), plain.decode_all()) << name;
+    // These give an expert just enough tokens to count.
+    EXPECT_LT(subject.divergence(subject.calibrated(subject.text(3), kCorrected, {name}), other),
+              subject.divergence({plain}, other))
+        << name;
   }
+}
+
+class Resuming : public ::testing::TestWithParam<const char*> {};
+
+TEST_P(Resuming, GivesTheSameBytesWhereverItWasStopped) {
+  for (const Effort& effort : {kUncorrected, kCorrected}) {
+    Subject whole(GetParam());
+    const Corpus text = whole.text(3);
+    size_t all_reports = 0;
+    whole.progress = [&](auto... /*counts*/) { ++all_reports; };
+    const std::vector<Tensor> expected = whole.calibrated(text, effort);
+
+    // No run is long enough to do it all, and each is a little longer, so that the stops fall in all kinds of places.
+    Subject stopped(GetParam());
+    std::vector<Tensor> found;
+    size_t longest = 0;
+    while (found.empty()) {
+      stopped.progress = [left = ++longest](auto... /*counts*/) mutable {
+        if (left-- == 0) throw Interrupted();
+      };
+      try {
+        found = stopped.calibrated(text, effort);
+      } catch (const Interrupted&) {
+        ASSERT_LT(longest, all_reports / 2);
+      }
+    }
+    for (size_t i = 0; i < expected.size(); ++i)
+      EXPECT_EQ(found[i].decode_all(), expected[i].decode_all()) << found[i].name;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Families, Resuming, ::testing::Values("qwen35moe", "gemma4"));
+
+class WrittenCorpus : public ::testing::Test {
+ protected:
+  Corpus written(const CorpusPlan& plan) {
+    const auto writer = [&] {
+      ++writers_;
+      return Chat(model_, {.threads = 1});
+    };
+    return write_corpus(model_, plan, writer, SavedWork(work_.path()), [](auto... /*counts*/) {});
+  }
+
+  std::string spelled(const Corpus& corpus) const {
+    std::string text;
+    for (const Token token : corpus.tokens) text += model_.piece(token);
+    return text;
+  }
+
+  const Model model_{test::fixture("models/qwen3.gguf")};
+  const ChatMessage question_ = {Role::user, {Text{"Why?"}}};
+  test::Scratch work_;
+  int writers_ = 0;
+};
+
+TEST_F(WrittenCorpus, HasAFinishedConversationInTheModelsTemplate) {
+  const std::string expected = "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\nBecause.";
+  const ChatRequest finished = {.messages = {question_, {Role::assistant, {Text{"Because."}}}}};
+  EXPECT_EQ(written({{finished}, false, model_.tokenize(expected).size(), 5}).tokens, model_.tokenize(expected));
+  EXPECT_EQ(writers_, 0);
+}
+
+TEST_F(WrittenCorpus, TheDefaultHasAnswersWithAndWithoutThinkingAndIsWrittenOnce) {
+  const ChatRequest with_tool = {.messages = {question_}, .tools = {{"look"}}};  // which this template refuses
+  const CorpusPlan plan = {{{.messages = {question_}}, with_tool}, true, 64, 12};
+  const Corpus corpus = written(plan);
+  EXPECT_EQ(corpus.tokens.size(), 12 * 64);
+  // The template writes an exclamation mark when thinking is off.
+  const std::string text = spelled(corpus);
+  size_t prompts[2] = {};
+  for (size_t at = 0; (at = text.find("assistant\n", at + 1)) != std::string::npos;)
+    ++prompts[text[at + 10] == '!' ? 1 : 0];
+  EXPECT_GT(prompts[0], 0);
+  EXPECT_GT(prompts[1], 0);
+  EXPECT_EQ(written(plan).tokens, corpus.tokens);
+  EXPECT_EQ(writers_, 1);
 }
 
 }  // namespace

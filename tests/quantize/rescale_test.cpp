@@ -29,7 +29,7 @@ class Rescaling : public ::testing::TestWithParam<const char*> {
   const Progress quiet_ = [](std::string_view /*what*/, uint64_t /*done*/, uint64_t /*total*/) {};
   Model model_{test::fixture(str("models/{}", GetParam()))};
   const LoadedModel& loaded_ = *internals(model_);
-  Corpus corpus_ = generate_corpus(model_, 32, 1, {}, quiet_);
+  Corpus corpus_ = cut_up(model_, "Loud inputs coarsen their neighbours when an engine rounds them.", 32, 1, false);
   Machine machine_{1};
   test::Scratch scratch_;
 };

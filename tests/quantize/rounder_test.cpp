@@ -32,7 +32,7 @@ class Rounding : public ::testing::Test {
   }
 
   static Tensor tensor_of(const Matrix& matrix) {
-    return Tensor::of_floats("w", {matrix.rows, matrix.columns}, matrix.values);
+    return Tensor::of_floats("w", {matrix.rows, matrix.columns}, {matrix.values.begin(), matrix.values.end()});
   }
 
   /// The weights as the plain decoder reads them back.
@@ -41,7 +41,7 @@ class Rounding : public ::testing::Test {
   }
 
   /// The mean over the rows of e H eᵀ.
-  static double loss_of(const Matrix& weights, const std::vector<float>& result, const Matrix& hessian) {
+  static double loss_of(const Matrix& weights, std::span<const float> result, const Matrix& hessian) {
     double sum = 0;
     std::vector<double> errors(weights.columns);
     for (size_t row = 0; row < weights.rows; ++row) {
@@ -105,11 +105,10 @@ TEST_F(Rounding, LaterRowsMakeUpForEarlierOnes) {
   const BandLoss bands[] = {{0, down}, {kRows, down}};
   const Writable& target = *find_writable(Encoding::q5_0);
   const Loss across = Loss::of_squares({}, 64);
-  std::vector<float> together(weights.values.size());
-  decode(target.encoding, round_bands(tensor_of(weights), target, across, bands, machine_).data(), together);
+  const std::vector<float> together = round_bands("matrix", weights, target, across, bands, machine_).decode_all();
   const std::vector<float> apart = round(tensor_of(weights), target, across);
   for (const BandLoss& band : bands) {
-    const auto columns = [&](const std::vector<float>& values) {
+    const auto columns = [&](std::span<const float> values) {
       return Matrix(View{&values[band.first_row * 64], kRows, 64, 64}.transposed());
     };
     EXPECT_LT(loss_of(columns(weights.values), columns(together).values, outputs),
@@ -160,6 +159,26 @@ TEST_F(Rounding, TheCholeskyFactorMultipliesBack) {
   factor = whole;
   factor[200][200] = -1;
   EXPECT_FALSE(factor_cholesky(factor, machine_));
+}
+
+TEST_F(Rounding, DividingByTheFactorsUndoesAProductWithTheHessian) {
+  const Matrix whole = hessian(300);
+  const size_t runs[] = {300};
+  const Loss loss = Loss::of_hessian(whole, runs, {0, 1e-6F}, machine_);
+  const Matrix rows = normal(40, 300);
+  Matrix products(40, 300);
+  for (size_t i = 0; i < 40; ++i) {
+    for (size_t j = 0; j < 300; ++j)
+      products[i][j] = std::inner_product(rows[i], rows[i] + 300, whole[j], 0.0) / loss.unit;
+  }
+  divide_by_factors(products, loss.feedback, loss.importance, machine_);
+  EXPECT_LT(test::largest_difference(products.values, rows.values), 2e-3);
+}
+
+TEST(Budget, TakesASlowerOfferOnlyForAGainThatIsWorthIt) {
+  const auto choice = [](double slow_cost) { return spend({{{10, 100, 1}, {10, slow_cost, 1.5}}}, 10)[0]; };
+  EXPECT_EQ(choice(99), 0);
+  EXPECT_EQ(choice(70), 1);
 }
 
 TEST(Budget, FindsWhatTryingEverythingFinds) {

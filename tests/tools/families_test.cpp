@@ -30,16 +30,6 @@ TEST_P(Quantizing, LosesLittleInEightBitsAndLessWithCalibration) {
   EXPECT_LT(divergence(str("--size {} --calibrate text --chunks 2", bytes)), plain);
 }
 
-TEST_F(Program, CalibratingSaysWhenItHasNoGradients) {
-  const auto says_so = [&](const char* model) {
-    const Result result = shell(str("infer quantize $M/{} out.gguf q4_0 --calibrate --chunks 2 -t 1", model));
-    EXPECT_EQ(result.status, 0) << result.err;
-    return result.err.find("from its inputs alone") != std::string::npos;
-  };
-  EXPECT_TRUE(says_so("mixtral"));
-  EXPECT_FALSE(says_so("llama"));
-}
-
 INSTANTIATE_TEST_SUITE_P(Fixtures, Quantizing,
                          ::testing::ValuesIn(std::vector<std::string>(std::begin(kLaterFamilies),
                                                                       std::end(kLaterFamilies))),

@@ -275,13 +275,13 @@ TEST_F(Quantize, BadInputIsOneLineAndHarmsNothing) {
   expect_error("infer quantize in.gguf no/out.gguf --calibrate", 1, "cannot write");
   expect_error("infer imatrix -m in.gguf -f text.txt -o text.txt", 2, "also an input");
   for (const auto& [signal, status] : {std::pair{"INT", 130}, {"KILL", 137}}) {
-    const char* is_writing =
-        "ls -l /proc/$!/fd | grep -q 'deleted\\|partial'";  // calibrated matrices are rounded meanwhile
-    EXPECT_EQ(shell(str("set -m; {} iq2_m -t 1 --calibrate text.txt & until {}; do kill -0 $! || break; done; kill -{} "
-                        "$!; wait $!",
-                        command, is_writing, signal))
-                  .status,
-              status);
+    const char* is_writing = "ls -l /proc/$!/fd | grep -q 'deleted\\|partial'";
+    EXPECT_EQ(
+        shell(str("set -m; {} iq2_m -t 1 --calibrate text.txt --work-folder '{}' & until {}; do kill -0 $! || break; "
+                  "done; kill -{} $!; wait $!",
+                  command, logs_.path(), is_writing, signal))
+            .status,
+        status);
   }
   EXPECT_EQ(shell("sha256sum *").out, before);
 }

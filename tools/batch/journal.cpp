@@ -1,7 +1,6 @@
 #include "tools/batch/journal.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -54,10 +53,7 @@ Journal::Journal(std::string path, Json job, OutputLines lines, bool overwrite)
   check(output >= 0, path_);
   if (!keeps_state_) return;
   watch_.emplace(*output_, path_);
-  // Some network file systems have no locks, and are written without one.
-  if (flock(output, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw Error("another run is writing {}; wait for it, or choose another output", path_);
-  }
+  if (!try_lock(*output_)) throw Error("another run is writing {}; wait for it, or choose another output", path_);
   if (overwrite) return;
   fs::file_size(path_) > 0 ? read_state() : refuse_to_replace(state_path(path_), kStateFile);
 }

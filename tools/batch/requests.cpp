@@ -96,7 +96,7 @@ std::string PromptMaker::render(const Json& fields, int64_t clock) const {
 }
 
 api::CompletionRequest PromptMaker::request_for(const Record& record, const Label& label, const Origin& origin,
-                                                const Generator& generator) const {
+                                                const api::RequestContext& context) const {
   if (!record.error.empty()) throw Error("{}", record.error);
   const bool is_request = label.form != Label::Form::plain;
   if (is_request) check_openai_request(record.fields);
@@ -111,18 +111,18 @@ api::CompletionRequest PromptMaker::request_for(const Record& record, const Labe
                                   : "the record has both prompt and messages; keep one");
   }
   const bool has_system = !member(body, "system").is_null();
-  const bool is_chat = !has_prompt || has_system || (generator.uses_template && label.form != Label::Form::openai_text);
-  const std::vector<MessagePart> images = images_of(record, generator.model);
+  const bool is_chat = !has_prompt || has_system || (context.has_template && label.form != Label::Form::openai_text);
+  const std::vector<MessagePart> images = images_of(record, context.model);
   if (has_prompt) {
     const std::string prompt = text_field(body, "prompt");
     if (trimmed(prompt).empty() && images.empty()) throw Error("the prompt is empty");
     if (is_chat) body["messages"] = Json::array({{{"role", "user"}, {"content", prompt}}});
   }
-  ChatRequest defaults = generator.request;
+  ChatRequest defaults = context.defaults;
   defaults.sampling.seed = origin.seed + label.position;
   defaults.clock = origin.clock;
   if (has_system) defaults.messages.clear();
-  api::CompletionRequest request = api::read_completion(body, is_chat, {generator.model, defaults, generator.adapters});
+  api::CompletionRequest request = api::read_completion(body, is_chat, {context.model, defaults, context.adapters});
   if (has_system)
     request.chat.messages.insert(request.chat.messages.begin(), {Role::system, {Text{text_field(body, "system")}}});
   add_images(images, request.chat.messages);

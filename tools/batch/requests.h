@@ -35,7 +35,7 @@ class PromptMaker {
   std::string render(const Json& fields, int64_t clock) const;
   /// Throws if the record is bad.
   api::CompletionRequest request_for(const Record& record, const Label& label, const Origin& origin,
-                                     const Generator& generator) const;
+                                     const api::RequestContext& context) const;
 
  private:
   std::vector<MessagePart> images_of(const Record& record, const Model& model) const;

@@ -52,7 +52,9 @@ void BatchRunner::fail(Item& item, std::string_view error) {
 void BatchRunner::start(const Feed::Next& next) {
   Item& item = items_.emplace_back(Item{Label(next.record, next.mark.records - 1, journal_.lines().table), next.mark});
   try {
-    const auto [request, options] = prompts_.request_for(next.record, item.label, plan_.origin, generator_);
+    const api::RequestContext context = {generator_.model, generator_.request, generator_.adapters,
+                                         generator_.uses_template};
+    const auto [request, options] = prompts_.request_for(next.record, item.label, plan_.origin, context);
     const PreparedRequest prepared = generator_.chat.prepare(request);
     item.seed = request.sampling.seed;
     item.response.emplace(generator_.model, options,

@@ -42,7 +42,8 @@ void imatrix_command(Flags& flags) {
   if (corpus.length > network.context_length)
     throw Error("-c is {}, but the model's context is {}", corpus.length, network.context_length);
 
-  const Machine machine(threads_or_default(threads));
+  Machine machine(threads_or_default(threads));
+  machine.is_exact = true;
   ProgressBar bar(ProgressBar::Unit::share);
   Importance importance = measure_importance(network.graph, corpus.chunks(), machine, bar.callback());
   whole->checkpoint.watch.check();

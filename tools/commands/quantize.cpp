@@ -3,26 +3,25 @@
 
 #include <filesystem>
 #include <map>
-#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
 #include "base/strings.h"
+#include "engine/memory_use.h"
 #include "formats/gguf.h"
 #include "quantize/calibration.h"
-#include "quantize/corpus.h"
 #include "quantize/differences.h"
-#include "quantize/evaluation.h"
+#include "quantize/fit.h"
 #include "quantize/importance_file.h"
 #include "quantize/merge.h"
 #include "quantize/tensor_kinds.h"
 #include "tools/commands/commands.h"
 #include "tools/files/mmproj_output.h"
 #include "tools/files/outputs.h"
-#include "tools/files/text_files.h"
 #include "tools/flags/quantize_flags.h"
+#include "tools/quantize/calibrated_run.h"
 #include "tools/terminal/console.h"
 #include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
@@ -31,10 +30,6 @@ namespace infer::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr size_t kChunkTokens = 512;
-/// Calibrating on fewer tokens than this draws a warning.
-constexpr size_t kFewTokens = 4096;
 
 /// As llama-quantize names it, but never inside a cache.
 std::string default_output(const QuantizeFlags& given) {
@@ -49,20 +44,16 @@ std::string tower_type(const Quantizer::Options& options) {
   return usual.is_float() && !options.budget ? lower_case(usual.name) : "q8_0";
 }
 
-Corpus calibration_text(const Model& model, const QuantizeFlags& given, const EngineOptions& options,
-                        const Progress& progress) {
-  if (given.text_path->empty()) return generate_corpus(model, options.context_size, given.chunks, options, progress);
-  const std::string text = read_prose(*given.text_path, given.text_encoding);
-  Corpus corpus = cut_up(model, text, options.context_size, given.chunks, true);
-  if (corpus.chunks().count() < 2) {
-    throw Error("{} has {} tokens, and calibrating needs at least {}; with no file, the model writes its own text",
-                *given.text_path, model.tokenize(text).size(), 2 * corpus.length);
-  }
-  if (corpus.tokens.size() < kFewTokens && corpus.chunks().count() < given.chunks) {
-    log::warning("{} has only {} tokens; {} would give a better model", *given.text_path, corpus.tokens.size(),
-                 given.chunks * corpus.length);
-  }
-  return corpus;
+/// More than Q8_0's bits gain nothing that can be measured, and are slower.
+Budget fitting_budget(const LoadedModel& model, const QuantizeFlags& given) {
+  constexpr double kMostUsefulBits = 8.5;
+  const size_t context = given.machine.context_size != 0 ? given.machine.context_size
+                                                         : std::min(kUsefulContext, model.network.context_length);
+  const Room room = room_for(given.machine);
+  const uint64_t bytes = fitting_bytes(model, context, room);
+  log::info("with a context of {} tokens, the {} of {} have room for a file of {}", context, human_bytes(room.bytes),
+            room.owner, human_bytes(bytes));
+  return {bytes, kMostUsefulBits};
 }
 
 void report(const Checkpoint& result, const QuantizeFlags& given, const std::optional<Evaluation>& evaluation) {
@@ -104,45 +95,6 @@ void write(Quantizer& quantizer, const std::string& path) {
   write_gguf(quantizer.result(), path, bar.callback());
 }
 
-/// Numbers the phases, so that the time left is not taken for that of the whole run.
-Progress in_phases(ProgressBar& bar, int count) {
-  const auto seen = std::make_shared<std::set<std::string, std::less<>>>();
-  return [&bar, count, seen](std::string_view what, uint64_t done, uint64_t total) {
-    if (total > 0) seen->emplace(what);
-    bar.update(str("{} ({} of {})", what, seen->size(), count), done, total);
-  };
-}
-
-/// Gives nothing if the file was not measured.
-std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const QuantizeFlags& given,
-                                           size_t threads) {
-  const EngineOptions options{.context_size = std::min(kChunkTokens, model.context_length()),
-                              .threads = threads,
-                              .device = "cpu",
-                              .fills_cache = false};
-  const bool phases[] = {given.text_path->empty(),         quantizer.rescales(), true,
-                         given.options.budget.has_value(), !given.dry_run,       !given.dry_run};
-  ProgressBar bar(ProgressBar::Unit::share);
-  const Progress progress = in_phases(bar, std::ranges::count(phases, true));
-  Corpus corpus = calibration_text(model, given, options, progress);
-  const Corpus held_out = corpus.hold_out();
-  quantizer.calibrate(corpus, progress);
-  if (given.dry_run) return std::nullopt;
-
-  const DeferredInterrupt deferred;
-  write_gguf(quantizer.result(), given.output, progress);
-  if (given.output == kStdout || !fs::is_regular_file(given.output)) return std::nullopt;
-  try {
-    Engine reference(model, options);
-    Engine engine(Model(given.output), options);
-    return evaluate(engine, &reference, held_out.chunks(), progress);
-  } catch (const Interrupted&) {
-    bar.erase();
-    log::warning("{} is complete, and only its measuring was stopped", given.output);
-    return std::nullopt;
-  }
-}
-
 }  // namespace
 
 void quantize_command(Flags& flags) {
@@ -170,14 +122,16 @@ void quantize_command(Flags& flags) {
     mmproj.emplace(model, given.output, tower_type(given.options));
   }
 
-  Machine machine(threads_or_default(given.threads));
+  if (given.fits) given.options.budget = fitting_budget(*whole, given);
+  Machine machine(threads_or_default(given.machine.threads));
   Quantizer quantizer(*whole, given.options, machine);
+  quantizer.warn();
   warn_of_omissions(model);
   warn_of_differences(whole->checkpoint.metadata);
   if (!given.dry_run) refuse_without_room(given.output, quantizer.file_bytes());
   std::optional<Evaluation> evaluation;
-  if (given.options.will_calibrate && (!given.dry_run || given.options.budget)) {
-    evaluation = write_calibrated(quantizer, model, given, machine.pool.size());
+  if (given.options.will_calibrate) {
+    evaluation = write_calibrated(quantizer, model, *whole, given, machine);
   } else if (!given.dry_run) {
     write(quantizer, given.output);
   }

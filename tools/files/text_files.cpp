@@ -40,8 +40,10 @@ void add_encoding_flag(Flags& flags, std::string& encoding) {
 
 std::string read_prose(const std::string& path, const std::string& encoding) {
   TextReader reader(path, TextReader::Form::prose, encoding);
-  return read_checked(reader, false);
+  return read_prose(reader);
 }
+
+std::string read_prose(TextReader& reader) { return read_checked(reader, false); }
 
 std::string read_verbatim(const std::string& path, const std::string& encoding) {
   TextReader reader(path, TextReader::Form::verbatim, encoding);

@@ -78,13 +78,17 @@ void add_isa_flag(Flags& flags, std::string& isa) {
   flags.add_choice("--isa NAME", isa, "The CPU's instruction set; see `infer devices`", names);
 }
 
+void add_device_flag(Flags& flags, std::string& device) {
+  flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal",
+                   "Or one from `infer devices`, such as cuda:1, or a list",
+                   [&](auto /*flag*/, const std::string& text) { device = devices_named(text); });
+}
+
 void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residence) {
   flags.group("Machine");
   flags.add("-t,--threads N", options.threads, "Default: the physical cores");
   flags.add("-b,--batch-size N", options.batch_size, "Tokens in a step (512)");
-  flags.add_reader("--device auto|cpu|reference|cuda|vulkan|metal",
-                   "Or one from `infer devices`, such as cuda:1, or a list",
-                   [&](auto /*flag*/, const std::string& text) { options.device = devices_named(text); });
+  add_device_flag(flags, options.device);
   add_isa_flag(flags, options.isa);
   add_cache_type_flags(flags, options);
   flags.add_reader("--gpu-layers,--n-gpu-layers,-ngl N",

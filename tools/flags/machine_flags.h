@@ -10,6 +10,7 @@
 namespace infer::cli {
 
 void add_isa_flag(Flags& flags, std::string& isa);
+void add_device_flag(Flags& flags, std::string& device);
 void add_machine_flags(Flags& flags, EngineOptions& options, Residence& residence);
 
 /// "cpu (avx2)" or "reference".

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "infer/engine.h"
 #include "quantize/quantizer.h"
 #include "tools/flags/flags.h"
 #include "tools/flags/model_source.h"
@@ -22,14 +23,19 @@ struct QuantizeFlags {
   std::optional<std::string> importance_path;
   std::optional<std::string> text_path;  ///< empty if the model writes its own
   std::string text_encoding;
-  size_t chunks = 36;
-  size_t threads = 0;
+  size_t chunks = 0;
+  std::optional<std::string> work_folder;  ///< which is kept
+  EngineOptions machine;                   ///< the threads, the device, and the context to fit
+  bool fits = false;
   bool dry_run = false;
   bool json = false;
 
  private:
+  void finish_calibration();
+
   std::vector<std::string> words_;
   std::optional<size_t> chunks_;
+  std::string effort_;
   std::optional<float> bits_;
   bool keeps_channels_ = false;
   std::optional<uint64_t> bytes_;

@@ -1,0 +1,36 @@
+#include "quantize/staged_model.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "quantize/factor.h"
+
+namespace infer {
+
+StagedModel::StagedModel(const LoadedModel& model)
+    : checkpoint(model.checkpoint), graph(model.network.graph.unfused()), names(calibrated_names(graph, checkpoint)) {
+  forget_weights();
+}
+
+std::vector<Use> StagedModel::uses(const Stage& stage) const {
+  std::vector<Use> all = uses_in(graph, stage);
+  std::erase_if(all, [&](const Use& use) { return std::ranges::count(names, use.name) == 0; });
+  return all;
+}
+
+Substitutes StagedModel::fast_matrices(const Stage& stage, const Machine& machine) const {
+  Substitutes copies;
+  for (const Use& use : uses(stage)) {
+    if (use.table != nullptr || copies.contains(use.name)) continue;
+    const Tensor& matrix = *checkpoint.find(use.name);
+    copies[use.name] = in_eight_bits(matrix, machine);
+    forget_pages(matrix.view, matrix.bytes());
+  }
+  return copies;
+}
+
+void StagedModel::forget_weights() const {
+  for (const Tensor& tensor : checkpoint.tensors) forget_pages(tensor.view, tensor.bytes());
+}
+
+}  // namespace infer

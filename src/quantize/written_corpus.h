@@ -1,0 +1,32 @@
+// A calibration text of conversations, in the model's own template and with its own answers.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "base/progress.h"
+#include "infer/chat.h"
+#include "quantize/corpus.h"
+#include "quantize/saved_work.h"
+
+namespace infer {
+
+struct CorpusPlan {
+  /// The model answers those that do not end with its own message. Those with a raw prompt it continues.
+  std::vector<ChatRequest> conversations;
+  /// If set, they are answered as often as needed, some with thinking and some without. Those that the template refuses
+  /// are left out, and free text from random words is added. If not, the corpus may have fewer chunks.
+  bool is_default;
+  size_t length;
+  size_t chunks;
+};
+
+/// `writer` gives a chat with the model or a smaller copy of it, and is called once if anything has to be written. The
+/// text is saved as it grows, and goes on from there.
+Corpus write_corpus(const Model& model, const CorpusPlan& plan, const std::function<Chat()>& writer,
+                    const SavedWork& saved, const Progress& progress);
+
+/// Whether writing will call for that.
+bool needs_answers(const CorpusPlan& plan);
+
+}  // namespace infer

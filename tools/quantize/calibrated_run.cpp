@@ -1,0 +1,181 @@
+#include "tools/quantize/calibrated_run.h"
+
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/machine.h"
+#include "base/output_file.h"
+#include "engine/gpu_choice.h"
+#include "formats/gguf.h"
+#include "library/identity.h"
+#include "quantize/estimate.h"
+#include "tools/files/outputs.h"
+#include "tools/quantize/calibration_source.h"
+#include "tools/terminal/progress_bar.h"
+#include "tools/terminal/signals.h"
+
+namespace infer::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kChunkTokens = 512;
+constexpr size_t kMostMeasuredChunks = 8;
+
+std::string rough_duration(double seconds) {
+  if (seconds < 90) return "a minute or less";
+  return seconds < 5400 ? str("about {:.0f} minutes", seconds / 60) : str("about {:.1f} hours", seconds / 3600);
+}
+
+/// Numbers the phases, so that the time left is not taken for that of the whole run.
+Progress in_phases(ProgressBar& bar, int count) {
+  const auto seen = std::make_shared<std::set<std::string, std::less<>>>();
+  return [&bar, count, seen](std::string_view what, uint64_t done, uint64_t total) {
+    if (total > 0) seen->emplace(what);
+    bar.update(str("{} ({} of {})", what, seen->size(), count), done, total);
+  };
+}
+
+/// Nothing if the work cannot be kept beside the output.
+std::optional<std::string> work_path(const QuantizeFlags& given) {
+  if (given.work_folder) return given.work_folder;
+  const bool is_file = given.output != kStdout && (!fs::exists(given.output) || fs::is_regular_file(given.output));
+  return is_file && !given.dry_run ? std::optional(given.output + ".work") : std::nullopt;
+}
+
+class CalibratedRun {
+ public:
+  CalibratedRun(Quantizer& quantizer, const Model& model, const LoadedModel& whole, const QuantizeFlags& given,
+                Machine& machine)
+      : quantizer_(quantizer),
+        model_(model),
+        whole_(whole),
+        given_(given),
+        machine_(machine),
+        length_(std::min(kChunkTokens, model.context_length())),
+        source_(read_calibration_source(model, *given.text_path, given.text_encoding, length_, given.chunks)),
+        folder_(work_path(given)),
+        saved_(SavedWork(folder_.path()).after(str("{} {}", INFER_VERSION, identity_of(whole.checkpoint)))) {}
+
+  std::optional<Evaluation> run() {
+    choose_device();
+    estimate();
+    if (given_.dry_run && !given_.options.budget) return std::nullopt;
+    const bool phases[] = {std::holds_alternative<CorpusPlan>(source_),
+                           quantizer_.rescales(),
+                           true,
+                           !given_.dry_run,
+                           !given_.dry_run,
+                           !given_.dry_run};
+    const Progress progress = in_phases(bar_, std::ranges::count(phases, true));
+    Corpus held_out;
+    try {
+      held_out = write(progress);
+    } catch (const Interrupted&) {
+      bar_.erase();
+      if (work_path(given_) && folder_.bytes() > 0)
+        log::warning("the work so far is in {}; the same command goes on from there", folder_.path().string());
+      throw;
+    }
+    if (given_.dry_run || given_.output == kStdout || !fs::is_regular_file(given_.output)) return std::nullopt;
+    try {
+      const LoadedModel written(read_gguf(given_.output));
+      return evaluate_by_stages(written, whole_, held_out.sample(kMostMeasuredChunks).chunks(), machine_, progress);
+    } catch (const Interrupted&) {
+      bar_.erase();
+      log::warning("{} is complete, and only its measuring was stopped", given_.output);
+      return std::nullopt;
+    }
+  }
+
+ private:
+  void choose_device() {
+    const BackendOptions limits = {kBatchTokens, 1};
+    const GpuSample sample(whole_.network.graph, limits, std::string(machine_.isa), machine_.pool->size());
+    const std::optional<GpuChoice> choice = choose_gpu(given_.machine, sample);
+    if (choice && choice->takes_layers) machine_.gpu = choice->tested.gpu;
+  }
+
+  void estimate() {
+    const auto* plan = std::get_if<CorpusPlan>(&source_);
+    const size_t chunks = plan != nullptr ? plan->chunks : std::get<Corpus>(source_).chunks().count();
+    const bool writes_text = plan != nullptr && needs_answers(*plan);
+    const CalibrationSize size = {given_.options.effort, chunks - chunks / 9, length_, writes_text,
+                                  given_.options.budget.has_value()};
+    const CalibrationNeeds needs = calibration_needs(StagedModel(whole_), size, machine_);
+    const uint64_t disk =
+        std::max(needs.disk_bytes + quantizer_.file_bytes(), writes_text ? gguf_bytes(plain_quantizer().outline()) : 0);
+    log::info("calibrating on {} tokens of {} on {} takes {}, {} of memory and {} in {}", chunks * length_,
+              plan != nullptr ? "conversations" : "text", machine_.gpu ? machine_.gpu->info().name : "the CPU",
+              rough_duration(needs.seconds), human_bytes(needs.memory_bytes), human_bytes(disk),
+              folder_.path().string());
+    if (given_.dry_run && !given_.options.budget) return;
+    warn_if_memory_is_short("calibrating", needs.memory_bytes);
+    refuse_without_room(folder_.path() / "calibrating", left_after(disk + quantizer_.file_bytes(), folder_.bytes()));
+    if (folder_.bytes() > 0) log::info("what an earlier run has saved there is not done again");
+  }
+
+  Quantizer plain_quantizer() const { return {whole_, {.allows_requantizing = true}, machine_}; }
+
+  /// A plain copy in 4 bits writes about three times as fast as the original, and needs a third of the memory.
+  Chat open_writer(const Progress& progress) const {
+    if (!saved_.has("writer")) {
+      Quantizer plain = plain_quantizer();
+      write_gguf(plain.result(), saved_.path("writer"), [&](auto... /*counts*/) { progress("writing text", 0, 0); });
+    }
+    Model writer = model_;
+    set_internals(writer, std::make_shared<LoadedModel>(saved_.load("writer")));
+    EngineOptions options = given_.machine;
+    options.context_size = std::min(4 * length_, model_.context_length());
+    options.cache_size = kWritingCacheBytes;
+    options.cache_type = "q8_0";
+    options.speculate = options.fills_cache = false;
+    if (!machine_.gpu) options.device = "cpu";
+    return Chat(writer, options);
+  }
+
+  Corpus text(const Progress& progress) const {
+    const auto* plan = std::get_if<CorpusPlan>(&source_);
+    if (plan == nullptr) return std::get<Corpus>(source_);
+    Corpus corpus = write_corpus(
+        model_, *plan, [&] { return open_writer(progress); }, saved_, progress);
+    saved_.remove("writer");
+    check_length(corpus, *given_.text_path, given_.chunks);
+    return corpus;
+  }
+
+  /// Gives the chunks that were held out.
+  Corpus write(const Progress& progress) {
+    Corpus corpus = text(progress);
+    Corpus held_out = corpus.hold_out();
+    quantizer_.calibrate(corpus, saved_, progress);
+    if (given_.dry_run) return held_out;
+    quantizer_.round(progress);
+    write_gguf(quantizer_.result(), given_.output, progress);
+    given_.work_folder ? quantizer_.rounded_tensors().remove_all() : folder_.clear();
+    return held_out;
+  }
+
+  Quantizer& quantizer_;
+  const Model& model_;
+  const LoadedModel& whole_;
+  const QuantizeFlags& given_;
+  Machine& machine_;
+  size_t length_;
+  CalibrationSource source_;
+  DeferredInterrupt deferred_;
+  WorkFolder folder_;
+  SavedWork saved_;
+  ProgressBar bar_{ProgressBar::Unit::share};
+};
+
+}  // namespace
+
+std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const LoadedModel& whole,
+                                           const QuantizeFlags& given, Machine& machine) {
+  return CalibratedRun(quantizer, model, whole, given, machine).run();
+}
+
+}  // namespace infer::cli

@@ -1,0 +1,16 @@
+// The course of `infer quantize` when it calibrates: the estimate, the text, the passes, and the measuring.
+#pragma once
+
+#include <optional>
+
+#include "quantize/evaluation.h"
+#include "tools/flags/quantize_flags.h"
+
+namespace infer::cli {
+
+/// `whole` is the model as the quantizer has it. A dry run stops when the types are known. Gives nothing if the file
+/// was not measured.
+std::optional<Evaluation> write_calibrated(Quantizer& quantizer, const Model& model, const LoadedModel& whole,
+                                           const QuantizeFlags& given, Machine& machine);
+
+}  // namespace infer::cli
