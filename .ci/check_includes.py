@@ -28,7 +28,15 @@ ALLOWED = {
     "src/chat": ["src/engine", "src/jinja", "src/media", "src/text", "src/sample", "include/infer"],
     "src/api": ["src/media", "src/sample", "src/text", "include/infer"],
     "src/library": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/engine", "kernels/blocks"],
-    "src/quantize": [*BELOW_ENGINE, "src/engine", "src/library", "kernels/blocks", "kernels/cpu", "include/infer"],
+    "src/quantize": [
+        *BELOW_ENGINE,
+        "src/engine",
+        "src/library",
+        "kernels/blocks",
+        "kernels/cpu",
+        "include/infer",
+        "src/chat",
+    ],
     "tools": [*BELOW_ENGINE, *ABOVE_ENGINE, "src/quantize"],
     "packaging": ["tools", "src/base", "src/hub"],
 }

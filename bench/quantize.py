@@ -5,11 +5,12 @@ folder, so a run that is stopped goes on; delete a line of results.jsonl to meas
 """
 
 import argparse
+import hashlib
 import json
+import statistics
 import subprocess
 import time
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ from program import INFER
 CHUNK = 512
 CHUNKS = 8
 UNSCORED = 16  # positions at a chunk's start
+CALIBRATION_CHUNKS = {"fast": 27, "normal": 54, "best": 288}
+DECODED_TOKENS = 32
 PLAIN = ["Q8_0", "Q6_K", "Q4_K_M", "Q3_K_M", "IQ4_XS"]
 PEER_CURVE = "IQ2_XXS IQ2_M Q2_K IQ3_XXS IQ3_M Q3_K_M IQ4_XS Q4_K_M Q5_K_M Q6_K".split()
 VARIED = ["IQ2_XXS", "IQ3_XXS", "IQ4_XS", "Q4_K_M"]  # also measured with other embeddings
@@ -28,12 +31,14 @@ PARTS = ["plain", "imatrix", "calibrate", "size", "generated", "curve"]
 
 class Point(NamedTuple):
     size: int
-    divergence: float
+    divergence: float  # on the first text
     seconds: float
+    divergences: list[float]  # on each
+    path: str
 
 
-def run(*command: object) -> None:
-    subprocess.run([str(word) for word in command], check=True, capture_output=True)
+def run(*command: object) -> bytes:
+    return subprocess.run([str(word) for word in command], check=True, capture_output=True).stdout
 
 
 class Study:
@@ -41,45 +46,67 @@ class Study:
         self.options = options
         self.folder: Path = options.folder / options.model.replace("/", "--")
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.floats = self.folder / "f32.gguf"
-        if not self.floats.exists():
-            run(INFER, "convert", options.model, self.floats, "--type", "f32")
+        self.source = self.converted(options.source_type)
         self.record = self.folder / "results.jsonl"
 
-    def log_probabilities(self, model: Path) -> Iterator[np.ndarray]:
-        engine = llama_cpp.Llama(
-            str(model), n_ctx=CHUNK, logits_all=True, n_threads_batch=self.options.threads, verbose=False
-        )
-        tokens = engine.tokenize(self.options.evaluation.read_bytes())
+    def converted(self, kind: str) -> Path:
+        path = self.folder / f"{kind}.gguf"
+        if not path.exists():
+            run(INFER, "convert", self.options.model, path, "--type", kind)
+        return path
+
+    def engine(self, model: Path | str) -> llama_cpp.Llama:
+        threads = {"n_threads": self.options.threads, "n_threads_batch": self.options.threads}
+        return llama_cpp.Llama(str(model), n_ctx=CHUNK, logits_all=True, verbose=False, **threads)
+
+    def log_probabilities(self, model: Path, text: Path) -> Iterator[np.ndarray]:
+        engine = self.engine(model)
+        tokens = engine.tokenize(text.read_bytes(), special=True)
         for number in range(CHUNKS):
             engine.reset()
             engine.eval(tokens[len(tokens) * number // CHUNKS :][:CHUNK])
             logits = engine.scores[UNSCORED:CHUNK] - engine.scores[UNSCORED:CHUNK].max(axis=1, keepdims=True)
             yield logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))
 
-    @cached_property
-    def reference(self) -> np.ndarray:
-        path = self.folder / "reference.npy"
-        if not path.exists():
-            np.save(path, np.stack(list(self.log_probabilities(self.floats))))
-        return np.asarray(np.load(path, mmap_mode="r"))
+    def divergence(self, model: Path, text: Path) -> float:
+        reference = self.folder / f"reference-{text.stem}.npy"
+        if not reference.exists():
+            np.save(reference, np.stack(list(self.log_probabilities(self.converted("f32"), text))))
+        pairs = zip(np.load(reference, mmap_mode="r"), self.log_probabilities(model, text), strict=True)
+        return float(np.mean([(np.exp(right) * (right - found)).sum(axis=1).mean() for right, found in pairs]))
+
+    def peer_rate(self, model: str) -> float:
+        engine = self.engine(model)
+        engine.eval([1])
+        start = time.monotonic()
+        for token in range(DECODED_TOKENS):
+            engine.eval([token])
+        return DECODED_TOKENS / (time.monotonic() - start)
+
+    def own_rate(self, model: str) -> float:
+        flags = ["-p", 0, "-n", DECODED_TOKENS, "-r", 1, "-t", self.options.threads, "--json"]
+        return float(json.loads(run(INFER, "bench", "-m", model, *flags))[0]["avg_ts"])
+
+    def decode_ratios(self, ours: Point, peer: Point) -> list[float]:
+        """Our file's rate over the peer's, in llama.cpp and in infer: the median of rounds in which they take turns."""
+        rates = [self.peer_rate, self.own_rate]
+        return [statistics.median(rate(ours.path) / rate(peer.path) for _ in range(3)) for rate in rates]
 
     def calibrated_text(self) -> bytes:
         """The chunks that infer takes and does not hold out; llama-imatrix would take the first ones."""
-        vocabulary = llama_cpp.Llama(str(self.floats), vocab_only=True, verbose=False)
+        vocabulary = llama_cpp.Llama(str(self.source), vocab_only=True, verbose=False)
         tokens = vocabulary.tokenize(self.options.calibration.read_bytes())
-        count = self.options.chunks
+        count = CALIBRATION_CHUNKS[self.options.effort]
         starts = [number * (len(tokens) // CHUNK) // count * CHUNK for number in range(count) if number % 9 != 4]
         return b"\n".join(vocabulary.detokenize(tokens[start : start + CHUNK]) for start in starts)
 
-    @cached_property
     def importance(self) -> Path:
-        path = self.folder / "imatrix.gguf"
+        path = self.folder / f"imatrix-{self.options.effort}.gguf"
         if not path.exists():
             text = self.folder / "calibration.txt"
             text.write_bytes(self.calibrated_text())
             flags = ["-f", text, "-c", CHUNK, "--no-ppl"]
-            run(self.options.tools / "llama-imatrix", "-m", self.floats, "-t", self.options.threads, *flags, "-o", path)
+            run(self.options.tools / "llama-imatrix", "-m", self.source, "-t", self.options.threads, *flags, "-o", path)
         return path
 
     def results(self) -> dict[str, Point]:
@@ -88,16 +115,17 @@ class Study:
 
     def measure(self, label: str, *command: object) -> Point:
         """OUT in the command stands for the file that it writes, and IMATRIX for llama-imatrix's."""
+        label += f" ({self.options.effort})"
         if label not in self.results():
-            output = self.folder / "small.gguf"
-            words = [output if word == "OUT" else self.importance if word == "IMATRIX" else word for word in command]
+            output = self.folder / f"{hashlib.sha256(label.encode()).hexdigest()[:8]}.gguf"
+            words = [output if word == "OUT" else self.importance() if word == "IMATRIX" else word for word in command]
             start = time.monotonic()
             run(*words)
             seconds = time.monotonic() - start
-            pairs = zip(self.reference, self.log_probabilities(output), strict=True)
-            divergence = np.mean([(np.exp(right) * (right - found)).sum(axis=1).mean() for right, found in pairs])
+            divergences = [self.divergence(output, text) for text in self.options.evaluation]
+            point = Point(output.stat().st_size, divergences[0], seconds, divergences, str(output))
             with self.record.open("a") as record:
-                print(json.dumps([label, output.stat().st_size, float(divergence), seconds]), file=record)
+                print(json.dumps([label, *point]), file=record)
         return self.results()[label]
 
     def peer(self, kind: str, informed: bool = True, embedding: str = "") -> Point:
@@ -106,19 +134,19 @@ class Study:
         )
         program = self.options.tools / "llama-quantize"
         return self.measure(
-            " ".join(["peer", kind, *flags]), program, *flags, self.floats, "OUT", kind, self.options.threads
+            " ".join(["peer", kind, *flags]), program, *flags, self.source, "OUT", kind, self.options.threads
         )
 
     def ours(self, *flags: str) -> Point:
         """TEXT stands for the calibration file."""
         words = [self.options.calibration if flag == "TEXT" else flag for flag in flags]
-        words += ["--chunks", self.options.chunks] if {"--calibrate", "--size"} & set(flags) else []
+        words += ["--effort", self.options.effort] if {"--calibrate", "--size"} & set(flags) else []
         return self.measure(
-            " ".join(["infer", *flags]), INFER, "quantize", self.floats, "OUT", *words, "-t", self.options.threads
+            " ".join(["infer", *flags]), INFER, "quantize", self.source, "OUT", *words, "-t", self.options.threads
         )
 
     def budget(self, size: int, *flags: str) -> Point:
-        return self.ours("--size", str(size), self.options.rescaling, *flags)
+        return self.ours("--size", str(size), *flags)
 
     def rows(self, part: str) -> Iterator[tuple[str, Point, Point]]:
         for kind in PLAIN if part == "plain" else []:
@@ -129,10 +157,10 @@ class Study:
             yield f"{kind} `--calibrate FILE`", self.ours(kind, "--calibrate", "TEXT"), self.peer(kind)
         for kind in self.options.sizes if part == "size" else []:
             peer = self.peer(kind)
-            yield f"`--size {self.options.rescaling}` of {kind}", self.budget(peer.size, "--calibrate", "TEXT"), peer
+            yield f"`--size` of {kind}", self.budget(peer.size, "--calibrate", "TEXT"), peer
         if part == "generated":
             peer = self.peer("Q4_K_M")
-            yield f"`--size {self.options.rescaling}` of Q4_K_M, generated text", self.budget(peer.size), peer
+            yield "`--size` of Q4_K_M, generated text", self.budget(peer.size), peer
 
     def curve(self, picture: Path) -> None:
         """Reports each point of the peer's that is both smaller and better than the line through ours."""
@@ -144,11 +172,8 @@ class Study:
         }
         for size in (min(theirs.values()).size, max(theirs.values()).size):
             self.budget(size, "--calibrate", "TEXT")
-        sizes, divergences, _ = np.array(
-            sorted(
-                point for label, point in self.results().items() if self.options.rescaling in label and "TEXT" in label
-            )
-        ).T
+        own = [point for label, point in self.results().items() if "--size" in label and "TEXT" in label]
+        sizes, divergences = np.array(sorted(point[:2] for point in own)).T
         for name, point in theirs.items():
             if point.divergence < np.exp(np.interp(point.size, sizes, np.log(divergences))):
                 print(f"llama-quantize wins with {name}: {point}")
@@ -156,12 +181,10 @@ class Study:
         plt.rcParams["svg.fonttype"] = "none"
         figure, panel = plt.subplots(figsize=(6, 4), layout="constrained")
         for embedding, marker in zip(kinds, "o^sDv", strict=False):
-            across, up, _ = np.array([theirs[kind, embedding] for kind in kinds[embedding]]).T
+            across, up = np.array([theirs[kind, embedding][:2] for kind in kinds[embedding]]).T
             label = "llama-quantize" + (f", embedding {embedding}" if embedding else "")
             panel.scatter(across / 1e6, up, 16, "#8c959f", marker=marker, label=label)
-        panel.plot(
-            sizes / 1e6, divergences, "o-", color="#1f6feb", label=f"infer quantize --size {self.options.rescaling}"
-        )
+        panel.plot(sizes / 1e6, divergences, "o-", color="#1f6feb", label="infer quantize --size")
         panel.set(title=self.options.model, xlabel="MB", ylabel="KL divergence", yscale="log")
         figure.legend(frameon=False, loc="outside lower center", ncols=2)
         figure.savefig(picture, metadata={"Date": None})
@@ -172,32 +195,29 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--tools", type=Path, required=True, help="the folder of llama-quantize and llama-imatrix")
     parser.add_argument("--calibration", type=Path, required=True)
-    parser.add_argument("--evaluation", type=Path, required=True, help="a text from other sources")
+    parser.add_argument("--evaluation", type=Path, nargs="+", required=True, help="texts from other sources")
+    parser.add_argument("--source-type", default="f32", help="what both start from; bf16 is faster if the model has it")
     parser.add_argument("--folder", type=Path, default=INFER.parent / "models")
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS)
     parser.add_argument(
         "--sizes", nargs="*", default=["Q4_K_M", "Q3_K_M", "Q2_K"], help="the types whose sizes are met"
     )
     parser.add_argument("--embeddings", nargs="*", default=["IQ4_NL", "Q8_0"], help="for the peer's curve")
-    parser.add_argument(
-        "--no-rescale",
-        dest="rescaling",
-        action="store_const",
-        const="--no-rescale",
-        default="--rescale",
-        help="measure budgets as infer writes them by default; the manual's figures use --rescale",
-    )
-    parser.add_argument("--chunks", type=int, default=36, help="of calibration text")
+    parser.add_argument("--effort", choices=CALIBRATION_CHUNKS, default="normal")
     parser.add_argument("--plot", type=Path, default=Path("curve.svg"))
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
 
     study = Study(options)
-    print("| Ours | KL | llama-quantize | Ratio | Size ratio | Seconds |\n|---" + "|--:" * 5 + "|")
+    texts = " | ".join(text.stem for text in options.evaluation)
+    print(f"| Ours | {texts} | Size | Decoding in llama.cpp | In infer | Seconds |")
+    print("|---" + "|--:" * (len(options.evaluation) + 4) + "|")
     for part in options.parts:
         for label, ours, peer in study.rows(part):
-            figures = f"{ours.divergence:.4f} | {peer.divergence:.4f} | {ours.divergence / peer.divergence:.2f}"
-            print(f"| {label} | {figures} | {ours.size / peer.size:.3f} | {ours.seconds:.0f} |", flush=True)
+            pairs = zip(ours.divergences, peer.divergences, strict=True)
+            figures = [f"{own:.4f} / {other:.4f} = {own / other:.2f}" for own, other in pairs]
+            figures += [f"{ratio:.2f}" for ratio in (ours.size / peer.size, *study.decode_ratios(ours, peer))]
+            print(f"| {label} | {' | '.join(figures)} | {ours.seconds:.0f} |", flush=True)
     if "curve" in options.parts:
         study.curve(options.plot)
 

@@ -106,6 +106,7 @@ Gauge::Gauge(const Use& use, const Graph& graph, const Options& options, Machine
 void Gauge::add(const Sequences& batch, const StageRunner& values, const Backward& backward,
                 const BatchValues& gradients) {
   std::vector<View> pieces;
+  pieces.reserve(use_.pieces.size());
   for (const Use::Piece& piece : use_.pieces) pieces.push_back(gradients.at(piece.output).view());
   if (use_.table != nullptr) return add_table(batch, pieces[0]);
   const Inputs inputs(use_, values);

@@ -94,7 +94,9 @@ void read_batch(const std::string& input) {
     const cli::Label label(*record, 0, lines.table);
     std::string line;
     try {
-      const auto [request, options] = prompts.request_for(*record, label, {}, generator());
+      const cli::Generator& own = generator();
+      const auto [request, options] =
+          prompts.request_for(*record, label, {}, {own.model, own.request, own.adapters, own.uses_template});
       const PreparedRequest prepared = generator().chat.prepare(request);
       line = lines.result(label, api::CompletionWriter(generator().model, options, {}, std::span(&prepared, 1)).plain(),
                           0);

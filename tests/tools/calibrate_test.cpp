@@ -23,10 +23,10 @@ class Calibrate : public Program {
 };
 
 TEST_F(Calibrate, GoesOnAfterAStopAndGivesTheSameBytes) {
-  const std::string flags = "--bpw 12 --chunks 12";
+  const std::string flags = "--bpw 12 --chunks 40";
   const std::string expected = file_from(flags);
   for (const auto& [signal, status] : {std::pair{"INT", 130}, {"KILL", 137}}) {
-    for (const char* saved : {"sensitivity-*", "blk.0.*"}) {
+    for (const char* saved : {"sensitivity-*", "output.*"}) {
       const Result stopped = shell(str(
           "rm out.gguf; set -m; infer quantize $M/qwen3.gguf out.gguf -t 1 {} & until compgen -G 'out.gguf.work/*-{}'; "
           "do kill -0 $! || break; done; kill -{} $!; wait $!",

@@ -9,7 +9,6 @@
 #include "base/machine.h"
 #include "base/output_file.h"
 #include "base/strings.h"
-#include "engine/memory_use.h"
 #include "formats/gguf.h"
 #include "quantize/calibration.h"
 #include "quantize/differences.h"
@@ -42,18 +41,6 @@ std::string default_output(const QuantizeFlags& given) {
 std::string tower_type(const Quantizer::Options& options) {
   const EncodingInfo& usual = info(options.recipe.preset->usual);
   return usual.is_float() && !options.budget ? lower_case(usual.name) : "q8_0";
-}
-
-/// More than Q8_0's bits gain nothing that can be measured, and are slower.
-Budget fitting_budget(const LoadedModel& model, const QuantizeFlags& given) {
-  constexpr double kMostUsefulBits = 8.5;
-  const size_t context = given.machine.context_size != 0 ? given.machine.context_size
-                                                         : std::min(kUsefulContext, model.network.context_length);
-  const Room room = room_for(given.machine);
-  const uint64_t bytes = fitting_bytes(model, context, room);
-  log::info("with a context of {} tokens, the {} of {} have room for a file of {}", context, human_bytes(room.bytes),
-            room.owner, human_bytes(bytes));
-  return {bytes, kMostUsefulBits};
 }
 
 void report(const Checkpoint& result, const QuantizeFlags& given, const std::optional<Evaluation>& evaluation) {
@@ -122,7 +109,7 @@ void quantize_command(Flags& flags) {
     mmproj.emplace(model, given.output, tower_type(given.options));
   }
 
-  if (given.fits) given.options.budget = fitting_budget(*whole, given);
+  if (given.fits) given.options.budget = fitting_budget(*whole, given.machine);
   Machine machine(threads_or_default(given.machine.threads));
   Quantizer quantizer(*whole, given.options, machine);
   quantizer.warn();

@@ -5,7 +5,6 @@
 
 #include "base/error.h"
 #include "base/strings.h"
-#include "engine/gpu_choice.h"
 #include "tools/files/outputs.h"
 #include "tools/files/text_files.h"
 #include "tools/flags/machine_flags.h"
@@ -119,7 +118,6 @@ void QuantizeFlags::finish_calibration() {
     if (is_given && !options.will_calibrate)
       throw UsageError("{} does nothing without --calibrate, --size or --bpw", flag);
   }
-  refuse_unknown_device(machine.device);
   chunks = chunks_.value_or(options.effort.chunks);
   if (chunks < 2 || chunks > 4096) throw UsageError("--chunks takes a number from 2 to 4096");
 }

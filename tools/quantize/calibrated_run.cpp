@@ -7,10 +7,10 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
-#include "engine/gpu_choice.h"
 #include "formats/gguf.h"
 #include "library/identity.h"
 #include "quantize/estimate.h"
+#include "quantize/gpu_for_passes.h"
 #include "tools/files/outputs.h"
 #include "tools/quantize/calibration_source.h"
 #include "tools/terminal/progress_bar.h"
@@ -60,7 +60,7 @@ class CalibratedRun {
         saved_(SavedWork(folder_.path()).after(str("{} {}", INFER_VERSION, identity_of(whole.checkpoint)))) {}
 
   std::optional<Evaluation> run() {
-    choose_device();
+    machine_.gpu = gpu_for_passes(whole_, given_.machine, machine_);
     estimate();
     if (given_.dry_run && !given_.options.budget) return std::nullopt;
     const bool phases[] = {std::holds_alternative<CorpusPlan>(source_),
@@ -91,13 +91,6 @@ class CalibratedRun {
   }
 
  private:
-  void choose_device() {
-    const BackendOptions limits = {kBatchTokens, 1};
-    const GpuSample sample(whole_.network.graph, limits, std::string(machine_.isa), machine_.pool->size());
-    const std::optional<GpuChoice> choice = choose_gpu(given_.machine, sample);
-    if (choice && choice->takes_layers) machine_.gpu = choice->tested.gpu;
-  }
-
   void estimate() {
     const auto* plan = std::get_if<CorpusPlan>(&source_);
     const size_t chunks = plan != nullptr ? plan->chunks : std::get<Corpus>(source_).chunks().count();
