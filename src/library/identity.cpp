@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/files.h"
 #include "base/format.h"
 #include "base/memory.h"
 #include "engine/loaded_model.h"
@@ -45,6 +46,7 @@ std::string identity_of(const Checkpoint& checkpoint) {
   for (const Tensor& tensor : checkpoint.tensors) {
     add(hash, str("{} {} {}", tensor.name, join(tensor.shape, "x"), info(tensor.encoding).name));
     add_rows(hash, tensor);
+    forget_pages(tensor.view, tensor.bytes());  // a few rows bring in whole huge pages
   }
   return hash.digits();
 }

@@ -62,6 +62,7 @@ CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSi
   // What else a token's value, and a weight, take, in the time of that many multiply-adds on the CPU.
   constexpr double kEachValue = 350;
   constexpr double kEachWeight = 40000;
+  constexpr uint64_t kProgramBytes = 150'000'000;
   const uint64_t tokens = size.chunks * size.length;
   const uint64_t gradient_tokens = std::min(size.chunks, size.effort.gradient_chunks) * size.length;
   const uint64_t batch = std::min(tokens, uint64_t{kBatchTokens});
@@ -87,6 +88,7 @@ CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSi
     widest = std::max(widest, text);
   }
   needs.disk_bytes += 2 * widest;
+  needs.memory_bytes += needs.memory_bytes / 6 + kProgramBytes;  // the allocator keeps some of what is freed
   const size_t sample = products > 1e11 ? 1024 : 128;
   const double rate = product_rate(machine, sample);
   std::optional<Gpu> gpu = std::exchange(machine.gpu, std::nullopt);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "base/files.h"
+
 namespace infer {
 namespace {
 
@@ -62,7 +64,9 @@ std::vector<std::string> calibrated_names(const Graph& graph, const Checkpoint& 
   std::set<std::string> rearranged;
   for (const Stage& stage : stages_of(graph)) {
     for (const Use& use : uses_in(graph, stage)) {
-      if (!is_whole(use, checkpoint.find(use.name), stage.end == graph.nodes().size())) rearranged.insert(use.name);
+      const Tensor* tensor = checkpoint.find(use.name);
+      if (!is_whole(use, tensor, stage.end == graph.nodes().size())) rearranged.insert(use.name);
+      if (tensor != nullptr) forget_pages(tensor->view, tensor->bytes());
       if (std::ranges::count(names, use.name) == 0) names.push_back(use.name);
     }
   }
