@@ -21,7 +21,8 @@ Calibration::Calibration(const LoadedModel& model, const Corpus& text, const Eff
       text_(text.spread()),
       effort_(effort),
       with_gradients_(text_.chunks().first(effort.gradient_chunks)),
-      sensitivities_(saved.after(with_gradients_.tokens).after(str("{} {}", text.length, estimates_costs))),
+      sensitivities_(saved.after(with_gradients_.tokens)
+                         .after(str("{} {} {}", text.length, estimates_costs, model_.graph.values().size()))),
       machine_(machine) {
   measure_sensitivities(model_, with_gradients_, estimates_costs, sensitivities_, machine, progress);
 }

@@ -36,8 +36,10 @@ struct LayerSizes {
       weights += each * use.matrices();
       const uint64_t hessian = InputMoments::bytes(use, model.graph, tokens);
       hessians += hessian;
-      rounding = std::max(rounding, use.columns() * use.columns() * sizeof(float) +
-                                        (layer.end < model.graph.nodes().size() ? 3 * each * sizeof(float) : 0));
+      rounding = std::max<uint64_t>(
+          rounding,
+          use.columns() * use.columns() * sizeof(float) +
+              (use.table == nullptr && layer.end < model.graph.nodes().size() ? 3 * each * sizeof(float) : 0));
       if (use.table != nullptr) continue;
       held_weights += each * use.matrices();
       products += each * use.slots();

@@ -125,7 +125,7 @@ class BandRounder {
         errors_(weights.columns, rows()) {}
 
   size_t rows() const { return band_.loss.order.size(); }
-  size_t rows_in_step() const { return std::min(step_, left_after(rows(), top_)); }
+  size_t rows_in_step() const { return std::min<size_t>(step_, left_after(rows(), top_)); }
   size_t row_of(size_t i) const { return band_.first_row + band_.loss.order[top_ + i]; }
   const float* aim(size_t i) const { return aims_[i]; }
 

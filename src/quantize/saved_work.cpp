@@ -50,14 +50,14 @@ void SavedWork::remove_all() const {
   for (const fs::path& file : saved_files(folder_, hexadecimal(key_).substr(0, kKeyDigits))) fs::remove(file);
 }
 
-WorkFolder::WorkFolder(const std::optional<std::string>& path)
-    : path_(path ? made_folder(*path) : temporary_.emplace().path()), lock_(open_folder(path_)) {
+WorkFolder::WorkFolder(const std::optional<std::string>& path, bool is_named)
+    : path_(path ? made_folder(*path) : temporary_.emplace().path()), lock_(open_folder(path_)), is_named_(is_named) {
   if (!try_lock(lock_)) throw Error("another run is working in {}; wait for it to end", printable(path_.string()));
 }
 
 WorkFolder::~WorkFolder() {
   std::error_code not_empty;
-  if (!fs::is_symlink(path_, not_empty)) fs::remove(path_, not_empty);
+  if (!is_named_ && !fs::is_symlink(path_, not_empty)) fs::remove(path_, not_empty);
 }
 
 uint64_t WorkFolder::bytes() const {

@@ -40,11 +40,11 @@ class SavedWork {
   Digest key_{};
 };
 
-/// The folder of one run at a time. It stays only while it holds something.
+/// The folder of one run at a time.
 class WorkFolder {
  public:
-  /// Without a path it is temporary.
-  explicit WorkFolder(const std::optional<std::string>& path);
+  /// Without a path it is temporary. One that the user has not named stays only while it holds something.
+  WorkFolder(const std::optional<std::string>& path, bool is_named);
   WorkFolder(const WorkFolder&) = delete;
   WorkFolder& operator=(const WorkFolder&) = delete;
   ~WorkFolder();
@@ -59,6 +59,7 @@ class WorkFolder {
   std::optional<TemporaryFolder> temporary_;
   std::filesystem::path path_;
   Descriptor lock_;
+  bool is_named_;
 };
 
 /// It refers to the values, which are encoded as it is read.

@@ -56,7 +56,7 @@ class CalibratedRun {
         machine_(machine),
         length_(std::min(kChunkTokens, model.context_length())),
         source_(read_calibration_source(model, *given.text_path, given.text_encoding, length_, given.chunks)),
-        folder_(work_path(given)),
+        folder_(work_path(given), given.work_folder.has_value()),
         saved_(SavedWork(folder_.path()).after(str("{} {}", INFER_VERSION, identity_of(whole.checkpoint)))) {}
 
   std::optional<Evaluation> run() {
