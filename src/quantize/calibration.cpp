@@ -11,8 +11,11 @@ namespace infer {
 void check_for_calibration(const Model& model) {
   if (!model.generates_text())
     throw Error("calibrating needs a model that generates text; give this one a type, such as Q8_0");
-  for (const Tensor& tensor : internals(model)->checkpoint.tensors)
+  const Checkpoint& checkpoint = internals(model)->checkpoint;
+  for (const Tensor& tensor : checkpoint.tensors) {
     if (!is_table_of_experts(tensor)) refuse_not_finite(tensor);
+    forget_weights(checkpoint);
+  }
 }
 
 Calibration::Calibration(const LoadedModel& model, const Corpus& text, const Effort& effort, bool estimates_costs,

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "kernels/blocks/blocks.h"
 #include "quantize/algebra.h"
 
@@ -83,7 +82,6 @@ void refuse_not_finite(const Tensor& tensor) {
   std::vector<std::byte> bytes(std::min(kRowsAtOnce, tensor.rows()) * tensor.row_bytes());
   for (size_t row = 0; row < tensor.rows(); row += kRowsAtOnce)
     checked(tensor).read_rows(row, std::min(kRowsAtOnce, tensor.rows() - row), bytes.data());
-  forget_pages(tensor.view, tensor.bytes());
 }
 
 Tensor encoded(const Tensor& tensor, Encoding encoding) {

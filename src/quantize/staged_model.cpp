@@ -1,6 +1,7 @@
 #include "quantize/staged_model.h"
 
 #include <algorithm>
+#include <set>
 
 #include "base/files.h"
 #include "quantize/factor.h"
@@ -29,8 +30,14 @@ Substitutes StagedModel::fast_matrices(const Stage& stage, const Machine& machin
   return copies;
 }
 
-void StagedModel::forget_weights() const {
-  for (const Tensor& tensor : checkpoint.tensors) forget_pages(tensor.view, tensor.bytes());
+void forget_weights(const Checkpoint& checkpoint) {
+  // Whole files, since a tensor that is computed as it is read does not say from where.
+  std::set<const MappedFile*> files = {nullptr};
+  for (const Tensor& tensor : checkpoint.tensors) {
+    const auto& view = tensor.items ? tensor.items->front().view : tensor.view;
+    if (const MappedFile* file = file_of(view); files.insert(file).second)
+      forget_pages({view, file->bytes().data()}, file->bytes().size());
+  }
 }
 
 }  // namespace infer

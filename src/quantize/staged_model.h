@@ -9,6 +9,9 @@
 
 namespace infer {
 
+/// Gives back the memory of the mapped weights that have been read.
+void forget_weights(const Checkpoint& checkpoint);
+
 /// The model must outlive it.
 struct StagedModel {
   explicit StagedModel(const LoadedModel& model);
@@ -17,8 +20,7 @@ struct StagedModel {
   std::vector<Use> uses(const Stage& stage) const;
   /// Copies of the stage's matrices, for a pass that need not be exact.
   Substitutes fast_matrices(const Stage& stage, const Machine& machine) const;
-  /// Gives back the memory of the weights that have been read.
-  void forget_weights() const;
+  void forget_weights() const { infer::forget_weights(checkpoint); }
 
   const Checkpoint& checkpoint;
   Graph graph;                     ///< unfused
