@@ -10,10 +10,11 @@ import json
 import statistics
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import gguf
 import llama_cpp
 import numpy as np
 from program import INFER
@@ -26,7 +27,7 @@ DECODED_TOKENS = 32
 PLAIN = ["Q8_0", "Q6_K", "Q4_K_M", "Q3_K_M", "IQ4_XS"]
 PEER_CURVE = "IQ2_XXS IQ2_M Q2_K IQ3_XXS IQ3_M Q3_K_M IQ4_XS Q4_K_M Q5_K_M Q6_K".split()
 VARIED = ["IQ2_XXS", "IQ3_XXS", "IQ4_XS", "Q4_K_M"]  # also measured with other embeddings
-PARTS = ["plain", "imatrix", "calibrate", "size", "generated", "curve"]
+PARTS = ["plain", "imatrix", "calibrate", "size", "rescale", "curve"]
 
 
 class Point(NamedTuple):
@@ -48,6 +49,8 @@ class Study:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.source = self.converted(options.source_type)
         self.record = self.folder / "results.jsonl"
+        self.setting = f"{options.calibration.stem if options.calibration else 'own'}-{options.effort}"
+        self.work = self.folder / f"work-{self.setting}"
 
     def converted(self, kind: str) -> Path:
         path = self.folder / f"{kind}.gguf"
@@ -92,20 +95,38 @@ class Study:
         rates = [self.peer_rate, self.own_rate]
         return [statistics.median(rate(ours.path) / rate(peer.path) for _ in range(3)) for rate in rates]
 
+    def text_flags(self) -> list[object]:
+        return ["--work-folder", self.work, "--calibrate", *filter(None, [self.options.calibration])]
+
+    def shared_seconds(self) -> float:
+        """Writes the text and takes the gradients, which all sizes share, and gives the time that this took."""
+        path = self.folder / f"seconds-{self.setting}.txt"
+        if not path.exists():
+            start = time.monotonic()
+            flags = ["--bpw", 8, "--dry-run", "--effort", self.options.effort, "-t", self.options.threads]
+            run(INFER, "quantize", self.source, *flags, *self.text_flags())
+            path.write_text(str(time.monotonic() - start))
+        return float(path.read_text())
+
     def calibrated_text(self) -> bytes:
-        """The chunks that infer takes and does not hold out; llama-imatrix would take the first ones."""
+        """All that the model wrote, or the chunks of the file that infer takes and does not hold out."""
         vocabulary = llama_cpp.Llama(str(self.source), vocab_only=True, verbose=False)
+        if not self.options.calibration:
+            self.shared_seconds()
+            saved = [gguf.GGUFReader(path) for path in sorted(self.work.glob("*-text-*.saved"))]
+            texts = [tensor.data.astype(int).tolist() for reader in saved for tensor in reader.tensors]
+            return b"\n".join(vocabulary.detokenize(text, special=True) for text in texts)
         tokens = vocabulary.tokenize(self.options.calibration.read_bytes())
         count = CALIBRATION_CHUNKS[self.options.effort]
         starts = [number * (len(tokens) // CHUNK) // count * CHUNK for number in range(count) if number % 9 != 4]
         return b"\n".join(vocabulary.detokenize(tokens[start : start + CHUNK]) for start in starts)
 
     def importance(self) -> Path:
-        path = self.folder / f"imatrix-{self.options.effort}.gguf"
+        path = self.folder / f"imatrix-{self.setting}.gguf"
         if not path.exists():
             text = self.folder / "calibration.txt"
             text.write_bytes(self.calibrated_text())
-            flags = ["-f", text, "-c", CHUNK, "--no-ppl"]
+            flags = ["-f", text, "-c", CHUNK, "--no-ppl", "--parse-special"]
             run(self.options.tools / "llama-imatrix", "-m", self.source, "-t", self.options.threads, *flags, "-o", path)
         return path
 
@@ -115,7 +136,7 @@ class Study:
 
     def measure(self, label: str, *command: object) -> Point:
         """OUT in the command stands for the file that it writes, and IMATRIX for llama-imatrix's."""
-        label += f" ({self.options.effort})"
+        label += f" ({self.setting})"
         if label not in self.results():
             output = self.folder / f"{hashlib.sha256(label.encode()).hexdigest()[:8]}.gguf"
             words = [output if word == "OUT" else self.importance() if word == "IMATRIX" else word for word in command]
@@ -137,30 +158,31 @@ class Study:
             " ".join(["peer", kind, *flags]), program, *flags, self.source, "OUT", kind, self.options.threads
         )
 
-    def ours(self, *flags: str) -> Point:
-        """TEXT stands for the calibration file."""
-        words = [self.options.calibration if flag == "TEXT" else flag for flag in flags]
-        words += ["--effort", self.options.effort] if {"--calibrate", "--size"} & set(flags) else []
-        return self.measure(
-            " ".join(["infer", *flags]), INFER, "quantize", self.source, "OUT", *words, "-t", self.options.threads
-        )
+    def ours(self, *flags: str, unlabelled: Sequence[object] = ()) -> Point:
+        command = [INFER, "quantize", self.source, "OUT", *flags, "-t", self.options.threads, *unlabelled]
+        return self.measure(" ".join(["infer", *flags]), *command)
 
-    def budget(self, size: int, *flags: str) -> Point:
-        return self.ours("--size", str(size), *flags)
+    def calibrated(self, *flags: str) -> Point:
+        return self.ours(*flags, "--effort", self.options.effort, unlabelled=self.text_flags())
+
+    def budget(self, size: int) -> Point:
+        shared = self.shared_seconds()
+        point = self.calibrated("--size", str(size))
+        return point._replace(seconds=shared + point.seconds)
 
     def rows(self, part: str) -> Iterator[tuple[str, Point, Point]]:
         for kind in PLAIN if part == "plain" else []:
             yield kind, self.ours(kind), self.peer(kind, informed=False)
         for kind in PLAIN if part == "imatrix" else []:
             yield f"{kind} `--imatrix`", self.ours(kind, "--imatrix", "IMATRIX"), self.peer(kind)
-        for kind in ["Q4_K_M", "Q3_K_M"] if part == "calibrate" else []:
-            yield f"{kind} `--calibrate FILE`", self.ours(kind, "--calibrate", "TEXT"), self.peer(kind)
+        for kind in self.options.sizes if part == "calibrate" else []:
+            yield f"{kind} `--calibrate`", self.calibrated(kind), self.peer(kind)
         for kind in self.options.sizes if part == "size" else []:
             peer = self.peer(kind)
-            yield f"`--size` of {kind}", self.budget(peer.size, "--calibrate", "TEXT"), peer
-        if part == "generated":
-            peer = self.peer("Q4_K_M")
-            yield "`--size` of Q4_K_M, generated text", self.budget(peer.size), peer
+            yield f"`--size` of {kind}", self.budget(peer.size), peer
+        for kind in self.options.sizes if part == "rescale" else []:
+            peer = self.peer(kind)
+            yield f"`--size` of {kind}, `--rescale`", self.calibrated("--size", str(peer.size), "--rescale"), peer
 
     def curve(self, picture: Path) -> None:
         """Reports each point of the peer's that is both smaller and better than the line through ours."""
@@ -171,8 +193,9 @@ class Study:
             (kind, embedding): self.peer(kind, True, embedding) for embedding in kinds for kind in kinds[embedding]
         }
         for size in (min(theirs.values()).size, max(theirs.values()).size):
-            self.budget(size, "--calibrate", "TEXT")
-        own = [point for label, point in self.results().items() if "--size" in label and "TEXT" in label]
+            self.budget(size)
+        budgets = {label: point for label, point in self.results().items() if label.endswith(f"({self.setting})")}
+        own = [point for label, point in budgets.items() if "--size" in label and "--rescale" not in label]
         sizes, divergences = np.array(sorted(point[:2] for point in own)).T
         for name, point in theirs.items():
             if point.divergence < np.exp(np.interp(point.size, sizes, np.log(divergences))):
@@ -194,7 +217,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
     parser.add_argument("--tools", type=Path, required=True, help="the folder of llama-quantize and llama-imatrix")
-    parser.add_argument("--calibration", type=Path, required=True)
+    parser.add_argument("--calibration", type=Path, help="a text; without one, the model writes its own")
     parser.add_argument("--evaluation", type=Path, nargs="+", required=True, help="texts from other sources")
     parser.add_argument("--source-type", default="f32", help="what both start from; bf16 is faster if the model has it")
     parser.add_argument("--folder", type=Path, default=INFER.parent / "models")

@@ -1,6 +1,8 @@
 #include "quantize/calibration.h"
 
 #include "base/error.h"
+#include "base/memory.h"
+#include "library/identity.h"
 #include "quantize/encode.h"
 #include "quantize/gradient_pass.h"
 #include "quantize/rounding_pass.h"
@@ -16,6 +18,25 @@ void check_for_calibration(const Model& model) {
     if (!is_table_of_experts(tensor)) refuse_not_finite(tensor);
     forget_weights(checkpoint);
   }
+}
+
+SavedWork saved_work_for(const Checkpoint& checkpoint, const std::filesystem::path& folder) {
+  constexpr int kMethodVersion = 1;  // raise it when the same saved file would have other contents
+  constexpr size_t kBytesAtOnce = 1 << 20;
+  SavedWork saved = SavedWork(folder).after(str("{} {} {}", INFER_VERSION, kMethodVersion, identity_of(checkpoint)));
+  std::vector<std::byte> bytes;
+  for (const Tensor& tensor : checkpoint.tensors) {
+    const size_t step = divide_up(kBytesAtOnce, tensor.row_bytes());
+    for (size_t first = 0; first < tensor.rows(); first += step) {
+      const size_t count = std::min(step, tensor.rows() - first);
+      bytes.resize(count * tensor.row_bytes());
+      tensor.read_rows(first, count, bytes.data());
+      const Checksum checksum = checksum_of(bytes);
+      saved = saved.after(std::span(checksum));
+    }
+    forget_weights(checkpoint);
+  }
+  return saved;
 }
 
 Calibration::Calibration(const LoadedModel& model, const Corpus& text, const Effort& effort, bool estimates_costs,

@@ -17,6 +17,9 @@ namespace infer {
 /// Throws if the model generates no text, or if a weight is not finite.
 void check_for_calibration(const Model& model);
 
+/// What all saved work for this model depends on: the metadata, every weight, and the method's version.
+SavedWork saved_work_for(const Checkpoint& checkpoint, const std::filesystem::path& folder);
+
 /// All of its work is saved, and is not done again. The model and the machine must outlive it.
 class Calibration {
  public:

@@ -32,9 +32,8 @@ Corpus Corpus::spread() const {
 }
 
 Corpus Corpus::hold_out() {
-  constexpr size_t kOneIn = 9;
   const size_t count = chunks().count();
-  const size_t step = std::min(kOneIn, count);
+  const size_t step = std::min(kHeldOutOneIn, count);
   Corpus held{.length = length};
   std::vector<Token> kept;
   for (size_t i = 0; i < tokens.size(); ++i) (i / length % step == step / 2 ? held.tokens : kept).push_back(tokens[i]);

@@ -9,13 +9,15 @@
 
 namespace infer {
 
+constexpr size_t kHeldOutOneIn = 9;
+
 /// Chunks of equal length, each starting with BOS if the model uses one.
 struct Corpus {
   std::vector<Token> tokens;
   size_t length;
 
   Sequences chunks() const { return {tokens, length}; }
-  /// Takes out about one chunk in nine, from all over the text. There must be two.
+  /// Takes out about one chunk in kHeldOutOneIn, from all over the text. There must be two.
   Corpus hold_out();
   /// Chunks from all over it.
   Corpus sample(size_t most) const;

@@ -2,27 +2,43 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/stopwatch.h"
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 #include "quantize/sensitivity.h"
 
 namespace infer {
 namespace {
 
-/// Multiply-adds in a second, on the machine's GPU if it has one.
-double product_rate(Machine& machine, size_t size) {
-  Matrix rows(size, size);
-  std::ranges::fill(rows.values, 1.0F);
-  Matrix sums(size, size);
-  Factor factor(rows.view(), machine);
-  double least = INFINITY;
-  for (int round = 0; round < 3; ++round) {
-    const Stopwatch stopwatch;
-    factor.add_products(rows.view(), sums.view());
-    least = std::min(least, stopwatch.seconds());
+// What else a token's value takes, and the search for a weight's level, in the time of that many float multiply-adds.
+constexpr double kEachValue = 150;
+constexpr uint64_t kEachWeight = 3000;
+
+/// Multiply-adds in a second.
+struct ProductRates {
+  ProductRates(Machine& machine, size_t size) {
+    Matrix rows(size, size);
+    std::ranges::fill(rows.values, 1.0F);
+    Matrix sums(size, size);
+    const auto rate_of = [&](const auto& multiply) {
+      double least = INFINITY;
+      for (int round = 0; round < 3; ++round) {
+        const Stopwatch stopwatch;
+        multiply();
+        least = std::min(least, stopwatch.seconds());
+      }
+      return static_cast<double>(size * size * size) / least;
+    };
+    PackedOperand operand(rows.view(), machine);
+    packed = rate_of([&] { operand.add_products(rows.view(), sums.view()); });
+    floats = rate_of([&] {
+      add_products(rows.view(), rows.view(), 1, sums.view(), Part::whole, machine.kernels, machine.pool.get());
+    });
   }
-  return static_cast<double>(size * size * size) / least;
-}
+
+  double packed;  ///< in 8 bits, or on the machine's GPU
+  double floats;  ///< on the CPU
+};
 
 /// Of one layer. Products are in multiply-adds for each token.
 struct LayerSizes {
@@ -33,7 +49,7 @@ struct LayerSizes {
     }
     for (const Use& use : model.uses(layer)) {
       const uint64_t each = use.rows() * use.columns();
-      weights += each * use.matrices();
+      rounding_work += each * use.matrices() * (kEachWeight + use.columns());
       const uint64_t hessian = InputMoments::bytes(use, model.graph, tokens);
       hessians += hessian;
       rounding = std::max<uint64_t>(
@@ -53,7 +69,8 @@ struct LayerSizes {
   }
 
   uint64_t carried = 0, values = 0;  ///< for each token
-  uint64_t weights = 0, held_weights = 0, bands = 0;
+  uint64_t held_weights = 0, bands = 0;
+  uint64_t rounding_work = 0;  ///< in float multiply-adds
   uint64_t products = 0, statistics = 0;
   uint64_t hessians = 0, rounding = 0;  ///< in bytes
 };
@@ -61,16 +78,14 @@ struct LayerSizes {
 }  // namespace
 
 CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSize& size, Machine& machine) {
-  // What else a token's value, and a weight, take, in the time of that many multiply-adds on the CPU.
-  constexpr double kEachValue = 350;
-  constexpr double kEachWeight = 40000;
   constexpr uint64_t kProgramBytes = 150'000'000;
   const uint64_t tokens = size.chunks * size.length;
   const uint64_t gradient_tokens = std::min(size.chunks, size.effort.gradient_chunks) * size.length;
   const uint64_t batch = std::min(tokens, uint64_t{kBatchTokens});
-  const double passes = size.effort.corrects ? 3.4 : 1;
+  const double passes = size.effort.corrects ? 3 : 1;
   const auto texts = static_cast<uint64_t>(size.effort.corrects ? 2 : 1);
   double products = 0;
+  double exact_products = 0;  // the original model's, beside the rounded one
   double rest = 0;
   CalibrationNeeds needs = {0, size.writes_text ? kWritingCacheBytes : 0, 0};
   uint64_t widest = 0;
@@ -78,9 +93,9 @@ CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSi
     const LayerSizes layer(model, stage, tokens);
     const bool is_head = stage.end == model.graph.nodes().size();
     products += gradient_tokens * (2.7 * layer.products + layer.statistics) + tokens * layer.statistics +
-                tokens * layer.products * ((is_head ? 0 : passes) + (size.writes_text ? 3 : 0));
-    rest += kEachValue * layer.values * (4 * gradient_tokens + (is_head ? 0 : tokens * passes)) +
-            kEachWeight * layer.weights;
+                tokens * layer.products * ((is_head ? 0 : texts) + (size.writes_text ? 3 : 0));
+    if (size.effort.corrects && !is_head) exact_products += tokens * layer.products;
+    rest += kEachValue * layer.values * (4 * gradient_tokens + (is_head ? 0 : tokens * passes)) + layer.rounding_work;
     // A layer's weights are there as they were read, and twice in 8 bits.
     const uint64_t fixed =
         3 * layer.held_weights + layer.hessians + sizeof(float) * (layer.bands + 2 * batch * layer.values);
@@ -91,11 +106,10 @@ CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSi
   }
   needs.disk_bytes += 2 * widest;
   needs.memory_bytes += needs.memory_bytes / 6 + kProgramBytes;  // the allocator keeps some of what is freed
-  const size_t sample = products > 1e11 ? 1024 : 128;
-  const double rate = product_rate(machine, sample);
-  std::optional<Gpu> gpu = std::exchange(machine.gpu, std::nullopt);
-  needs.seconds = products / rate + rest / (gpu ? product_rate(machine, sample) : rate);
-  machine.gpu = std::move(gpu);
+  const ProductRates rates(machine, products > 1e11 ? 1024 : 128);
+  needs.seconds =
+      products / rates.packed + exact_products / (machine.gpu ? rates.packed : rates.floats) + rest / rates.floats;
+  log::debug("TMP {} {} {} {} {} {}", products, exact_products, rest, rates.packed, rates.floats, needs.seconds);
   return needs;
 }
 

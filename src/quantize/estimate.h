@@ -16,10 +16,9 @@ struct CalibrationSize {
   Effort effort;
   size_t chunks, length;
   bool writes_text;
-  bool estimates_costs;
 };
 
-/// The time follows from the model's sizes, and from one product that it times on the machine.
+/// The time follows from the model's sizes, and from two products that it times on the machine.
 CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSize& size, Machine& machine);
 
 /// The most that the KV cache may take while the model writes its text.

@@ -54,6 +54,9 @@ class GradientPass {
     while (done < layers_.size() && !saved_.has(gradients_name(done))) ++done;
     for (size_t layer = 0; done == layers_.size() && layer + 1 < layers_.size(); ++layer) go_forward(layer);
     while (done > 0) go_back(--done);
+    for (const Stage& layer : layers_) {
+      for (const Use& use : measured_uses(layer)) saved_.load(sensitivity_name(use));  // throws if one has been lost
+    }
   }
 
  private:
@@ -110,26 +113,31 @@ class GradientPass {
     return std::nullopt;
   }
 
+  std::vector<Use> measured_uses(const Stage& layer) const {
+    std::vector<Use> uses = model_.uses(layer);
+    std::erase_if(uses, [&](const Use& use) { return !has_gradient_[index(use.pieces[0].output)]; });
+    return uses;
+  }
+
   void go_back(size_t number) {
     const Stage& layer = layers_[number];
     const bool is_head = number + 1 == layers_.size();
-    std::vector<Use> uses = model_.uses(layer);
-    std::erase_if(uses, [&](const Use& use) { return !has_gradient_[index(use.pieces[0].output)]; });
-    std::vector<Gauge> gauges;
-    gauges.reserve(uses.size());
+    const std::vector<Use> uses = measured_uses(layer);
+    std::vector<SensitivitySums> sums;
+    sums.reserve(uses.size());
     for (const Use& use : uses) {
-      const Gauge::Options options = {text_.tokens.size(), is_head && use.experts == nullptr, tied_use(use).has_value(),
-                                      estimates_costs_};
-      gauges.emplace_back(use, model_.graph, options, machine_);
+      const SensitivitySums::Options options = {text_.tokens.size(), is_head && use.experts == nullptr,
+                                                tied_use(use).has_value(), estimates_costs_};
+      sums.emplace_back(use, model_.graph, options, machine_);
     }
-    const TextValues gradients = pass_batches(number, gauges);
+    const TextValues gradients = pass_batches(number, sums);
     model_.checkpoint.watch.check();
-    for (; !gauges.empty(); gauges.pop_back()) {
+    for (; !sums.empty(); sums.pop_back()) {
       progress_("gradients", 0, 0);
-      const Use& use = uses[gauges.size() - 1];
+      const Use& use = uses[sums.size() - 1];
       const std::optional<Use> head = use.table != nullptr ? tied_use(use) : std::nullopt;
       const Matrix of_head = head ? Sensitivity::load(saved_, sensitivity_name(*head)).hessian : Matrix();
-      std::move(gauges.back()).finish(*model_.checkpoint.find(use.name), of_head).save(saved_, sensitivity_name(use));
+      std::move(sums.back()).finish(*model_.checkpoint.find(use.name), of_head).save(saved_, sensitivity_name(use));
     }
     save_values(saved_, gradients_name(number), gradients, machine_.is_exact ? Encoding::f32 : Encoding::bf16);
     saved_.remove(gradients_name(number + 1));
@@ -138,7 +146,7 @@ class GradientPass {
   }
 
   /// Gives the gradients at the layer's inputs.
-  TextValues pass_batches(size_t number, std::vector<Gauge>& gauges) {
+  TextValues pass_batches(size_t number, std::vector<SensitivitySums>& sums) {
     const Stage& layer = layers_[number];
     const bool is_head = number + 1 == layers_.size();
     TextValues values = load_inputs(layer);
@@ -158,7 +166,7 @@ class GradientPass {
         gradients[b][layer.outputs[0]] =
             gradient_at_logits(runner[layer.outputs[0]], b * text_.batch_tokens(), machine_);
       backward.run(runner, text_.length, gradients[b]);
-      for (Gauge& gauge : gauges) gauge.add(batches_[b], runner, backward, gradients[b]);
+      for (SensitivitySums& each : sums) each.add(batches_[b], runner, backward, gradients[b]);
       std::erase_if(gradients[b], [&](const auto& each) { return std::ranges::count(layer.inputs, each.first) == 0; });
       values[b].clear();
     }

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 
 namespace infer {
 namespace {
@@ -44,11 +44,11 @@ void InputMoments::add(const Inputs& inputs, std::span<const float> shares, cons
   }
   if (!inputs.is_shared) return add_by_expert(inputs, roots, machine);
   const Matrix features = transposed(inputs.rows, roots, machine);
-  Factor factor(features.view(), machine);
-  factor.add_products(features.view(), sums_[0].view(), Part::lower);
+  PackedOperand operand(features.view(), machine);
+  operand.add_products(features.view(), sums_[0].view(), Part::lower);
   if (!misses) return;
   if (misses_.rows == 0) misses_ = Matrix(misses->columns, features.rows);
-  factor.add_products(transposed(*misses, roots, machine).view(), misses_.view());
+  operand.add_products(transposed(*misses, roots, machine).view(), misses_.view());
 }
 
 void InputMoments::add_by_expert(const Inputs& inputs, std::span<const float> factors, Machine& machine) {
@@ -68,7 +68,7 @@ void InputMoments::add_by_expert(const Inputs& inputs, std::span<const float> fa
     Matrix& sums = sums_[expert];
     if (sums.rows == sums.columns) {
       const Matrix features = transposed(own.view(), {}, machine);
-      Factor(features.view(), machine).add_products(features.view(), sums.view(), Part::lower);
+      PackedOperand(features.view(), machine).add_products(features.view(), sums.view(), Part::lower);
       continue;
     }
     for (size_t i = 0; i < own.rows; ++i) {

@@ -128,9 +128,10 @@ void Quantizer::warn_of_widths() const {
   for (const auto& [pair, count] : counts)
     parts.push_back(str("{} as {} instead of {}", count, info(pair.second).name, info(pair.first).name));
   const Checkpoint planned = outline();
-  log::warning(
-      "some matrices have a width that their type cannot hold: {}; the file will take {}, at {:.2f} bits a weight",
-      join(parts, ", "), human_bytes(gguf_bytes(planned)), 8.0 * planned.tensor_bytes() / planned.parameters());
+  const std::string size = str("; the file will take {}, at {:.2f} bits a weight", human_bytes(gguf_bytes(planned)),
+                               8.0 * planned.tensor_bytes() / planned.parameters());
+  log::warning("some matrices have a width that their type cannot hold: {}{}", join(parts, ", "),
+               options_.budget ? "" : size);
 }
 
 uint64_t Quantizer::file_bytes() const {

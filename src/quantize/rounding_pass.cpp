@@ -7,6 +7,7 @@
 #include "quantize/correction.h"
 #include "quantize/gradient_pass.h"
 #include "quantize/importance.h"
+#include "quantize/matrix_tensors.h"
 #include "quantize/text_values.h"
 
 namespace infer {
@@ -79,23 +80,23 @@ class RoundingPass {
       model_.forget_weights();
       if (++number_ == stages_.size() || since_saving.seconds() * kSavingShare < saving_seconds) continue;
       since_saving = {};
-      save_place();
+      save_progress();
       saving_seconds = std::exchange(since_saving, {}).seconds();
     }
-    remove_places(stages_.size());
+    remove_progress(stages_.size());
   }
 
  private:
   static std::string original_name(size_t stage) { return str("original-{}", stage); }
   static std::string rounded_name(size_t stage) { return str("rounded-{}", stage); }
 
-  void save_place() {
+  void save_progress() {
     save_values(saved_, rounded_name(number_), rounded_, Encoding::f32);
     save_values(saved_, original_name(number_), original_, Encoding::f32);
-    remove_places(number_);
+    remove_progress(number_);
   }
 
-  void remove_places(size_t end) const {
+  void remove_progress(size_t end) const {
     for (size_t stage = 0; stage < end; ++stage) {
       saved_.remove(original_name(stage));
       saved_.remove(rounded_name(stage));

@@ -5,7 +5,8 @@
 #include <cmath>
 
 #include "base/memory.h"
-#include "quantize/factor.h"
+#include "quantize/matrix_tensors.h"
+#include "quantize/packed_operand.h"
 
 namespace infer {
 namespace {
@@ -96,15 +97,15 @@ std::vector<size_t> band_sizes(const Use& use, const Graph& graph) {
   return sizes;
 }
 
-Gauge::Gauge(const Use& use, const Graph& graph, const Options& options, Machine& machine)
+SensitivitySums::SensitivitySums(const Use& use, const Graph& graph, const Options& options, Machine& machine)
     : use_(use), options_(options), machine_(machine), rows_(use.matrices() * use.rows()) {
   if (options.estimates_costs || options.is_head || use.table != nullptr) moments_.emplace(use, graph, options.tokens);
   if (options.is_head) return;
   for (const size_t rows : band_sizes(use, graph)) result_.bands.emplace_back(rows, rows);
 }
 
-void Gauge::add(const Sequences& batch, const StageRunner& values, const Backward& backward,
-                const BatchValues& gradients) {
+void SensitivitySums::add(const Sequences& batch, const StageRunner& values, const Backward& backward,
+                          const BatchValues& gradients) {
   std::vector<View> pieces;
   pieces.reserve(use_.pieces.size());
   for (const Use::Piece& piece : use_.pieces) pieces.push_back(gradients.at(piece.output).view());
@@ -132,7 +133,7 @@ void Gauge::add(const Sequences& batch, const StageRunner& values, const Backwar
   for (const Use::Piece& piece : use_.pieces) add_noise(inputs.rows, backward.through(piece.output));
 }
 
-void Gauge::add_table(const Sequences& batch, View gradient) {
+void SensitivitySums::add_table(const Sequences& batch, View gradient) {
   const Inputs inputs(gradient);
   std::vector<float> shares = token_shares(squared_lengths(inputs, machine_), gradient.rows);
   for (float& share : shares) share *= use_.table->scale * use_.table->scale / options_.tokens;
@@ -140,7 +141,7 @@ void Gauge::add_table(const Sequences& batch, View gradient) {
   for (size_t t = 0; t < gradient.rows; ++t) ++rows_[use_.table->by_position ? t % batch.length : batch.tokens[t]];
 }
 
-void Gauge::add_bands(std::span<const View> gradients, std::span<const float> squares) {
+void SensitivitySums::add_bands(std::span<const View> gradients, std::span<const float> squares) {
   if (result_.bands.empty()) return;
   std::vector<float> roots(squares.size());
   for (size_t t = 0; t < roots.size(); ++t) roots[t] = squares[t] > kNegligibleSquare ? 1 / std::sqrt(squares[t]) : 0;
@@ -148,12 +149,12 @@ void Gauge::add_bands(std::span<const View> gradients, std::span<const float> sq
   for (const View& gradient : gradients) {
     for (size_t first = 0; first < gradient.columns; first += band++->rows) {
       const Matrix features = transposed(gradient.columns_from(first, band->rows), roots, machine_);
-      Factor(features.view(), machine_).add_products(features.view(), band->view(), Part::lower);
+      PackedOperand(features.view(), machine_).add_products(features.view(), band->view(), Part::lower);
     }
   }
 }
 
-void Gauge::add_rows(const Inputs& inputs, std::span<const View> gradients) {
+void SensitivitySums::add_rows(const Inputs& inputs, std::span<const View> gradients) {
   constexpr size_t kRowsInTask = 512;
   std::vector<float> lengths(inputs.rows.rows);
   machine_.for_each(lengths.size(), [&](size_t i) {
@@ -179,7 +180,7 @@ void Gauge::add_rows(const Inputs& inputs, std::span<const View> gradients) {
   }
 }
 
-void Gauge::add_noise(View inputs, View gradient) {
+void SensitivitySums::add_noise(View inputs, View gradient) {
   const size_t columns = inputs.columns;
   for (const size_t block : {kSmallBlock, kLargeBlock}) {
     if (columns % block != 0) continue;
@@ -201,7 +202,8 @@ void Gauge::add_noise(View inputs, View gradient) {
   }
 }
 
-std::vector<double> Gauge::rounding_costs(const Tensor& tensor, std::span<const Writable* const> targets) const {
+std::vector<double> SensitivitySums::rounding_costs(const Tensor& tensor,
+                                                    std::span<const Writable* const> targets) const {
   const size_t rows_each = use_.rows();
   std::vector<float> experts(use_.matrices());
   double total = 0;  // the sum of the Hessians' traces
@@ -234,7 +236,7 @@ std::vector<double> Gauge::rounding_costs(const Tensor& tensor, std::span<const 
   return estimates;
 }
 
-Sensitivity Gauge::finish(const Tensor& tensor, const Matrix& of_head) && {
+Sensitivity SensitivitySums::finish(const Tensor& tensor, const Matrix& of_head) && {
   if (moments_) moments_->check(tensor.name);
   for (size_t i = 0; i < of_head.values.size(); ++i) moments_->hessian().values[i] += of_head.values[i];
   if (const std::vector<const Writable*> targets = targets_for(tensor); options_.estimates_costs && !targets.empty()) {

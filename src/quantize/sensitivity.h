@@ -40,7 +40,7 @@ std::vector<size_t> band_sizes(const Use& use, const Graph& graph);
 std::vector<float> token_shares(std::span<const float> sensitivities, size_t tokens);
 
 /// Sums up a use's inputs and gradients, batch by batch.
-class Gauge {
+class SensitivitySums {
  public:
   struct Options {
     size_t tokens;
@@ -49,7 +49,7 @@ class Gauge {
     bool estimates_costs;
   };
 
-  Gauge(const Use& use, const Graph& graph, const Options& options, Machine& machine);
+  SensitivitySums(const Use& use, const Graph& graph, const Options& options, Machine& machine);
 
   void add(const Sequences& batch, const StageRunner& values, const Backward& backward, const BatchValues& gradients);
   /// For a tied table, with the Hessian that its head found.

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/files.h"
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 
 namespace infer {
 

@@ -1,6 +1,7 @@
 #include "quantize/text_values.h"
 
 #include "base/format.h"
+#include "quantize/matrix_tensors.h"
 
 namespace infer {
 

@@ -16,14 +16,10 @@ namespace {
 constexpr size_t kMostInWave = 48;
 /// In the default text, one in this many is free text.
 constexpr size_t kFreeTextOneIn = 4;
-/// Besides its first.
+/// The most chunks that one text fills after its first.
 constexpr size_t kMostChunksOfText = 4;
 /// For the date that a template may show, so that every run writes the same text.
 constexpr int64_t kCorpusClock = 1767225600;
-
-bool is_answered(const ChatRequest& request) {
-  return !request.messages.empty() && request.messages.back().role == Role::assistant;
-}
 
 class CorpusWriter {
  public:
@@ -160,6 +156,10 @@ class CorpusWriter {
 };
 
 }  // namespace
+
+bool is_answered(const ChatRequest& request) {
+  return !request.messages.empty() && request.messages.back().role == Role::assistant;
+}
 
 Corpus write_corpus(const Model& model, const CorpusPlan& plan, const std::function<Chat()>& writer,
                     const SavedWork& saved, const Progress& progress) {

@@ -11,6 +11,9 @@
 
 namespace infer {
 
+/// Whether it ends with a message of the model.
+bool is_answered(const ChatRequest& request);
+
 struct CorpusPlan {
   /// The model answers those that do not end with its own message. Those with a raw prompt it continues.
   std::vector<ChatRequest> conversations;

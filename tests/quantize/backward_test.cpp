@@ -70,10 +70,10 @@ TEST_P(Gradients, AreThoseOfPyTorch) {
   machine_.is_exact = true;
   const Matrix found = at_embedding({tokens, own.size()});
   const std::vector<float> expected = cases.find(GetParam())->decode_all();
-  EXPECT_LT(test::largest_difference(std::span(found[1], expected.size()), expected), 1e-3 * peak_of(expected));
+  EXPECT_LT(test::largest_difference(std::span(found[1], expected.size()), expected), 1e-4 * peak_of(expected));
 }
 
-TEST_P(Gradients, ReachEveryLargeMatrix) {
+TEST_P(Gradients, EveryLargeMatrixIsCalibrated) {
   for (const Use& use : uses_in(staged_.graph, {0, staged_.graph.nodes().size()})) {
     const Tensor* tensor = model_.checkpoint.find(use.name);
     const bool is_small =

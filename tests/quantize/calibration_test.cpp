@@ -115,6 +115,17 @@ TEST(Calibrating, AnExpertThatFewTokensChoseIsNoWorseForIt) {
   }
 }
 
+TEST(Calibrating, SavedWorkDependsOnEveryWeight) {
+  const auto path_for = [](size_t changed) {
+    std::vector<float> weights(4096 * 128);
+    weights.at(changed) = 1;
+    return saved_work_for({.tensors = {Tensor::of_floats("matrix", {4096, 128}, weights)}}, "folder").path("name");
+  };
+  EXPECT_EQ(path_for(100'000), path_for(100'000));
+  EXPECT_NE(path_for(100'000), path_for(100'001));
+  EXPECT_NE(path_for(400'000), path_for(400'001));
+}
+
 class Resuming : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Resuming, GivesTheSameBytesWhereverItWasStopped) {

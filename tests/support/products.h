@@ -5,7 +5,7 @@
 #include <numeric>
 #include <random>
 
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 
 namespace infer::test {
 
@@ -25,7 +25,7 @@ inline double factor_error(size_t left_rows, size_t right_rows, size_t columns, 
   const Matrix left = rows_of_all_scales(left_rows, columns, 1);
   const Matrix right = rows_of_all_scales(right_rows, columns, 2);
   Matrix sums(left_rows, right_rows);
-  Factor(right.view(), machine).add_products(left.view(), sums.view());
+  PackedOperand(right.view(), machine).add_products(left.view(), sums.view());
   const auto dot = [&](const float* a, const float* b) { return std::inner_product(a, a + columns, b, 0.0); };
   double worst = 0;
   for (size_t i = 0; i < left_rows; ++i) {

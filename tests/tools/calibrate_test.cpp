@@ -54,9 +54,9 @@ TEST_F(Calibrate, ANamedFolderServesOtherRunsAndKeepsWhatIsNotItsOwn) {
 }
 
 TEST_F(Calibrate, SaysFirstWhatItWillTake) {
-  const Result result = shell("infer quantize $M/qwen3.gguf out.gguf q8_0 --effort best --dry-run; ls");
-  EXPECT_THAT(result.err,
-              ::testing::ContainsRegex("147456 tokens of conversations on the CPU takes .*B of memory and .*B in"));
+  const Result result = shell("infer quantize $M/qwen3.gguf out.gguf q8_0 --effort best --dry-run --work-folder w; ls");
+  EXPECT_THAT(result.err, ::testing::ContainsRegex(
+                              "147456 tokens of conversations on the CPU takes .*B of memory and .*B of disk"));
   EXPECT_THAT(result.out, ::testing::EndsWith("\ntext\n"));
   expect_error("infer quantize $M/qwen3.gguf out.gguf --effort great", 2, "fast");
   expect_error("infer quantize $M/qwen3.gguf out.gguf --work-folder w", 2, "does nothing");
@@ -65,6 +65,7 @@ TEST_F(Calibrate, SaysFirstWhatItWillTake) {
 TEST_F(Calibrate, TakesConversationsAsBatchReadsThem) {
   std::string lines;
   std::string requests;
+  Json strings;
   std::string table = "id,prompt\n";
   for (int i = 0; i < 12; ++i) {
     const std::string prompt = str("{} {}", i, std::string(300, static_cast<char>('a' + i)));
@@ -72,18 +73,71 @@ TEST_F(Calibrate, TakesConversationsAsBatchReadsThem) {
     lines += messages + "\n";
     requests += str(R"({{"custom_id": "{}", "url": "/v1/chat/completions", "body": {}}})", i, messages) + "\r\n";
     table += str("{},{}\n", i, prompt);
+    strings.push_back(prompt);
   }
+  scratch_.write("strings.json", strings.dump(1));
   scratch_.write("chats.jsonl", lines);
   scratch_.write("requests.txt", requests);
-  scratch_.write("table.csv", table);
+  scratch_.write("table.csv", table + "12,\n");
   const std::string expected = file_from("q4_0 --chunks 3 --calibrate chats.jsonl");
-  for (const char* source : {"requests.txt", "table.csv", "- < chats.jsonl"})
+  for (const char* source : {"requests.txt", "table.csv", "- < chats.jsonl", "- < table.csv", "strings.json"})
     EXPECT_TRUE(file_from(str("q4_0 --chunks 3 --calibrate {}", source)) == expected) << source;
 
   const std::string command = "infer quantize $M/qwen3.gguf out.gguf q8_0 --pure --tensor-type down=f16 --calibrate ";
-  EXPECT_THAT(shell("sed s/messages/other/ chats.jsonl > data.jsonl; " + command + "data.jsonl --dry-run").err,
-              HasSubstr("tokens of text"));
+  EXPECT_THAT(shell(command + "chats.jsonl --effort best --dry-run").err, HasSubstr("on up to 10240 tokens"));
   expect_error("sed 3s/user/nobody/ chats.jsonl > bad.jsonl; " + command + "bad.jsonl", 1, "bad.jsonl, line 3: ");
+}
+
+TEST_F(Calibrate, TakesDataSetsInTheirPublishedShapes) {
+  // In a shape, @ stands for a record's question and # for its answer.
+  const auto file_of = [&](const std::string& name, std::string lines, std::string_view shape) {
+    for (char letter = 'a'; letter < 'm'; ++letter, lines += '\n') {
+      for (const char each : shape)
+        lines += each == '@' ? std::string(40, letter) : each == '#' ? std::string(200, letter) : std::string(1, each);
+    }
+    scratch_.write(name, lines);
+    return file_from("q4_0 --chunks 3 --calibrate " + name);
+  };
+  const std::string chat = file_of(
+      "a.jsonl", "", R"({"messages": [{"role": "user", "content": "@"}, {"role": "assistant", "content": "#"}]})");
+  for (const char* shape :
+       {R"({"conversations": [{"from": "human", "value": "@"}, {"from": "gpt", "value": "#"}]})",
+        R"({"instruction": "@", "input": "", "output": "#"})", R"({"prompt": "@", "completion": "#", "stop": "a"})",
+        R"({"prompt": [{"role": "user", "content": "@"}], "completion": [{"role": "assistant", "content": "#"}]})",
+        R"({"prompt": "x", "image": "absent.png", "messages": [{"role": "user", "content": [{"type": "image"}, )"
+        R"({"type": "text", "text": "@"}]}, {"role": "assistant", "content": "#"}]})"})
+    EXPECT_TRUE(file_of("a.jsonl", "", shape) == chat) << shape;
+  EXPECT_TRUE(file_of("a.csv", "System Prompt;Question;Response\n", ";@;#") == chat);
+
+  const std::string text = file_of("a.txt", "", "@\né#\n");
+  EXPECT_FALSE(text == chat);
+  EXPECT_TRUE(file_of("a.jsonl", "", R"({"id": "prompt", "text": "@\n\u00e9#"})") == text);
+  EXPECT_TRUE(file_of("a.jsonl", "", R"({"title": "@", "body": ["é#"], "stars": 4})") == text);
+  EXPECT_TRUE(file_of("a.csv", "label,text\n", "1,\"@\né#\"") == text);
+}
+
+TEST_F(Calibrate, SaysWhenSavedWorkIsDamagedOrOfAnotherCommand) {
+  const std::string flags =
+      " out.gguf q8_0 --pure --tensor-type down=f16 --calibrate text --chunks 3 --work-folder a/b";
+  ASSERT_EQ(shell("infer quantize $M/qwen3.gguf" + flags).status, 0);
+  expect_error("truncate -s -9 a/b/*sensitivity*; infer quantize -q $M/qwen3.gguf" + flags, 1, "delete its folder");
+  expect_error("rm a/b/*sensitivity*; infer quantize -q $M/qwen3.gguf" + flags, 1, "delete its folder");
+
+  const Result other = shell(
+      "mv a/b out.gguf.work; infer quantize $M/qwen3.gguf out.gguf q4_0 --calibrate text --chunks 2; ls -d out.gguf*");
+  EXPECT_THAT(other.err, HasSubstr("holds the work of another model or command"));
+  EXPECT_THAT(other.err, ::testing::Not(HasSubstr("is not done again")));
+  EXPECT_EQ(other.out.substr(other.out.rfind("out.gguf")), "out.gguf\n");
+  expect_error("infer quantize $M/qwen3.gguf new.gguf --bpw 12 --work-folder ./new.gguf/", 2, "names the output");
+  expect_error("infer quantize $M/qwen3.gguf new.gguf q8_0 --calibrate absent", 2, "takes one file");
+}
+
+TEST_F(Calibrate, TheVisionTowerIsWrittenBeforeTheSavedWorkGoes) {
+  const Result stopped = shell(
+      "set -m; infer quantize $M/../seeing/qwen35 v.gguf q8_0 --calibrate text --chunks 40 --effort fast -t 1 >&2 & "
+      "until test -e v.gguf && ! compgen -G 'v.gguf.work/*.saved' >&2; do kill -0 $! || break; done; kill -KILL $!; "
+      "wait $!; ls mmproj*");
+  EXPECT_EQ(stopped.out, "mmproj-v.gguf\n");
 }
 
 TEST_F(Calibrate, FitsTheMachinesMemoryWithRoomForTheContext) {
@@ -105,7 +159,9 @@ TEST_F(Calibrate, FitsTheMachinesMemoryWithRoomForTheContext) {
   while (context > 0 && with_memory(4096, str("{}{} --dry-run", fit, context -= 32)).status != 0) continue;
   const Json tight = Json::parse(with_memory(4096, str("{}{}", fit, context)).out);
   EXPECT_LT(tight["bytes"], largest["bytes"]);
-  EXPECT_EQ(with_memory(3072, str("-m out.gguf -p x -n 1 -c {}", context)).err.find("available"), std::string::npos);
+  const Result answered = with_memory(3072, str("-m out.gguf -p x -n 1 -c {}", context));
+  EXPECT_EQ(answered.status, 0);
+  EXPECT_THAT(answered.err, ::testing::Not(HasSubstr("available")));
   expect_error("infer quantize $M/llama out.gguf --fit --size 1GB", 2, "only one of");
 }
 

@@ -104,6 +104,9 @@ void quantize_command(Flags& flags) {
     given.model.refuse_as_output(given.output);
     for (const auto& input : {given.importance_path, given.text_path})
       refuse_same_file(input.value_or(""), given.output);
+    const auto as_folder = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path) / ""); };
+    if (given.work_folder && as_folder(*given.work_folder) == as_folder(given.output))
+      throw UsageError("--work-folder names the output; choose another name");
     refuse_to_replace(given.output, kGgufFile);
     refuse_unwritable(given.output);
     mmproj.emplace(model, given.output, tower_type(given.options));
@@ -117,12 +120,15 @@ void quantize_command(Flags& flags) {
   warn_of_differences(whole->checkpoint.metadata);
   if (!given.dry_run) refuse_without_room(given.output, quantizer.file_bytes());
   std::optional<Evaluation> evaluation;
+  const auto write_tower = [&] {
+    if (mmproj) mmproj->write();
+  };
   if (given.options.will_calibrate) {
-    evaluation = write_calibrated(quantizer, model, *whole, given, machine);
+    evaluation = write_calibrated(quantizer, model, *whole, given, machine, write_tower);
   } else if (!given.dry_run) {
     write(quantizer, given.output);
+    write_tower();
   }
-  if (mmproj) mmproj->write();
   report(quantizer.outline(), given, evaluation);
 }
 

@@ -87,7 +87,11 @@ void QuantizeFlags::finish() {
   // A lone word with no dot or slash is a mistyped type rather than a file.
   if (has_type || (has_output && output.find_first_of("./") == std::string::npos))
     options.recipe.preset = &preset_named(words_[has_type ? type_at : 1]);
-  if (words_.size() > type_at + 1) parse_value("the number of threads", words_.back(), machine.threads);
+  if (words_.size() > type_at + 1) {
+    if (text_path && words_.back().find_first_not_of("0123456789") != std::string::npos)
+      throw UsageError("unexpected {}; --calibrate takes one file, which must exist", quote(words_.back()));
+    parse_value("the number of threads", words_.back(), machine.threads);
+  }
 
   if (bytes_ || bits_ || fits) {
     if ((bytes_ && bits_) || (fits && (bytes_ || bits_)) || has_type || options.recipe.is_pure)

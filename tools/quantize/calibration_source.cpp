@@ -3,25 +3,22 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <array>
-#include <filesystem>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "base/strings.h"
 #include "chat/planner.h"
 #include "library/facts.h"
-#include "tools/batch/json_records.h"
 #include "tools/batch/requests.h"
 #include "tools/files/text_files.h"
+#include "tools/quantize/calibration_records.h"
 
 namespace infer::cli {
 namespace {
 
 /// Calibrating on fewer tokens than this draws a warning.
 constexpr size_t kFewTokens = 4096;
-/// Of a larger file, some from all over it are kept.
-constexpr size_t kMostConversations = 8192;
 
 struct BuiltinFile {
   std::string_view name, text;
@@ -31,28 +28,22 @@ constexpr BuiltinFile kBuiltinConversations[] = {
 #include "calibration.inc"
 };
 
-/// JSON with the key `messages` or `prompt`, or a table with such a column. All else is a text.
-bool has_conversations(TextReader& reader) {
-  constexpr size_t kSearchedBytes = 1 << 20;
-  reader.peek(kSearchedBytes);
-  const std::string start = lower_case(reader.ready().substr(0, kSearchedBytes));
-  if (starts_like_json(reader)) return contains(start, R"("messages")") || contains(start, R"("prompt")");
-  const std::string extension = lower_case(std::filesystem::path(reader.name()).extension().string());
-  if (extension != ".csv" && extension != ".tsv") return false;
-  const std::string_view header = before(start, start.starts_with("sep=") ? "\n\n" : "\n");
-  return contains(header, "prompt") || contains(header, "messages");
-}
-
-ChatRequest conversation_of(const Record& record, const Model& model) {
+/// Nothing if the record has none that the model can take.
+std::optional<ChatRequest> conversation_in(const Record& record, const Model& model) {
+  const std::optional<Exchange> exchange = exchange_in(record);
+  if (!exchange) return std::nullopt;
+  const Record& asked = exchange->request;
+  const Json& body = is_openai_request(asked.fields) ? asked.fields["body"] : asked.fields;
+  if (!takes_messages(model) && (body.size() > 1 || !body.contains("prompt") || !exchange->answer.empty()))
+    return std::nullopt;
   const ChatRequest defaults;
   const std::vector<api::NamedAdapter> adapters;
   ChatRequest request =
       PromptMaker(std::nullopt)
-          .request_for(record, Label(record, 0, std::nullopt), {}, {model, defaults, adapters, takes_messages(model)})
+          .request_for(asked, Label(asked, 0, std::nullopt), {}, {model, defaults, adapters, takes_messages(model)})
           .chat;
-  // Only the language model is calibrated.
-  for (ChatMessage& message : request.messages)
-    std::erase_if(message.parts, [](const MessagePart& part) { return std::holds_alternative<Image>(part); });
+  if (!exchange->answer.empty() && !request.prompt)
+    request.messages.push_back({Role::assistant, {Text{exchange->answer}}});
   return request;
 }
 
@@ -60,29 +51,29 @@ std::vector<ChatRequest> builtin_conversations(const Model& model) {
   std::vector<ChatRequest> all;
   for (const std::string_view line : split(trimmed(kBuiltinConversations[0].text), '\n')) {
     const Record record = {all.size() + 1, parse_json(line, "a built-in conversation")};
-    if (takes_messages(model) || record.fields.contains("prompt")) all.push_back(conversation_of(record, model));
+    if (std::optional<ChatRequest> request = conversation_in(record, model)) all.push_back(std::move(*request));
   }
   return all;
 }
 
-std::vector<ChatRequest> read_conversations(TextReader& reader, const Model& model) {
+/// It has no more chunks than they could fill.
+CorpusPlan plan_for(std::span<const Record> records, const std::string& name, const Model& model, size_t length,
+                    size_t chunks) {
   const chat::Planner planner(model, {});
-  const Records next = read_records(reader, {});
-  std::vector<ChatRequest> kept;
-  size_t step = 1;
-  for (size_t number = 0; const std::optional<Record> record = next(); ++number) {
-    if (number % step != 0) continue;
+  CorpusPlan plan = {{}, false, length};
+  size_t tokens = 0;
+  for (const Record& record : records) {
     try {
-      planner.plan(kept.emplace_back(conversation_of(*record, model)));
+      std::optional<ChatRequest> request = conversation_in(record, model);
+      if (!request) continue;
+      tokens += planner.plan(*request)->request.prompt.size() + (is_answered(*request) ? 0 : length);
+      plan.conversations.push_back(std::move(*request));
     } catch (const std::exception& fault) {
-      throw Error("{}, line {}: {}", reader.name(), record->line, fault.what());
+      throw Error("{}, line {}: {}", name, record.line, fault.what());
     }
-    if (kept.size() < kMostConversations) continue;
-    for (size_t i = 1; i < kept.size() / 2; ++i) kept[i] = std::move(kept[2 * i]);
-    kept.resize(kept.size() / 2);
-    step *= 2;
   }
-  return kept;
+  plan.chunks = std::min(chunks, divide_up(tokens, length));
+  return plan;
 }
 
 }  // namespace
@@ -90,9 +81,22 @@ std::vector<ChatRequest> read_conversations(TextReader& reader, const Model& mod
 CalibrationSource read_calibration_source(const Model& model, const std::string& path, const std::string& encoding,
                                           size_t length, size_t chunks) {
   if (path.empty()) return CorpusPlan{builtin_conversations(model), true, length, chunks};
+  refuse_short_chunks(length);
   TextReader reader(path, TextReader::Form::prose, encoding);
-  if (has_conversations(reader)) return CorpusPlan{read_conversations(reader, model), false, length, chunks};
-  Corpus corpus = cut_up(model, read_prose(reader), length, chunks, true);
+  std::string text;
+  if (const std::optional<std::vector<Record>> records = read_data_set(reader)) {
+    CorpusPlan plan = plan_for(*records, reader.name(), model, length, chunks);
+    if (const size_t count = plan.conversations.size(); count > 0) {
+      if (count < records->size())
+        log::warning("{} with no conversation will be left out", count_of(records->size() - count, "record"));
+      return plan;
+    }
+    log::info("{} has no conversations for this model, so its fields are read as plain text", reader.name());
+    for (const Record& record : *records) text += plain_text_in(record.fields) + "\n";
+  } else {
+    text = read_prose(reader);
+  }
+  Corpus corpus = cut_up(model, text, length, chunks, true);
   check_length(corpus, path, chunks);
   return corpus;
 }

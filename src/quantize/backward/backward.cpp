@@ -36,15 +36,15 @@ void Backward::run(const StageRunner& values, size_t sequence_length, BatchValue
 void Backward::add_product(View gradient, const Linear& linear, Strided<float> sums) {
   constexpr size_t kRows = 4096;
   const Tensor& matrix = linear.weight;
-  std::deque<Factor>& factors = transposes_[&linear];
+  std::deque<PackedOperand>& operands = transposes_[&linear];
   for (size_t first = 0; first < matrix.rows(); first += kRows) {
     const size_t count = std::min(kRows, matrix.rows() - first);
-    if (first / kRows == factors.size()) {
+    if (first / kRows == operands.size()) {
       const std::vector<float> rows = matrix.decode_rows(first, count);
       const View view = {rows.data(), count, matrix.columns(), matrix.columns()};
-      factors.emplace_back(transposed(view, std::vector(count, linear.scale), machine_).view(), machine_);
+      operands.emplace_back(transposed(view, std::vector(count, linear.scale), machine_).view(), machine_);
     }
-    factors[first / kRows].add_products(gradient.columns_from(first, count), sums);
+    operands[first / kRows].add_products(gradient.columns_from(first, count), sums);
   }
 }
 

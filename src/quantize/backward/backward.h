@@ -5,7 +5,7 @@
 #include <map>
 
 #include "quantize/backward/tape.h"
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 
 namespace infer {
 
@@ -32,7 +32,7 @@ class Backward {
   const Graph& graph_;
   Stage stage_;
   Machine& machine_;
-  std::map<const Linear*, std::deque<Factor>> transposes_;  ///< each of some of the matrix's rows
+  std::map<const Linear*, std::deque<PackedOperand>> transposes_;  ///< each of some of the matrix's rows
   BatchValues through_;
 };
 

@@ -11,12 +11,12 @@ namespace infer {
 
 /// The right side of any number of products. Both sides are rounded to 8 bits unless the machine is exact, and a large
 /// one goes to its GPU.
-class Factor {
+class PackedOperand {
  public:
   /// Each row is contiguous, as are those of the left sides.
-  Factor(View rows, Machine& machine);
-  Factor(const Factor&) = delete;
-  Factor& operator=(const Factor&) = delete;
+  PackedOperand(View rows, Machine& machine);
+  PackedOperand(const PackedOperand&) = delete;
+  PackedOperand& operator=(const PackedOperand&) = delete;
 
   /// sums += left · rowsᵀ
   void add_products(View left, Strided<float> sums, Part part = Part::whole);

@@ -1,4 +1,4 @@
-#include "quantize/factor.h"
+#include "quantize/packed_operand.h"
 
 #include <algorithm>
 #include <cmath>
@@ -28,7 +28,7 @@ float scale_row(const float* row, size_t count, float* scaled, const cpu::Kernel
 
 }  // namespace
 
-Factor::Factor(View rows, Machine& machine)
+PackedOperand::PackedOperand(View rows, Machine& machine)
     : machine_(machine),
       rows_{"factor",
             {round_up(rows.rows, kStripRows), round_up(rows.columns, cpu::kColumnStep)},
@@ -45,7 +45,7 @@ Factor::Factor(View rows, Machine& machine)
   });
 }
 
-void Factor::add_products(View left, Strided<float> sums, Part part) {
+void PackedOperand::add_products(View left, Strided<float> sums, Part part) {
   for (size_t top = 0; top < left.rows; top += kLargestGpuBatch) {
     const size_t count = std::min(kLargestGpuBatch, left.rows - top);
     const auto on_gpu = [&](const Gpu& gpu) {
@@ -57,7 +57,7 @@ void Factor::add_products(View left, Strided<float> sums, Part part) {
   }
 }
 
-void Factor::add_on_cpu(View left, Strided<float> sums, Part part) const {
+void PackedOperand::add_on_cpu(View left, Strided<float> sums, Part part) const {
   const cpu::ProductKernel kernel = cpu::choose_product(machine_.kernels, rows_.encoding, false);
   const size_t width = rows_.columns();
   const size_t run_bytes = round_up(std::min(kLeftRun, left.rows) * kernel.prepared_bytes(width), 64);
@@ -92,7 +92,7 @@ void Factor::add_on_cpu(View left, Strided<float> sums, Part part) const {
   });
 }
 
-void Factor::add_on_gpu(const Gpu& gpu, View left, Strided<float> sums) {
+void PackedOperand::add_on_gpu(const Gpu& gpu, View left, Strided<float> sums) {
   if (graph_.nodes().empty()) graph_.keep(graph_.add(Matmul{graph_.add_given(rows_.columns()), {{{rows_}}}}).front());
   if (!on_gpu_) on_gpu_ = gpu.make_backend(graph_, {.most_tokens = kLargestGpuBatch, .keeps_cache = false});
   Matrix scaled(left.rows, rows_.columns());

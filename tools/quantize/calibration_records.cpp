@@ -1,0 +1,166 @@
+#include "tools/quantize/calibration_records.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include "base/error.h"
+#include "base/strings.h"
+#include "tools/batch/json_records.h"
+#include "tools/batch/python_literal.h"
+
+namespace infer::cli {
+namespace {
+
+constexpr size_t kMostRecords = 8192;
+
+// In each list, the first name that a record has counts. Those after our own are ShareGPT's, Alpaca's and TRL's.
+using Names = std::span<const std::string_view>;
+constexpr std::string_view kMessagesNames[] = {"messages", "conversations", "conversation"};
+constexpr std::string_view kPromptNames[] = {"prompt", "instruction", "question"};
+constexpr std::string_view kTextNames[] = {"text", "content"};
+constexpr std::string_view kAnswerNames[] = {"completion", "response", "output", "answer"};
+constexpr std::string_view kSystemNames[] = {"system", "system_prompt"};
+constexpr std::string_view kContextNames[] = {"input", "context"};
+constexpr std::string_view kTemplateNames[] = {"tools", "chat_template_kwargs", "reasoning_effort"};
+
+bool is_filled(const Json& value) {
+  return value.is_string() ? !trimmed(value.get_ref<const std::string&>()).empty() : !value.empty();
+}
+
+/// Null if none is filled.
+Json first_filled(const Json& fields, Names names) {
+  for (const std::string_view name : names) {
+    if (is_filled(field(fields, name))) return field(fields, name);
+  }
+  return {};
+}
+
+/// A table's cell, or a data set that was made from one, spells a list as a text.
+Json parsed(const Json& value, std::string_view name) {
+  if (!value.is_string()) return value;
+  const std::string_view text = trimmed(value.get_ref<const std::string&>());
+  return text.starts_with('[') || text.starts_with('{') ? parse_json_or_python(text, name) : value;
+}
+
+void make_plain(Json& message) {
+  if (!message.is_object()) return;
+  if (message.contains("from") && !message.contains("role")) {
+    const Json from = message["from"];
+    message = {{"role", from == "human" ? "user" : from == "gpt" ? "assistant" : from}, {"content", message["value"]}};
+  }
+  if (!member(message, "content").is_array()) return;
+  std::erase_if(message["content"].get_ref<Json::array_t&>(),
+                [](const Json& part) { return contains(dump_json(member(part, "type")), "image"); });
+  if (message["content"].empty()) message["content"] = "";
+}
+
+/// The columns that mean something here, with a necessary one first. Empty if the line has none of those.
+std::vector<std::string> known_columns(std::string line, std::initializer_list<Names> necessary) {
+  std::erase(line, '"');
+  std::ranges::replace_if(
+      line, [](char letter) { return letter == '\t' || letter == ';' || letter == '|'; }, ',');
+  std::set<std::string, std::less<>> cells;
+  for (const std::string_view cell : split(line, ',')) cells.insert(field_name(cell));
+  std::vector<std::string> known;
+  const auto add = [&](std::initializer_list<Names> lists) {
+    for (const Names names : lists) {
+      for (const std::string_view name : names) {
+        if (cells.contains(name)) known.emplace_back(name);
+      }
+    }
+  };
+  add(necessary);
+  if (!known.empty()) add({kAnswerNames, kSystemNames, kContextNames, kTemplateNames});
+  return known;
+}
+
+std::optional<InputOptions> table_options(std::string_view start, bool is_named_so) {
+  constexpr size_t kSearchedLines = 4;  // a title may stand above the header
+  std::vector<std::string_view> lines = split(start, '\n');
+  lines.resize(is_named_so ? kSearchedLines : 1);
+  for (const std::string_view line : lines) {
+    const std::vector<std::string> names =
+        is_named_so ? known_columns(std::string(line), {kMessagesNames, kPromptNames, kTextNames})
+                    : known_columns(std::string(line), {Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
+    if (names.empty()) continue;
+    return InputOptions{
+        .format = contains(line, "\t") ? "tsv" : "csv",
+        .fields = {.names = names, .optional = {names.begin() + 1, names.end()}, .has_settings = false}};
+  }
+  return std::nullopt;
+}
+
+std::optional<InputOptions> data_set_options(TextReader& reader) {
+  constexpr size_t kSearchedBytes = 1 << 20;
+  reader.peek(kSearchedBytes);
+  std::string start = lower_case(reader.ready().substr(0, kSearchedBytes));
+  const std::string extension = lower_case(std::filesystem::path(reader.name()).extension().string());
+  const auto has_key = [&](Names names) {
+    return std::ranges::any_of(names, [&](std::string_view name) { return contains(start, str(R"("{}")", name)); });
+  };
+  const bool has_keys = has_key(kMessagesNames) || has_key(kPromptNames) || has_key(kTextNames);
+  const bool is_named_json = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+  if (starts_like_json(reader) ? is_named_json || has_keys : is_named_json && has_keys)
+    return InputOptions{.format = "jsonl"};
+  std::ranges::replace(start, '\r', '\n');
+  return table_options(trimmed(start), extension == ".csv" || extension == ".tsv");
+}
+
+}  // namespace
+
+std::optional<std::vector<Record>> read_data_set(TextReader& reader) {
+  const std::optional<InputOptions> options = data_set_options(reader);
+  if (!options) return std::nullopt;
+  const Records next = read_records(reader, *options);
+  std::vector<Record> kept;
+  size_t step = 1;
+  for (size_t number = 0; std::optional<Record> record = next(); ++number) {
+    if (number % step != 0) continue;
+    if (!record->error.empty()) throw Error("{}, line {}: {}", reader.name(), record->line, record->error);
+    kept.push_back({record->line, std::move(record->fields)});
+    if (kept.size() < kMostRecords) continue;
+    for (size_t i = 1; i < kept.size() / 2; ++i) kept[i] = std::move(kept[2 * i]);
+    kept.resize(kept.size() / 2);
+    step *= 2;
+  }
+  return kept;
+}
+
+std::optional<Exchange> exchange_in(const Record& record) {
+  Exchange exchange = {record};
+  Json& body = is_openai_request(record.fields) ? exchange.request.fields["body"] : exchange.request.fields;
+  const Json fields = std::exchange(body, Json::object());
+  const Json prompt = first_filled(fields, kPromptNames);
+  const Json answer = first_filled(fields, kAnswerNames);
+  Json messages = parsed(first_filled(fields, kMessagesNames), "messages");
+  if (messages.is_null() && prompt.is_array()) {
+    messages = prompt;
+    if (answer.is_array()) messages.insert(messages.end(), answer.begin(), answer.end());
+  }
+  if (messages.is_array()) {
+    std::ranges::for_each(messages, make_plain);
+    body["messages"] = std::move(messages);
+  } else if (prompt.is_string()) {
+    const Json context = first_filled(fields, kContextNames);
+    body["prompt"] = prompt.get<std::string>() + (context.is_string() ? "\n\n" + context.get<std::string>() : "");
+    if (answer.is_string()) exchange.answer = answer;
+  } else {
+    return std::nullopt;
+  }
+  if (Json system = first_filled(fields, kSystemNames); system.is_string()) body["system"] = std::move(system);
+  for (const std::string_view name : kTemplateNames) {
+    if (is_filled(field(fields, name))) body[name] = parsed(field(fields, name), name);
+  }
+  return exchange;
+}
+
+std::string plain_text_in(const Json& fields) {
+  if (!fields.is_structured()) return fields.is_string() ? fields.get<std::string>() + "\n" : "";
+  if (const Json own = first_filled(fields, kTextNames); !own.is_null()) return plain_text_in(own);
+  std::string text;
+  for (const Json& each : fields) text += plain_text_in(each);
+  return text;
+}
+
+}  // namespace infer::cli
