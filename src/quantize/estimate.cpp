@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "base/stopwatch.h"
 #include "quantize/packed_operand.h"
 #include "quantize/sensitivity.h"
@@ -109,7 +108,6 @@ CalibrationNeeds calibration_needs(const StagedModel& model, const CalibrationSi
   const ProductRates rates(machine, products > 1e11 ? 1024 : 128);
   needs.seconds =
       products / rates.packed + exact_products / (machine.gpu ? rates.packed : rates.floats) + rest / rates.floats;
-  log::debug("TMP {} {} {} {} {} {}", products, exact_products, rest, rates.packed, rates.floats, needs.seconds);
   return needs;
 }
 
