@@ -130,6 +130,7 @@ TEST_F(Calibrate, SaysWhenSavedWorkIsDamagedOrOfAnotherCommand) {
   EXPECT_EQ(other.out.substr(other.out.rfind("out.gguf")), "out.gguf\n");
   expect_error("infer quantize $M/qwen3.gguf new.gguf --bpw 12 --work-folder ./new.gguf/", 2, "names the output");
   expect_error("infer quantize $M/qwen3.gguf new.gguf q8_0 --calibrate absent", 2, "takes one file");
+  expect_error("infer quantize $M/qwen3.gguf new.gguf --calibrate text --calibrate b.txt", 2, "one value, not several");
 }
 
 TEST_F(Calibrate, TheVisionTowerIsWrittenBeforeTheSavedWorkGoes) {

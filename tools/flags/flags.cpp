@@ -195,7 +195,10 @@ void Flags::add_words(const std::string& usage, std::vector<std::string>& words,
 
 void Flags::add_optional(const std::string& spec, std::optional<std::string>& target,
                          bool (*is_value)(const std::string&), const std::string& help) {
-  add(spec, target, help);
+  add_reader(spec, help, [&target](std::string_view flag, const std::string& text) {
+    if (!target.value_or("").empty() && !text.empty()) throw UsageError("give {} one value, not several", flag);
+    if (!target || !text.empty()) target = text;
+  });
   parser_->usage.flags.back().is_value = is_value;
 }
 

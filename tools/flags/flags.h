@@ -93,6 +93,7 @@ class Flags {
   /// Any number of positional arguments. `usage` names them in the help.
   void add_words(const std::string& usage, std::vector<std::string>& words, const std::string& help);
   /// The next argument is the flag's value only if `is_value` says so. Without one, the target becomes empty.
+  /// A second value is refused.
   void add_optional(const std::string& spec, std::optional<std::string>& target, bool (*is_value)(const std::string&),
                     const std::string& help);
 
