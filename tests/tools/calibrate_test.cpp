@@ -90,30 +90,39 @@ TEST_F(Calibrate, TakesConversationsAsBatchReadsThem) {
 
 TEST_F(Calibrate, TakesDataSetsInTheirPublishedShapes) {
   // In a shape, @ stands for a record's question and # for its answer.
-  const auto file_of = [&](const std::string& name, std::string lines, std::string_view shape) {
+  const auto file_of = [&](const std::string& name, std::string lines, std::string_view shape,
+                           const std::string& flags = "") {
     for (char letter = 'a'; letter < 'm'; ++letter, lines += '\n') {
       for (const char each : shape)
         lines += each == '@' ? std::string(40, letter) : each == '#' ? std::string(200, letter) : std::string(1, each);
     }
     scratch_.write(name, lines);
-    return file_from("q4_0 --chunks 3 --calibrate " + name);
+    return file_from("q4_0 --chunks 3 --calibrate " + name + " " + flags);
   };
   const std::string chat = file_of(
       "a.jsonl", "", R"({"messages": [{"role": "user", "content": "@"}, {"role": "assistant", "content": "#"}]})");
+  const char* with_image =
+      R"({"prompt": "x", "image": "absent.png", "messages": [{"role": "user", "content": [{"type": "image"}, )"
+      R"({"type": "text", "text": "@"}]}, {"role": "assistant", "content": "#"}]})";
   for (const char* shape :
        {R"({"conversations": [{"from": "human", "value": "@"}, {"from": "gpt", "value": "#"}]})",
         R"({"instruction": "@", "input": "", "output": "#"})", R"({"prompt": "@", "completion": "#", "stop": "a"})",
         R"({"prompt": [{"role": "user", "content": "@"}], "completion": [{"role": "assistant", "content": "#"}]})",
-        R"({"prompt": "x", "image": "absent.png", "messages": [{"role": "user", "content": [{"type": "image"}, )"
-        R"({"type": "text", "text": "@"}]}, {"role": "assistant", "content": "#"}]})"})
+        with_image})
     EXPECT_TRUE(file_of("a.jsonl", "", shape) == chat) << shape;
   EXPECT_TRUE(file_of("a.csv", "System Prompt;Question;Response\n", ";@;#") == chat);
+  EXPECT_TRUE(file_of("a.txt", "'question':'answer'\n", "'@':#", R"(--delimiter : --quotechar "'")") == chat);
+  EXPECT_TRUE(file_of("a.csv", "prompt,note,answer\n", R"(@,a\,b,#)", R"(--escapechar '\')") == chat);
 
   const std::string text = file_of("a.txt", "", "@\né#\n");
   EXPECT_FALSE(text == chat);
   EXPECT_TRUE(file_of("a.jsonl", "", R"({"id": "prompt", "text": "@\n\u00e9#"})") == text);
   EXPECT_TRUE(file_of("a.jsonl", "", R"({"title": "@", "body": ["é#"], "stars": 4})") == text);
   EXPECT_TRUE(file_of("a.csv", "label,text\n", "1,\"@\né#\"") == text);
+  EXPECT_TRUE(file_of("a.txt", "label,text\n", "1,\"@\né#\"", "--input-format csv") == text);
+  EXPECT_TRUE(file_of("a.json", "", "[@]\n#", "--input-format text") == file_of("a.txt", "", "[@]\n#"));
+  expect_error("infer quantize -q $M/qwen3.gguf out.gguf --calibrate a.txt --input-format csv", 1, "has no header");
+  expect_error("infer quantize $M/qwen3.gguf out.gguf --calibrate --input-format csv", 2, "--calibrate FILE");
 }
 
 TEST_F(Calibrate, SaysWhenSavedWorkIsDamagedOrOfAnotherCommand) {

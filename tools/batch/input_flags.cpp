@@ -12,9 +12,31 @@
 
 namespace infer::cli {
 
+void add_format_flag(Flags& flags, std::string& format) {
+  flags.add_choice("--input-format auto|text|jsonl|csv|tsv", format, "Default: by the name and the first line");
+}
+
+void add_table_flags(Flags& flags, CsvDialect& dialect) {
+  const auto character_into = [](int& target) {
+    return [&target](std::string_view flag, const std::string& text) {
+      const std::string_view character = text == "\\t" ? "\t" : std::string_view(text);
+      if (character.size() > 1 || character == "\n" || character == "\r")
+        throw UsageError("{} takes one ASCII character, not {}", flag, quote(text));
+      target = character.empty() ? CsvDialect::kNone : static_cast<uint8_t>(character[0]);
+    };
+  };
+  flags.group("Tables (as in Python's csv module)");
+  flags.add_reader("--delimiter CHAR", "Default: the comma, tab, semicolon or bar in the header",
+                   character_into(dialect.delimiter));
+  flags.add_reader("--quotechar CHAR", R"(Encloses a cell; '' makes quotes plain text ("))",
+                   character_into(dialect.quote));
+  flags.add_reader("--escapechar CHAR", "Makes the next character plain text. Default: none",
+                   character_into(dialect.escape));
+}
+
 InputFlags::InputFlags(Flags& flags, const std::string& spec, const std::string& help) {
   flags.add(spec, input_, help);
-  flags.add_choice("--input-format auto|text|jsonl|csv|tsv", reading.format, "Default: by the name and the first line");
+  add_format_flag(flags, reading.format);
   add_encoding_flag(flags, encoding);
   flags.add("--prompt-template TEXT", prompt_template,
             "Makes each prompt of a record's fields, which are then only data: 'Classify: {{ text }}'");
@@ -32,25 +54,6 @@ void InputFlags::add_shard_flag(Flags& flags) {
                      if (shard.index >= shard.count)
                        throw UsageError("{} takes K/N with K from 0 to N-1, not {}", flag, quote(text));
                    });
-}
-
-void InputFlags::add_table_flags(Flags& flags) {
-  const auto character_into = [](int& target) {
-    return [&target](std::string_view flag, const std::string& text) {
-      const std::string_view character = text == "\\t" ? "\t" : std::string_view(text);
-      if (character.size() > 1 || character == "\n" || character == "\r")
-        throw UsageError("{} takes one ASCII character, not {}", flag, quote(text));
-      target = character.empty() ? CsvDialect::kNone : static_cast<uint8_t>(character[0]);
-    };
-  };
-  CsvDialect& dialect = reading.dialect;
-  flags.group("Tables (as in Python's csv module)");
-  flags.add_reader("--delimiter CHAR", "Default: the comma, tab, semicolon or bar in the header",
-                   character_into(dialect.delimiter));
-  flags.add_reader("--quotechar CHAR", R"(Encloses a cell; '' makes quotes plain text ("))",
-                   character_into(dialect.quote));
-  flags.add_reader("--escapechar CHAR", "Makes the next character plain text. Default: none",
-                   character_into(dialect.escape));
 }
 
 std::string InputFlags::path(std::string_view what) const {

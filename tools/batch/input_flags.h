@@ -1,4 +1,4 @@
-// The flags that say how a file of records is read, which batch, embed and rerank share.
+// The flags that say how a file of records is read, which batch, embed, rerank and quantize share.
 #pragma once
 
 #include "tools/batch/feed.h"
@@ -6,12 +6,14 @@
 
 namespace infer::cli {
 
+void add_format_flag(Flags& flags, std::string& format);
+void add_table_flags(Flags& flags, CsvDialect& dialect);
+
 class InputFlags {
  public:
   /// `spec` and `help` are those of -i.
   InputFlags(Flags& flags, const std::string& spec, const std::string& help);
   void add_shard_flag(Flags& flags);
-  void add_table_flags(Flags& flags);
 
   bool is_given() const { return input_.has_value(); }
   /// "-" is standard input. Throws if that is a terminal; `what` names the records.

@@ -110,7 +110,7 @@ void batch_command(Flags& flags) {
   input.add_shard_flag(flags);
   flags.add("--overwrite", overwrite, "Start again, whatever the output holds");
   generation.add_raw_flag(flags);
-  input.add_table_flags(flags);
+  add_table_flags(flags, input.reading.dialect);
   if (!flags.parse(
           "infer batch -m smollm2-360m -i reviews.csv -o labels.jsonl --prompt-template 'Classify: {{ text }}'"))
     return;

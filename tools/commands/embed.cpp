@@ -95,7 +95,7 @@ void embed_command(Flags& flags) {
                    "Scale each vector to a length of one. Default: as the model does");
   input.add_shard_flag(flags);
   flags.add("--overwrite", overwrite, "Start again, whatever the output holds");
-  input.add_table_flags(flags);
+  add_table_flags(flags, input.reading.dialect);
   if (!flags.parse("infer embed -m sentence-transformers/all-MiniLM-L6-v2 -i notes.txt -o notes.npy")) return;
   if (words) texts.push_back(*words);
   if (!texts.empty() && input.is_given()) throw UsageError("give the texts with -p or with -i, not with both");

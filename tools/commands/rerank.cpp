@@ -65,7 +65,7 @@ void rerank_command(Flags& flags) {
   flags.add("-d,--document TEXT", texts, "A document. Repeatable");
   InputFlags input(flags, "-i,--input,-f,--file FILE", "A document a line, JSONL, CSV or TSV. Default: stdin");
   flags.add("--top,--top-n N", top, "Print only the best N");
-  input.add_table_flags(flags);
+  add_table_flags(flags, input.reading.dialect);
   if (!flags.parse(
           R"(infer rerank -m cross-encoder/ms-marco-MiniLM-L6-v2 -p "Why is the sea salty?" -i notes.txt --top 3)"))
     return;

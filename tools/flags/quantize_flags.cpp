@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "tools/batch/input_flags.h"
 #include "tools/files/outputs.h"
 #include "tools/files/text_files.h"
 #include "tools/flags/machine_flags.h"
@@ -43,7 +44,8 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
       "--calibrate [FILE]", text_path, names_text,
       "Round so as to change the predictions least, on this text or these conversations, or on the model's own");
   flags.add_choice("--effort fast|normal|best", effort_, "More time for a better model (normal). Calibrates");
-  add_encoding_flag(flags, text_encoding);
+  add_encoding_flag(flags, text_form.encoding);
+  add_format_flag(flags, text_form.format);
   flags.add("--chunks N", chunks_,
             "Of 512 tokens, for calibrating; one in nine is held out to measure the result. Default: by the effort");
   flags.add("--work-folder FOLDER", work_folder,
@@ -72,6 +74,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   flags.add_reader("--token-embedding-type TYPE", "For the embedding", encoding_into(recipe.embedding));
   flags.offer(writable_names());
   flags.add("--leave-output-tensor", recipe.leaves_head, "Keep the head as it is");
+  add_table_flags(flags, text_form.dialect);
 }
 
 void QuantizeFlags::finish() {
@@ -111,8 +114,11 @@ void QuantizeFlags::finish_calibration() {
     options.effort = *std::ranges::find(kEfforts, effort_, &Effort::name);
     if (!text_path) text_path = "";
   }
-  if (!text_encoding.empty() && text_path.value_or("").empty())
-    throw UsageError("--encoding does nothing without --calibrate FILE");
+  if (text_form != TextForm() && text_path.value_or("").empty()) {
+    throw UsageError("{} does nothing without --calibrate FILE", !text_form.encoding.empty()  ? "--encoding"
+                                                                 : text_form.format != "auto" ? "--input-format"
+                                                                                              : "a flag for tables");
+  }
   options.will_calibrate = text_path.has_value();
   if (options.will_calibrate && importance_path)
     throw UsageError("calibrating measures all that --imatrix holds, and more; give its text to --calibrate instead");

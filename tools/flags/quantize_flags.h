@@ -9,6 +9,7 @@
 #include "quantize/quantizer.h"
 #include "tools/flags/flags.h"
 #include "tools/flags/model_source.h"
+#include "tools/quantize/calibration_records.h"
 
 namespace infer::cli {
 
@@ -22,7 +23,7 @@ struct QuantizeFlags {
   Quantizer::Options options;
   std::optional<std::string> importance_path;
   std::optional<std::string> text_path;  ///< empty if the model writes its own
-  std::string text_encoding;
+  TextForm text_form;
   size_t chunks = 0;
   std::optional<std::string> work_folder;  ///< which is kept
   EngineOptions machine;                   ///< the threads, the device, and the context to fit

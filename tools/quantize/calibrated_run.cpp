@@ -55,7 +55,7 @@ class CalibratedRun {
         given_(given),
         machine_(machine),
         length_(std::min(kChunkTokens, model.context_length())),
-        source_(read_calibration_source(model, *given.text_path, given.text_encoding, length_, given.chunks)) {}
+        source_(read_calibration_source(model, *given.text_path, given.text_form, length_, given.chunks)) {}
 
   std::optional<Evaluation> run(const std::function<void()>& after_writing) {
     machine_.gpu = gpu_for_passes(whole_, given_.machine, machine_);

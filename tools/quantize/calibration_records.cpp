@@ -56,10 +56,13 @@ void make_plain(Json& message) {
 }
 
 /// The columns that mean something here, with a necessary one first. Empty if the line has none of those.
-std::vector<std::string> known_columns(std::string line, std::initializer_list<Names> necessary) {
-  std::erase(line, '"');
+std::vector<std::string> known_columns(std::string line, const CsvDialect& dialect,
+                                       std::initializer_list<Names> necessary) {
+  std::erase(line, dialect.quote);
   std::ranges::replace_if(
-      line, [](char letter) { return letter == '\t' || letter == ';' || letter == '|'; }, ',');
+      line,
+      [&](char letter) { return letter == dialect.delimiter || letter == '\t' || letter == ';' || letter == '|'; },
+      ',');
   std::set<std::string, std::less<>> cells;
   for (const std::string_view cell : split(line, ',')) cells.insert(field_name(cell));
   std::vector<std::string> known;
@@ -75,23 +78,27 @@ std::vector<std::string> known_columns(std::string line, std::initializer_list<N
   return known;
 }
 
-std::optional<InputOptions> table_options(std::string_view start, bool is_named_so) {
+std::optional<InputOptions> table_options(std::string_view start, const CsvDialect& dialect, bool is_named_so) {
   constexpr size_t kSearchedLines = 4;  // a title may stand above the header
   std::vector<std::string_view> lines = split(start, '\n');
   lines.resize(is_named_so ? kSearchedLines : 1);
   for (const std::string_view line : lines) {
     const std::vector<std::string> names =
-        is_named_so ? known_columns(std::string(line), {kMessagesNames, kPromptNames, kTextNames})
-                    : known_columns(std::string(line), {Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
+        is_named_so
+            ? known_columns(std::string(line), dialect, {kMessagesNames, kPromptNames, kTextNames})
+            : known_columns(std::string(line), dialect, {Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
     if (names.empty()) continue;
     return InputOptions{
         .format = contains(line, "\t") ? "tsv" : "csv",
+        .dialect = dialect,
         .fields = {.names = names, .optional = {names.begin() + 1, names.end()}, .has_settings = false}};
   }
   return std::nullopt;
 }
 
-std::optional<InputOptions> data_set_options(TextReader& reader) {
+std::optional<InputOptions> data_set_options(TextReader& reader, const TextForm& form) {
+  if (form.format == "text") return std::nullopt;
+  if (form.format == "jsonl") return InputOptions{.format = "jsonl"};
   constexpr size_t kSearchedBytes = 1 << 20;
   reader.peek(kSearchedBytes);
   std::string start = lower_case(reader.ready().substr(0, kSearchedBytes));
@@ -101,16 +108,22 @@ std::optional<InputOptions> data_set_options(TextReader& reader) {
   };
   const bool has_keys = has_key(kMessagesNames) || has_key(kPromptNames) || has_key(kTextNames);
   const bool is_named_json = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
-  if (starts_like_json(reader) ? is_named_json || has_keys : is_named_json && has_keys)
+  const bool must_be_table = form.format != "auto" || form.dialect != CsvDialect();
+  if (!must_be_table && (starts_like_json(reader) ? is_named_json || has_keys : is_named_json && has_keys))
     return InputOptions{.format = "jsonl"};
   std::ranges::replace(start, '\r', '\n');
-  return table_options(trimmed(start), extension == ".csv" || extension == ".tsv");
+  std::optional<InputOptions> options =
+      table_options(trimmed(start), form.dialect, must_be_table || extension == ".csv" || extension == ".tsv");
+  if (!options && must_be_table)
+    throw Error("{} has no header with a column named messages, prompt or text", reader.name());
+  if (options && form.format != "auto") options->format = form.format;
+  return options;
 }
 
 }  // namespace
 
-std::optional<std::vector<Record>> read_data_set(TextReader& reader) {
-  const std::optional<InputOptions> options = data_set_options(reader);
+std::optional<std::vector<Record>> read_data_set(TextReader& reader, const TextForm& form) {
+  const std::optional<InputOptions> options = data_set_options(reader, form);
   if (!options) return std::nullopt;
   const Records next = read_records(reader, *options);
   std::vector<Record> kept;
@@ -127,9 +140,9 @@ std::optional<std::vector<Record>> read_data_set(TextReader& reader) {
   return kept;
 }
 
-std::optional<Exchange> exchange_in(const Record& record) {
-  Exchange exchange = {record};
-  Json& body = is_openai_request(record.fields) ? exchange.request.fields["body"] : exchange.request.fields;
+std::optional<Example> example_in(const Record& record) {
+  Example example = {record};
+  Json& body = is_openai_request(record.fields) ? example.request.fields["body"] : example.request.fields;
   const Json fields = std::exchange(body, Json::object());
   const Json prompt = first_filled(fields, kPromptNames);
   const Json answer = first_filled(fields, kAnswerNames);
@@ -144,7 +157,7 @@ std::optional<Exchange> exchange_in(const Record& record) {
   } else if (prompt.is_string()) {
     const Json context = first_filled(fields, kContextNames);
     body["prompt"] = prompt.get<std::string>() + (context.is_string() ? "\n\n" + context.get<std::string>() : "");
-    if (answer.is_string()) exchange.answer = answer;
+    if (answer.is_string()) example.answer = answer;
   } else {
     return std::nullopt;
   }
@@ -152,7 +165,7 @@ std::optional<Exchange> exchange_in(const Record& record) {
   for (const std::string_view name : kTemplateNames) {
     if (is_filled(field(fields, name))) body[name] = parsed(field(fields, name), name);
   }
-  return exchange;
+  return example;
 }
 
 std::string plain_text_in(const Json& fields) {

@@ -12,7 +12,6 @@
 #include "library/facts.h"
 #include "tools/batch/requests.h"
 #include "tools/files/text_files.h"
-#include "tools/quantize/calibration_records.h"
 
 namespace infer::cli {
 namespace {
@@ -30,11 +29,11 @@ constexpr BuiltinFile kBuiltinConversations[] = {
 
 /// Nothing if the record has none that the model can take.
 std::optional<ChatRequest> conversation_in(const Record& record, const Model& model) {
-  const std::optional<Exchange> exchange = exchange_in(record);
-  if (!exchange) return std::nullopt;
-  const Record& asked = exchange->request;
+  const std::optional<Example> example = example_in(record);
+  if (!example) return std::nullopt;
+  const Record& asked = example->request;
   const Json& body = is_openai_request(asked.fields) ? asked.fields["body"] : asked.fields;
-  if (!takes_messages(model) && (body.size() > 1 || !body.contains("prompt") || !exchange->answer.empty()))
+  if (!takes_messages(model) && (body.size() > 1 || !body.contains("prompt") || !example->answer.empty()))
     return std::nullopt;
   const ChatRequest defaults;
   const std::vector<api::NamedAdapter> adapters;
@@ -42,8 +41,8 @@ std::optional<ChatRequest> conversation_in(const Record& record, const Model& mo
       PromptMaker(std::nullopt)
           .request_for(asked, Label(asked, 0, std::nullopt), {}, {model, defaults, adapters, takes_messages(model)})
           .chat;
-  if (!exchange->answer.empty() && !request.prompt)
-    request.messages.push_back({Role::assistant, {Text{exchange->answer}}});
+  if (!example->answer.empty() && !request.prompt)
+    request.messages.push_back({Role::assistant, {Text{example->answer}}});
   return request;
 }
 
@@ -78,13 +77,13 @@ CorpusPlan plan_for(std::span<const Record> records, const std::string& name, co
 
 }  // namespace
 
-CalibrationSource read_calibration_source(const Model& model, const std::string& path, const std::string& encoding,
+CalibrationSource read_calibration_source(const Model& model, const std::string& path, const TextForm& form,
                                           size_t length, size_t chunks) {
   if (path.empty()) return CorpusPlan{builtin_conversations(model), true, length, chunks};
   refuse_short_chunks(length);
-  TextReader reader(path, TextReader::Form::prose, encoding);
+  TextReader reader(path, TextReader::Form::prose, form.encoding);
   std::string text;
-  if (const std::optional<std::vector<Record>> records = read_data_set(reader)) {
+  if (const std::optional<std::vector<Record>> records = read_data_set(reader, form)) {
     CorpusPlan plan = plan_for(*records, reader.name(), model, length, chunks);
     if (const size_t count = plan.conversations.size(); count > 0) {
       if (count < records->size())

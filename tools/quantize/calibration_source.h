@@ -6,6 +6,7 @@
 #include <variant>
 
 #include "quantize/written_corpus.h"
+#include "tools/quantize/calibration_records.h"
 
 namespace infer::cli {
 
@@ -13,7 +14,7 @@ namespace infer::cli {
 using CalibrationSource = std::variant<Corpus, CorpusPlan>;
 
 /// An empty path gives the built-in conversations. Throws if the file has a bad record, or is too short.
-CalibrationSource read_calibration_source(const Model& model, const std::string& path, const std::string& encoding,
+CalibrationSource read_calibration_source(const Model& model, const std::string& path, const TextForm& form,
                                           size_t length, size_t chunks);
 
 /// Throws if the corpus is too short to calibrate on, and warns if it is short of what was wanted.
