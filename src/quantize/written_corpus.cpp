@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <random>
 
 #include "base/error.h"
 #include "chat/planner.h"
@@ -14,8 +13,6 @@ namespace {
 
 /// Texts that are written together, and saved together.
 constexpr size_t kMostInWave = 48;
-/// In the default text, one in this many is free text.
-constexpr size_t kFreeTextOneIn = 4;
 /// The most chunks that one text fills after its first.
 constexpr size_t kMostChunksOfText = 4;
 /// For the date that a template may show, so that every run writes the same text.
@@ -25,7 +22,8 @@ class CorpusWriter {
  public:
   CorpusWriter(const Model& model, const CorpusPlan& plan, const std::function<Chat()>& writer,
                const Progress& progress)
-      : tokenizer_(internals(model)->tokenizer),
+      : model_(model),
+        tokenizer_(internals(model)->tokenizer),
         planner_(model, {}),
         plan_(plan),
         order_(spread_order(plan.conversations.size())),
@@ -35,7 +33,8 @@ class CorpusWriter {
   Corpus run(const SavedWork& saved) && {
     const size_t wanted = plan_.chunks * plan_.length;
     while (tokens_.size() < wanted && (plan_.is_default || next_ < order_.size())) {
-      size_t count = std::min(kMostInWave, (wanted - tokens_.size()) / plan_.length + 2);
+      // A text fills about two thirds of a chunk.
+      size_t count = std::min(kMostInWave, (wanted - tokens_.size()) * 3 / 2 / plan_.length + 2);
       if (!plan_.is_default) count = std::min(count, order_.size() - next_);
       std::vector<ChatRequest> requests;
       SavedWork wave = saved;
@@ -61,12 +60,9 @@ class CorpusWriter {
   }
 
  private:
-  /// From a common word. End tokens are banned, since a model tends to repeat itself after one.
-  ChatRequest free_text(size_t number) const {
-    constexpr size_t kCommonTokens = 20000;
-    ChatRequest request{.ignore_eos = true, .prompt = std::vector<Token>()};
-    if (tokenizer_.adds_bos()) request.prompt->push_back(*tokenizer_.bos());
-    request.prompt->push_back(static_cast<Token>(std::mt19937(number)() % std::min(tokenizer_.size(), kCommonTokens)));
+  /// End tokens are banned, since a model tends to repeat itself after one.
+  ChatRequest continuation_of(const std::string& opening) const {
+    ChatRequest request{.ignore_eos = true, .prompt = model_.tokenize(opening)};
     for (Token token = 0; token < std::ssize(tokenizer_); ++token) {
       if (tokenizer_.ends_generation(token)) request.sampling.logit_bias.emplace_back(token, -INFINITY);
     }
@@ -74,13 +70,14 @@ class CorpusWriter {
   }
 
   std::optional<ChatRequest> planned(size_t number) const {
-    const bool is_free = plan_.is_default && (order_.empty() || number % kFreeTextOneIn == 0);
-    const size_t turn = plan_.is_default ? number - number / kFreeTextOneIn : number;
-    ChatRequest request = is_free ? free_text(number) : plan_.conversations[order_[turn % order_.size()]];
+    const bool is_document = plan_.is_default && number % 2 == 1;
+    const size_t turn = plan_.is_default ? number / 2 : number;
+    ChatRequest request = is_document ? continuation_of(plan_.openings[turn % plan_.openings.size()])
+                                      : plan_.conversations[order_[turn % order_.size()]];
     request.sampling = {
         .logit_bias = request.sampling.logit_bias, .top_k = 256, .top_p = 1, .min_p = 0, .temperature = 1};
     request.sampling.seed = number;
-    request.max_tokens = plan_.length;
+    request.max_tokens = is_document ? plan_.length / 2 : plan_.length;  // a document drifts into the model's own style
     request.reasoning_budget = plan_.length / 2;
     request.choices = 1;
     request.clock = kCorpusClock;
@@ -144,6 +141,7 @@ class CorpusWriter {
     }
   }
 
+  const Model& model_;
   const Tokenizer& tokenizer_;
   chat::Planner planner_;
   const CorpusPlan& plan_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "base/progress.h"
@@ -18,10 +19,11 @@ struct CorpusPlan {
   /// The model answers those that do not end with its own message. Those with a raw prompt it continues.
   std::vector<ChatRequest> conversations;
   /// If set, they are answered as often as needed, some with thinking and some without. Those that the template refuses
-  /// are left out, and free text from random words is added. If not, the corpus may have fewer chunks.
+  /// are left out, and every other piece continues one of the openings. If not, the corpus may have fewer chunks.
   bool is_default;
   size_t length;
   size_t chunks;
+  std::vector<std::string> openings;  ///< of documents, which show the model kinds of text that its answers lack
 };
 
 /// `writer` gives a chat with the model or a smaller copy of it, and is called once if anything has to be written. The

@@ -186,9 +186,9 @@ TEST_F(WrittenCorpus, HasAFinishedConversationInTheModelsTemplate) {
   EXPECT_EQ(writers_, 0);
 }
 
-TEST_F(WrittenCorpus, TheDefaultHasAnswersWithAndWithoutThinkingAndIsWrittenOnce) {
+TEST_F(WrittenCorpus, TheDefaultHasDocumentsAndAnswersWithAndWithoutThinkingAndIsWrittenOnce) {
   const ChatRequest with_tool = {.messages = {question_}, .tools = {{"look"}}};  // which this template refuses
-  const CorpusPlan plan = {{{.messages = {question_}}, with_tool}, true, 64, 12};
+  const CorpusPlan plan = {{{.messages = {question_}}, with_tool}, true, 64, 12, {"Dear aunt,", "int main("}};
   const Corpus corpus = written(plan);
   EXPECT_EQ(corpus.tokens.size(), 12 * 64);
   // The template writes an exclamation mark when thinking is off.
@@ -198,6 +198,7 @@ TEST_F(WrittenCorpus, TheDefaultHasAnswersWithAndWithoutThinkingAndIsWrittenOnce
     ++prompts[text[at + 10] == '!' ? 1 : 0];
   EXPECT_GT(prompts[0], 0);
   EXPECT_GT(prompts[1], 0);
+  for (const std::string& opening : plan.openings) EXPECT_NE(text.find(opening), std::string::npos) << opening;
   EXPECT_EQ(written(plan).tokens, corpus.tokens);
   EXPECT_EQ(writers_, 1);
 }

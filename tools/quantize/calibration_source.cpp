@@ -23,9 +23,17 @@ struct BuiltinFile {
   std::string_view name, text;
 };
 
-constexpr BuiltinFile kBuiltinConversations[] = {
+constexpr BuiltinFile kBuiltinFiles[] = {
 #include "calibration.inc"
 };
+
+std::vector<Json> builtin_lines(std::string_view name) {
+  std::vector<Json> values;
+  for (const std::string_view line :
+       split(trimmed(std::ranges::find(kBuiltinFiles, name, &BuiltinFile::name)->text), '\n'))
+    values.push_back(parse_json(line, name));
+  return values;
+}
 
 /// Nothing if the record has none that the model can take.
 std::optional<ChatRequest> conversation_in(const Record& record, const Model& model) {
@@ -46,13 +54,14 @@ std::optional<ChatRequest> conversation_in(const Record& record, const Model& mo
   return request;
 }
 
-std::vector<ChatRequest> builtin_conversations(const Model& model) {
-  std::vector<ChatRequest> all;
-  for (const std::string_view line : split(trimmed(kBuiltinConversations[0].text), '\n')) {
-    const Record record = {all.size() + 1, parse_json(line, "a built-in conversation")};
-    if (std::optional<ChatRequest> request = conversation_in(record, model)) all.push_back(std::move(*request));
+CorpusPlan default_plan(const Model& model, size_t length, size_t chunks) {
+  CorpusPlan plan = {{}, true, length, chunks};
+  for (const Json& fields : builtin_lines("conversations.jsonl")) {
+    if (std::optional<ChatRequest> request = conversation_in({plan.conversations.size() + 1, fields}, model))
+      plan.conversations.push_back(std::move(*request));
   }
-  return all;
+  for (const Json& opening : builtin_lines("openings.jsonl")) plan.openings.push_back(opening.get<std::string>());
+  return plan;
 }
 
 /// It has no more chunks than they could fill.
@@ -79,7 +88,7 @@ CorpusPlan plan_for(std::span<const Record> records, const std::string& name, co
 
 CalibrationSource read_calibration_source(const Model& model, const std::string& path, const TextForm& form,
                                           size_t length, size_t chunks) {
-  if (path.empty()) return CorpusPlan{builtin_conversations(model), true, length, chunks};
+  if (path.empty()) return default_plan(model, length, chunks);
   refuse_short_chunks(length);
   TextReader reader(path, TextReader::Form::prose, form.encoding);
   std::string text;
