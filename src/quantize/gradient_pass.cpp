@@ -13,9 +13,13 @@ namespace {
 
 /// With the probabilities p, its covariance is diag(p) - p pᵀ. A label that is drawn from p would give that too, but a
 /// few unlikely labels would then outweigh all other tokens.
-Matrix gradient_at_logits(View logits, size_t first_token, const Machine& machine) {
+///
+/// A sequence's first token gets none. It is an attention sink, whose own prediction is hardly ever used, and is so
+/// fragile that a budget would spend its bytes on that alone.
+Matrix gradient_at_logits(View logits, size_t first_token, size_t length, const Machine& machine) {
   Matrix gradient(logits.rows, logits.columns);
   machine.for_each(logits.rows, [&](size_t t) {
+    if (t % length == 0) return;
     const std::span<float> roots(gradient[t], logits.columns);
     machine.kernels.scale(&logits(t, 0), roots.size(), 0.5F, roots.data());
     if (!std::isfinite(peak_of(roots))) throw Error("the model's logits are not finite; its weights are damaged");
@@ -164,7 +168,7 @@ class GradientPass {
       runner.run(batches_[b], values[b]);
       if (is_head)
         gradients[b][layer.outputs[0]] =
-            gradient_at_logits(runner[layer.outputs[0]], b * text_.batch_tokens(), machine_);
+            gradient_at_logits(runner[layer.outputs[0]], b * text_.batch_tokens(), text_.length, machine_);
       backward.run(runner, text_.length, gradients[b]);
       for (SensitivitySums& each : sums) each.add(batches_[b], runner, backward, gradients[b]);
       std::erase_if(gradients[b], [&](const auto& each) { return std::ranges::count(layer.inputs, each.first) == 0; });

@@ -78,6 +78,21 @@ std::vector<float> token_shares(std::span<const float> sensitivities, size_t tok
   return shares;
 }
 
+float cost_of_eight_bits(std::span<const float> inputs, const float* gradient, size_t block,
+                         const cpu::Kernels& kernels) {
+  constexpr float kRounder = 0x1.8p23F;  // adding it leaves no fraction
+  std::array<float, kLargeBlock> changes;
+  float effect = 0;
+  for (size_t first = 0; first < inputs.size(); first += block) {
+    const float* x = &inputs[first];
+    const float step = std::max(peak_of({x, block}) / 127, 1e-30F);
+    const float inverse = 1 / step;
+    for (size_t i = 0; i < block; ++i) changes[i] = x[i] - (x[i] * inverse + kRounder - kRounder) * step;
+    effect += kernels.dot(changes.data(), gradient + first, block);
+  }
+  return effect * effect / 2;
+}
+
 std::vector<size_t> band_sizes(const Use& use, const Graph& graph) {
   constexpr size_t kMostRows = 2048;
   if (use.table != nullptr || (use.experts != nullptr && !use.is_summed())) return {};
@@ -186,19 +201,10 @@ void SensitivitySums::add_noise(View inputs, View gradient) {
     if (columns % block != 0) continue;
     std::vector<float> costs(inputs.rows);
     machine_.for_each(inputs.rows, [&](size_t row) {
-      constexpr float kRounder = 0x1.8p23F;  // adding it leaves no fraction
-      const float* slopes = gradient.first + row * columns;
-      std::array<float, kLargeBlock> changes;
-      for (size_t first = 0; first < columns; first += block) {
-        const float* x = &inputs(row, first);
-        const float step = std::max(peak_of({x, block}) / 127, 1e-30F);
-        const float inverse = 1 / step;
-        for (size_t i = 0; i < block; ++i)
-          changes[i] = (x[i] - (x[i] * inverse + kRounder - kRounder) * step) * slopes[first + i];
-        costs[row] += machine_.kernels.dot(changes.data(), changes.data(), block);
-      }
+      costs[row] =
+          cost_of_eight_bits({&inputs(row, 0), columns}, gradient.first + row * columns, block, machine_.kernels);
     });
-    noise_[block] += sum_of(costs) / 2 / options_.tokens;
+    noise_[block] += sum_of(costs) / options_.tokens;
   }
 }
 

@@ -39,6 +39,11 @@ std::vector<size_t> band_sizes(const Use& use, const Graph& graph);
 /// which holds best for other texts, but for the few that are far more sensitive, such as attention sinks.
 std::vector<float> token_shares(std::span<const float> sensitivities, size_t tokens);
 
+/// For one token, when an engine rounds its inputs to 8 bits with a scale for each block of up to 256. The changes are
+/// not independent: beside one very loud input, all others become zero.
+float cost_of_eight_bits(std::span<const float> inputs, const float* gradient, size_t block,
+                         const cpu::Kernels& kernels);
+
 /// Sums up a use's inputs and gradients, batch by batch.
 class SensitivitySums {
  public:

@@ -8,6 +8,7 @@
 #include "library/facts.h"
 #include "quantize/evaluation.h"
 #include "quantize/rounder.h"
+#include "quantize/sensitivity.h"
 #include "quantize/written_corpus.h"
 #include "tests/support/models.h"
 
@@ -91,6 +92,22 @@ TEST(Calibrating, PredictsTheDivergenceThatIsThenMeasured) {
   expect_prediction("qwen3.gguf",
                     {"token_embd.weight", "blk.0.attn_output.weight", "blk.1.ffn_up.weight", "output.weight"});
   expect_prediction("mixtral", {"blk.1.ffn_up_exps.weight", "blk.1.ffn_down_exps.weight"});
+}
+
+TEST(Calibrating, WhatTheFirstTokenPredictsDoesNotCount) {
+  Subject subject("qwen3.gguf");
+  EXPECT_EQ(subject.cost({subject.text(4).tokens, 1}, "blk.1.ffn_up.weight"), 0);
+  EXPECT_GT(subject.cost({subject.text(4).tokens, 2}, "blk.1.ffn_up.weight"), 0);
+}
+
+TEST(Calibrating, InputsThatALoudOneSilencesCostTogether) {
+  // The step of its block is 4, so the other inputs there become zero. The rest are stored exactly.
+  std::vector<float> inputs(256, 1);
+  inputs[0] = 4 * 127;
+  const std::vector<float> gradient(256, 1);
+  const Machine machine(1);
+  EXPECT_NEAR(cost_of_eight_bits(inputs, gradient.data(), 32, machine.kernels), 31 * 31 / 2.0, 0.1);
+  EXPECT_NEAR(cost_of_eight_bits(inputs, gradient.data(), 256, machine.kernels), 255 * 255 / 2.0, 0.1);
 }
 
 TEST(Calibrating, LaterMatricesMakeUpForEarlierOnes) {
