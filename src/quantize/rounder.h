@@ -18,7 +18,7 @@ struct Damping {
 
   /// For a Hessian of this size that so many tokens have given. Other texts differ from any, however long.
   static Damping for_sample(size_t size, size_t tokens) {
-    return {0.01F, 0.4F + 2 * static_cast<float>(size) / static_cast<float>(tokens)};
+    return {0.01F, 0.5F + 4 * static_cast<float>(size) / static_cast<float>(tokens)};
   }
 };
 

@@ -21,7 +21,7 @@ constexpr double kSavingShare = 0.01;
 constexpr float kKeptDistance = 0.7F;
 
 /// Of what a regression finds. The rest would mostly fit the text's accidents.
-constexpr float kTrustedShare = 0.7F;
+constexpr float kTrustedShare = 0.8F;
 
 /// A tensor that is about to be rounded.
 struct Pending {
