@@ -59,12 +59,6 @@ Records doubted(Records records) {
   };
 }
 
-std::string format_by_name(const std::string& path) {
-  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
-  if (extension == ".csv" || extension == ".tsv") return extension.substr(1);
-  return extension == ".jsonl" || extension == ".json" || extension == ".ndjson" ? "jsonl" : "auto";
-}
-
 void refuse_code_fence(TextReader& reader, const std::string& format) {
   const std::string_view line = trimmed(peek_line(reader));
   if (!line.starts_with("```") || (format == "auto" && format_by_name(str("a.{}", line.substr(3))) == "auto")) return;
@@ -149,6 +143,12 @@ Record too_long(TextReader& reader) {
   reader.skip(kLongestRecord);
   skip_line(reader);
   return record;
+}
+
+std::string format_by_name(const std::string& path) {
+  const std::string extension = lower_case(std::filesystem::path(path).extension().string());
+  if (extension == ".csv" || extension == ".tsv") return extension.substr(1);
+  return extension == ".jsonl" || extension == ".json" || extension == ".ndjson" ? "jsonl" : "auto";
 }
 
 Records read_records(TextReader& reader, InputOptions options) {

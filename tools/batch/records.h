@@ -74,6 +74,9 @@ struct InputOptions {
   Note note = [](std::string_view /*note*/) {};
 };
 
+/// As in InputOptions: auto unless the extension tells.
+std::string format_by_name(const std::string& path);
+
 /// The reader must outlive the result. Both throw where the form that was guessed turns out to be in doubt.
 Records read_records(TextReader& reader, InputOptions options);
 

@@ -152,13 +152,17 @@ std::vector<std::string> Header::names() const {
   return plain;
 }
 
-Header find_header(TextReader& reader, const InputOptions& options, bool is_told) {
-  std::optional<Header> header;
-  for (size_t start = 0, above = 0; !(header = header_at(reader, options, start)); ++above) {
-    const size_t end = line_end(reader, start);
-    if (above == kMostLinesAbove || reader.peek(end) != '\n') throw no_header(reader, options.fields);
-    start = end + 1;
+std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start, size_t lines) {
+  for (; lines > 0; --lines, start = line_end(reader, start) + 1) {
+    if (std::optional<Header> header = header_at(reader, options, start)) return header;
+    if (reader.peek(line_end(reader, start)) != '\n') break;
   }
+  return std::nullopt;
+}
+
+Header find_header(TextReader& reader, const InputOptions& options, bool is_told) {
+  std::optional<Header> header = header_within(reader, options, 0, kMostLinesAbove + 1);
+  if (!header) throw no_header(reader, options.fields);
   if (header->row.filled() == 1) {  // it may be a title; a cell below it would have its delimiters in quotes
     const std::optional<Header> next = header_at(reader, options, start_of_next_row(reader, *header));
     if (next && next->dialect.delimiter == usual_delimiter(options) && is_sure(reader, *next)) header = next;

@@ -19,6 +19,9 @@ struct Header {
   std::vector<std::string> names() const;
 };
 
+/// The first line that names the prompt's fields, among so many from the byte `start` on.
+std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start, size_t lines);
+
 /// In a file that is known to be a table: the first line that names the prompt's fields. Throws if there is none, or if
 /// the lines above it may be records, unless the user has `told` the format.
 Header find_header(TextReader& reader, const InputOptions& options, bool is_told);

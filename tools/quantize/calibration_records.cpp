@@ -1,13 +1,13 @@
 #include "tools/quantize/calibration_records.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <set>
+#include <iterator>
 
 #include "base/error.h"
 #include "base/strings.h"
 #include "tools/batch/json_records.h"
 #include "tools/batch/python_literal.h"
+#include "tools/batch/table_header.h"
 
 namespace infer::cli {
 namespace {
@@ -55,45 +55,28 @@ void make_plain(Json& message) {
   if (message["content"].empty()) message["content"] = "";
 }
 
-/// The columns that mean something here, with a necessary one first. Empty if the line has none of those.
-std::vector<std::string> known_columns(std::string line, const CsvDialect& dialect,
-                                       std::initializer_list<Names> necessary) {
-  std::erase(line, dialect.quote);
-  std::ranges::replace_if(
-      line,
-      [&](char letter) { return letter == dialect.delimiter || letter == '\t' || letter == ';' || letter == '|'; },
-      ',');
-  std::set<std::string, std::less<>> cells;
-  for (const std::string_view cell : split(line, ',')) cells.insert(field_name(cell));
-  std::vector<std::string> known;
-  const auto add = [&](std::initializer_list<Names> lists) {
-    for (const Names names : lists) {
-      for (const std::string_view name : names) {
-        if (cells.contains(name)) known.emplace_back(name);
-      }
-    }
-  };
-  add(necessary);
-  if (!known.empty()) add({kAnswerNames, kSystemNames, kContextNames, kTemplateNames});
-  return known;
+std::vector<std::string> joined(std::initializer_list<Names> lists) {
+  std::vector<std::string> all;
+  for (const Names names : lists) all.insert(all.end(), names.begin(), names.end());
+  return all;
 }
 
-std::optional<InputOptions> table_options(std::string_view start, const CsvDialect& dialect, bool is_named_so) {
+/// Nothing if no header has a column that makes an example. Only the plainest names show that a file is a table.
+std::optional<InputOptions> table_options(TextReader& reader, size_t start, const TextForm& form, bool is_named_so) {
   constexpr size_t kSearchedLines = 4;  // a title may stand above the header
-  std::vector<std::string_view> lines = split(start, '\n');
-  lines.resize(is_named_so ? kSearchedLines : 1);
-  for (const std::string_view line : lines) {
-    const std::vector<std::string> names =
-        is_named_so
-            ? known_columns(std::string(line), dialect, {kMessagesNames, kPromptNames, kTextNames})
-            : known_columns(std::string(line), dialect, {Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
-    if (names.empty()) continue;
-    return InputOptions{
-        .format = contains(line, "\t") ? "tsv" : "csv",
-        .dialect = dialect,
-        .fields = {.names = names, .optional = {names.begin() + 1, names.end()}, .has_settings = false}};
-  }
-  return std::nullopt;
+  const std::vector<std::string> telling = is_named_so
+                                               ? joined({kMessagesNames, kPromptNames, kTextNames})
+                                               : joined({Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
+  InputOptions options = {form.format, form.dialect, {.names = telling, .optional = telling, .has_settings = false}};
+  const std::optional<Header> header = header_within(reader, options, start, is_named_so ? kSearchedLines : 1);
+  if (!header) return std::nullopt;
+  if (form.format == "auto") options.format = header->dialect.delimiter == '\t' ? "tsv" : "csv";
+  std::vector<std::string>& names = options.fields.names;
+  std::ranges::copy(joined({kAnswerNames, kSystemNames, kContextNames, kTemplateNames}), std::back_inserter(names));
+  std::erase_if(
+      names, [columns = header->names()](const std::string& name) { return std::ranges::count(columns, name) == 0; });
+  options.fields.optional.assign(names.begin() + 1, names.end());
+  return options;
 }
 
 std::optional<InputOptions> data_set_options(TextReader& reader, const TextForm& form) {
@@ -101,22 +84,18 @@ std::optional<InputOptions> data_set_options(TextReader& reader, const TextForm&
   if (form.format == "jsonl") return InputOptions{.format = "jsonl"};
   constexpr size_t kSearchedBytes = 1 << 20;
   reader.peek(kSearchedBytes);
-  std::string start = lower_case(reader.ready().substr(0, kSearchedBytes));
-  const std::string extension = lower_case(std::filesystem::path(reader.name()).extension().string());
-  const auto has_key = [&](Names names) {
-    return std::ranges::any_of(names, [&](std::string_view name) { return contains(start, str(R"("{}")", name)); });
-  };
-  const bool has_keys = has_key(kMessagesNames) || has_key(kPromptNames) || has_key(kTextNames);
-  const bool is_named_json = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+  const std::string start = lower_case(reader.ready().substr(0, kSearchedBytes));
+  const auto has_key = [&](const std::string& name) { return contains(start, str(R"("{}")", name)); };
+  const bool has_keys = std::ranges::any_of(joined({kMessagesNames, kPromptNames, kTextNames}), has_key);
+  const std::string named = format_by_name(reader.name());
   const bool must_be_table = form.format != "auto" || form.dialect != CsvDialect();
-  if (!must_be_table && (starts_like_json(reader) ? is_named_json || has_keys : is_named_json && has_keys))
+  if (!must_be_table && (starts_like_json(reader) ? named == "jsonl" || has_keys : named == "jsonl" && has_keys))
     return InputOptions{.format = "jsonl"};
-  std::ranges::replace(start, '\r', '\n');
+  const size_t blanks = std::min(start.find_first_not_of(" \t\n"), start.size());
   std::optional<InputOptions> options =
-      table_options(trimmed(start), form.dialect, must_be_table || extension == ".csv" || extension == ".tsv");
+      table_options(reader, blanks, form, must_be_table || named == "csv" || named == "tsv");
   if (!options && must_be_table)
     throw Error("{} has no header with a column named messages, prompt or text", reader.name());
-  if (options && form.format != "auto") options->format = form.format;
   return options;
 }
 
