@@ -7,14 +7,13 @@ Run nothing else meanwhile.
 import argparse
 import json
 import os
-import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from program import BUILD, INFER
+from program import BUILD, INFER, output_of
 
 HERE = Path(__file__).resolve().parent
 TYPES = "Q4_K_M Q4_0 Q5_K_M Q6_K Q8_0 IQ4_XS F16 BF16".split()
@@ -34,10 +33,6 @@ class Row:
     def ratio(self) -> float:
         peers = [rates for name, rates in self.rates.items() if name != "infer"]
         return median(ours / max(theirs) for ours, *theirs in zip(self.rates["infer"], *peers, strict=True))
-
-
-def output_of(*command: object) -> str:
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True, text=True).stdout
 
 
 def drop_from_page_cache(path: Path) -> None:

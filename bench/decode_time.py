@@ -4,24 +4,18 @@ The unit is the time that Q4_K takes for a bit in the same engine. Where memory 
 """
 
 import argparse
-import json
 import statistics
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import gguf
 import numpy as np
-from program import BUILD, INFER, ROOT
+from program import BUILD, ROOT, decode_rate, output_of
 
 ENCODINGS = "IQ2_XXS IQ2_XS IQ2_S Q2_K IQ3_XXS Q3_K IQ3_S IQ4_XS IQ4_NL Q4_0 Q4_1 Q5_K Q5_0 Q5_1 Q6_K Q8_0".split()
 Q4_K_BITS = 4.5
 TOKENS = 16
-
-
-def output_of(*command: object) -> bytes:
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True).stdout
 
 
 def write_copy(source: gguf.GGUFReader, encoding: str, path: Path) -> None:
@@ -46,8 +40,7 @@ def write_copy(source: gguf.GGUFReader, encoding: str, path: Path) -> None:
 
 def rates(model: Path, threads: int) -> np.ndarray:
     peer = output_of(sys.executable, ROOT / "bench/llama_cpp_bench.py", model, threads, 0, TOKENS, 0)
-    own = output_of(INFER, "bench", "-m", model, "-p", 0, "-n", TOKENS, "-r", 1, "-t", threads, "--json")
-    return np.array([float(peer), json.loads(own)[0]["avg_ts"]])
+    return np.array([float(peer), decode_rate(model, TOKENS, threads)])
 
 
 def main() -> None:

@@ -24,6 +24,15 @@ class Usage(NamedTuple):
     megabytes: float  # at the peak
 
 
+def output_of(*command: object) -> bytes:
+    return subprocess.run([str(word) for word in command], check=True, capture_output=True).stdout
+
+
+def decode_rate(model: object, tokens: int, threads: int) -> float:
+    flags = ["-p", 0, "-n", tokens, "-r", 1, "-t", threads, "--json"]
+    return float(json.loads(output_of(INFER, "bench", "-m", model, *flags))[0]["avg_ts"])
+
+
 def measured(*arguments: object, **options: Any) -> Usage:
     """Through GNU time, since a child of this process would start with its peak."""
     with tempfile.NamedTemporaryFile("r") as report:

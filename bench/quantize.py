@@ -8,7 +8,6 @@ import argparse
 import hashlib
 import json
 import statistics
-import subprocess
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import gguf
 import llama_cpp
 import numpy as np
-from program import INFER
+from program import INFER, decode_rate, output_of
 
 CHUNK = 512
 CHUNKS = 8
@@ -38,10 +37,6 @@ class Point(NamedTuple):
     path: str
 
 
-def run(*command: object) -> bytes:
-    return subprocess.run([str(word) for word in command], check=True, capture_output=True).stdout
-
-
 class Study:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options = options
@@ -55,7 +50,7 @@ class Study:
     def converted(self, kind: str) -> Path:
         path = self.folder / f"{kind}.gguf"
         if not path.exists():
-            run(INFER, "convert", self.options.model, path, "--type", kind)
+            output_of(INFER, "convert", self.options.model, path, "--type", kind)
         return path
 
     def engine(self, model: Path | str) -> llama_cpp.Llama:
@@ -87,8 +82,7 @@ class Study:
         return DECODED_TOKENS / (time.monotonic() - start)
 
     def own_rate(self, model: str) -> float:
-        flags = ["-p", 0, "-n", DECODED_TOKENS, "-r", 1, "-t", self.options.threads, "--json"]
-        return float(json.loads(run(INFER, "bench", "-m", model, *flags))[0]["avg_ts"])
+        return decode_rate(model, DECODED_TOKENS, self.options.threads)
 
     def decode_ratios(self, ours: Point, peer: Point) -> list[float]:
         """Our file's rate over the peer's, in llama.cpp and in infer: the median of rounds in which they take turns."""
@@ -104,7 +98,7 @@ class Study:
         if not path.exists():
             start = time.monotonic()
             flags = ["--bpw", 8, "--dry-run", "--effort", self.options.effort, "-t", self.options.threads]
-            run(INFER, "quantize", self.source, *flags, *self.text_flags())
+            output_of(INFER, "quantize", self.source, *flags, *self.text_flags())
             path.write_text(str(time.monotonic() - start))
         return float(path.read_text())
 
@@ -127,7 +121,9 @@ class Study:
             text = self.folder / "calibration.txt"
             text.write_bytes(self.calibrated_text())
             flags = ["-f", text, "-c", CHUNK, "--no-ppl", "--parse-special"]
-            run(self.options.tools / "llama-imatrix", "-m", self.source, "-t", self.options.threads, *flags, "-o", path)
+            output_of(
+                self.options.tools / "llama-imatrix", "-m", self.source, "-t", self.options.threads, *flags, "-o", path
+            )
         return path
 
     def results(self) -> dict[str, Point]:
@@ -141,7 +137,7 @@ class Study:
             output = self.folder / f"{hashlib.sha256(label.encode()).hexdigest()[:8]}.gguf"
             words = [output if word == "OUT" else self.importance() if word == "IMATRIX" else word for word in command]
             start = time.monotonic()
-            run(*words)
+            output_of(*words)
             seconds = time.monotonic() - start
             divergences = [self.divergence(output, text) for text in self.options.evaluation]
             point = Point(output.stat().st_size, divergences[0], seconds, divergences, str(output))

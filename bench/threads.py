@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from statistics import median
 
-from program import INFER
+from program import INFER, output_of
 
 ROUNDS = 5
 CORES = os.sched_getaffinity(0)
@@ -20,8 +20,7 @@ CORES = os.sched_getaffinity(0)
 
 def rates(program: list[object], threads: int) -> list[float]:
     """Of prefill and of decode."""
-    command = [*program, "-m", sys.argv[1], "-t", threads, "-p", 512, "-n", 48, "-r", 1]
-    output = subprocess.run([str(word) for word in command], check=True, capture_output=True).stdout
+    output = output_of(*program, "-m", sys.argv[1], "-t", threads, "-p", 512, "-n", 48, "-r", 1)
     return [test["avg_ts"] for test in json.loads(output)]
 
 
