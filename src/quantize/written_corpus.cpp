@@ -32,10 +32,10 @@ class CorpusWriter {
 
   Corpus run(const SavedWork& saved) && {
     const size_t wanted = plan_.chunks * plan_.length;
-    while (tokens_.size() < wanted && (plan_.is_default || next_ < order_.size())) {
+    while (tokens_.size() < wanted && (plan_.is_default() || next_ < order_.size())) {
       // A text fills about two thirds of a chunk.
       size_t count = std::min(kMostInWave, (wanted - tokens_.size()) * 3 / 2 / plan_.length + 2);
-      if (!plan_.is_default) count = std::min(count, order_.size() - next_);
+      if (!plan_.is_default()) count = std::min(count, order_.size() - next_);
       std::vector<ChatRequest> requests;
       SavedWork wave = saved;
       for (const size_t end = next_ + count; next_ < end; ++next_) {
@@ -70,8 +70,8 @@ class CorpusWriter {
   }
 
   std::optional<ChatRequest> planned(size_t number) const {
-    const bool is_document = plan_.is_default && number % 2 == 1;
-    const size_t turn = plan_.is_default ? number / 2 : number;
+    const bool is_document = plan_.is_default() && number % 2 == 1;
+    const size_t turn = plan_.is_default() ? number / 2 : number;
     ChatRequest request = is_document ? continuation_of(plan_.openings[turn % plan_.openings.size()])
                                       : plan_.conversations[order_[turn % order_.size()]];
     request.sampling = {
@@ -81,7 +81,7 @@ class CorpusWriter {
     request.reasoning_budget = plan_.length / 2;
     request.choices = 1;
     request.clock = kCorpusClock;
-    if (!plan_.is_default) return request;
+    if (!plan_.is_default()) return request;
     if (!request.prompt) request.thinks = turn % 3 == 0;
     try {
       planner_.plan(request);
@@ -162,11 +162,11 @@ bool is_answered(const ChatRequest& request) {
 Corpus write_corpus(const Model& model, const CorpusPlan& plan, const std::function<Chat()>& writer,
                     const SavedWork& saved, const Progress& progress) {
   refuse_short_chunks(plan.length);
-  return CorpusWriter(model, plan, writer, progress).run(saved.after(str("{} {}", plan.is_default, plan.length)));
+  return CorpusWriter(model, plan, writer, progress).run(saved.after(str("{} {}", plan.is_default(), plan.length)));
 }
 
 bool needs_answers(const CorpusPlan& plan) {
-  return plan.is_default || !std::ranges::all_of(plan.conversations, is_answered);
+  return plan.is_default() || !std::ranges::all_of(plan.conversations, is_answered);
 }
 
 }  // namespace infer

@@ -18,12 +18,13 @@ bool is_answered(const ChatRequest& request);
 struct CorpusPlan {
   /// The model answers those that do not end with its own message. Those with a raw prompt it continues.
   std::vector<ChatRequest> conversations;
-  /// If set, they are answered as often as needed, some with thinking and some without. Those that the template refuses
-  /// are left out, and every other piece continues one of the openings. If not, the corpus may have fewer chunks.
-  bool is_default;
   size_t length;
   size_t chunks;
   std::vector<std::string> openings;  ///< of documents, which show the model kinds of text that its answers lack
+
+  /// If so, the conversations are answered as often as needed, some with thinking and some without. Those that the
+  /// template refuses are left out, and every other piece continues an opening. If not, there may be fewer chunks.
+  bool is_default() const { return !openings.empty(); }
 };
 
 /// `writer` gives a chat with the model or a smaller copy of it, and is called once if anything has to be written. The

@@ -199,13 +199,13 @@ class WrittenCorpus : public ::testing::Test {
 TEST_F(WrittenCorpus, HasAFinishedConversationInTheModelsTemplate) {
   const std::string expected = "<|im_start|>user\nWhy?<|im_end|>\n<|im_start|>assistant\nBecause.";
   const ChatRequest finished = {.messages = {question_, {Role::assistant, {Text{"Because."}}}}};
-  EXPECT_EQ(written({{finished}, false, model_.tokenize(expected).size(), 5}).tokens, model_.tokenize(expected));
+  EXPECT_EQ(written({{finished}, model_.tokenize(expected).size(), 5}).tokens, model_.tokenize(expected));
   EXPECT_EQ(writers_, 0);
 }
 
 TEST_F(WrittenCorpus, TheDefaultHasDocumentsAndAnswersWithAndWithoutThinkingAndIsWrittenOnce) {
   const ChatRequest with_tool = {.messages = {question_}, .tools = {{"look"}}};  // which this template refuses
-  const CorpusPlan plan = {{{.messages = {question_}}, with_tool}, true, 64, 12, {"Dear aunt,", "int main("}};
+  const CorpusPlan plan = {{{.messages = {question_}}, with_tool}, 64, 12, {"Dear aunt,", "int main("}};
   const Corpus corpus = written(plan);
   EXPECT_EQ(corpus.tokens.size(), 12 * 64);
   // The template writes an exclamation mark when thinking is off.

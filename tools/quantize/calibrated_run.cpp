@@ -105,7 +105,7 @@ class CalibratedRun {
     const uint64_t writer_bytes = writes_text ? gguf_bytes(plain_quantizer().outline()) : 0;
     const uint64_t disk_bytes = std::max(needs.disk_bytes + quantizer_.file_bytes(), writer_bytes);
     log::info("calibrating on {}{} tokens of {} on {} takes {}, {} of memory and {} {}",
-              plan != nullptr && !plan->is_default ? "up to " : "", chunks * length_,
+              plan != nullptr && !plan->is_default() ? "up to " : "", chunks * length_,
               plan != nullptr ? "conversations" : "text", machine_.gpu ? machine_.gpu->info().name : "the CPU",
               rough_duration(needs.seconds), human_bytes(needs.memory_bytes), human_bytes(disk_bytes),
               folder_ ? "in " + folder_->path().string() : "of disk");

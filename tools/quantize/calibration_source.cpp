@@ -55,7 +55,7 @@ std::optional<ChatRequest> conversation_in(const Record& record, const Model& mo
 }
 
 CorpusPlan default_plan(const Model& model, size_t length, size_t chunks) {
-  CorpusPlan plan = {{}, true, length, chunks};
+  CorpusPlan plan = {.length = length, .chunks = chunks};
   for (const Json& fields : builtin_lines("conversations.jsonl")) {
     if (std::optional<ChatRequest> request = conversation_in({plan.conversations.size() + 1, fields}, model))
       plan.conversations.push_back(std::move(*request));
@@ -68,7 +68,7 @@ CorpusPlan default_plan(const Model& model, size_t length, size_t chunks) {
 CorpusPlan plan_for(std::span<const Record> records, const std::string& name, const Model& model, size_t length,
                     size_t chunks) {
   const chat::Planner planner(model, {});
-  CorpusPlan plan = {{}, false, length};
+  CorpusPlan plan = {.length = length};
   size_t tokens = 0;
   for (const Record& record : records) {
     try {
