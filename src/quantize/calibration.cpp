@@ -21,7 +21,7 @@ void check_for_calibration(const Model& model) {
 }
 
 SavedWork saved_work_for(const Checkpoint& checkpoint, const std::filesystem::path& folder) {
-  constexpr int kMethodVersion = 1;  // raise it when the same saved file would have other contents
+  constexpr int kMethodVersion = 2;  // raise it when the same saved file would have other contents
   constexpr size_t kBytesAtOnce = 1 << 20;
   SavedWork saved = SavedWork(folder).after(str("{} {} {}", INFER_VERSION, kMethodVersion, identity_of(checkpoint)));
   std::vector<std::byte> bytes;
