@@ -147,6 +147,13 @@ TEST_F(Quantize, KnowingTheInputsLowersTheDivergence) {
   }
 }
 
+/// IQ3_S has Q3_K's size and a little less error, and takes twice as long to decode.
+TEST_F(Quantize, ABudgetPassesOverASlowEncodingThatGainsLittle) {
+  write_model();
+  const Json types = json("infer quantize in.gguf out.gguf --bpw 3.5 --calibrate text.txt --chunks 8")["tensors"];
+  EXPECT_GT(std::count(types.begin(), types.end(), "Q3_K"), std::count(types.begin(), types.end(), "IQ3_S")) << types;
+}
+
 TEST_F(Quantize, ABudgetIsMetWithinAHundredth) {
   write_model();
   for (const int bytes : {300'000, 450'000, 700'000}) {
