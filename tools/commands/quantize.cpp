@@ -86,7 +86,6 @@ void write(Quantizer& quantizer, const std::string& path) {
 
 void quantize_command(Flags& flags) {
   QuantizeFlags given(flags);
-  given.model.add_mmproj_flags(flags);
   if (!flags.parse("infer quantize smollm2-1.7b small.gguf --size 900MB --calibrate text.txt")) return;
   given.finish();
   if (given.importance_path) {

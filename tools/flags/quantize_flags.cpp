@@ -39,6 +39,7 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
   flags.add("--json", json, "Print one JSON object");
   flags.add("--allow-requantize", options.allows_requantizing, "Accept a model that is quantized already");
   model.add_adapter_flag(flags, "Merge this LoRA adapter into the weights first. Repeatable");
+  model.add_mmproj_flags(flags);
   flags.group("Better rounding");
   flags.add_optional(
       "--calibrate [FILE]", text_path, names_text,
