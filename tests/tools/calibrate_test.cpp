@@ -56,7 +56,7 @@ TEST_F(Calibrate, ANamedFolderServesOtherRunsAndKeepsWhatIsNotItsOwn) {
 TEST_F(Calibrate, SaysFirstWhatItWillTake) {
   const Result result = shell("infer quantize $M/qwen3.gguf out.gguf q8_0 --effort best --dry-run --work-folder w; ls");
   EXPECT_THAT(result.err, ::testing::ContainsRegex(
-                              "147456 tokens of conversations on the CPU takes .*B of memory and .*B of disk"));
+                              "147456 tokens of the model's own text on the CPU takes .*B of memory and .*B of disk"));
   EXPECT_THAT(result.out, ::testing::EndsWith("\ntext\n"));
   expect_error("infer quantize $M/qwen3.gguf out.gguf --effort great", 2, "fast");
   expect_error("infer quantize $M/qwen3.gguf out.gguf --work-folder w", 2, "does nothing");
@@ -108,9 +108,11 @@ TEST_F(Calibrate, TakesDataSetsInTheirPublishedShapes) {
        {R"({"conversations": [{"from": "human", "value": "@"}, {"from": "gpt", "value": "#"}]})",
         R"({"instruction": "@", "input": "", "output": "#"})", R"({"prompt": "@", "completion": "#", "stop": "a"})",
         R"({"prompt": [{"role": "user", "content": "@"}], "completion": [{"role": "assistant", "content": "#"}]})",
-        with_image})
+        R"({"input": "@", "output": "#"})", with_image})
     EXPECT_TRUE(file_of("a.jsonl", "", shape) == chat) << shape;
   EXPECT_TRUE(file_of("a.csv", "System Prompt;Question;Response\n", ";@;#") == chat);
+  EXPECT_TRUE(file_of("a.csv", "input,output\n", "@,#") == chat);
+  EXPECT_TRUE(file_of("a.csv", "# a\n# b\n# c\n# d\n# e\nprompt,response\n", "@,#") == chat);
   EXPECT_TRUE(file_of("a.txt", "'question':'answer'\n", "'@':#", R"(--delimiter : --quotechar "'")") == chat);
   EXPECT_TRUE(file_of("a.csv", "prompt,note,answer\n", R"(@,a\,b,#)", R"(--escapechar '\')") == chat);
 
@@ -123,6 +125,21 @@ TEST_F(Calibrate, TakesDataSetsInTheirPublishedShapes) {
   EXPECT_TRUE(file_of("a.json", "", "[@]\n#", "--input-format text") == file_of("a.txt", "", "[@]\n#"));
   expect_error("infer quantize -q $M/qwen3.gguf out.gguf --calibrate a.txt --input-format csv", 1, "has no header");
   expect_error("infer quantize $M/qwen3.gguf out.gguf --calibrate --input-format csv", 2, "--calibrate FILE");
+}
+
+TEST_F(Calibrate, ATextIsNotTakenForATableByOneWord) {
+  const auto notes_for = [&](const std::string& name, const std::string& start) {
+    scratch_.write(name, start + read_file(scratch_ / "text"));
+    const Result result = shell("infer quantize $M/qwen3.gguf q8_0 --dry-run --chunks 9 --calibrate " + name);
+    EXPECT_EQ(result.status, 0) << start;
+    EXPECT_THAT(result.err, HasSubstr("4608 tokens of text")) << start;
+    return result.err;
+  };
+  for (const char* start : {"Prompt\n", "Messages\n\n[1] Hello\n", "# A title\nid,prompt\n1,Hello\n"})
+    EXPECT_THAT(notes_for("a.txt", start), HasSubstr("add --input-format csv"));
+  for (const char* start : {"He was polite, prompt, and never late.\nOne, two, three\n", "Chapter 1\nPrompt\n"})
+    EXPECT_THAT(notes_for("a.txt", start), ::testing::Not(HasSubstr("plain text")));
+  EXPECT_THAT(notes_for("a.csv", "year\n"), HasSubstr("so it is read as plain text"));
 }
 
 TEST_F(Calibrate, SaysWhenSavedWorkIsDamagedOrOfAnotherCommand) {

@@ -76,10 +76,6 @@ bool reads_like_sentence(const Header& header) {
   });
 }
 
-bool is_sure(TextReader& reader, const Header& header) {
-  return header.row.filled() > 1 && !reads_like_sentence(header) && has_row_below(reader, header);
-}
-
 /// Whether the row would give a prompt if it stood below the header.
 bool fills_prompt(const Row& row, const Header& header, const PromptFields& fields) {
   return names_prompt(fields, [&row, names = header.names()](const std::string& name) {
@@ -132,7 +128,7 @@ bool starts_like_table(TextReader& reader, const InputOptions& options) {
   const auto is_word = [](const std::string& name) {
     return std::ranges::all_of(name, [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_'; });
   };
-  return std::ranges::all_of(header.names(), is_word) && is_sure(reader, header);
+  return std::ranges::all_of(header.names(), is_word) && is_surely_header(reader, header);
 }
 
 Error no_header(TextReader& reader, const PromptFields& fields) {
@@ -152,8 +148,8 @@ std::vector<std::string> Header::names() const {
   return plain;
 }
 
-std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start, size_t lines) {
-  for (; lines > 0; --lines, start = line_end(reader, start) + 1) {
+std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start) {
+  for (size_t above = 0; above <= kMostLinesAbove; ++above, start = line_end(reader, start) + 1) {
     if (std::optional<Header> header = header_at(reader, options, start)) return header;
     if (reader.peek(line_end(reader, start)) != '\n') break;
   }
@@ -161,15 +157,15 @@ std::optional<Header> header_within(TextReader& reader, const InputOptions& opti
 }
 
 Header find_header(TextReader& reader, const InputOptions& options, bool is_told) {
-  std::optional<Header> header = header_within(reader, options, 0, kMostLinesAbove + 1);
+  std::optional<Header> header = header_within(reader, options, 0);
   if (!header) throw no_header(reader, options.fields);
   if (header->row.filled() == 1) {  // it may be a title; a cell below it would have its delimiters in quotes
     const std::optional<Header> next = header_at(reader, options, start_of_next_row(reader, *header));
-    if (next && next->dialect.delimiter == usual_delimiter(options) && is_sure(reader, *next)) header = next;
+    if (next && next->dialect.delimiter == usual_delimiter(options) && is_surely_header(reader, *next)) header = next;
   }
   if (header->start == 0) return *header;
   const size_t line = reader.line() + std::ranges::count(reader.ready().substr(0, header->start), '\n');
-  if (!is_told && !(is_sure(reader, *header) && has_only_titles_above(reader, *header, options))) {
+  if (!is_told && !(is_surely_header(reader, *header) && has_only_titles_above(reader, *header, options))) {
     throw Error(
         "line {} of {} looks like the header, but the lines above it may be prompts; add --input-format csv to pass "
         "over them{}",
@@ -186,7 +182,7 @@ std::optional<Header> guess_header(TextReader& reader, const InputOptions& optio
   if (!header) return std::nullopt;
   const bool is_one_column = header->row.filled() == 1;
   const bool is_last = reader.peek(start_of_next_row(reader, *header)) == TextReader::kEnd;
-  if ((is_one_column ? !is_last : is_sure(reader, *header)) && !may_be_list_item(reader, *header, options)) {
+  if ((is_one_column ? !is_last : is_surely_header(reader, *header)) && !may_be_list_item(reader, *header, options)) {
     options.note(str("line {} of {} is taken as the header; --input-format text makes each line a prompt",
                      reader.line(), reader.name()));
     return header;
@@ -197,9 +193,13 @@ std::optional<Header> guess_header(TextReader& reader, const InputOptions& optio
               reader.name(), quote(peek_line(reader)));
 }
 
+bool is_surely_header(TextReader& reader, const Header& header) {
+  return header.row.filled() > 1 && !reads_like_sentence(header) && has_row_below(reader, header);
+}
+
 bool is_surely_header(TextReader& reader, const InputOptions& options) {
   const std::optional<Header> header = header_in_text(reader, options);
-  return header && is_sure(reader, *header);
+  return header && is_surely_header(reader, *header);
 }
 
 }  // namespace infer::cli

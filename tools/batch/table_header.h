@@ -19,8 +19,8 @@ struct Header {
   std::vector<std::string> names() const;
 };
 
-/// The first line that names the prompt's fields, among so many from the byte `start` on.
-std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start, size_t lines);
+/// The first line that names the prompt's fields, from the byte `start` on, with at most kMostLinesAbove above it.
+std::optional<Header> header_within(TextReader& reader, const InputOptions& options, size_t start);
 
 /// In a file that is known to be a table: the first line that names the prompt's fields. Throws if there is none, or if
 /// the lines above it may be records, unless the user has `told` the format.
@@ -30,7 +30,9 @@ Header find_header(TextReader& reader, const InputOptions& options, bool is_told
 /// without the prompt's fields.
 std::optional<Header> guess_header(TextReader& reader, const InputOptions& options);
 
-/// Whether the next line names the prompt's fields among other columns, above a row as wide.
+/// Whether it has several columns, does not read like a sentence, and stands above a row as wide.
+bool is_surely_header(TextReader& reader, const Header& header);
+/// Whether the next line is such a header, and names the prompt's fields.
 bool is_surely_header(TextReader& reader, const InputOptions& options);
 
 }  // namespace infer::cli

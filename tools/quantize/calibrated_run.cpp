@@ -104,10 +104,12 @@ class CalibratedRun {
     const CalibrationNeeds needs = calibration_needs(StagedModel(whole_), size, machine_);
     const uint64_t writer_bytes = writes_text ? gguf_bytes(plain_quantizer().outline()) : 0;
     const uint64_t disk_bytes = std::max(needs.disk_bytes + quantizer_.file_bytes(), writer_bytes);
+    const bool is_default = plan != nullptr && plan->is_default();
+    const char* kind = is_default ? "the model's own text" : plan != nullptr ? "conversations" : "text";
     log::info("calibrating on {}{} tokens of {} on {} takes {}, {} of memory and {} {}",
-              plan != nullptr && !plan->is_default() ? "up to " : "", chunks * length_,
-              plan != nullptr ? "conversations" : "text", machine_.gpu ? machine_.gpu->info().name : "the CPU",
-              rough_duration(needs.seconds), human_bytes(needs.memory_bytes), human_bytes(disk_bytes),
+              plan != nullptr && !is_default ? "up to " : "", chunks * length_, kind,
+              machine_.gpu ? machine_.gpu->info().name : "the CPU", rough_duration(needs.seconds),
+              human_bytes(needs.memory_bytes), human_bytes(disk_bytes),
               folder_ ? "in " + folder_->path().string() : "of disk");
     warn_if_memory_is_short("calibrating", needs.memory_bytes);
     if (writes_text && writer_bytes + kWritingCacheBytes > needs.memory_bytes && writer_bytes > needs.memory_bytes / 2)

@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "base/error.h"
+#include "base/log.h"
 #include "base/strings.h"
 #include "tools/batch/json_records.h"
 #include "tools/batch/python_literal.h"
@@ -61,22 +62,47 @@ std::vector<std::string> joined(std::initializer_list<Names> lists) {
   return all;
 }
 
-/// Nothing if no header has a column that makes an example. Only the plainest names show that a file is a table.
-std::optional<InputOptions> table_options(TextReader& reader, size_t start, const TextForm& form, bool is_named_so) {
-  constexpr size_t kSearchedLines = 4;  // a title may stand above the header
-  const std::vector<std::string> telling = is_named_so
-                                               ? joined({kMessagesNames, kPromptNames, kTextNames})
-                                               : joined({Names(kMessagesNames).first(1), Names(kPromptNames).first(1)});
-  InputOptions options = {form.format, form.dialect, {.names = telling, .optional = telling, .has_settings = false}};
-  const std::optional<Header> header = header_within(reader, options, start, is_named_so ? kSearchedLines : 1);
+std::optional<Header> header_with_any(const std::vector<std::string>& names, TextReader& reader, size_t start,
+                                      const TextForm& form) {
+  const InputOptions options = {form.format, form.dialect, {.names = names, .optional = names, .has_settings = false}};
+  return header_within(reader, options, start);
+}
+
+/// For a file that is named as a table. Without a column that makes an example, the flags are wrong or it is a text.
+std::optional<Header> header_of_table(TextReader& reader, size_t start, const TextForm& form) {
+  const std::vector<std::string> telling =
+      joined({kMessagesNames, kPromptNames, kTextNames, Names(kContextNames).first(1)});
+  std::optional<Header> header = header_with_any(telling, reader, start, form);
+  if (header) return header;
+  const std::string fault = str("{} has no header with a column named messages, prompt or text", reader.name());
+  if (form.says_table()) throw Error("{}", fault);
+  log::info("{}, so it is read as plain text", fault);
+  return std::nullopt;
+}
+
+/// For any other file. Only the plainest names show that it is a table, on a first line that is surely no sentence.
+std::optional<Header> header_of_text(TextReader& reader, size_t start, const TextForm& form) {
+  std::optional<Header> header =
+      header_with_any(joined({Names(kMessagesNames).first(1), Names(kPromptNames).first(1)}), reader, start, form);
   if (!header) return std::nullopt;
-  if (form.format == "auto") options.format = header->dialect.delimiter == '\t' ? "tsv" : "csv";
-  std::vector<std::string>& names = options.fields.names;
-  std::ranges::copy(joined({kAnswerNames, kSystemNames, kContextNames, kTemplateNames}), std::back_inserter(names));
-  std::erase_if(
-      names, [columns = header->names()](const std::string& name) { return std::ranges::count(columns, name) == 0; });
-  options.fields.optional.assign(names.begin() + 1, names.end());
-  return options;
+  const bool is_first = header->start == start;
+  const bool is_sure = is_surely_header(reader, *header);
+  if (is_first && is_sure) return header;
+  if (is_sure || (is_first && header->row.filled() == 1))
+    log::info("{} is read as plain text; if it is a table, add --input-format csv", reader.name());
+  return std::nullopt;
+}
+
+/// They take each column that an example can use.
+InputOptions table_options(const Header& header, const TextForm& form) {
+  std::vector<std::string> names =
+      joined({kMessagesNames, kPromptNames, kTextNames, kContextNames, kAnswerNames, kSystemNames, kTemplateNames});
+  std::erase_if(names,
+                [columns = header.names()](const std::string& name) { return std::ranges::count(columns, name) == 0; });
+  const std::string guessed = header.dialect.delimiter == '\t' ? "tsv" : "csv";
+  return {form.format == "auto" ? guessed : form.format,
+          form.dialect,
+          {.names = names, .optional = {names.begin() + 1, names.end()}, .has_settings = false}};
 }
 
 std::optional<InputOptions> data_set_options(TextReader& reader, const TextForm& form) {
@@ -88,15 +114,13 @@ std::optional<InputOptions> data_set_options(TextReader& reader, const TextForm&
   const auto has_key = [&](const std::string& name) { return contains(start, str(R"("{}")", name)); };
   const bool has_keys = std::ranges::any_of(joined({kMessagesNames, kPromptNames, kTextNames}), has_key);
   const std::string named = format_by_name(reader.name());
-  const bool must_be_table = form.format != "auto" || form.dialect != CsvDialect();
-  if (!must_be_table && (starts_like_json(reader) ? named == "jsonl" || has_keys : named == "jsonl" && has_keys))
+  if (!form.says_table() && (starts_like_json(reader) ? named == "jsonl" || has_keys : named == "jsonl" && has_keys))
     return InputOptions{.format = "jsonl"};
   const size_t blanks = std::min(start.find_first_not_of(" \t\n"), start.size());
-  std::optional<InputOptions> options =
-      table_options(reader, blanks, form, must_be_table || named == "csv" || named == "tsv");
-  if (!options && must_be_table)
-    throw Error("{} has no header with a column named messages, prompt or text", reader.name());
-  return options;
+  const bool is_table = form.says_table() || named == "csv" || named == "tsv";
+  const std::optional<Header> header =
+      is_table ? header_of_table(reader, blanks, form) : header_of_text(reader, blanks, form);
+  return header ? std::optional(table_options(*header, form)) : std::nullopt;
 }
 
 }  // namespace
@@ -123,8 +147,10 @@ std::optional<Example> example_in(const Record& record) {
   Example example = {record};
   Json& body = is_openai_request(record.fields) ? example.request.fields["body"] : example.request.fields;
   const Json fields = std::exchange(body, Json::object());
-  const Json prompt = first_filled(fields, kPromptNames);
+  Json prompt = first_filled(fields, kPromptNames);
+  Json context = first_filled(fields, kContextNames);
   const Json answer = first_filled(fields, kAnswerNames);
+  if (prompt.is_null() && !answer.is_null()) std::swap(prompt, context);
   Json messages = parsed(first_filled(fields, kMessagesNames), "messages");
   if (messages.is_null() && prompt.is_array()) {
     messages = prompt;
@@ -134,7 +160,6 @@ std::optional<Example> example_in(const Record& record) {
     std::ranges::for_each(messages, make_plain);
     body["messages"] = std::move(messages);
   } else if (prompt.is_string()) {
-    const Json context = first_filled(fields, kContextNames);
     body["prompt"] = prompt.get<std::string>() + (context.is_string() ? "\n\n" + context.get<std::string>() : "");
     if (answer.is_string()) example.answer = answer;
   } else {

@@ -15,6 +15,7 @@ struct TextForm {
   std::string format = "auto";  ///< as in InputOptions
   CsvDialect dialect;
 
+  bool says_table() const { return format == "csv" || format == "tsv" || dialect != CsvDialect(); }
   bool operator==(const TextForm&) const = default;
 };
 
