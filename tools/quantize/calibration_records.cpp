@@ -1,7 +1,6 @@
 #include "tools/quantize/calibration_records.h"
 
 #include <algorithm>
-#include <iterator>
 
 #include "base/error.h"
 #include "base/log.h"
