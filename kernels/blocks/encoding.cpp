@@ -91,10 +91,14 @@ float weight(const IQ4_XS& block, size_t i) {
   return times(block.scale, group - 32) * static_cast<float>(kNonLinearLevels[field(block.nibbles[at], i % 32, 4)]);
 }
 
-float weight(const NVFP4& block, size_t i) {
-  const float scale = block.groups[i / 16] == 0x7f ? 0 : e4m3(block.groups[i / 16] & 0x7f) / 2;
-  return scale * static_cast<float>(kDoubledE2M1[field(block.nibbles[i / 16], i % 16, 4)]);
+float weight(const NVFP4Wide& wide, size_t i) {
+  const NVFP4& block = wide.narrow;
+  const float group = block.groups[i / 16] == 0x7f ? 0 : e4m3(block.groups[i / 16] & 0x7f);
+  const float scale = wide.scale < 0 ? group / -wide.scale : group * wide.scale;
+  return scale * (static_cast<float>(kDoubledE2M1[field(block.nibbles[i / 16], i % 16, 4)]) / 2);
 }
+
+float weight(const NVFP4& block, size_t i) { return weight(NVFP4Wide{block, 1}, i); }
 
 /// Value i of those that follow each other, `bits` at a time, from the lowest bits of the first byte.
 unsigned packed(const uint8_t* bytes, size_t i, size_t bits) {
@@ -182,6 +186,11 @@ float weight(const Group<Bits, Term>& block, size_t i) {
 
 float weight(const FP8& block, size_t i) { return e4m3(block.codes[i]) * block.scale; }
 
+template <const float (&Levels)[16]>
+float weight(const FloatLevels<Levels>& block, size_t i) {
+  return Levels[packed(block.nibbles, i, 4)] * block.scale;
+}
+
 template <class Block>
 void decode_blocks(const std::byte* bytes, size_t count, float* weights) {
   for (size_t b = 0; b < count; ++b) {
@@ -247,6 +256,9 @@ constexpr std::array kEncodings = {
     quantized<Group<4, float>>(Encoding::g4_wide, "G4W"),
     quantized<Group<8, float>>(Encoding::g8_wide, "G8W"),
     quantized<FP8>(Encoding::fp8, "FP8"),
+    quantized<NF4>(Encoding::nf4, "NF4"),
+    quantized<FP4>(Encoding::fp4, "FP4"),
+    quantized<NVFP4Wide>(Encoding::nvfp4_wide, "NVFP4W"),
     unreadable(9, "Q8_1", 32, 36),
     unreadable(15, "Q8_K", 256, 292),
     unreadable(24, "I8", 1, 1),

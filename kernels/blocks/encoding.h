@@ -49,6 +49,9 @@ enum class Encoding : uint32_t {
   g4_wide = 1014,
   g8_wide = 1018,
   fp8 = 1020,
+  nf4 = 1030,
+  fp4 = 1031,
+  nvfp4_wide = 1040,
 };
 
 /// A row is a whole number of blocks.

@@ -77,8 +77,10 @@ Tensor Tensor::of_parts(std::vector<Part> parts) {
       const std::vector<float> weights = part.weights.decode_rows(first, count);
       const float* next = weights.data();
       for (size_t row = 0; row < count; ++row) {
-        for (const uint32_t column : part.columns)
-          std::memcpy(out + (row * width + column) * sizeof(float), next++, sizeof(float));
+        for (size_t i = 0; i < part.columns.size(); ++i) {
+          const float weight = *next++ * (part.factors.empty() ? 1 : part.factors[i]);
+          std::memcpy(out + (row * width + part.columns[i]) * sizeof weight, &weight, sizeof weight);
+        }
       }
     }
   };

@@ -28,7 +28,7 @@ struct Tensor {
   RowReader reader;                       ///< otherwise
   /// With a reader, the items of the outermost axis, if they are tensors of their own.
   std::shared_ptr<const std::vector<Tensor>> items;
-  /// With a reader of F32, the same matrix as it is packed, with its columns in another order. Products use these.
+  /// With a reader of F32, the same matrix as it is packed, with its columns moved or scaled. Products use these.
   std::shared_ptr<const std::vector<Part>> parts;
 
   size_t columns() const { return shape.empty() ? 1 : shape.back(); }
@@ -58,6 +58,7 @@ struct Tensor {
 struct Tensor::Part {
   Tensor weights;
   std::vector<uint32_t> columns;  ///< of the whole matrix, for each of its own
+  std::vector<float> factors;     ///< none, or what each of its own is multiplied by
 };
 
 }  // namespace infer

@@ -16,6 +16,9 @@ ProductKernel group_product(Encoding encoding) {
     case Encoding::g4_wide: return kProductOf<blocks::Group<4, float>>;
     case Encoding::g8_wide: return kProductOf<blocks::Group<8, float>>;
     case Encoding::fp8: return kFloatProductOf<Fp8Block>;
+    case Encoding::nf4: return kFloatProductOf<LevelsBlock<blocks::kNf4Levels>>;
+    case Encoding::fp4: return kFloatProductOf<LevelsBlock<blocks::kFp4Levels>>;
+    case Encoding::nvfp4_wide: return kProductOf<blocks::NVFP4Wide>;
     default: return code_book_product(encoding);
   }
 }

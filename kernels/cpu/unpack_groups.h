@@ -55,7 +55,17 @@ struct Unpack<blocks::Group<Bits, Term>> {
   }
 };
 
-/// For FloatProduct.
+template <>
+struct Unpack<blocks::NVFP4Wide> : Unpack<blocks::NVFP4> {
+  INFER_INLINE static BlockScales unpack(Rows rows, auto take) {
+    const Floats half = Unpack<blocks::NVFP4>::unpack(rows, take).scale;
+    const auto scale = as<Floats>(rows.words(sizeof(blocks::NVFP4Wide) - 16).at[3]);
+    return {scale < 0 ? half / -scale : half * scale};
+  }
+};
+
+// The rest are for FloatProduct.
+
 struct Fp8Block {
   using Input = EvenAndOddColumns;
   static constexpr size_t kBytes = sizeof(blocks::FP8);
@@ -67,6 +77,22 @@ struct Fp8Block {
     // A code whose bits are moved into a half stands for 2^-8 times its value.
     const Halves halves = as<Halves>(as<SignedHalves>(i % 2 == 0 ? pairs << 8 : pairs) >> 1) & 0xbf80;
     return load_halves(&halves) * (load<float>(block) * 0x1p8F);
+  }
+};
+
+template <const float (&Levels)[16]>
+struct LevelsBlock {
+  using Block = blocks::FloatLevels<Levels>;
+  using Input = PlainColumns;
+  static constexpr size_t kBytes = sizeof(Block);
+
+  INFER_INLINE static Floats step(const std::byte* block, size_t i) {
+    const auto word_of = [&](size_t lane) INFER_INLINED {
+      return splat(load<int32_t>(block + offsetof(Block, nibbles) + (i * kLanes + lane) / 8 * 4));
+    };
+    const Ints words = lane_numbers() < 8 ? word_of(0) : word_of(kLanes - 1);
+    const Ints shifts = (lane_numbers() + static_cast<int32_t>(i * kLanes)) * 4 & 31;
+    return look_up_floats(Levels, as<Words>(words) >> as<Words>(shifts)) * load<float>(block);
   }
 };
 

@@ -36,13 +36,16 @@ FN uint block_bytes() {
     case kQ10:
     case kQ20: return 18;
     case kFp8: return 36;
+    case kNf4:
+    case kFp4: return 20;
+    case kNvfp4Wide: return 40;
     default: return is_regrouped(A) ? (is_wide(A) ? 8 : 4) + 4 * weight_bits(A) : weight_bits(A) / 8;
   }
 }
 
 FN uint block_groups() {
   if (has_long_blocks(A) || has_code_book(A) || A == kTq10 || A == kTq20) return 8;
-  return A == kQ10 ? 4 : A == kQ20 || A == kNvfp4 ? 2 : 1;
+  return A == kQ10 ? 4 : A == kQ20 || is_nvfp4(A) ? 2 : 1;
 }
 
 FN uint byte_at(Address data, uint at) { return WORDS(data)[at / 4] >> at % 4 * 8 & 255; }
@@ -88,7 +91,7 @@ FN uint regrouped_codes(Address data, uint b, uint w) {
 FN uint file_codes(Address data, uint b, uint g, uint w) {
   if (is_regrouped(A)) return regrouped_codes(data, b + (is_wide(A) ? 8 : 4), w);
   if (is_ternary(A)) return ternary_codes(data, b, g, w);
-  if (A == kNvfp4) return fields(word_at(data, b + 4 + 16 * g + w / 4 * 8 + w % 2 * 4), w / 2 % 2 * 4, 4);
+  if (is_nvfp4(A)) return fields(word_at(data, b + 4 + 16 * g + w / 4 * 8 + w % 2 * 4), w / 2 % 2 * 4, 4);
   if (A == kQ80) return word_at(data, b + 2 + 4 * w);
   if (A == kQ2K) return fields(word_at(data, b + 16 + g / 4 * 32 + 4 * w), g % 4 * 2, 2);
   if (A == kQ3K) {
@@ -158,22 +161,26 @@ FN Raw file_group(Weights weights, uint row, uint group) {
   } else if (A == kMxfp4 || is_wide(A)) {
     raw.group_bytes = A == kMxfp4 ? byte_at(data, b) : word_at(data, b + 4);
   } else {
-    raw.group_bytes = short_at(data, b + (A == kNvfp4 ? 2 * g : A == kTq10 || A == kTq20 ? block_bytes() - 2 : 0));
+    raw.group_bytes = short_at(data, b + (is_nvfp4(A) ? 2 * g : A == kTq10 || A == kTq20 ? block_bytes() - 2 : 0));
   }
   if (A == kQ3K || A == kQ6K) {
     raw.block_word = short_at(data, b + block_bytes() - 2);
+  } else if (A == kNvfp4Wide) {
+    raw.block_word = word_at(data, b + block_bytes() - 4);
   } else {
     raw.block_word = has_block_word(A) ? word_at(data, b + (A == kQ2K ? 80 : 0)) : 0;
   }
   return raw;
 }
 
-/// Sixteen bytes of a group of floats, with zeros past the row's end. Of FP8, it is eight codes and their scale.
+/// Sixteen bytes of a group of floats, with zeros past the row's end. Of scaled floats, it is eight codes and their
+/// scale.
 FN uvec4 file_piece(Weights weights, uint row, uint group, uint piece) {
-  const uint row_bytes = weights.columns / (A == kFp8 ? kGroup : 1) * block_bytes();
+  const uint row_bytes = weights.columns / (is_scaled_float(A) ? kGroup : 1) * block_bytes();
   const RowStart start = row_start(weights, row, row_bytes);
-  if (A == kFp8) {
+  if (is_scaled_float(A)) {
     const uint at = group * block_bytes() / 4;
+    if (has_float_levels(A)) return uvec4(WORDS(start.data)[at + piece + 1], 0u, WORDS(start.data)[at], 0u);
     return uvec4(WORDS(start.data)[at + 2 * piece + 1], WORDS(start.data)[at + 2 * piece + 2], WORDS(start.data)[at],
                  0u);
   }

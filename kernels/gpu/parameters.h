@@ -27,13 +27,19 @@ using Address = uint64_t;
 CONSTANT uint kF32 = 0, kF16 = 1, kQ40 = 2, kQ41 = 3, kQ50 = 6, kQ51 = 7, kQ80 = 8, kQ2K = 10, kQ3K = 11, kQ4K = 12,
               kQ5K = 13, kQ6K = 14, kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq1S = 19, kIq4Nl = 20, kIq3S = 21,
               kIq2S = 22, kIq4Xs = 23, kIq1M = 29, kBf16 = 30, kTq10 = 34, kTq20 = 35, kMxfp4 = 39, kNvfp4 = 40,
-              kQ10 = 41, kQ20 = 42, kG2 = 1002, kG8 = 1008, kG4Wide = 1014, kG8Wide = 1018, kFp8 = 1020;
+              kQ10 = 41, kQ20 = 42, kG2 = 1002, kG8 = 1008, kG4Wide = 1014, kG8Wide = 1018, kFp8 = 1020, kNf4 = 1030,
+              kFp4 = 1031, kNvfp4Wide = 1040;
 
 /// Kernels take a row this many weights at a time.
 CONSTANT uint kGroup = 32;
 
+/// A weight is one of sixteen floats, times its group's scale.
+PURE bool has_float_levels(uint e) { return e == kNf4 || e == kFp4; }
+/// Each group is a float scale and then its codes, which stand for floats.
+PURE bool is_scaled_float(uint e) { return e == kFp8 || has_float_levels(e); }
+PURE bool is_nvfp4(uint e) { return e == kNvfp4 || e == kNvfp4Wide; }
 /// These are multiplied as floats, and the others as small integers.
-PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16 || e == kFp8; }
+PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16 || is_scaled_float(e); }
 /// The scale and the offset are floats.
 PURE bool is_wide(uint e) { return e == kG4Wide || e == kG8Wide; }
 /// Those of group_blocks.h, whose codes lie in planes already.
@@ -42,7 +48,9 @@ PURE bool has_code_book(uint e) { return (e >= kIq2Xxs && e <= kIq2S && e != kIq
 /// A weight is a small whole number, from minus one up, times the block's scale.
 PURE bool is_ternary(uint e) { return e == kTq10 || e == kTq20 || e == kQ10 || e == kQ20; }
 /// The others stay as their file has them on every device, since planes would take more memory.
-PURE bool has_planes(uint e) { return !has_code_book(e) && !is_ternary(e) && !is_wide(e) && e != kFp8; }
+PURE bool has_planes(uint e) {
+  return !has_code_book(e) && !is_ternary(e) && !is_wide(e) && !is_scaled_float(e) && e != kNvfp4Wide;
+}
 /// Each group has a scale and an offset.
 PURE bool has_two_terms(uint e) { return e == kQ41 || e == kQ51 || is_regrouped(e); }
 /// Eight groups share a block's scales, and each has two bytes of its own.
@@ -242,6 +250,7 @@ RECORD Pick {
   Address left;
   Address right;
   Address columns;
+  Address factors;  ///< or zero
   Address outputs;
   uint left_columns;
   uint right_columns;

@@ -29,11 +29,11 @@ FN bool has_shifted_levels() { return A == kIq1S || A == kIq1M; }
 
 FN bool has_signed_codes() {
   if (has_code_book(A)) return !has_shifted_levels();
-  return A == kIq4Nl || A == kIq4Xs || A == kMxfp4 || A == kNvfp4 || weight_bits(A) == 8;
+  return A == kIq4Nl || A == kIq4Xs || A == kMxfp4 || is_nvfp4(A) || weight_bits(A) == 8;
 }
 
 FN bool has_two_scales() {
-  return A == kQ2K || A == kQ3K || A == kQ6K || A == kNvfp4 || A == kIq2Xs || A == kIq2S || A == kIq1M;
+  return A == kQ2K || A == kQ3K || A == kQ6K || is_nvfp4(A) || A == kIq2Xs || A == kIq2S || A == kIq1M;
 }
 
 FN bool has_offsets() { return has_two_terms(A) || A == kQ2K || A == kQ4K || A == kQ5K; }
@@ -51,7 +51,7 @@ FN uint codes_of(Raw raw, uint w) {
   uint codes = w < 4 ? raw.codes[w % 4] : raw.extra_codes[w % 4];
   if (!is_in_place() && weight_bits(A) < 8) codes = plane_codes(raw.codes, raw.extra_codes, w);
   if (A == kIq4Nl || A == kIq4Xs) return look_up(uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u), codes);
-  if (A == kMxfp4 || A == kNvfp4) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
+  if (A == kMxfp4 || is_nvfp4(A)) return look_up(uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu), codes);
   return codes;
 }
 
@@ -69,11 +69,12 @@ FN vec4 terms_of(Raw raw) {
     const float unit = A == kIq3S ? 1.0f : A == kIq3Xxs ? 0.25f : 0.125f;
     return vec4(float(bytes & 255), float(bytes >> 8), 0.0f, 0.0f) * (block.x * unit);
   }
-  if (A == kNvfp4) {
+  if (is_nvfp4(A)) {
+    const float whole = A == kNvfp4 ? 1.0f : uintBitsToFloat(raw.block_word);
     const uint first = bytes & 127;
     const uint last = bytes >> 8 & 127;
     return vec4(small_floats(((bytes & 255) == 127 ? 0 : first) | (bytes >> 8 == 127 ? 0 : last) << 16), vec2(0.0f)) *
-           128.0f;
+           (whole < 0.0f ? -128.0f / whole : 128.0f * whole);
   }
   vec2 both = vec2(unpackHalf2x16(bytes).x, 0.0f);
   if (A == kQ4K || A == kQ5K) both = vec2(float(bytes & 255) * block.x, float(bytes >> 8) * -block.y);
@@ -151,13 +152,33 @@ FN vec4 from_small_floats(uint word, float scale) {
   return vec4(even.x, odd.x, even.y, odd.y) * (256.0f * scale);
 }
 
+/// By the lowest four bits. The levels are those of group_blocks.h.
+FN float float_level(uint code) {
+  const bool is_late = (code & 4) != 0;
+  vec4 four = is_late ? vec4(4.0f / 12.0f, 0.5f, 2.0f / 12.0f, 0.25f) : vec4(0.0f, 0.0625f / 12.0f, 8.0f / 12.0f, 1.0f);
+  if (A == kNf4 && (code & 8) == 0) {
+    four = is_late ? vec4(-0.28444138f, -0.18477343f, -0.091050036f, 0.0f)
+                   : vec4(-1.0f, -0.6961928f, -0.52507305f, -0.3949175f);
+  } else if (A == kNf4) {
+    four = is_late ? vec4(0.44070983f, 0.562617f, 0.72295684f, 1.0f)
+                   : vec4(0.0795803f, 0.1609302f, 0.2461123f, 0.33791524f);
+  }
+  const float level = (code & 2) != 0 ? ((code & 1) != 0 ? four.w : four.z) : ((code & 1) != 0 ? four.y : four.x);
+  return A == kFp4 && (code & 8) != 0 ? -level : level;
+}
+
+FN vec4 from_float_levels(uint codes, float scale) {
+  return vec4(float_level(codes), float_level(codes >> 4), float_level(codes >> 8), float_level(codes >> 12)) * scale;
+}
+
 /// From a piece of any floats but F32.
 FN Octet from_piece(uvec4 words) {
   if (A == kF16) return from_halves(words);
   if (A == kBf16) return from_brain_floats(words);
   Octet v;
-  v.low = from_small_floats(words.x, uintBitsToFloat(words.z));
-  v.high = from_small_floats(words.y, uintBitsToFloat(words.z));
+  const float scale = uintBitsToFloat(words.z);
+  v.low = A == kFp8 ? from_small_floats(words.x, scale) : from_float_levels(words.x, scale);
+  v.high = A == kFp8 ? from_small_floats(words.y, scale) : from_float_levels(words.x >> 16, scale);
   return v;
 }
 

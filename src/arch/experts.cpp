@@ -13,8 +13,8 @@ Tensor extract_stack(Importer& importer, const std::string& module, uint32_t cou
       throw Error("tensor {} differs from the other experts' in shape or type", quote(matrix.name));
     if (matrix.parts)
       throw Error(
-          "tensor {} is an expert with permuted columns, which is not supported; get a GGUF file, or GPTQ without "
-          "activation order",
+          "tensor {} is an expert with permuted or scaled columns, which is not supported; get a GGUF file, or a "
+          "folder without GPTQ's activation order or Model Optimizer's AWQ",
           quote(matrix.name));
   }
   return Tensor::stacked(std::move(matrices));

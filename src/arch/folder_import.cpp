@@ -11,6 +11,7 @@
 #include "formats/adapter.h"
 #include "formats/foreign.h"
 #include "formats/packed/packed.h"
+#include "formats/packed/tensorrt_llm.h"
 
 namespace infer {
 namespace {
@@ -79,6 +80,10 @@ Checkpoint import_folder(const std::string& folder) {
     throw Error("{} has no config.json; give a model's folder, or a .gguf file", folder);
   }
   const Config config(folder + "/config.json");
+  if (tensorrt_llm::is_checkpoint(config)) {
+    const Config plain = tensorrt_llm::plain_config(folder, config);
+    return import_model(plain, read_unpacked(folder, config), folder);
+  }
   if (!config.mentions("model_type")) refuse_foreign_folder(folder);
   if (peft_folder(folder))
     log::warning("{} also holds a LoRA adapter, which applies only if it is given to --lora", folder);

@@ -53,7 +53,9 @@ void set_block_scale(Encoding encoding, std::byte* block, float scale) {
   };
   switch (encoding) {
     case Encoding::f32:
-    case Encoding::fp8: return put(block, scale);
+    case Encoding::fp8:
+    case Encoding::nf4:
+    case Encoding::fp4: return put(block, scale);
     case Encoding::g2:
     case Encoding::g3:
     case Encoding::g4:
@@ -77,6 +79,8 @@ void set_block_scale(Encoding encoding, std::byte* block, float scale) {
     case Encoding::tq1_0: return put(block + offsetof(TQ1_0, scale), Half::from(scale));
     case Encoding::tq2_0: return put(block + offsetof(TQ2_0, scale), Half::from(scale));
     case Encoding::nvfp4: return;  // any bytes are good scales
+    case Encoding::nvfp4_wide:     // its first group decides between a factor and a divisor
+      return put(block + offsetof(NVFP4Wide, scale), (*block & std::byte{1}) != std::byte{} ? scale : -1 / scale);
     case Encoding::iq1_m:
       for (size_t quarter = 0; quarter < 4; ++quarter) {
         std::byte& top = block[offsetof(IQ1_M, groups) + 2 * quarter + 1];

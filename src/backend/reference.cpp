@@ -571,6 +571,7 @@ class ReferenceBackend final : public Backend {
     for (size_t t = 0; t < rows(op.output); ++t) {
       std::ranges::transform(op.columns, row(op.output, t).begin(),
                              [&](size_t i) { return i < left ? row(op.left, t)[i] : row(*op.right, t)[i - left]; });
+      for (size_t i = 0; i < op.factors.size(); ++i) row(op.output, t)[i] *= op.factors[i];
     }
   }
 

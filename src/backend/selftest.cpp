@@ -281,7 +281,7 @@ class Checker {
     });
     check("row selection", kFloatTolerance, [](Case& c) { return c.graph.add(SelectRows{c.input(301)}); });
     check("column selection", kFloatTolerance, [](Case& c) {
-      return c.graph.add(SelectColumns{c.input(5), c.input(300), {4, 5, 6, 304, 0}});
+      return c.graph.add(SelectColumns{c.input(5), c.input(300), {4, 5, 6, 304, 0}, {1, -2, 0.5F, 3, 1}});
     });
     check("activations", kFloatTolerance, [](Case& c) {
       const Value x = c.graph.add(Elementwise{c.input(1), Activation::sigmoid, 9, c.input(301), c.input(301)});

@@ -40,6 +40,7 @@ class Description {
     if (tensor.parts) {
       for (const Tensor::Part& part : *tensor.parts) {
         add(part.columns);
+        add(part.factors);
         add(part.weights);
       }
     } else if (tensor.items) {

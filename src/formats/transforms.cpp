@@ -40,6 +40,12 @@ void require_within(const Tensor& tensor, const std::vector<size_t>& order, size
     throw Error("tensor {} is too small for the model's sizes", quote(tensor.name));
 }
 
+bool have_same_parts(const Tensor& a, const Tensor& b) {
+  return a.parts && b.parts && std::ranges::equal(*a.parts, *b.parts, [](const Tensor::Part& x, const Tensor::Part& y) {
+           return x.columns == y.columns && x.factors == y.factors;
+         });
+}
+
 /// The matrix whose parts are those after `change`.
 Tensor for_each_part(const Tensor& matrix, const auto& change) {
   std::vector<Tensor::Part> parts = *matrix.parts;
@@ -101,6 +107,16 @@ Tensor slice_columns(const Tensor& matrix, size_t first, size_t count) {
 
 Tensor joined_rows(std::vector<Tensor> matrices) {
   if (matrices.size() == 1) return matrices[0];
+  if (std::ranges::all_of(matrices, [&](const Tensor& each) { return have_same_parts(each, matrices[0]); })) {
+    size_t number = 0;
+    return for_each_part(matrices[0], [&](Tensor::Part& part) {
+      std::vector<Tensor> weights;
+      weights.reserve(matrices.size());
+      for (const Tensor& each : matrices) weights.push_back((*each.parts)[number].weights);
+      part.weights = joined_rows(std::move(weights));
+      ++number;
+    });
+  }
   const bool are_alike =
       std::ranges::all_of(matrices, [&](const Tensor& each) { return each.encoding == matrices[0].encoding; });
   std::vector<size_t> starts = {0};
@@ -126,6 +142,14 @@ Tensor joined_rows(std::vector<Tensor> matrices) {
 
 Tensor joined_columns(const Tensor& left, const Tensor& right) {
   if (left.rows() != right.rows()) throw Error("tensor {} is not as high as {}", quote(right.name), quote(left.name));
+  if (left.parts && right.parts) {
+    std::vector<Tensor::Part> parts = *left.parts;
+    for (Tensor::Part part : *right.parts) {
+      for (uint32_t& column : part.columns) column += left.columns();
+      parts.push_back(std::move(part));
+    }
+    return Tensor::of_parts(std::move(parts));
+  }
   if (left.encoding != right.encoding)
     return joined_columns(with_each_weight(left, unchanged), with_each_weight(right, unchanged));
   return {left.name,

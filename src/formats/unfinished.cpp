@@ -137,7 +137,8 @@ class StoredWeights {
     size_t row = matrix->row_bytes();
     // Packed formats give a block's bytes an axis of their own.
     if (matrix->shape.size() > 2 && row <= 2 * kZeroWindow) row *= matrix->shape.end()[-2];
-    if (offset % row < kZeroWindow || offset % row + kZeroWindow > row) return nullptr;
+    const bool has_rows = matrix->columns() > 1 || !matrix->name.ends_with(".weight");  // bitsandbytes has one column
+    if (has_rows && (offset % row < kZeroWindow || offset % row + kZeroWindow > row)) return nullptr;
 
     const size_t reach = std::clamp(2 * row, kShortestRun, kLongestRun);
     ByteRun weights = bytes_.first(edge).last(std::min(reach, edge));

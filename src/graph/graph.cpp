@@ -135,7 +135,8 @@ Value Graph::add_apart(Value input, const Matmul::Projection& projection) {
   std::vector<float> bias = linear.bias;
   if (linear.weight.parts) {
     for (const Tensor::Part& part : *linear.weight.parts)
-      add_share(add(SelectColumns{input, {}, part.columns}), {part.weights, std::exchange(bias, {}), linear.scale});
+      add_share(add(SelectColumns{input, {}, part.columns, part.factors}),
+                {part.weights, std::exchange(bias, {}), linear.scale});
   } else {
     add_share(input, {linear.weight, bias, linear.scale});
   }
@@ -330,6 +331,7 @@ Value Graph::add(SelectColumns op) {
   require(shape(inputs.back()).selected == result.selected && !op.columns.empty() &&
               std::ranges::max(op.columns) < width(op.left) + (op.right ? width(*op.right) : 0),
           "some columns and their values");
+  require(op.factors.empty() || op.factors.size() == op.columns.size(), "some columns and their factors");
   return append(std::move(op), result, inputs);
 }
 

@@ -369,11 +369,12 @@ struct Softmax {
   Value output;
 };
 
-/// Picks columns from two values that lie side by side.
+/// Picks columns from two values that lie side by side, and may scale each.
 struct SelectColumns {
   Value left;
   std::optional<Value> right;
   std::vector<uint32_t> columns;
+  std::vector<float> factors;  ///< none, or one for each column of the output
   Value output;
 };
 

@@ -156,8 +156,8 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
         is_weight_index(index) && size_of(index)) {
       for (std::string& shard : shards_in_index(index, name.repository)) selection.weights.push_back(std::move(shard));
     }
-    take(selection.settings,
-         {"quantize_config.json", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"});
+    take(selection.settings, {"quantize_config.json", "hf_quant_config.json", "modules.json",
+                              "sentence_bert_config.json", "config_sentence_transformers.json"});
     take(selection.extras, {"preprocessor_config.json", "processor_config.json"});
     for (const auto& [path, size] : files) {
       if (is_of_module(path, files)) selection.settings.push_back(path);

@@ -44,6 +44,7 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::ma
   const Preset* target = type.empty() ? nullptr : &preset_named(type);
   size_t misfits = 0;
   std::vector<double> errors;
+  std::vector<Tensor> scales;
   for (Tensor& tensor : checkpoint.tensors) {
     if (is_table_of_experts(tensor)) continue;
     if (!is_matrix(tensor)) {
@@ -51,6 +52,10 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::ma
     } else if (!is_trained_rounded(tensor)) {
       std::optional<Encoding> wanted = own.contains(tensor.name) ? std::optional(own.at(tensor.name)) : std::nullopt;
       if (target != nullptr) wanted = target->usual;
+      if (auto apart = wanted ? std::nullopt : with_scale_apart(tensor)) {
+        tensor = std::move(apart->first);
+        scales.push_back(std::move(apart->second));
+      }
       const Tensor before = std::exchange(tensor, in_gguf(tensor, wanted));
       misfits += target != nullptr && tensor.encoding != target->usual ? 1 : 0;
       if (!checkpoint.packing.empty() || !own.empty())
@@ -58,6 +63,7 @@ Checkpoint converted(Checkpoint checkpoint, std::string_view type, const std::ma
     }
     tensor.parts = nullptr;
   }
+  checkpoint.tensors.insert(checkpoint.tensors.end(), scales.begin(), scales.end());
   if (!errors.empty()) report_errors(errors);
   if (misfits > 0) {
     log::warning("{} matrices have a width that {} cannot hold, and are written as f16; the weights take {}", misfits,

@@ -12,4 +12,8 @@ namespace infer {
 /// group encoding and there is one. Scales become halves, which may round them.
 std::optional<Tensor> with_same_codes(const Tensor& matrix, std::span<const Encoding> encodings);
 
+/// An NVFP4W matrix, or a stack of them, as NVFP4 and the tensor `.scale` that multiplies each. Nothing if a matrix's
+/// blocks differ in that scale, or if engines do not look for it beside this tensor.
+std::optional<std::pair<Tensor, Tensor>> with_scale_apart(const Tensor& matrix);
+
 }  // namespace infer

@@ -6,7 +6,9 @@
 
 #include "arch/folder_import.h"
 #include "base/files.h"
+#include "base/strings.h"
 #include "formats/gguf.h"
+#include "formats/packed/small_floats.h"
 #include "formats/transforms.h"
 #include "formats/weight_files.h"
 #include "tests/support/models.h"
@@ -52,6 +54,8 @@ TEST(Mlx, ItsOwnLayoutsGiveTheOriginalTensors) {
 TEST(Packings, OlderFoldersAreKnownByTheirContent) {
   EXPECT_EQ(with_config("exl2-mixed", R"({"quantization_config": null})").format, "exl2");
   EXPECT_EQ(with_config("gptq-ordered-v2", R"({"quantization_config": null})").format, "gptq");
+  EXPECT_EQ(with_config("modelopt-nvfp4", R"({"quantization_config": null})").format, "modelopt");
+  EXPECT_EQ(with_config("bnb-8", R"({"quantization_config": {"quant_method": null}})").format, "bitsandbytes");
   const Scratch scratch;
   std::filesystem::copy(fixture("packed/exl2-mixed"), scratch.path());
   std::filesystem::copy(fixture("models/llama/model.safetensors.index.json"), scratch.path());
@@ -72,7 +76,8 @@ TEST(Packings, StayPackedWhenColumnsMove) {
 }
 
 TEST(PackedRefusals, UnknownLayoutsAreNamed) {
-  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"mode": "nvfp4"}})"), "nvfp4");
+  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"mode": "mxint8"}})"), "mxint8");
+  EXPECT_REFUSED(with_config("mlx-4", R"({"quantization": {"mode": "nvfp4"}})"), "4 bits in groups of 16");
   EXPECT_REFUSED(with_config("gptq-4", R"({"quantization_config": {"checkpoint_format": "marlin"}})"), "marlin");
   EXPECT_REFUSED(with_config("awq-4", R"({"quantization_config": {"version": "gemv"}})"), "gemv");
   EXPECT_REFUSED(with_config("ct-4", R"({"quantization_config": {"transform_config": {"config_groups": {}}}})"),
@@ -101,6 +106,43 @@ TEST(PackedRefusals, IndicesMustBeInRange) {
   EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_groups", "\x09"), "out of range");
   EXPECT_REFUSED(with_bytes("exl2-mixed", "mlp.down_proj.q_groups", "\x08\0\xff\xff"s), "out of range");
   EXPECT_REFUSED(with_bytes("ct-4", "mlp.down_proj.weight_shape", "\x41"), "no bitstream");
+}
+
+TEST(PackedRefusals, TermsMustBeThoseOfTheFormat) {
+  EXPECT_REFUSED(with_bytes("bnb-nf4", "mlp.down_proj.weight.quant_map", "\0\0\0\0"s), "the levels of NF4");
+  EXPECT_REFUSED(with_bytes("bnb-nf4", "mlp.down_proj.weight.quant_state.bitsandbytes__nf4", "["), "quant_state");
+  EXPECT_REFUSED(with_bytes("modelopt-nvfp4", "mlp.down_proj.weight_scale_2", "\0\0\x80\xbf"s), "above zero");
+}
+
+TEST(TensorRtLlm, WhatWouldRunWronglyIsRefused) {
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"rotary_base": null})"), "lacks rotary_base");
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"architecture": "GemmaForCausalLM"})"), "GemmaForCausalLM");
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"position_embedding_type": "rope_gptj"})"), "rope_gptj");
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"residual_multiplier": 0.22})"), "residual_multiplier");
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"mapping": {"tp_size": 2}})"), "rank1.safetensors");
+  EXPECT_REFUSED(with_config("trtllm-fp8", R"({"num_attention_heads": 3})"), "does not divide into the heads");
+  EXPECT_REFUSED(with_config("trtllm-awq", R"({"producer": null})"), "W4A16_AWQ");
+}
+
+TEST(TensorRtLlm, EarlyExportsDeclareFp8AsIntegers) {
+  const Scratch scratch;
+  const std::string folder = fixture("packed/trtllm-fp8");
+  std::filesystem::copy(folder, scratch.path());
+  scratch.write("rank0.safetensors",
+                replaced(read_file(folder + "/rank0.safetensors"), R"("F8_E4M3")", R"("I8"     )"));
+  EXPECT_EQ(tensor(import_folder(scratch.path()), "blk.0.ffn_up.weight").decode_all(),
+            tensor(import_folder(folder), "blk.0.ffn_up.weight").decode_all());
+}
+
+TEST(Packings, RowsThatAreNotWholeBlocksBecomeTheSameFloats) {
+  const Checkpoint stored = read_weight_files(fixture("packed/modelopt-nvfp4"));
+  const Tensor& codes = tensor(stored, "model.layers.0.mlp.up_proj.weight");
+  Tensor scales = tensor(stored, "model.layers.0.mlp.up_proj.weight_scale");
+  const Tensor whole = packed::nvfp4_matrix({128, 64}, codes, scales, 0.3F);
+  scales.shape = {256, 2};
+  const Tensor narrow = packed::nvfp4_matrix({256, 32}, codes, scales, 0.3F);
+  EXPECT_EQ(narrow.encoding, Encoding::f32);
+  EXPECT_EQ(narrow.decode_all(), whole.decode_all());
 }
 
 TEST(ForeignFiles, AreNamedWithWhatToDo) {

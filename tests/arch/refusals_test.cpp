@@ -38,7 +38,7 @@ TEST(Refusals, AnOptionThatChangesTheArithmeticIsNamed) {
   EXPECT_REFUSED(build_folder("llama", R"({"hidden_act": "relu"})"), R"(hidden_act = "relu")");
   EXPECT_REFUSED(build_folder("llama", R"({"rope_parameters": {"rope_type": "dynamic"}})"), R"("dynamic")");
   EXPECT_REFUSED(build_folder("llama", R"({"partial_rotary_factor": 0.5})"), "partial_rotary_factor");
-  EXPECT_REFUSED(build_folder("llama", R"({"quantization_config": {"quant_method": "bitsandbytes"}})"), "bitsandbytes");
+  EXPECT_REFUSED(build_folder("llama", R"({"quantization_config": {"quant_method": "hqq"}})"), "hqq");
   EXPECT_REFUSED(build_folder("qwen2", R"({"use_sliding_window": true, "max_window_layers": 1})"),
                  "use_sliding_window");
   EXPECT_REFUSED(build_folder("qwen2", R"({"layer_types": ["sliding_attention", "full_attention"]})"), "layer_types");

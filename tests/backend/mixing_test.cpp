@@ -116,6 +116,7 @@ TEST_P(Mixing, ElementsAreCombinedAndColumnsPicked) {
     expect_close(graph_.add(Elementwise{x, each, 1.5F, random_input(5, 37, 6), x}), {1});
   expect_close(graph_.add(Elementwise{random_input(5, 1), Activation::sigmoid, 1, x}), {1});
   expect_close(graph_.add(SelectColumns{x, random_input(5, 3), {35, 36, 37, 39, 0, 0}}), {1});
+  expect_close(graph_.add(SelectColumns{x, {}, {2, 0, 1}, {0.5F, -3, 7}}), {1});
 }
 
 INSTANTIATE_OP_SUITE(Mixing);

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <filesystem>
+#include <numeric>
 #include <set>
 
 #include "base/files.h"
@@ -57,6 +58,17 @@ class Packed : public ::testing::TestWithParam<std::string> {
         .logits;
   }
 
+  /// A trained model's sensitivity to rounded inputs depends on its weights, so transformers has measured it.
+  double most_divergence() const {
+    if (!expected_.contains("rounding")) return 0.005;
+    const auto draws = expected_["rounding"].get<std::vector<double>>();
+    const auto count = static_cast<double>(draws.size());
+    const double mean = std::accumulate(draws.begin(), draws.end(), 0.0) / count;
+    double variance = 0;
+    for (const double draw : draws) variance += (draw - mean) * (draw - mean) / (count - 1);
+    return mean + 4 * std::sqrt(variance) + 1e-9;  // floats round too
+  }
+
   const std::string folder_ = all_models() + "/" + GetParam();
   const Json expected_ = read_json(folder_ + "/expected.json");
   const MappedFile file_{folder_ + "/logits.bin"};
@@ -90,7 +102,7 @@ TEST_P(Packed, LogitsAreThoseOfTransformers) {
     for (size_t i = 0; i < width; ++i) divergence += std::exp(right[i]) * (right[i] - ours[i]) * width / right_.size();
   }
   EXPECT_LT(difference, 2e-3);
-  EXPECT_LT(divergence, 0.005);
+  EXPECT_LT(divergence, most_divergence());
   RecordProperty("figures", str("{:.2g} {:.2g}", difference, divergence));
 }
 
@@ -109,7 +121,13 @@ TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
   const std::set<std::string> exact = {"awq-4",        "ct-3-zeros",    "ct-4",           "genai-int4", "genai-qwen2",
                                        "genai-scaled", "optimum-qwen3", "optimum-scaled", "gptq-2",     "gptq-3",
                                        "gptq-4",       "gptq-8",        "mlx-4",          "mlx-mxfp4",  "round-4",
-                                       "torch-shards", "torch-whole"};
+                                       "torch-shards", "torch-whole",   "ct-mxfp4",       "mlx-nvfp4",  "trtllm-llama",
+                                       "trtllm-qwen2", "trtllm-qwen3"};
+  if (GetParam().ends_with("nvfp4")) {  // a matrix's scale may now lie beside it
+    EXPECT_EQ(tensor(internals(model)->checkpoint, "blk.0.ffn_up.weight").encoding, Encoding::nvfp4);
+    EXPECT_LT(largest_difference(logits_of(model, "reference"), right_), 2e-3);
+    if (!exact.contains(GetParam())) return;
+  }
   double worst = 0;
   for (const Tensor& each : source.tensors)
     worst = std::max(worst, relative_error(each, tensor(internals(model)->checkpoint, each.name)));
@@ -124,7 +142,7 @@ INSTANTIATE_TEST_SUITE_P(Formats, Packed, ::testing::ValuesIn(model_names()), []
 });
 
 TEST(PackedFixtures, AreAllThere) {
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 28);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 46);
 }
 
 }  // namespace

@@ -88,6 +88,14 @@ TEST_F(Unfinished, SoIsAShardOfSafetensors) {
   }
 }
 
+TEST_F(Unfinished, SoAreTheFlatMatricesOfBitsandbytes) {
+  const std::string folder = copied("packed/bnb-nf4");
+  const Tensor matrix = test::tensor(read_weight_files(folder), "model.layers.0.mlp.up_proj.weight");
+  const ptrdiff_t start = matrix.view.get() - file_of(matrix.view)->bytes().data();
+  zeroed(folder + "/model.safetensors", "copy/model.safetensors", start + 1000, start + 3000);
+  EXPECT_REFUSED(read_weight_files(folder), "up_proj.weight' has zeros");
+}
+
 TEST_F(Unfinished, SoIsAnAdapter) {
   const std::string path = zeroed(test::fixture("adapters/qwen3.gguf"), "adapter.gguf", -3000);
   EXPECT_REFUSED(read_adapter(path), "adapter.gguf is unfinished");

@@ -164,8 +164,9 @@ void check_importance(const std::string& path) {
 }  // namespace
 
 FuzzTargets model_targets() {
-  // Their orders of columns, lists of groups and zip directory lie among the weights.
-  constexpr const char* kWithParsedData = "packed/(exl2-mixed|gptq-ordered-v1|torch-whole)/.*(safetensors|model.bin)";
+  // Their orders of columns, lists of groups, settings and zip directory lie among the weights.
+  constexpr const char* kWithParsedData =
+      "packed/(exl2-mixed|gptq-ordered-v1|bnb-nf4|torch-whole)/.*(safetensors|model.bin)";
   const auto of = [](const char* pattern, void (*open)(const std::string&)) {
     return [=] { return target_of(fixtures(pattern), open); };
   };

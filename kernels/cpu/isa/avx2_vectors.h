@@ -78,6 +78,11 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load<__m128i>(table)), raw(indices)));
 }
 
+INFER_INLINE Floats look_up_floats(const float (&table)[16], Words indices) {
+  return _mm256_blendv_ps(_mm256_permutevar8x32_ps(load<__m256>(table), raw(indices)),
+                          _mm256_permutevar8x32_ps(load<__m256>(table + 8), raw(indices)), as<__m256>(indices << 28));
+}
+
 INFER_INLINE Ints multiply_pairs(Ints a, Ints b) { return as<Ints>(_mm256_madd_epi16(raw(a), raw(b))); }
 
 // What integer attention needs, with add_pair_products.

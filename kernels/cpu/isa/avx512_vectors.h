@@ -107,6 +107,10 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load<__m128i>(table)), raw(indices)));
 }
 
+INFER_INLINE Floats look_up_floats(const float (&table)[16], Words indices) {
+  return as<Floats>(_mm512_permutexvar_epi32(raw(indices), load<__m512i>(table)));
+}
+
 INFER_INLINE Ints multiply_pairs(Ints a, Ints b) { return as<Ints>(_mm512_madd_epi16(raw(a), raw(b))); }
 
 // What integer attention needs, as in avx2_vectors.h.

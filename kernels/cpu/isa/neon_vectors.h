@@ -35,6 +35,11 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(vqtbl1q_u8(vld1q_u8(table), as<uint8x16_t>(indices)));
 }
 
+INFER_INLINE Floats look_up_floats(const float (&table)[16], Words indices) {
+  const Words bytes = (indices & 15) * 0x04040404 + 0x03020100;
+  return as<Floats>(vqtbl4q_u8(load<uint8x16x4_t>(table), as<uint8x16_t>(bytes)));
+}
+
 INFER_INLINE Ints add_pair_products(Ints sums, Ints a, Ints b) {
   const auto left = as<int16x8_t>(a);
   const auto right = as<int16x8_t>(b);

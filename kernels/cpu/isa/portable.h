@@ -49,6 +49,11 @@ INFER_INLINE Words look_up(const uint8_t (&table)[16], Words indices) {
   return as<Words>(bytes);
 }
 
+/// By the lowest four bits of each lane.
+INFER_INLINE Floats look_up_floats(const float (&table)[16], Words indices) {
+  return Floats{table[indices[0] & 15], table[indices[1] & 15], table[indices[2] & 15], table[indices[3] & 15]};
+}
+
 // The rest serves narrow_dot.h.
 
 /// In each lane, the dot product of two pairs of signed 16-bit numbers.

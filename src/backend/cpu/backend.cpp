@@ -117,6 +117,7 @@ class CpuBackend final : public Backend {
       c.for_each_row(op.output, [&](size_t t) {
         float* output = c.row(op.output, t);
         for (const Run& run : runs) output = std::copy_n(c.row(run.source, t) + run.first, run.count, output);
+        for (size_t i = 0; i < op.factors.size(); ++i) c.row(op.output, t)[i] *= op.factors[i];
       });
     };
   }

@@ -138,11 +138,12 @@ Stage Planner::plan(const Elementwise& op) {
 
 Stage Planner::plan(const SelectColumns& op) {
   const Address columns = constants_.add(std::vector<float>(op.columns.begin(), op.columns.end()));
-  return [this, &op, columns](const Step& step, std::vector<Launch>& launches) {
+  const Address factors = constants_.add(op.factors);
+  return [this, &op, columns, factors](const Step& step, std::vector<Launch>& launches) {
     launches.push_back(
         {{Kernel::pick},
          {divide_up(op.columns.size(), kNumbersInWorkgroup), step.shape.rows_of(graph_.shape(op.output))},
-         Pick{address(op.left), address(op.right), columns, address(op.output), width(op.left),
+         Pick{address(op.left), address(op.right), columns, factors, address(op.output), width(op.left),
               op.right ? width(*op.right) : 0, width(op.output)}});
   };
 }

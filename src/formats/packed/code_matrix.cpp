@@ -107,6 +107,13 @@ uint8_t field_at(const std::byte* stream, size_t i, size_t bits) {
   return window >> shift & ((1U << bits) - 1);
 }
 
+CodeMatrix::CodeReader signed_bytes(const Tensor& bytes) {
+  return [view = bytes.view, columns = bytes.columns()](size_t first, size_t count, uint8_t* codes) {
+    std::transform(view.get() + first * columns, view.get() + (first + count) * columns, codes,
+                   [](std::byte code) { return static_cast<uint8_t>(code) ^ 0x80; });
+  };
+}
+
 CodeMatrix::CodeReader streams_along_rows(const Tensor& words, size_t bits, size_t columns) {
   return [=, view = words.view, stride = words.row_bytes(), read = stream_reader(bits)](size_t first, size_t count,
                                                                                         uint8_t* codes) {

@@ -29,6 +29,8 @@ void warn_of_floats();
 /// Value i of a bitstream has bits i * bits and on, the lowest first.
 uint8_t field_at(const std::byte* stream, size_t i, size_t bits);
 
+/// Each is moved up by 128.
+CodeMatrix::CodeReader signed_bytes(const Tensor& bytes);
 /// Each row of the words is a bitstream.
 CodeMatrix::CodeReader streams_along_rows(const Tensor& words, size_t bits, size_t columns);
 /// Each column of the words is a bitstream, and gives a row of codes.

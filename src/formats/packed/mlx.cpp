@@ -1,6 +1,8 @@
-// MLX: a bitstream along each row, with a scale and a bias for each group; or MXFP4.
+// MLX: a bitstream along each row, with a scale and a bias for each group; or small floats with a scale.
+#include <algorithm>
+
+#include "formats/packed/small_floats.h"
 #include "formats/packed/unpacker.h"
-#include "formats/transforms.h"
 
 namespace infer::packed {
 namespace {
@@ -10,9 +12,26 @@ Shape with_columns(Shape shape, size_t columns) {
   return shape;
 }
 
+struct FloatMode {
+  std::string_view name;
+  size_t bits, group;
+};
+
+constexpr FloatMode kFloatModes[] = {{"mxfp4", 4, 32}, {"mxfp8", 8, 32}, {"nvfp4", 4, 16}};
+
+Tensor of_floats(std::string_view mode, const Shape& shape, const Tensor& words, const Tensor& scales) {
+  if (mode == "mxfp4") return mxfp4_matrix(words, scales);
+  if (mode == "nvfp4") return nvfp4_matrix(shape, words, scales, 1);
+  return fp8_matrix(shape, words, kBlockCodes, [scales](size_t row, size_t column) {
+    return e8m0(element_at<uint8_t>(scales, row * scales.columns() + column / kBlockCodes));
+  });
+}
+
 void unpack_module(Unpacker& unpacker, const Config& settings) {
   const std::string mode = settings.text("mode").value_or("affine");
-  if (mode != "affine" && mode != "mxfp4") throw settings.unsupported("mode", "affine, mxfp4");
+  const FloatMode* floats = std::ranges::find(kFloatModes, mode, &FloatMode::name);
+  if (mode != "affine" && floats == std::end(kFloatModes))
+    throw settings.unsupported("mode", "affine, mxfp4, mxfp8, nvfp4");
   const size_t bits = settings.count("bits");
   const size_t group = settings.count("group_size");
   if (bits > 8) throw settings.unsupported("bits", "up to 8");
@@ -23,13 +42,13 @@ void unpack_module(Unpacker& unpacker, const Config& settings) {
         str("tensor {} does not hold groups of {} codes of {} bits", quote(words.name), group, bits));
   const Shape by_group = with_columns(words.shape, columns / group);
 
-  if (mode == "mxfp4") {
-    if (bits != 4 || group != kBlockCodes)
-      throw settings.unsupported(bits != 4 ? "bits" : "group_size", "4 bits in groups of 32");
-    const Tensor exponents = unpacker.take("scales", Unpacker::bytes, by_group);
-    Tensor pairs{words.name, by_group, exponents.encoding, words.view};
-    pairs.shape.push_back(kBlockCodes / 2);
-    return unpacker.add(mxfp4_of(pairs, exponents), bits);
+  if (mode != "affine") {
+    if (bits != floats->bits || group != floats->group) {
+      throw settings.unsupported(bits != floats->bits ? "bits" : "group_size",
+                                 str("{} bits in groups of {}", floats->bits, floats->group));
+    }
+    const Tensor scales = unpacker.take("scales", Unpacker::bytes, by_group);
+    return unpacker.add(of_floats(mode, with_columns(words.shape, columns), words, scales), bits);
   }
   const Tensor scales = unpacker.take("scales", Unpacker::floats, by_group);
   const Tensor biases = unpacker.take("biases", Unpacker::floats, by_group);

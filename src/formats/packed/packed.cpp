@@ -1,8 +1,10 @@
 #include "formats/packed/packed.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/strings.h"
+#include "formats/packed/tensorrt_llm.h"
 #include "formats/packed/unpacker.h"
 #include "formats/weight_files.h"
 
@@ -62,11 +64,16 @@ std::optional<Packing> unannounced_packing(const std::string& folder, const Conf
   return gptq_by_version(Config(folder + "/quantize_config.json"));
 }
 
-std::optional<Packing> packing_of(const Config& config) {
+std::optional<Packing> packing_of(const std::string& folder, const Config& config) {
   if (const auto settings = config.section("quantization")) return with(*settings, "mlx", "MLX", packed::unpack_mlx);
   const std::optional<Config> settings = config.section("quantization_config");
+  const std::string method = lower_case(settings ? settings->text("quant_method").value_or("") : "");
+  // Model Optimizer's earlier folders name no method, but have a file of their own.
+  if (method.starts_with("modelopt") || (method.empty() && std::filesystem::exists(folder + "/hf_quant_config.json")))
+    return Packing{"modelopt", "Model Optimizer", packed::unpack_modelopt};
   if (!settings) return std::nullopt;
-  const std::string method = lower_case(settings->text("quant_method").value_or(""));
+  if (method == "bitsandbytes" || (method.empty() && settings->is_set("load_in_8bit")))
+    return Packing{"bitsandbytes", "bitsandbytes", packed::unpack_bitsandbytes};
   // These tensors have names of their own, which only a family that knows them takes.
   if (method == "mxfp4") return std::nullopt;
   if (method == "gptq") return gptq_by_version(*settings);
@@ -76,13 +83,15 @@ std::optional<Packing> packing_of(const Config& config) {
     return with(*settings, method, "compressed-tensors", packed::unpack_compressed_tensors);
   if (method == "fp8") return with(*settings, method, "FP8", packed::unpack_fp8);
   if (method == "exl2") return exl2(config);
-  throw settings->unsupported("quant_method", "gptq, awq, auto-round, compressed-tensors, fp8, exl2, mxfp4");
+  throw settings->unsupported("quant_method",
+                              "gptq, awq, auto-round, compressed-tensors, fp8, exl2, mxfp4, bitsandbytes, modelopt");
 }
 
 }  // namespace
 
 Checkpoint read_unpacked(const std::string& folder, const Config& config) {
-  std::optional<Packing> packing = packing_of(config);
+  if (tensorrt_llm::is_checkpoint(config)) return tensorrt_llm::read_ranks(folder, config);
+  std::optional<Packing> packing = packing_of(folder, config);
   Checkpoint stored = read_weight_files(folder);
   if (!packing) packing = unannounced_packing(folder, config, stored);
   if (!packing) return stored;

@@ -1,4 +1,5 @@
-// The quantized forms of a Hugging Face folder: MLX, GPTQ, AWQ, compressed-tensors, FP8 and EXL2.
+// The quantized forms of a Hugging Face folder: MLX, GPTQ, AWQ, compressed-tensors, FP8, EXL2, bitsandbytes and Model
+// Optimizer's.
 #pragma once
 
 #include "formats/checkpoint.h"

@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "base/files.h"
+#include "base/machine.h"
 #include "base/memory.h"
+#include "base/thread_pool.h"
 #include "formats/transforms.h"
 #include "kernels/blocks/half.h"
 
@@ -97,6 +99,8 @@ void Unpacker::add(std::vector<std::pair<CodeMatrix, std::vector<uint32_t>>> par
   put(Tensor::of_parts(std::move(made)));
 }
 
+void Unpacker::scale_columns(std::string_view name) { column_factors_[scoped("weight")] = take(name, floats); }
+
 Tensor Unpacker::make(CodeMatrix matrix, Room room, std::vector<Tensor> sources) {
   widths_.insert(matrix.bits);
   for (const Tensor& source : sources) forget_pages(source.view, source.bytes());  // its terms were read for the room
@@ -105,10 +109,26 @@ Tensor Unpacker::make(CodeMatrix matrix, Room room, std::vector<Tensor> sources)
 }
 
 Checkpoint Unpacker::finish(std::string format, std::string_view title) && {
-  for (auto& [name, alike] : waiting_) {
+  std::vector<std::pair<const Waiting*, Room>> rooms;
+  for (const auto& entry : waiting_) {
+    for (const Waiting& each : entry.second) rooms.emplace_back(&each, Room::q4_0);
+  }
+  ThreadPool(rooms.empty() ? 1 : usable_cores()).for_each(rooms.size(), [&](size_t i, size_t /*thread*/) {
+    rooms[i].second = room_for(rooms[i].first->matrix);
+  });
+  for (auto next = rooms.begin(); auto& [name, alike] : waiting_) {
     Room room = Room::q4_0;
-    for (const Waiting& each : alike) room = std::max(room, room_for(each.matrix));
+    for (size_t i = 0; i < alike.size(); ++i) room = std::max(room, next++->second);
     for (Waiting& each : alike) put(make(std::move(each.matrix), room, std::move(each.sources)));
+  }
+  for (const auto& [name, factors] : column_factors_) {
+    const auto weight = stored_.find(name);
+    if (weight == stored_.end() || weight->second.shape != Shape{weight->second.rows(), factors.weights()} ||
+        info(weight->second.encoding).decode == nullptr)
+      throw damaged(str("tensor {} is not as wide as a matrix {}", quote(factors.name), quote(name)));
+    std::vector<uint32_t> columns(factors.weights());
+    std::iota(columns.begin(), columns.end(), 0);
+    weight->second = Tensor::of_parts({{weight->second, std::move(columns), factors.decode_all()}});
   }
   for (auto& entry : stored_) result_.tensors.push_back(std::move(entry.second));
   if (widths_.empty()) return std::move(result_);

@@ -22,6 +22,7 @@ class Unpacker {
   /// Calls `work` in the scope of each module that has this tensor. Names are within the scope.
   void for_each_module(std::string_view tensor, const std::function<void()>& work);
   const std::string& module() const { return module_; }
+  const std::string& place() const { return place_; }
 
   bool has(std::string_view name) const { return stored_.contains(scoped(name)); }
   bool has(std::string_view name, Kind kind) const;
@@ -38,6 +39,8 @@ class Unpacker {
   void add(Tensor tensor, size_t bits);
   /// With the columns of the whole matrix that each part has.
   void add(std::vector<std::pair<CodeMatrix, std::vector<uint32_t>>> parts);
+  /// Takes a tensor with a factor for each column of the module's weight.
+  void scale_columns(std::string_view name);
 
   Checkpoint finish(std::string format, std::string_view title) &&;
 
@@ -58,6 +61,7 @@ class Unpacker {
   std::vector<Tensor> taken_;  ///< from this module
   /// By their names without the expert's number, since a layer's experts must have one encoding.
   std::map<std::string, std::vector<Waiting>> waiting_;
+  std::map<std::string, Tensor> column_factors_;  ///< by the name of their weight
   std::set<size_t> widths_;
   bool has_expanded_ = false;
 };
@@ -77,12 +81,14 @@ float float_at(const Tensor& tensor, size_t i);
 /// The first of the sizes that cuts `count` into this many groups, or zero. One group is all of it.
 size_t group_size(size_t count, size_t groups, std::span<const uint32_t> sizes);
 
-// The readers, each with its section of config.json.
+// The readers, with their section of config.json where the tensors do not say all.
 void unpack_mlx(Unpacker& unpacker, const Config& settings);
 void unpack_gptq(Unpacker& unpacker, const Config& settings, bool stores_zeros_less_one);
 void unpack_awq(Unpacker& unpacker, const Config& settings);
 void unpack_compressed_tensors(Unpacker& unpacker, const Config& settings);
 void unpack_fp8(Unpacker& unpacker, const Config& settings);
+void unpack_modelopt(Unpacker& unpacker);
+void unpack_bitsandbytes(Unpacker& unpacker);
 void unpack_exl2(Unpacker& unpacker, std::optional<uint32_t> vocabulary);
 
 }  // namespace infer::packed

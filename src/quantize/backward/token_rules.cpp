@@ -166,7 +166,8 @@ void apply_rule(const SelectColumns& op, Tape& tape) {
   tape.for_each_token([&](size_t t) {
     for (size_t i = 0; i < op.columns.size(); ++i) {
       const size_t column = op.columns[i];
-      (column < left.columns ? left(t, column) : right(t, column - left.columns)) += given(t, i);
+      (column < left.columns ? left(t, column) : right(t, column - left.columns)) +=
+          given(t, i) * (op.factors.empty() ? 1 : op.factors[i]);
     }
   });
 }
