@@ -38,6 +38,7 @@ struct Adapter {
 struct ChatFormat;
 struct LoadedModel;
 struct ModelEntry;
+class RepackCache;
 
 /// Immutable. Copies share everything, and any thread may use one.
 class Model {
@@ -75,6 +76,10 @@ class Model {
  private:
   friend const std::shared_ptr<const LoadedModel>& internals(const Model& model) { return model.loaded_; }
   explicit Model(std::shared_ptr<const LoadedModel> loaded) : loaded_(std::move(loaded)) {}
+  Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj,
+        const RepackCache* cache);
+  friend Model open_model(const std::string& name, std::span<const Adapter> adapters,
+                          const std::optional<std::string>& mmproj, const RepackCache* cache);
   friend Model model_of(std::shared_ptr<const LoadedModel> loaded);
   friend void set_internals(Model& model, std::shared_ptr<const LoadedModel> loaded) { model.loaded_.swap(loaded); }
   friend const ChatFormat& chat_format(const Model& model) { return *model.format_; }

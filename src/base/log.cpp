@@ -28,13 +28,20 @@ spdlog::logger& logger() {
   return instance;
 }
 
+thread_local std::vector<std::string>* recorded = nullptr;
+
 }  // namespace
+
+WarningRecorder::WarningRecorder(std::vector<std::string>& list) { recorded = &list; }
+
+WarningRecorder::~WarningRecorder() { recorded = nullptr; }
 
 void set_level(Level level) { logger().set_level(native(level)); }
 
 bool enabled(Level level) { return logger().should_log(native(level)); }
 
 void write(Level level, std::string_view message) {
+  if (recorded != nullptr && level == Level::warning) recorded->emplace_back(message);
   if (!enabled(level)) return;
   const char* label = level == Level::error ? "error: " : level == Level::warning ? "warning: " : "";
   const std::string line = label + printable(message);

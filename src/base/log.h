@@ -1,8 +1,10 @@
 // Notes and warnings, one line each, on stderr.
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/format.h"
 
@@ -14,6 +16,15 @@ enum class Level { debug, info, warning, error };
 void set_level(Level level);
 bool enabled(Level level);
 void write(Level level, std::string_view message);
+
+/// While it lives, this thread's warnings are also added to a list.
+class WarningRecorder {
+ public:
+  explicit WarningRecorder(std::vector<std::string>& list);
+  WarningRecorder(const WarningRecorder&) = delete;
+  WarningRecorder& operator=(const WarningRecorder&) = delete;
+  ~WarningRecorder();
+};
 
 template <class... Args>
 void debug(fmt::format_string<Args...> pattern, Args&&... arguments) {

@@ -2,34 +2,15 @@
 // or not at all, never changes, and is checked when it is read.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <span>
-#include <vector>
 
-#include "cache/digest.h"
+#include "cache/cache_folder.h"
 
 namespace infer {
 
-class PageFiles {
+class PageFiles : public CacheFolder {
  public:
-  using Time = std::filesystem::file_time_type;
-
-  struct File {
-    std::filesystem::path path;
-    uint64_t bytes;
-    Time used;
-  };
-
-  explicit PageFiles(std::filesystem::path folder) : folder_(std::move(folder)) {}
-
-  /// Makes the folder, for its owner alone unless it holds other files. Throws if that fails, or if it is another
-  /// user's.
-  void prepare() const;
-  /// The pages and what killed writers left, the least recently used first. Other files are not ours.
-  std::vector<File> list() const;
-  /// The most that the files may take: `wanted`, or half of what the disk would have free without them.
-  uint64_t room(uint64_t wanted, uint64_t taken) const;
+  explicit PageFiles(std::filesystem::path folder) : CacheFolder(std::move(folder), ".page") {}
 
   bool has(const Digest& name) const;
   /// False if it is absent. One that is damaged, or of another version or user, is removed, and counts as absent.
@@ -45,9 +26,6 @@ class PageFiles {
   bool make_room(size_t page_bytes, uint64_t most, Time used);
 
  private:
-  std::filesystem::path path_of(const Digest& name) const;
-
-  std::filesystem::path folder_;
   uint64_t room_ = 0;
   uint64_t allowance_ = 0;         ///< what may be written before the folder is counted again
   Time full_since_ = Time::min();  ///< no room could be made for a page that was used then

@@ -15,14 +15,24 @@
 #include "hub/hub.h"
 #include "library/chat_format.h"
 #include "library/opening.h"
+#include "library/repack_cache.h"
 #include "library/tower_file.h"
 
 namespace infer {
 
 Model::Model(const std::string& name) : Model(name, {}) {}
 
-Model::Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj) {
-  Checkpoint checkpoint = open_checkpoint(hub::resolve(name));
+Model::Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj)
+    : Model(name, adapters, mmproj, nullptr) {}
+
+Model open_model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj,
+                 const RepackCache* cache) {
+  return {name, adapters, mmproj, cache};
+}
+
+Model::Model(const std::string& name, std::span<const Adapter> adapters, const std::optional<std::string>& mmproj,
+             const RepackCache* cache) {
+  Checkpoint checkpoint = cache != nullptr ? cache->open(hub::resolve(name)) : open_checkpoint(hub::resolve(name));
   ModelEntry entry = {hub::preset_of(name)};
   entry.template_choice = choose_template(checkpoint, entry.preset);
   remember(entry.template_choice, checkpoint.metadata);

@@ -21,6 +21,7 @@ struct PrivateHub {
     variables.emplace_back("INFER_OLLAMA_REGISTRY", server.url().c_str());
     variables.emplace_back("INFER_OLLAMA_CACHE", (home / "pulled").c_str());
     variables.emplace_back("INFER_DISK_CACHE", (home / "prompts").c_str());
+    variables.emplace_back("INFER_REPACK_CACHE", (home / "repacked").c_str());
     variables.emplace_back("no_proxy", "*");
     for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE", "HF_TOKEN", "HUGGING_FACE_HUB_TOKEN",
                              "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HF_HUB_DOWNLOAD_TIMEOUT"}) {

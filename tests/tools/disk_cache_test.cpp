@@ -49,7 +49,11 @@ TEST_F(DiskCacheInUse, IsOnByDefaultAndPrivate) {
 }
 
 TEST_F(DiskCacheInUse, IsShownAndCleared) {
-  EXPECT_EQ(json("infer cache"), (Json{{"folder", folder_}, {"pages", 0}, {"bytes", 0}}));
+  EXPECT_EQ(json("infer cache"),
+            (Json{{"folder", folder_},
+                  {"pages", 0},
+                  {"bytes", 0},
+                  {"repacked", {{"folder", hub_.home / "repacked"}, {"models", 0}, {"bytes", 0}}}}));
   cached();
   EXPECT_EQ(str("{}\n", json("infer cache")["bytes"].get<size_t>()), shell("cat $INFER_DISK_CACHE/* | wc -c").out);
   hub_.home.write("prompts/notes.txt", "mine");

@@ -35,7 +35,8 @@ void report_on(const std::optional<GpuInfo>& info, const std::string& name, Engi
   const std::optional<double> copy_rate = print_selftest(info, options.isa, true);
   const bool has_room = info && info->kind != GpuInfo::Kind::software && Gpu(*info).free_bytes() > 7'000'000'000;
   const char* const shape = has_room ? "llama-3.1-8b" : "llama-3.2-1b";
-  const Model model = name.empty() ? model_of(random_checkpoint(shape, "Q4_K_M")) : Model(fetch_model(name));
+  const Model model =
+      name.empty() ? model_of(random_checkpoint(shape, "Q4_K_M")) : ModelSource(name).fetch().open_to_run();
   print(name.empty() ? str("Random Q4_K_M weights in the shape of {}:\n", shape)
                      : str("{}:\n", printable(std::filesystem::path(name).filename().string())));
   run_bench(model, options, plan, copy_rate);
@@ -99,7 +100,7 @@ void bench_command(Flags& flags) {
   std::erase_if(tests, [](const BenchTest& test) { return test.prompt + test.generated == 0; });
   if (tests.empty()) throw UsageError("-p 0 and -n 0 leave nothing to measure");
   if (is_report) return report(name, options, plan);
-  const Json results = run_bench(Model(fetch_model(name)), options, plan);
+  const Json results = run_bench(ModelSource(name).fetch().open_to_run(), options, plan);
   if (plan.json) print_json(results);
 }
 

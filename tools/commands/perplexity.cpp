@@ -17,7 +17,7 @@ namespace {
 
 Engine reference_engine(const std::string& name, const Model& model, const EngineOptions& options,
                         const Residence& residence, bool on_cpu) {
-  const Model reference = made_resident(ModelSource(name).fetch().open(), residence, options);
+  const Model reference = made_resident(ModelSource(name).fetch().open_to_run(), residence, options);
   if (!same_vocabulary(reference, model)) {
     throw Error("the reference {} has another vocabulary, so its predictions cannot be compared", name);
   }
@@ -47,7 +47,7 @@ void perplexity_command(Flags& flags) {
   text.check();
   if (!reference_cache.empty() && reference_name.empty()) throw UsageError("--reference-cache-type needs --reference");
 
-  const Model model = made_resident(source.fetch().open(), residence, options);
+  const Model model = made_resident(source.fetch().open_to_run(), residence, options);
   const Corpus corpus = text.read(model);
   options.context_size = corpus.length;
   options.round_to_bf16 = reference_name.empty();  // that rounding would count as a difference between the weights

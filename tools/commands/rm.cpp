@@ -3,7 +3,9 @@
 
 #include "base/error.h"
 #include "hub/removal.h"
+#include "library/repack_cache.h"
 #include "tools/commands/commands.h"
+#include "tools/flags/model_source.h"
 #include "tools/terminal/console.h"
 
 namespace infer::cli {
@@ -21,7 +23,8 @@ void rm_command(Flags& flags) {
   std::vector<std::string> failures;
   for (const std::string& name : names) {
     try {
-      const auto [listed, bytes] = hub::remove_model(name);
+      auto [listed, bytes] = hub::remove_model(name);
+      bytes += RepackCache(repack_cache_folder()).remove_orphans();
       removed.push_back({{"name", listed}, {"bytes", bytes}});
       report += str("Removed {}, which freed {}.\n", printable(listed), human_bytes(bytes));
     } catch (const Error& error) {

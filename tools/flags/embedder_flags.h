@@ -12,7 +12,7 @@ class EmbedderFlags {
   explicit EmbedderFlags(Flags& flags);
 
   /// After the source has been fetched.
-  Model open() const { return made_resident(source.open(), residence_, options); }
+  Model open() const { return made_resident(source.open_to_run(), residence_, options); }
 
   ModelSource source;
   EngineOptions options;

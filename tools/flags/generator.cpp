@@ -140,12 +140,12 @@ Generator GenerationFlags::open(const PromptFlags& prompt) const {
 }
 
 Generator GenerationFlags::open(const std::string& encoding) const {
-  return open(model_, model_.open(), draft_, encoding, options_);
+  return open(model_, model_.open_to_run(), draft_, encoding, options_);
 }
 
 Generator GenerationFlags::open_other(const std::string& model, const std::string& encoding) const {
   const ModelSource source = ModelSource(model).fetch();
-  return open(source, source.open(), ModelSource(), encoding, options_);
+  return open(source, source.open_to_run(), ModelSource(), encoding, options_);
 }
 
 Generator GenerationFlags::open(const ModelSource& source, const Model& opened, const Runtime& runtime,
@@ -184,8 +184,11 @@ Generator GenerationFlags::open(const ModelSource& source, const Model& opened, 
   }
   const Model model = made_resident(mapped, residence_, options_);
   const ModelEntry& entry = entry_of(model);
-  if (!draft.name.empty() && !has_mtp_file)
-    options.draft_model = made_resident(Model(draft.path, {}, ""), residence_, options_);
+  if (!draft.name.empty() && !has_mtp_file) {
+    ModelSource blind(draft.path);
+    blind.mmproj = "";
+    options.draft_model = made_resident(blind.fetch().open_to_run(), residence_, options_);
+  }
   const bool uses_template = !is_raw() && (takes_messages(model) || chat_.used());
   const bool will_fail = uses_template && !model.has_chat_template();  // with an error that says the same
   if (!is_raw() && chat_options_.chat_template.empty() && !will_fail && model.generates_text())

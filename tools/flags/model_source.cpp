@@ -10,10 +10,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/strings.h"
+#include "base/variables.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
 #include "formats/onnx/onnx.h"
 #include "library/opening.h"
+#include "library/repack_cache.h"
 #include "library/tower_file.h"
 #include "tools/terminal/progress_bar.h"
 #include "tools/terminal/signals.h"
@@ -78,6 +81,12 @@ std::string fetch_model(const std::string& model, hub::Options options) {
   return hub::resolve(model, options);
 }
 
+std::string repack_cache_folder() {
+  const std::string named = variable({"INFER_REPACK_CACHE"});
+  if (lower_case(named) == "off" || named == "0") return "";
+  return named.empty() ? user_file("XDG_CACHE_HOME", ".cache", "repacked").string() : named;
+}
+
 void ModelSource::add_adapter_flag(Flags& flags, const std::string& help) {
   flags.add_reader("--lora,--lora-scaled PATH[:SCALE]", help,
                    [this](auto flag, const std::string& text) { adapters.push_back(parse_adapter(flag, text)); });
@@ -104,6 +113,20 @@ void ModelSource::refuse_as_output(const std::string& output) const {
 }
 
 // Ollama's entry adds to its file.
-Model ModelSource::open() const { return {hub::is_ollama_name(name) ? name : path, fetched_, mmproj}; }
+Model ModelSource::open(const RepackCache* cache) const {
+  return open_model(hub::is_ollama_name(name) ? name : path, fetched_, mmproj, cache);
+}
+
+Model ModelSource::open() const { return open(nullptr); }
+
+Model ModelSource::open_to_run() const {
+  if (repack_cache_folder().empty()) return open();
+  ProgressBar bar(ProgressBar::Unit::bytes);
+  const RepackCache cache(repack_cache_folder(), RepackCache::kUsualSize,
+                          [show = bar.callback()](std::string_view /*file*/, uint64_t done, uint64_t total) {
+                            show("repacking for later starts", done, total);
+                          });
+  return open(&cache);
+}
 
 }  // namespace infer::cli

@@ -90,7 +90,7 @@ void ModelPool::make_room_for(const Model& model, const std::function<void()>& w
 
 std::unique_ptr<ServedModel> ModelPool::open(const Listing& listing,
                                              const std::function<void(const Model&)>& make_room) {
-  const Model model = listing.source.open();
+  const Model model = listing.source.open_to_run();
   if (!model.generates_text()) {
     make_room(model);
     return std::make_unique<ServedModel>(model, flags_.embedder_options(model, runtime_));

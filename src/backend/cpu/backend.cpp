@@ -21,6 +21,7 @@ class CpuBackend final : public Backend {
     for (const Graph::Node& node : graph.nodes()) {
       stages_.push_back(std::visit([&](const auto& op) { return plan(op); }, node.op));
     }
+    context_.loading_pool.reset();
   }
 
   ByKind<size_t> page_bytes() const override { return context_.page_bytes; }

@@ -73,6 +73,9 @@ struct Context {
 
   void for_each_row(Value value, const auto& work) { for_each_run(rows(value), graph.width(value), work); }
 
+  /// While planning, for computing weights. `pool` may be in another backend's step meanwhile.
+  ThreadPool& loaders() const { return loading_pool ? *loading_pool : loading_pool.emplace(pool.size()); }
+
   /// While planning. Gives the part's offset.
   size_t add_to_page(PageKind kind, size_t bytes) { return options.add_to_page(page_bytes[kind], round_up(bytes, 64)); }
 
@@ -80,6 +83,7 @@ struct Context {
   const BackendOptions options;
   const Kernels& kernels;
   ThreadPool& pool;
+  mutable std::optional<ThreadPool> loading_pool;
   const MemoryPlan plan;
   const Buffer arena;
   Workspace shared;      ///< for what all threads read

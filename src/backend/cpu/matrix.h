@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backend/cpu/context.h"
+#include "graph/parallel_rows.h"
 
 namespace infer::cpu {
 
@@ -21,9 +22,10 @@ class Matrix {
     if (!bias_.empty()) bias_.resize(round_up(rows, kStripRows));
     if (rows_in_view_ == rows) return;
     copy_ = Buffer(round_up(rows - rows_in_view_, kStripRows) * row_bytes_);
-    const size_t at_once = columns == linear.weight.columns() ? rows - rows_in_view_ : 1;
-    for (size_t row = rows_in_view_; row < rows; row += at_once) {
-      linear.weight.read_rows(row, at_once, copy_.data() + (row - rows_in_view_) * row_bytes_);
+    if (columns == linear.weight.columns()) {
+      read_in_parallel(context.loaders(), linear.weight, rows_in_view_, rows - rows_in_view_, copy_.data());
+    } else {
+      for (size_t row = 0; row < rows; ++row) linear.weight.read_rows(row, 1, copy_.data() + row * row_bytes_);
     }
   }
 
