@@ -67,8 +67,11 @@ std::optional<SavedCheckpoint> saved_in(const fs::path& path) {
   }
 }
 
-Checkpoint watching_its_source(Checkpoint checkpoint) {
+/// Without a watch of the cache's file, a page of it that cannot be read would pass for zeros.
+Checkpoint watched(const SavedCheckpoint& saved, const std::string& file) {
+  Checkpoint checkpoint = saved.checkpoint();
   checkpoint.watch = FileWatch(checkpoint.files);
+  checkpoint.watch.add(FileWatch({&file, 1}));
   return checkpoint;
 }
 
@@ -85,7 +88,7 @@ Checkpoint RepackCache::open(const std::string& path) const {
     label.stamp = stamp_of(*model_folder(source));
     if (const auto saved = saved_in(file); saved && saved->label().stamp == label.stamp) {
       prepare();  // which refuses another user's folder
-      Checkpoint checkpoint = watching_its_source(saved->checkpoint());
+      Checkpoint checkpoint = watched(*saved, file);
       for (const std::string& warning : saved->label().warnings) log::warning("{}", warning);
       return checkpoint;
     }
@@ -106,7 +109,7 @@ Checkpoint RepackCache::open(const std::string& path) const {
     for (std::string& each : checkpoint.files) each = fs::absolute(each);
     save_checkpoint(checkpoint, label, file, progress_);
     fs::permissions(file, fs::perms::owner_read | fs::perms::owner_write);
-    return watching_its_source(SavedCheckpoint(file).checkpoint());
+    return watched(SavedCheckpoint(file), file);
   } catch (const Error& error) {
     obstacle = error.what();
   } catch (const fs::filesystem_error& error) {

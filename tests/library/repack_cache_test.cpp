@@ -87,9 +87,10 @@ TEST_F(Repacked, WarningsAreRepeated) {
 
 TEST_F(Repacked, AFileThatIsCutOffIsWrittenAgain) {
   const std::string folder = copied("gptq-4");
-  cache().open(folder);
+  const Checkpoint running = cache().open(folder);
   const CacheFolder::File file = cache().list().at(0);
   fs::resize_file(file.path, file.bytes / 2);
+  EXPECT_REFUSED(running.watch.check(), "was written to while in use");
   cache().open(folder);
   EXPECT_EQ(cache().list().at(0).bytes, file.bytes);
 }
@@ -105,10 +106,12 @@ TEST_F(Repacked, ModelsOpenWithoutIt) {
 
 TEST_F(Repacked, OldFilesAndThoseOfRemovedModelsMakeRoom) {
   cache().open(copied("gptq-4"));
+  const Checkpoint running = cache().open(scratch_ / "gptq-4");
   const CacheFolder::File first = cache().list().at(0);
   cache(first.bytes).open(copied("gptq-2"));
   ASSERT_EQ(cache().list().size(), 1);
   EXPECT_FALSE(fs::exists(first.path));
+  EXPECT_NO_THROW(running.watch.check());
 
   cache().open(scratch_ / "gptq-4");
   fs::remove_all(scratch_ / "gptq-4");

@@ -14,7 +14,7 @@ namespace {
 
 /// block_at(row, column, count) makes a block that starts with `count` weights, which lie within one `group`.
 template <class Block>
-Tensor of_blocks(const Shape& shape, Encoding encoding, size_t group, auto block_at) {
+Tensor of_blocks(const Shape& shape, Encoding encoding, size_t group, const auto& block_at) {
   const size_t columns = shape.back();
   const size_t run = std::gcd(std::gcd(columns, group), Block::kWeights);
   const auto read = [=](size_t first, size_t count, std::byte* out) {

@@ -97,8 +97,9 @@ float take_scalar(Unpacker& unpacker, std::string_view name) {
 }
 
 void drop_activation_scales(Unpacker& unpacker) {
-  for (const char* name : {"activation_scale", "input_scale", "input_global_scale", "input_zero_point", "output_scale",
-                           "output_zero_point", "q_scale", "k_scale", "v_scale", "kv_scale", "k_bias", "v_bias"})
+  for (const char* name :
+       {"activation_scale", "input_scale", "input_global_scale", "input_zero_point", "output_scale",
+        "output_zero_point", "q_scale", "k_scale", "v_scale", "kv_scale", "k_proj.k_bias", "v_proj.v_bias"})
     unpacker.for_each_module(name, [&] { unpacker.drop(name); });
 }
 
