@@ -61,12 +61,12 @@ struct FloatLevels {
 };
 
 /// QLoRA's NormalFloat4: quantiles of the normal distribution.
-inline constexpr float kNf4Levels[16] = {
-    -1.0F,      -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0.0F,
-    0.0795803F, 0.1609302F,  0.2461123F,   0.33791524F, 0.44070983F,  0.562617F,    0.72295684F,   1.0F};
+constexpr float kNf4Levels[16] = {-1.0F,         -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
+                                  -0.091050036F, 0.0F,        0.0795803F,   0.1609302F,  0.2461123F,   0.33791524F,
+                                  0.44070983F,   0.562617F,   0.72295684F,  1.0F};
 /// The 4-bit floats of bitsandbytes, which are not E2M1.
-inline constexpr float kFp4Levels[16] = {0.0F, 0.0625F / 12,  8.0F / 12,  1.0F,  4.0F / 12,  0.5F,  2.0F / 12,  0.25F,
-                                         0.0F, -0.0625F / 12, -8.0F / 12, -1.0F, -4.0F / 12, -0.5F, -2.0F / 12, -0.25F};
+constexpr float kFp4Levels[16] = {0.0F, 0.0625F / 12,  8.0F / 12,  1.0F,  4.0F / 12,  0.5F,  2.0F / 12,  0.25F,
+                                  0.0F, -0.0625F / 12, -8.0F / 12, -1.0F, -4.0F / 12, -0.5F, -2.0F / 12, -0.25F};
 
 using NF4 = FloatLevels<kNf4Levels>;
 using FP4 = FloatLevels<kFp4Levels>;
