@@ -18,7 +18,9 @@ std::vector<fs::path> saved_files(const fs::path& folder, std::string_view start
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(start) && name.ends_with(kSavedEnding) &&
+    // A run that is killed may leave an OutputFile's temporary name.
+    const bool is_cut_off = name.ends_with(".partial") && name.find(kSavedEnding) != std::string::npos;
+    if (name.starts_with(start) && (name.ends_with(kSavedEnding) || is_cut_off) &&
         name.find_first_not_of("0123456789abcdef") == kKeyDigits)
       files.push_back(entry.path());
   }

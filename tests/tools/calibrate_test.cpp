@@ -33,6 +33,7 @@ TEST_F(Calibrate, GoesOnAfterAStopAndGivesTheSameBytes) {
           flags, saved, signal));
       ASSERT_EQ(stopped.status, status) << stopped.err;
       EXPECT_EQ(stopped.err.find("the same command goes on") != std::string::npos, status == 130);
+      shell("for file in out.gguf.work/*; do touch $file.1.partial; break; done");  // as a kill may leave
       EXPECT_THAT(shell("infer quantize $M/qwen3.gguf out.gguf -t 2 " + flags).err, HasSubstr("is not done again"));
       EXPECT_TRUE(read_file(scratch_ / "out.gguf") == expected) << signal << " " << saved;
       EXPECT_FALSE(std::filesystem::exists(scratch_ / "out.gguf.work"));
