@@ -14,28 +14,43 @@ using boost::context::fiber;
 enum class Stop { warp, workgroup, end };
 
 struct Lane : Thread {
-  fiber own, scheduler;
+  fiber own;
   Stop stop = Stop::warp;
   unsigned exchanges = 0;
 };
 
+/// Not a power of two, at which the tops of all stacks would compete for a few sets of the CPU's cache.
+constexpr size_t kStackBytes = (1 << 16) + 5 * 64;
+
 /// Twice, since the first lane makes its next offer before the last has read these.
 Offer offers[2][32];
+fiber scheduler;
+/// Where the fiber that stopped last must be kept.
+fiber* stopped = nullptr;
 
-void stop_at(Stop stop) {
-  Lane& lane = *static_cast<Lane*>(current);
-  lane.stop = stop;
-  lane.scheduler = std::move(lane.scheduler).resume();
+/// Ends the current lane's turn. The next lane of its warp goes on, or the scheduler after the last.
+fiber pass_turn(Stop stop) {
+  Lane* const lane = static_cast<Lane*>(current);
+  const unsigned place = lane->number % 32;
+  lane->stop = stop;
+  if (stop != (lane - place)->stop) fail("the lanes of a warp went different ways at a shuffle or a barrier");
+  stopped = &lane->own;
+  if (place == 31) return std::move(scheduler);
+  current = lane + 1;
+  return std::move(lane[1].own);
+}
+
+void switch_to(fiber next) {
+  fiber previous = std::move(next).resume();
+  *stopped = std::move(previous);
 }
 
 /// Until its next barrier. False once it has ended.
 bool run_warp(Lane* lanes) {
   while (lanes[0].stop != Stop::end) {
-    for (Lane* lane = lanes; lane != lanes + 32; ++lane) {
-      current = lane;
-      lane->own = std::move(lane->own).resume();
-      if (lane->stop != lanes[0].stop) fail("the lanes of a warp went different ways at a shuffle or a barrier");
-    }
+    current = lanes;
+    stopped = &scheduler;
+    switch_to(std::move(lanes[0].own));
     if (lanes[0].stop == Stop::workgroup) return true;
   }
   return false;
@@ -52,17 +67,17 @@ void fail(std::string_view what) {
   std::abort();
 }
 
-void await_workgroup() { stop_at(Stop::workgroup); }
+void await_workgroup() { switch_to(pass_turn(Stop::workgroup)); }
 
 const Offer* exchange(const Offer& own) {
   Offer* const all = offers[static_cast<Lane*>(current)->exchanges++ % 2];
   all[current->number % 32] = own;
-  stop_at(Stop::warp);
+  switch_to(pass_turn(Stop::warp));
   return all;
 }
 
 void run_grid(const std::function<void()>& kernel, Extent workgroups, unsigned threads, size_t launch_bytes) {
-  static boost::context::pooled_fixedsize_stack stacks(1 << 16);
+  static boost::context::pooled_fixedsize_stack stacks(kStackBytes);
   static bool is_reversed = false;
   std::vector<Lane> lanes(threads);
   for (unsigned number = 0; number < workgroups.x * workgroups.y * workgroups.z; ++number) {
@@ -71,12 +86,11 @@ void run_grid(const std::function<void()>& kernel, Extent workgroups, unsigned t
                           number / workgroups.x / workgroups.y};
     for (unsigned i = 0; i < threads; ++i) {
       Lane& lane = lanes[i] = Lane{{i, place, workgroups, launch_memory.data()}};
-      lane.own = fiber(std::allocator_arg, stacks, [&lane, &kernel](fiber&& scheduler) {
-        lane.scheduler = std::move(scheduler);
+      lane.own = fiber(std::allocator_arg, stacks, [&lane, &kernel](fiber&& previous) {
+        *stopped = std::move(previous);
         kernel();
         if (!lane.has_waited) fail("a thread ended without waiting for the kernel before");
-        lane.stop = Stop::end;
-        return std::move(lane.scheduler);
+        return pass_turn(Stop::end);
       });
     }
     is_reversed = !is_reversed;

@@ -92,16 +92,29 @@ std::filesystem::path own_file(std::string_view kind) {
              ("metal-" + std::to_string(getpid()) + "-" + std::to_string(++count)) += kind;
 }
 
-Object* compile(const std::string& source, Object** error) {
+/// The library's path, or nothing if the source does not compile.
+std::string compiled(const std::string& source) {
   const std::filesystem::path input = own_file(".metal");
   const std::filesystem::path output = own_file(".txt");
   std::ofstream(input) << source;
-  const int status = std::system((COMPILE " <" + input.string() + " >" + output.string()).c_str());
-  Object* const library = status == 0 ? make("library") : nullptr;
-  if (library != nullptr) std::getline(std::ifstream(output), library->text);
-  if (library == nullptr) *error = pooled("error", "it does not compile");
+  std::string path;
+  if (std::system((COMPILE " <" + input.string() + " >" + output.string()).c_str()) == 0)
+    std::getline(std::ifstream(output), path);
   remove(input);
   remove(output);
+  return path;
+}
+
+Object* compile(const std::string& source, Object** error) {
+  static std::map<std::string, std::string> paths;  // each engine opens the device again
+  std::string& path = paths[source];
+  if (path.empty()) path = compiled(source);
+  if (path.empty()) {
+    *error = pooled("error", "it does not compile");
+    return nullptr;
+  }
+  Object* const library = make("library");
+  library->text = path;
   return library;
 }
 
