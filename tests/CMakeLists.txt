@@ -21,6 +21,22 @@ target_compile_definitions(test_support PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE
 
 add_custom_target(unit_tests)
 
+# What the suites for the CPU leave out.
+set(left_out Gpu/*:FaultyDriver.*:TwoApis.*)
+if(CMAKE_BUILD_TYPE STREQUAL "Sanitize" AND INFER_SANITIZERS MATCHES thread)
+  # The instruction sets share the code that divides work among threads, so AVX2 or NEON stands for all.
+  string(APPEND left_out :*/portable:*/avx_vnni:*/avx512*:*/amx:*/neon_*:*/Families.MatchTransformersFromTheFolder/*)
+elseif(INFER_EMULATE_AVX512)
+  # The release build tests what this CPU has. Plain AVX-512 stays, since it takes VBMI only where there is one.
+  string(APPEND left_out :*/portable:*/avx2)
+  file(STRINGS /proc/cpuinfo flags REGEX ^flags LIMIT_COUNT 1)
+  foreach(set avx_vnni avx512bw avx512_bf16)
+    if(flags MATCHES " ${set}")
+      string(APPEND left_out :*/${set})
+    endif()
+  endforeach()
+endif()
+
 # One program a folder. Those labelled `unit` also run under the sanitizers.
 function(add_suite name label)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
@@ -31,7 +47,7 @@ function(add_suite name label)
   add_test(NAME ${name} COMMAND ${name}_test)
   set_tests_properties(${name} PROPERTIES LABELS ${label})
   if(NOT label STREQUAL "gpu") # these expect the CPU's exact results, so they must find no GPU
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;VK_ICD_FILENAMES=none;GTEST_FILTER=-Gpu/*:FaultyDriver.*:TwoApis.*")
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "CUDA_VISIBLE_DEVICES=;VK_ICD_FILENAMES=none;GTEST_FILTER=-${left_out}")
   endif()
   if(label STREQUAL "unit")
     add_dependencies(unit_tests ${name}_test)
@@ -39,7 +55,11 @@ function(add_suite name label)
 endfunction()
 
 add_suite(backend unit infer_backend)
-if(INFER_ONLY_BACKENDS)
+if(INFER_ONLY_BACKENDS) # the only suite, so it runs as two halves
+  add_test(NAME backend_rest COMMAND backend_test)
+  get_test_property(backend ENVIRONMENT environment)
+  set_tests_properties(backend PROPERTIES ENVIRONMENT "${environment};GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=0")
+  set_tests_properties(backend_rest PROPERTIES ENVIRONMENT "${environment};GTEST_TOTAL_SHARDS=2;GTEST_SHARD_INDEX=1")
   return()
 endif()
 
@@ -91,6 +111,7 @@ add_suite(real download infer_quantize)
 target_compile_definitions(real_test PRIVATE PUBLISHED_FILES="${PROJECT_SOURCE_DIR}/build/published")
 
 # The same programs run on each kind of device, which their suites' names choose.
+# Those labelled `gpu-long` wait many minutes for a driver's compiler.
 add_suite(gpu gpu infer_quantize infer_gpu_files)
 set_tests_properties(gpu PROPERTIES ENVIRONMENT "GTEST_FILTER=Placing.*:Planning.*:VulkanCards.*")
 function(add_gpu_run name label suite filter)
@@ -103,17 +124,20 @@ get_target_property(gpu_backends infer_gpu_files INTERFACE_COMPILE_DEFINITIONS)
 if(gpu_backends MATCHES VULKAN)
   set(validated VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
       VK_LAYER_ENABLES=VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT)
-  add_gpu_run(vulkan models gpu */vulkan-*EveryOp* ${validated})
+  add_gpu_run(vulkan models gpu */vulkan-*Match* ${validated})
+  add_gpu_run(vulkan_families long gpu *Match*/vulkan-*EveryOp* ${validated})
   add_gpu_run(vulkan_selftest ops gpu *EveryOp*/vulkan ${validated})
-  add_gpu_run(vulkan_ops ops backend */vulkan ${validated})
+  add_gpu_run(vulkan_ops long backend */vulkan ${validated})
   add_gpu_run(vulkan_real models real */vulkan ${validated})
   add_gpu_run(vulkan_commands models tools Gpu/* ${validated})
-  add_gpu_run(vulkan_amd ops gpu Radv.* VK_ICD_FILENAMES=/usr/share/vulkan/icd.d/radeon_icd.${CMAKE_SYSTEM_PROCESSOR}.json)
+  set(radv VK_ICD_FILENAMES=/usr/share/vulkan/icd.d/radeon_icd.${CMAKE_SYSTEM_PROCESSOR}.json)
+  add_gpu_run(vulkan_amd ops gpu Radv.*Common*Rdna3 ${radv})
+  add_gpu_run(vulkan_amd_rest long gpu Radv.*-*Common*Rdna3 ${radv})
   add_gpu_run(vulkan_plain ops gpu VulkanPlain.* ${validated} LP_NATIVE_VECTOR_WIDTH=128) # subgroups of four
   set(INFER_NEWER_VULKAN "" CACHE PATH "A prefix with a lavapipe and validation layers that know cooperative matrices")
   if(INFER_NEWER_VULKAN)
     file(GLOB driver ${INFER_NEWER_VULKAN}/share/vulkan/icd.d/lvp_icd*.json)
-    add_gpu_run(vulkan_cooperative ops gpu VulkanCooperative.* VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
+    add_gpu_run(vulkan_cooperative long gpu VulkanCooperative.* VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation
                 VK_LAYER_VALIDATE_SYNC=1 VK_ICD_FILENAMES=${driver} LD_LIBRARY_PATH=${INFER_NEWER_VULKAN}/lib
                 VK_LAYER_PATH=${INFER_NEWER_VULKAN}/share/vulkan/explicit_layer.d)
   endif()

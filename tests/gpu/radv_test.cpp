@@ -20,28 +20,37 @@ long statistic(const std::string& printed, const std::string& name) {
   return std::regex_search(printed, found, std::regex("\n" + name + ": (\\d+)")) ? std::stol(found[1]) : -1;
 }
 
-TEST(Radv, NoKernelSpillsItsVectorRegisters) {
+bool is_common(const gpu::Variant& variant) {
+  return variant.a < 2 || variant.a == gpu::kQ4K || variant.a == gpu::kQ6K;
+}
+
+void expect_no_spills(const char* family, bool (*is_wanted)(const gpu::Variant&)) {
   const Scratch scratch;
   const ScopedVariable caches("XDG_CACHE_HOME", scratch.path().c_str());
   const ScopedVariable debug("RADV_DEBUG", "shaderstats,nocache");
-  // RDNA 3 has subgroups of 32. Vega, as in many laptops, has them of 64 and no dot product, and gets the common
-  // kernels.
-  for (const std::string_view family : {"vega10", "gfx1100"}) {
-    const ScopedVariable forced("RADV_FORCE_FAMILY", family.data());
-    const Gpu gpu(find_gpu("vulkan"));
-    for (const gpu::Variant& variant : kPortableVariants) {
-      const bool is_common = variant.a < 2 || variant.a == gpu::kQ4K || variant.a == gpu::kQ6K;
-      const bool is_small = variant.kernel == gpu::Kernel::repack || variant.kernel == gpu::Kernel::embed;
-      if (!is_common && (family == "vega10" || is_small)) continue;
-      ::testing::internal::CaptureStderr();
-      gpu.device().compile(std::array{gpu::Launch(variant, {}, gpu::Copy{})});
-      const std::string printed = ::testing::internal::GetCapturedStderr();
-      SCOPED_TRACE(str("{} {} {} on {}", variant.name(), variant.a, variant.b, family));
-      EXPECT_GT(statistic(printed, "VGPRs"), 0);
-      EXPECT_EQ(statistic(printed, "Spilled VGPRs"), 0);
-      EXPECT_EQ(statistic(printed, "Scratch size"), 0);
-    }
+  const ScopedVariable forced("RADV_FORCE_FAMILY", family);
+  const Gpu gpu(find_gpu("vulkan"));
+  for (const gpu::Variant& variant : kPortableVariants) {
+    if (!is_wanted(variant)) continue;
+    ::testing::internal::CaptureStderr();
+    gpu.device().compile(std::array{gpu::Launch(variant, {}, gpu::Copy{})});
+    const std::string printed = ::testing::internal::GetCapturedStderr();
+    SCOPED_TRACE(str("{} {} {}", variant.name(), variant.a, variant.b));
+    EXPECT_GT(statistic(printed, "VGPRs"), 0);
+    EXPECT_EQ(statistic(printed, "Spilled VGPRs"), 0);
+    EXPECT_EQ(statistic(printed, "Scratch size"), 0);
   }
+}
+
+// RDNA 3 has subgroups of 32. Vega, as in many laptops, has them of 64 and no dot product.
+TEST(Radv, NoCommonKernelSpillsOnRdna3) { expect_no_spills("gfx1100", is_common); }
+
+TEST(Radv, NoCommonKernelSpillsOnVega) { expect_no_spills("vega10", is_common); }
+
+TEST(Radv, NoProductOfAnotherEncodingSpillsOnRdna3) {
+  expect_no_spills("gfx1100", [](const gpu::Variant& variant) {
+    return !is_common(variant) && variant.kernel != gpu::Kernel::repack && variant.kernel != gpu::Kernel::embed;
+  });
 }
 
 }  // namespace
