@@ -9,7 +9,8 @@ prefix=$PWD/build/macos/prefix
 machine=$(g++ -print-multiarch)
 mkdir -p "$prefix"/{include/openssl,lib}
 ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,protozero,spdlog,webp} /usr/include/"$machine"/{curl,jconfig.h} \
-  /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h "$prefix/include"
+  /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h \
+  /usr/include/pugi{config,xml}.hpp "$prefix/include"
 ln -sfn /usr/include/{,"$machine"/}openssl/* "$prefix/include/openssl"
 
 # zig has the system's own libraries. For the others, Apple's kind of stub names what Debian's builds export.
@@ -17,7 +18,7 @@ stub() {
   printf -- '--- !tapi-tbd\ntbd-version: 4\ntargets: [ arm64-macos ]\ninstall-name: /usr/lib/lib%s.dylib\n' "$1"
   printf 'exports:\n  - targets: [ arm64-macos ]\n    symbols: [ %s ]\n...\n' "$(sed 's/^/_/' | paste -sd,)"
 } >"$prefix/lib/lib$1.tbd"
-for name in crypto curl edit jpeg minizip pcre2-8 png utf8proc webp webpdemux xxhash z; do
+for name in crypto curl edit jpeg minizip pcre2-8 png pugixml utf8proc webp webpdemux xxhash z; do
   nm -D --defined-only --format=just-symbols "/usr/lib/$machine/lib$name.so" | sed 's/@.*//; /\./d' | stub $name
 done
 printf '%s\n' iconv iconv_close iconv_open | stub iconv

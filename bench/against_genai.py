@@ -1,4 +1,6 @@
-"""Runs infer and onnxruntime-genai in turn on one ONNX export, and prints the rows of docs/performance.md.
+"""Runs infer and a format's own runtime in turn on one export, and prints the rows of docs/performance.md.
+
+The runtime is OpenVINO GenAI for an OpenVINO export, and onnxruntime-genai for an ONNX one.
 
 Each figure is the median over the rounds, and each ratio the median of the rounds' own. Run nothing else meanwhile.
 """
@@ -10,6 +12,7 @@ import subprocess
 import time
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from program import INFER
 
@@ -22,7 +25,7 @@ def ours(folder: Path, threads: int) -> list[float]:
     return [row["avg_ts"] for row in report]
 
 
-def theirs(folder: Path, threads: int) -> list[float]:
+def onnxruntime(folder: Path, threads: int) -> list[float]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime_genai as genai
 
@@ -46,17 +49,35 @@ def theirs(folder: Path, threads: int) -> list[float]:
     return [rate(PROMPT, 0), rate(1, GENERATED)]
 
 
+def openvino(folder: Path, threads: int) -> list[float]:
+    import numpy as np
+    import openvino_genai as genai
+    from openvino import Tensor
+
+    pipeline = genai.LLMPipeline(folder, "CPU", INFERENCE_NUM_THREADS=threads)
+    random = np.random.default_rng()  # so that its prefix cache finds nothing
+
+    def metrics(prompt: int, generated: int) -> Any:
+        tokens = Tensor(random.integers(100, 10_000, (1, prompt)))
+        return pipeline.generate(tokens, max_new_tokens=1 + generated, ignore_eos=True, do_sample=False).perf_metrics
+
+    metrics(PROMPT, 1)  # to warm up
+    return [1000 * PROMPT / metrics(PROMPT, 0).get_ttft().mean, 1000 / metrics(1, GENERATED).get_tpot().mean]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--threads", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    is_openvino = (options.folder / "openvino_model.xml").exists()
+    name, theirs = ("OpenVINO GenAI", openvino) if is_openvino else ("onnxruntime-genai", onnxruntime)
     rounds = [[run(options.folder, options.threads) for run in (ours, theirs)] for _ in range(options.rounds)]
-    print("| Test | infer | onnxruntime-genai | Ratio |\n|---|--:|--:|--:|")
+    print(f"| Test | infer | {name} | Ratio |\n|---|--:|--:|--:|")
     for i, label in enumerate([f"Prefill {PROMPT}", f"Decode {GENERATED}"]):
         a, b = (median(each[side][i] for each in rounds) for side in (0, 1))
-        print(f"| {label} | {a:.0f} | {b:.0f} | {median(each[0][i] / each[1][i] for each in rounds):.2f} |")
+        print(f"| {label} | {a:.4g} | {b:.4g} | {median(each[0][i] / each[1][i] for each in rounds):.2f} |")
 
 
 if __name__ == "__main__":

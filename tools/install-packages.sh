@@ -5,8 +5,9 @@ set -euo pipefail
 
 packages=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
   libpcre2-dev libutf8proc-dev libcurl4-openssl-dev libssl-dev libedit-dev libbsd-dev libmd-dev libncurses-dev libeigen3-dev
-  libboost-dev libminizip-dev libprotozero-dev libxxhash-dev zlib1g-dev libjpeg-dev libpng-dev libwebp-dev glslc libvulkan-dev)
-formulas=(cmake ninja cli11 fmt spdlog nlohmann-json pcre2 utf8proc openssl eigen boost minizip protozero xxhash
+  libboost-dev libminizip-dev libprotozero-dev libpugixml-dev libxxhash-dev zlib1g-dev libjpeg-dev libpng-dev libwebp-dev
+  glslc libvulkan-dev)
+formulas=(cmake ninja cli11 fmt spdlog nlohmann-json pcre2 utf8proc openssl eigen boost minizip protozero pugixml xxhash
   jpeg-turbo libpng webp shaderc spirv-cross)
 level=${1:-program}
 if [[ $level != program ]]; then

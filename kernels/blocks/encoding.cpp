@@ -200,6 +200,15 @@ void decode_blocks(const std::byte* bytes, size_t count, float* weights) {
   }
 }
 
+void decode_palette(const std::byte* row, size_t count, float* weights) {
+  P4::Table table;
+  std::memcpy(table, row, sizeof table);
+  for (const std::byte pair : std::span(row + sizeof table, count * sizeof(P4))) {
+    *weights++ = static_cast<float>(table[static_cast<size_t>(pair) & 15]);
+    *weights++ = static_cast<float>(table[static_cast<size_t>(pair) >> 4]);
+  }
+}
+
 template <class Float>
 void decode_floats(const std::byte* bytes, size_t count, float* weights) {
   for (size_t i = 0; i < count; ++i) {
@@ -259,6 +268,7 @@ constexpr std::array kEncodings = {
     quantized<NF4>(Encoding::nf4, "NF4"),
     quantized<FP4>(Encoding::fp4, "FP4"),
     quantized<NVFP4Wide>(Encoding::nvfp4_wide, "NVFP4W"),
+    EncodingInfo{Encoding::p4, "P4", P4::kWeights, sizeof(P4), decode_palette, sizeof(P4::Table)},
     unreadable(9, "Q8_1", 32, 36),
     unreadable(15, "Q8_K", 256, 292),
     unreadable(24, "I8", 1, 1),

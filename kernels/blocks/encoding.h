@@ -52,9 +52,10 @@ enum class Encoding : uint32_t {
   nf4 = 1030,
   fp4 = 1031,
   nvfp4_wide = 1040,
+  p4 = 1050,
 };
 
-/// A row is a whole number of blocks.
+/// A row is a whole number of blocks, perhaps after a table that they share.
 struct EncodingInfo {
   Encoding encoding;
   std::string_view name;
@@ -62,8 +63,10 @@ struct EncodingInfo {
   size_t block_bytes;
   /// Null for an encoding that is known by its name and size, but cannot be read.
   void (*decode)(const std::byte* blocks, size_t count, float* weights) = nullptr;
+  size_t table_bytes = 0;
 
-  size_t bytes(size_t weights) const { return weights / block_weights * block_bytes; }
+  /// Of a row.
+  size_t bytes(size_t weights) const { return table_bytes + weights / block_weights * block_bytes; }
   bool is_float() const { return block_weights == 1 && decode != nullptr; }
   bool is_in_gguf() const { return encoding < Encoding::g2; }
 };
@@ -75,7 +78,7 @@ const EncodingInfo* find_encoding(uint32_t number);
 
 const EncodingInfo& info(Encoding encoding);
 
-/// Decodes whole blocks, which need not be aligned.
+/// Decodes whole blocks, which need not be aligned. If rows have tables, it takes one row from its start.
 void decode(Encoding encoding, const std::byte* blocks, std::span<float> weights);
 
 }  // namespace infer

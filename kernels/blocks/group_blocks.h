@@ -71,6 +71,13 @@ constexpr float kFp4Levels[16] = {0.0F, 0.0625F / 12,  8.0F / 12,  1.0F,  4.0F /
 using NF4 = FloatLevels<kNf4Levels>;
 using FP4 = FloatLevels<kFp4Levels>;
 
+/// w = table[q], where a row starts with its table. A byte holds two neighbours, the first in its low bits.
+struct P4 {
+  static constexpr size_t kWeights = 32;
+  using Table = Half[16];
+  uint8_t nibbles[16];
+};
+
 /// NVFP4 with the scale of its whole matrix, by which each group's is multiplied. Some tools store a divisor, whose
 /// reciprocal would round the weights differently: a negative `scale` is minus that divisor.
 struct NVFP4Wide {

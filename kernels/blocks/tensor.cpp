@@ -30,7 +30,9 @@ std::vector<float> Tensor::decode_rows(size_t first, size_t count) const {
   std::vector<std::byte> stored(count * row_bytes());
   read_rows(first, count, stored.data());
   std::vector<float> values(count * columns());
-  decode(encoding, stored.data(), values);
+  const size_t rows_at_once = info(encoding).table_bytes == 0 ? count : 1;
+  for (size_t row = 0; row < count; row += rows_at_once)
+    decode(encoding, stored.data() + row * row_bytes(), {values.data() + row * columns(), rows_at_once * columns()});
   return values;
 }
 

@@ -35,7 +35,24 @@ struct EvenAndOddColumns : PlainColumns {
   }
 };
 
-// A block of weights has kBytes and an Input, and gives the steps that match those of its input.
+// A block of weights has kBytes and an Input, and gives the steps that match those of its input. If it has
+// kTableBytes, each row starts with a table, which the steps take too.
+
+template <class Block>
+constexpr size_t kTableBytes = [] {
+  if constexpr (requires { Block::kTableBytes; }) return Block::kTableBytes;
+  return size_t{0};
+}();
+
+/// Step i of the block that has this `number` in its row.
+template <class Block>
+INFER_INLINE Floats weights_step(const std::byte* block, size_t number, size_t i) {
+  if constexpr (kTableBytes < Block >> 0) {
+    return Block::step(block, i, block - number * Block::kBytes - kTableBytes<Block>);
+  } else {
+    return Block::step(block, i);
+  }
+}
 
 struct F32Block {
   using Input = PlainColumns;
@@ -97,7 +114,7 @@ class FloatProduct {
   template <class Block>
   static void multiply(const std::byte* strip, size_t columns, const std::byte* prepared, size_t tokens, float* totals,
                        float* scratch) {
-    const Rows rows = {strip, columns / kColumnStep * Block::kBytes};
+    const Rows rows = {strip + kTableBytes<Block>, kTableBytes<Block> + columns / kColumnStep * Block::kBytes};
     const auto* slices = reinterpret_cast<const Slice*>(prepared);
     __builtin_memset(totals, 0, tokens * kStripRows * sizeof(float));
     if (is_streamed(columns, tokens)) return stream<Block>(rows, columns / kColumnStep, slices, tokens, totals);
@@ -129,10 +146,11 @@ class FloatProduct {
     INFER_UNROLL for (size_t lane = 0; lane < kLanes; ++lane) take(lane, as<Floats>(lanes.at[lane]));
   }
 
-  /// Adds `count` blocks of kLanes rows to each token's totals, and moves `ahead` by `pace` for each block of a row.
+  /// Adds `count` blocks of kLanes rows, which start at block `first`, to each token's totals, and moves `ahead` by
+  /// `pace` for each block of a row.
   template <class Block, size_t Tokens>
-  [[gnu::noinline]] static void stream_tile(Rows rows, size_t count, const Slice* tokens, StreamPrefetcher ahead,
-                                            size_t pace, float* totals) {
+  [[gnu::noinline]] static void stream_tile(Rows rows, size_t first, size_t count, const Slice* tokens,
+                                            StreamPrefetcher ahead, size_t pace, float* totals) {
     constexpr size_t kRows = 4 * (Tokens + 1) <= kRegisters ? 4 : 2;
     Floats chains[Tokens][kLanes];
     INFER_ROLLED for (size_t row = 0; row < kLanes; row += kRows) {
@@ -142,7 +160,8 @@ class FloatProduct {
         ahead.advance<lines_of(kRows * Block::kBytes)>(kRows * pace);
         INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) {
           Floats weights[kRows];
-          INFER_UNROLL for (size_t r = 0; r < kRows; ++r) weights[r] = Block::step(block + r * rows.stride, i);
+          INFER_UNROLL for (size_t r = 0; r < kRows; ++r) weights[r] =
+              weights_step<Block>(block + r * rows.stride, first + b, i);
           INFER_UNROLL for (size_t t = 0; t < Tokens; ++t) {
             const Floats step = pin(tokens[t][b * Input::kSteps + i]);
             INFER_UNROLL for (size_t r = 0; r < kRows; ++r) sums[t][r] = pin(Input::add(sums[t][r], weights[r], step));
@@ -170,7 +189,7 @@ class FloatProduct {
         const size_t count = smaller(blocks - first, kSliceBlocks);
         tiles.each([&](size_t t, size_t size) INFER_INLINED {
           with_count<kStreamTile>(size, [&]<size_t Tokens>() {
-            stream_tile<Block, Tokens>(rows.after(first * Block::kBytes), count,
+            stream_tile<Block, Tokens>(rows.after(first * Block::kBytes), first, count,
                                        slices + first / kSliceBlocks * tokens + t, ahead, pace,
                                        totals + t * kStripRows + row);
           });
@@ -181,13 +200,14 @@ class FloatProduct {
   }
 
   template <class Block>
-  [[gnu::noinline]] static void fill(Rows rows, size_t count, bool narrow, Panels& panels) {
+  [[gnu::noinline]] static void fill(Rows rows, size_t first_block, size_t count, bool narrow, Panels& panels) {
     INFER_ROLLED for (size_t v = 0; v < kStripRows / kLanes; ++v, rows = rows.after(kLanes * rows.stride)) {
       INFER_ROLLED for (size_t b = 0; b < count; ++b) {
         Floats weights[Input::kSteps][kLanes];
         INFER_UNROLL for (size_t r = 0; r < kLanes; ++r) {
           const std::byte* block = rows.first + r * rows.stride + b * Block::kBytes;
-          INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) weights[i][r] = Block::step(block, i);
+          INFER_UNROLL for (size_t i = 0; i < Input::kSteps; ++i) weights[i][r] =
+              weights_step<Block>(block, first_block + b, i);
         }
         INFER_ROLLED for (size_t i = 0; i < Input::kSteps; ++i) {
           const size_t step = b * Input::kSteps + i;
@@ -229,15 +249,15 @@ class FloatProduct {
   }
 
   [[gnu::noinline]] static void multiply_in_panels(Rows rows, size_t blocks, size_t block_bytes,
-                                                   void (*fill)(Rows, size_t, bool, Panels&), const Slice* slices,
-                                                   size_t tokens, float* totals, Panels& panels) {
+                                                   void (*fill)(Rows, size_t, size_t, bool, Panels&),
+                                                   const Slice* slices, size_t tokens, float* totals, Panels& panels) {
     const Tiles tiles(tokens, kFloatTileRows);
     const size_t pace = (kPanelVectors * block_bytes + tiles.count - 1) / tiles.count;
     Prefetcher ahead{reinterpret_cast<uintptr_t>(rows.first + kStripRows * rows.stride)};
     for (size_t first = 0; first < blocks; first += kSliceBlocks, slices += tokens) {
       const size_t count = smaller(blocks - first, kSliceBlocks);
       const bool narrow = is_narrow(blocks * kColumnStep);
-      fill(rows.after(first * block_bytes), count, narrow, panels);
+      fill(rows.after(first * block_bytes), first, count, narrow, panels);
       for (size_t chain = 0, left = count * Input::kSteps * kLanes, steps = 0; left > 0; ++chain, left -= steps) {
         steps = narrow ? smaller(left, kSliceSteps) : count * Input::kSteps;
         const Chain* inputs = reinterpret_cast<const Chain*>(slices) + chain * tokens;

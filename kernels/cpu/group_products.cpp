@@ -18,6 +18,7 @@ ProductKernel group_product(Encoding encoding) {
     case Encoding::fp8: return kFloatProductOf<Fp8Block>;
     case Encoding::nf4: return kFloatProductOf<LevelsBlock<blocks::kNf4Levels>>;
     case Encoding::fp4: return kFloatProductOf<LevelsBlock<blocks::kFp4Levels>>;
+    case Encoding::p4: return kFloatProductOf<PaletteBlock>;
     case Encoding::nvfp4_wide: return kProductOf<blocks::NVFP4Wide>;
     default: return code_book_product(encoding);
   }

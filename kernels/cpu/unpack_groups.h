@@ -80,6 +80,15 @@ struct Fp8Block {
   }
 };
 
+/// The codes of step i, in the lowest bits of each lane.
+INFER_INLINE Words nibbles_at(const std::byte* pairs, size_t i) {
+  const auto word_of = [&](size_t lane)
+                           INFER_INLINED { return splat(load<int32_t>(pairs + (i * kLanes + lane) / 8 * 4)); };
+  const Ints words = lane_numbers() < 8 ? word_of(0) : word_of(kLanes - 1);
+  const Ints shifts = (lane_numbers() + static_cast<int32_t>(i * kLanes)) * 4 & 31;
+  return as<Words>(words) >> as<Words>(shifts);
+}
+
 template <const float (&Levels)[16]>
 struct LevelsBlock {
   using Block = blocks::FloatLevels<Levels>;
@@ -87,12 +96,20 @@ struct LevelsBlock {
   static constexpr size_t kBytes = sizeof(Block);
 
   INFER_INLINE static Floats step(const std::byte* block, size_t i) {
-    const auto word_of = [&](size_t lane) INFER_INLINED {
-      return splat(load<int32_t>(block + offsetof(Block, nibbles) + (i * kLanes + lane) / 8 * 4));
-    };
-    const Ints words = lane_numbers() < 8 ? word_of(0) : word_of(kLanes - 1);
-    const Ints shifts = (lane_numbers() + static_cast<int32_t>(i * kLanes)) * 4 & 31;
-    return look_up_floats(Levels, as<Words>(words) >> as<Words>(shifts)) * load<float>(block);
+    return look_up_floats(Levels, nibbles_at(block + offsetof(Block, nibbles), i)) * load<float>(block);
+  }
+};
+
+struct PaletteBlock {
+  using Input = PlainColumns;
+  static constexpr size_t kBytes = sizeof(blocks::P4);
+  static constexpr size_t kTableBytes = sizeof(blocks::P4::Table);
+
+  INFER_INLINE static Floats step(const std::byte* block, size_t i, const std::byte* table) {
+    float levels[16];
+    INFER_UNROLL for (size_t first = 0; first < 16; first += kLanes)
+        store(levels + first, load_halves(table + first * sizeof(Half)));
+    return look_up_floats(levels, nibbles_at(block, i));
   }
 };
 

@@ -143,6 +143,15 @@ FN RowStart row_start(Weights weights, uint row, uint row_bytes) {
   return start;
 }
 
+/// Eight halves from the row's table.
+FN uvec4 palette_piece(Weights weights, uint row, uint group, uint piece) {
+  const Address data = row_start(weights, row, 32 + weights.columns / 2).data;
+  const uint codes = WORDS(data)[8 + 4 * group + piece];
+  uvec4 halves = uvec4(0u);
+  UNROLL for (uint i = 0; i < 8; ++i) halves[i / 2] |= short_at(data, 2 * (codes >> 4 * i & 15)) << i % 2 * 16;
+  return halves;
+}
+
 /// Its codes are whole bytes.
 FN Raw file_group(Weights weights, uint row, uint group) {
   const RowStart start = row_start(weights, row, weights.columns / kGroup / block_groups() * block_bytes());
@@ -176,6 +185,7 @@ FN Raw file_group(Weights weights, uint row, uint group) {
 /// Sixteen bytes of a group of floats, with zeros past the row's end. Of scaled floats, it is eight codes and their
 /// scale.
 FN uvec4 file_piece(Weights weights, uint row, uint group, uint piece) {
+  if (A == kP4) return palette_piece(weights, row, group, piece);
   const uint row_bytes = weights.columns / (is_scaled_float(A) ? kGroup : 1) * block_bytes();
   const RowStart start = row_start(weights, row, row_bytes);
   if (is_scaled_float(A)) {

@@ -6,7 +6,6 @@
 #include <filesystem>
 
 #include "arch/folder_import.h"
-#include "formats/onnx/onnx.h"
 
 namespace infer {
 namespace {
@@ -26,7 +25,7 @@ double base_of(const std::vector<double>& frequencies) {
 }
 
 /// Whatever scaling the frequencies had becomes a divisor of each.
-void add_scaling(const onnx::Decoder::RopeParameters& rope, Checkpoint& checkpoint) {
+void add_scaling(const graphs::Decoder::RopeParameters& rope, Checkpoint& checkpoint) {
   const size_t pairs = rope.frequencies.size();
   const double base = base_of(rope.frequencies);
   std::vector<float> divisors;
@@ -34,9 +33,7 @@ void add_scaling(const onnx::Decoder::RopeParameters& rope, Checkpoint& checkpoi
   for (size_t i = 0; i < pairs; ++i) {
     const double plain = std::pow(base, -static_cast<double>(i) / static_cast<double>(pairs));
     divisors.push_back(static_cast<float>(plain / rope.frequencies[i]));
-    // Tables of halves give an angle to about 2^-11.
-    const double doubt = 1e-5 * plain + (rope.positions == 0 ? 0 : 0x1p-9 / static_cast<double>(rope.positions));
-    is_scaled |= std::abs(plain - rope.frequencies[i]) > doubt;
+    is_scaled |= std::abs(plain - rope.frequencies[i]) > 1e-5 * plain + rope.doubt();
   }
   if (is_scaled) checkpoint.tensors.push_back(Tensor::of_floats("rope_freqs.weight", {pairs}, divisors));
   if (rope.magnitude != 1) {
@@ -47,27 +44,28 @@ void add_scaling(const onnx::Decoder::RopeParameters& rope, Checkpoint& checkpoi
 
 }  // namespace
 
-Checkpoint import_onnx(const std::string& path, const std::string& folder) {
-  onnx::Decoder decoder = onnx::read_decoder(path);
-  const std::vector<double>& frequencies = decoder.rope.frequencies;
+Checkpoint import_onnx(const graphs::GraphFile& file) {
+  graphs::Decoder decoder = graphs::read_decoder(file);
+  const graphs::Decoder::RopeParameters& rope = decoder.ropes[0];
+  const std::vector<double>& frequencies = rope.frequencies;
   const auto is_usual = [](double frequency) { return frequency > 1e-30 && frequency < 2; };
   if (frequencies.size() < 2 || 2 * static_cast<double>(frequencies.size()) != decoder.sizes.at("head_dim") ||
       !std::ranges::all_of(frequencies, is_usual) ||
       !(std::pow(frequencies[0] / frequencies[1], frequencies.size()) < 1e30) || frequencies[0] <= frequencies[1]) {
-    throw Error("{} has rotary positions that are not supported: they must turn whole heads, ever more slowly", path);
+    throw Error("{} has rotary positions that are not supported: they must turn whole heads, ever more slowly",
+                file.path);
   }
-  const Config settings = settings_in(folder);
+  const Config settings = settings_in(file.folder);
   const auto has = [&](const char* name) { return decoder.weights.find(name) != nullptr; };
   const bool is_qwen2 = settings.text(settings.mentions("type") ? "type" : "model_type") == "qwen2";
   Json config = decoder.sizes;
   config["model_type"] = has("layers.0.self_attn.q_norm.weight") ? "qwen3" : is_qwen2 ? "qwen2" : "llama";
-  config["max_position_embeddings"] =
-      decoder.rope.positions > 0 ? decoder.rope.positions : settings.count("max_position_embeddings");
+  config["max_position_embeddings"] = rope.positions > 0 ? rope.positions : settings.count("max_position_embeddings");
   config["rope_theta"] = base_of(frequencies);
   config["tie_word_embeddings"] = !has("lm_head.weight");
-  Checkpoint checkpoint =
-      import_model(Config(path, std::make_shared<const Json>(std::move(config))), std::move(decoder.weights), folder);
-  add_scaling(decoder.rope, checkpoint);
+  Checkpoint checkpoint = import_model(Config(file.path, std::make_shared<const Json>(std::move(config))),
+                                       std::move(decoder.weights), file.folder);
+  add_scaling(rope, checkpoint);
   return checkpoint;
 }
 

@@ -32,15 +32,17 @@ void put_terms(std::byte* block, size_t bits, float scale, Term (*round)(float))
 void fill(Encoding encoding, size_t blocks, float scale, uint64_t seed, std::byte* out) {
   std::mt19937_64 random(seed);
   const EncodingInfo& layout = info(encoding);
+  const auto uniform = [&] { return static_cast<float>(random() >> 40) * 0x1p-23F - 1; };
+  for (size_t i = 0; i < layout.table_bytes; i += sizeof(Half), out += sizeof(Half))
+    put(out, Half::from(scale * uniform()));
   const size_t bytes = blocks * layout.block_bytes;
   for (size_t i = 0; i < bytes && !layout.is_float(); i += 8) {
     const uint64_t bits = random();
     std::memcpy(out + i, &bits, std::min<size_t>(8, bytes - i));
   }
-  for (size_t b = 0; b < blocks; ++b) {
-    const float uniform = static_cast<float>(random() >> 40) * 0x1p-23F - 1;
-    set_block_scale(encoding, out + b * layout.block_bytes, scale * (layout.is_float() ? uniform : 1 + uniform / 2));
-  }
+  for (size_t b = 0; b < blocks; ++b)
+    set_block_scale(encoding, out + b * layout.block_bytes,
+                    scale * (layout.is_float() ? uniform() : 1 + uniform() / 2));
 }
 
 }  // namespace
@@ -78,6 +80,7 @@ void set_block_scale(Encoding encoding, std::byte* block, float scale) {
     case Encoding::q6_k: return put(block + offsetof(Q6_K, scale), Half::from(scale));
     case Encoding::tq1_0: return put(block + offsetof(TQ1_0, scale), Half::from(scale));
     case Encoding::tq2_0: return put(block + offsetof(TQ2_0, scale), Half::from(scale));
+    case Encoding::p4:             // it has none
     case Encoding::nvfp4: return;  // any bytes are good scales
     case Encoding::nvfp4_wide:     // its first group decides between a factor and a divisor
       return put(block + offsetof(NVFP4Wide, scale), (*block & std::byte{1}) != std::byte{} ? scale : -1 / scale);

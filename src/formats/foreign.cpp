@@ -24,9 +24,22 @@ struct Kind {
 
 constexpr Kind kKinds[] = {
     {"a Git LFS pointer", {"version https://git-lfs"}, {}, "run `git lfs pull`"},
-    {"a TensorRT engine, which is compiled for one kind of NVIDIA GPU", {"ftrt", "ptrt"}, {".engine", ".plan", ".trt"}},
-    {"a Core ML model, which only Apple's runtime runs", {}, {".mlmodel", ".mlpackage", ".mlmodelc", "coremldata.bin"}},
-    {"an OpenVINO model, which only Intel's runtime runs", {"<net "}, {"model.xml", "openvino_model.bin"}},
+    {"a TensorRT engine, which is compiled for one kind of NVIDIA GPU",
+     {"ftrt", "ptrt"},
+     {".engine", ".plan", ".trt"},
+     "get the checkpoint that it was built from, or the same model as GGUF or safetensors"},
+    {"a compiled Core ML model, which only Apple's runtime runs",
+     {},
+     {".mlmodelc", "coremldata.bin"},
+     "get the .mlpackage that it was compiled from, or the same model as GGUF or safetensors"},
+    {"a Core ML model without its package",
+     {},
+     {".mlmodel"},
+     "give the whole .mlpackage, or get the same model as GGUF or safetensors"},
+    {"a part of an OpenVINO model",
+     {"<net "},
+     {"_model.xml"},
+     "only a language model in one openvino_model.xml and .bin can be read, so get others as GGUF or safetensors"},
     {"a TensorFlow SavedModel", {}, {"saved_model.pb"}},
     {"an HDF5 file, as Keras and TensorFlow write", {"\x89HDF"}, {".h5", ".keras"}},
     {"in the obsolete GGML format", {"lmgg", "fmgg", "algg"}, {}, "get a GGUF file of the same model"},
@@ -69,7 +82,7 @@ bool is_onnx(std::string_view content) {
 // The length of its header comes first, and is small.
 bool is_safetensors(std::string_view content) { return content.size() > 8 && content.substr(4, 5) == "\0\0\0\0{"sv; }
 
-std::optional<std::string> foreign_kind(const MappedFile& file) {
+std::optional<std::string> content_kind(const MappedFile& file) {
   if (file.bytes().empty()) return "it is empty";
   const std::string_view start = is_safetensors(file.text()) ? "" : text_start(file.text());
   for (const Kind& kind : kKinds) {
@@ -77,6 +90,11 @@ std::optional<std::string> foreign_kind(const MappedFile& file) {
                             [&](std::string_view magic) { return !magic.empty() && start.starts_with(magic); }))
       return "it is " + sentence(kind);
   }
+  return std::nullopt;
+}
+
+std::optional<std::string> foreign_kind(const MappedFile& file) {
+  if (std::optional<std::string> kind = content_kind(file)) return kind;
   if (const Kind* kind = kind_by_name(file.path())) return "it is " + sentence(*kind);
   if (is_safetensors(file.text()))
     return "it holds safetensors weights; give the folder that has it and its config.json";

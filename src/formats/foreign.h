@@ -13,7 +13,9 @@ bool is_zip(std::string_view content);
 bool is_onnx(std::string_view content);
 bool is_safetensors(std::string_view content);
 
-/// Such as "it is a TensorRT engine, ...; get ...".
+/// Such as "it is a TensorRT engine, ...; get ...", by its content alone.
+std::optional<std::string> content_kind(const MappedFile& file);
+/// The same, or else by its name.
 std::optional<std::string> foreign_kind(const MappedFile& file);
 
 /// Throws if the folder holds a kind of model that is known and cannot be read.

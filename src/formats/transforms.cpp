@@ -90,7 +90,7 @@ Tensor slice_rows(const Tensor& matrix, size_t first, size_t count) {
 
 Tensor slice_columns(const Tensor& matrix, size_t first, size_t count) {
   const EncodingInfo& stored = info(matrix.encoding);
-  if (first % stored.block_weights != 0 || count % stored.block_weights != 0)
+  if (first % stored.block_weights != 0 || count % stored.block_weights != 0 || stored.table_bytes != 0)
     return slice_columns(with_each_weight(matrix, unchanged), first, count);
   return {matrix.name,
           {matrix.rows(), count},
@@ -150,7 +150,7 @@ Tensor joined_columns(const Tensor& left, const Tensor& right) {
     }
     return Tensor::of_parts(std::move(parts));
   }
-  if (left.encoding != right.encoding)
+  if (left.encoding != right.encoding || info(left.encoding).table_bytes != 0)
     return joined_columns(with_each_weight(left, unchanged), with_each_weight(right, unchanged));
   return {left.name,
           {left.rows(), left.columns() + right.columns()},
@@ -258,7 +258,8 @@ Tensor picked_columns(const Tensor& tensor, std::vector<size_t> order) {
     });
   }
   auto blocks = order_of_blocks(order, info(tensor.encoding).block_weights);
-  if (!blocks) return picked_columns(with_each_weight(tensor, unchanged), std::move(order));
+  if (!blocks || info(tensor.encoding).table_bytes != 0)
+    return picked_columns(with_each_weight(tensor, unchanged), std::move(order));
   Tensor result{tensor.name, tensor.shape, tensor.encoding};
   result.shape.back() = order.size();
   result.reader = [tensor, order = shared(*std::move(blocks))](size_t first, size_t count, std::byte* out) {

@@ -7,7 +7,7 @@ namespace infer {
 
 /// Rows [first, first + count) of a matrix.
 Tensor slice_rows(const Tensor& matrix, size_t first, size_t count);
-/// The same of its columns. If they cut through a block, the result is F32.
+/// The same of its columns. If they cut through a block, or the rows have tables, the result is F32.
 Tensor slice_columns(const Tensor& matrix, size_t first, size_t count);
 
 /// Matrices of one width, one below the other, or of one height side by side. If their encodings differ, it is F32.

@@ -114,7 +114,8 @@ std::string as_repository(const std::string& text) {
 }
 
 bool looks_like_path(std::string_view name) {
-  constexpr std::array kExtensions = {".gguf", ".ggml", ".safetensors", ".onnx", ".bin", ".pt", ".pth", ".json"};
+  constexpr std::array kExtensions = {".gguf",      ".ggml", ".safetensors", ".onnx", ".xml",
+                                      ".mlpackage", ".bin",  ".pt",          ".pth",  ".json"};
   const std::string lower = lower_case(name);
   if (std::ranges::any_of(kExtensions, [&](const char* extension) { return lower.ends_with(extension); })) return true;
   if (name.find_first_of("/.~") == 0 || name.ends_with('/') || std::ranges::count(name, '/') > 1) return true;

@@ -30,7 +30,8 @@ Files visible_files(const fs::path& folder, int depth) {
 bool is_model_folder(const std::string& folder) {
   const Files files = visible_files(folder, 1);
   const auto is_weights = [](const auto& file) {
-    return is_folder_weights(file.first) || file.first.ends_with(".onnx");
+    return is_folder_weights(file.first) || file.first.ends_with(".onnx") ||
+           file.first.ends_with(".mlpackage/Manifest.json");
   };
   return (files.contains("config.json") || files.contains("genai_config.json") ||
           files.contains("adapter_config.json")) &&

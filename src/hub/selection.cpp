@@ -91,6 +91,7 @@ std::vector<std::string> weight_files(const Files& files) {
   for (const char* name : {"model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json"}) {
     if (own.empty() && files.contains(name)) return {name};
   }
+  if (own.empty() && files.contains("openvino_model.xml")) return {"openvino_model.bin", "openvino_model.xml"};
   return own;
 }
 
@@ -149,7 +150,8 @@ Selection select_folder(const Files& files, const ModelName& name, bool tokenize
     }
     if (selection.weights.empty() || !files.contains("config.json")) {
       throw Error(
-          "{} has no GGUF file, and no config.json with safetensors or PyTorch weights; choose a repository that has",
+          "{} has no GGUF file, and no config.json with safetensors, PyTorch or OpenVINO weights; choose a repository "
+          "that has",
           name.repository);
     }
     if (const std::string index = str("{}/{}", snapshot, selection.weights[0]);

@@ -8,19 +8,14 @@
 #include "base/error.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
-#include "formats/onnx/onnx.h"
 #include "formats/tensor_names.h"
 #include "text/tokenizer_import.h"
 
 namespace infer {
 
 std::optional<std::string> model_folder(const std::string& path) {
-  if (std::filesystem::is_directory(path)) return path;
-  if (!onnx::find_file(path)) return std::nullopt;
-  const std::filesystem::path own = std::filesystem::absolute(path).parent_path();
-  const bool is_subfolder =
-      own.filename() == "onnx" && !exists(own / "config.json") && !exists(own / "genai_config.json");
-  return is_subfolder ? own.parent_path() : own;
+  if (const std::optional<graphs::GraphFile> graph = graphs::find_graph(path)) return graph->folder;
+  return std::filesystem::is_directory(path) ? std::optional(path) : std::nullopt;
 }
 
 Checkpoint open_checkpoint(const std::string& path) {
@@ -31,8 +26,10 @@ Checkpoint open_checkpoint(const std::string& path) {
     file.watch = FileWatch(file.files);
     return respelled(std::move(file));
   }
-  const std::optional<std::string> graph = onnx::find_file(path);
-  Checkpoint checkpoint = graph ? import_onnx(*graph, *folder) : import_folder(*folder);
+  const std::optional<graphs::GraphFile> graph = graphs::find_graph(path);
+  Checkpoint checkpoint = !graph                                  ? import_folder(*folder)
+                          : graph->format == graphs::Format::onnx ? import_onnx(*graph)
+                                                                  : import_traced(*graph);
   const Tensor* embedding = checkpoint.find(kEmbeddingName);
   const std::string family = checkpoint.metadata.text("general.architecture").value_or("");
   const size_t rows = embedding == nullptr ? 0 : embedding->rows();

@@ -11,7 +11,7 @@ namespace infer {
 /// The folder that has the model's files. Nothing for a GGUF file, which holds everything.
 std::optional<std::string> model_folder(const std::string& path);
 
-/// A GGUF file, an ONNX file or a model folder.
+/// A GGUF file, a graph's file or package, or a model folder.
 Checkpoint open_checkpoint(const std::string& path);
 
 /// At least the `tokenizer.` keys. The file or folder needs no weights.

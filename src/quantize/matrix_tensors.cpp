@@ -23,7 +23,7 @@ Tensor tensor_over(std::string name, std::span<const float> values) {
 
 Matrix matrix_from(const Tensor& tensor) {
   Matrix matrix(tensor.rows(), tensor.columns());
-  if (tensor.view) {
+  if (tensor.view && info(tensor.encoding).table_bytes == 0) {
     decode(tensor.encoding, tensor.view.get(), matrix.values);
     forget_pages(tensor.view, tensor.bytes());
   } else {

@@ -21,7 +21,7 @@ class Onnx : public ::testing::Test {
     fs::copy(fixture("packed/" + model), folder_);
   }
 
-  Checkpoint open() const { return import_onnx(folder_ + "/model.onnx", folder_); }
+  Checkpoint open() const { return import_onnx(*graphs::find_graph(folder_)); }
 
   /// With each `from` replaced by a text of its length.
   Checkpoint edited(const std::string& model, const std::string& from, const std::string& to) const {

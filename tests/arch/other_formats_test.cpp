@@ -170,11 +170,13 @@ TEST(ForeignFiles, APipeInAFolderIsNotWaitedFor) {
 }
 
 TEST(ForeignFiles, FoldersAreNamedToo) {
-  const std::vector<std::array<std::string, 2>> cases = {{"adapter_config.json", "LoRA adapter"},
-                                                         {"openvino_model.xml", "OpenVINO"},
-                                                         {"saved_model.pb", "SavedModel"},
-                                                         {"tf_model.h5", "HDF5"},
-                                                         {"rank0.engine", "TensorRT"}};
+  const std::vector<std::array<std::string, 2>> cases = {
+      {"adapter_config.json", "LoRA adapter"},
+      {"openvino_language_model.xml", "a part of an OpenVINO model"},
+      {"model.mlmodelc", "get the .mlpackage that it was compiled from"},
+      {"saved_model.pb", "SavedModel"},
+      {"tf_model.h5", "HDF5"},
+      {"rank0.engine", "get the checkpoint that it was built from"}};
   for (const auto& each : cases) {
     const Scratch scratch;
     scratch.write(each[0], "{}");

@@ -98,7 +98,7 @@ TEST_P(Products, RoundNoMoreThanTheInputOfBFloats) {
 
 TEST_P(Products, DoNotSaturateOnExtremeCodes) {
   for_each_encoding([&](const EncodingInfo& each) {
-    if (each.is_float()) return;
+    if (each.is_float() || each.table_bytes != 0) return;  // their codes are not multiplied
     constexpr uint8_t kFills[] = {0x00, 0xff, 0x80, 0x7f, 0x77, 0x88};
     Tensor weights{"w", {std::size(kFills), 256}, each.encoding};
     weights.reader = [&](size_t first, size_t count, std::byte* out) {

@@ -11,9 +11,10 @@
 #include <set>
 
 #include "base/files.h"
+#include "base/strings.h"
 #include "engine/loaded_model.h"
 #include "formats/gguf.h"
-#include "formats/onnx/onnx.h"
+#include "formats/graphs/decoder.h"
 #include "kernels/blocks/half.h"
 #include "library/opening.h"
 #include "quantize/convert.h"
@@ -76,9 +77,9 @@ class Packed : public ::testing::TestWithParam<std::string> {
 };
 
 TEST_P(Packed, WeightsAreThoseOfTheFormatsOwnTool) {
-  const std::optional<std::string> graph = onnx::find_file(folder_);
+  const std::optional<graphs::GraphFile> graph = graphs::find_graph(folder_);
   const Checkpoint checkpoint =
-      graph ? onnx::read_decoder(*graph).weights : read_unpacked(folder_, Config(folder_ + "/config.json"));
+      graph ? graphs::read_decoder(*graph).weights : read_unpacked(folder_, Config(folder_ + "/config.json"));
   const size_t prefix = graph ? "model."sv.size() : 0;
   ASSERT_GE(expected_["sums"].size(), 7);
   const bool is_half = expected_["type"] == "float16";
@@ -110,7 +111,8 @@ TEST_P(Packed, WeightsStayPacked) {
   const Checkpoint checkpoint = open_checkpoint(folder_);
   uint64_t stored = 0;
   for (const std::string& file : checkpoint.files) stored += std::filesystem::file_size(file);
-  EXPECT_LE(checkpoint.tensor_bytes(), 1.25 * stored);
+  const bool is_expanded = contains(GetParam(), "palette6");  // to F16, since P4 has room for only 16 entries
+  EXPECT_LE(checkpoint.tensor_bytes(), (is_expanded ? 16.0 / 6 : 1.25) * stored);
 }
 
 TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
@@ -118,11 +120,32 @@ TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
   const Checkpoint source = open_checkpoint(folder_);
   write_gguf(converted(source, ""), scratch / "model.gguf");
   const Model model(scratch / "model.gguf");
-  const std::set<std::string> exact = {"awq-4",        "ct-3-zeros",    "ct-4",           "genai-int4", "genai-qwen2",
-                                       "genai-scaled", "optimum-qwen3", "optimum-scaled", "gptq-2",     "gptq-3",
-                                       "gptq-4",       "gptq-8",        "mlx-4",          "mlx-mxfp4",  "round-4",
-                                       "torch-shards", "torch-whole",   "ct-mxfp4",       "mlx-nvfp4",  "trtllm-llama",
-                                       "trtllm-qwen2", "trtllm-qwen3"};
+  const std::set<std::string> exact = {"awq-4",
+                                       "ct-3-zeros",
+                                       "ct-4",
+                                       "genai-int4",
+                                       "genai-qwen2",
+                                       "genai-scaled",
+                                       "optimum-qwen3",
+                                       "optimum-scaled",
+                                       "gptq-2",
+                                       "gptq-3",
+                                       "gptq-4",
+                                       "gptq-8",
+                                       "mlx-4",
+                                       "mlx-mxfp4",
+                                       "round-4",
+                                       "torch-shards",
+                                       "torch-whole",
+                                       "ct-mxfp4",
+                                       "mlx-nvfp4",
+                                       "trtllm-llama",
+                                       "trtllm-qwen2",
+                                       "trtllm-qwen3",
+                                       "openvino-scaled",
+                                       "openvino-gemma3",
+                                       "coreml-gemma3",
+                                       "coreml-palette6-gemma2"};
   if (GetParam().ends_with("nvfp4")) {  // a matrix's scale may now lie beside it
     EXPECT_EQ(tensor(internals(model)->checkpoint, "blk.0.ffn_up.weight").encoding, Encoding::nvfp4);
     EXPECT_LT(largest_difference(logits_of(model, "reference"), right_), 2e-3);
@@ -142,7 +165,7 @@ INSTANTIATE_TEST_SUITE_P(Formats, Packed, ::testing::ValuesIn(model_names()), []
 });
 
 TEST(PackedFixtures, AreAllThere) {
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 46);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 61);
 }
 
 }  // namespace

@@ -5,7 +5,7 @@
 #include "base/files.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
-#include "formats/onnx/onnx.h"
+#include "formats/graphs/decoder.h"
 #include "formats/weight_files.h"
 #include "tests/support/models.h"
 
@@ -108,7 +108,7 @@ TEST_F(Unfinished, SoIsAnAdapter) {
 TEST_F(Unfinished, SoIsTheExternalDataOfOnnx) {
   const std::string folder = copied("packed/genai-int4");
   zeroed(folder + "/model.onnx.data", "copy/model.onnx.data", -50000);
-  EXPECT_REFUSED(onnx::read_decoder(folder + "/model.onnx"), "model.onnx.data is unfinished");
+  EXPECT_REFUSED(graphs::read_decoder(*graphs::find_graph(folder)), "model.onnx.data is unfinished");
 }
 
 TEST_F(Unfinished, ZerosThatEndOnARowAreJudgedByTheirTensor) {

@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "base/format.h"
+#include "base/strings.h"
 #include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "infer/engine.h"
@@ -30,8 +31,11 @@ class Specimen {
  public:
   /// With `is_whole`, that part is all of the file.
   Specimen(const fs::path& path, bool is_whole)
-      : is_whole_(is_whole), name_(path.filename()), whole_(read_file(path)), end_(whole_.size()) {
-    if (!stands_alone()) fs::copy(path.parent_path(), scratch_.path(), fs::copy_options::recursive);
+      : is_whole_(is_whole),
+        name_(path.lexically_relative(folder_of(path))),
+        whole_(read_file(path)),
+        end_(whole_.size()) {
+    if (!stands_alone()) fs::copy(folder_of(path), scratch_.path(), fs::copy_options::recursive);
     if (is_whole) return;
     if (name_.ends_with(".gguf")) {
       const Checkpoint file = read_gguf(path);
@@ -63,6 +67,11 @@ class Specimen {
 
  private:
   static constexpr size_t kGgufAlignment = 32;
+
+  /// For a file in a Core ML package, the folder that has the package.
+  static fs::path folder_of(const fs::path& path) {
+    return fs::path(before(path.native(), ".mlpackage")).parent_path();
+  }
 
   bool stands_alone() const { return name_.ends_with(".gguf") || name_.ends_with(".dat"); }
 
@@ -164,9 +173,11 @@ void check_importance(const std::string& path) {
 }  // namespace
 
 FuzzTargets model_targets() {
-  // Their orders of columns, lists of groups, settings and zip directory lie among the weights.
+  // Their orders of columns, lists of groups, settings, small constants, records and zip directory lie among the
+  // weights.
   constexpr const char* kWithParsedData =
-      "packed/(exl2-mixed|gptq-ordered-v1|bnb-nf4|torch-whole)/.*(safetensors|model.bin)";
+      "packed/(exl2-mixed|gptq-ordered-v1|bnb-nf4|torch-whole)/.*(safetensors|model.bin)|"
+      "packed/(openvino-int4-qwen3|coreml-int4-scaled)/.*(model|weight).bin";
   const auto of = [](const char* pattern, void (*open)(const std::string&)) {
     return [=] { return target_of(fixtures(pattern), open); };
   };
@@ -182,6 +193,8 @@ FuzzTargets model_targets() {
       {"tokenizers", of("tiny_tokenizers/.*/(tokenizer|config).*", tokenize)},
       {"pickle", of("packed/.*/pytorch.*bin", run_model)},
       {"onnx", of("packed/(genai.*|optimum-qwen3)/model.onnx", run_model)},
+      {"openvino", of("packed/openvino-(int4-qwen3|nf4|2024)/openvino_model.xml", run_model)},
+      {"coreml", of("packed/coreml-(int.*|palette6.*|2024.*)/.*(mlmodel|Manifest.json)", run_model)},
       {"imatrix", of("imatrix.*", check_importance)}};
 }
 

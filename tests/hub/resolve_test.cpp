@@ -151,6 +151,14 @@ TEST_F(Choice, ShardsEndAtTheFirstThatIsMissing) {
   EXPECT_THAT(models[0].shards, ElementsAre("m-00001-of-99999.gguf", "m-00002-of-99999.gguf"));
 }
 
+TEST_F(Choice, AnOpenVinoExportBringsItsGraphAndNotItsTokenizersGraph) {
+  server.publish("acme/model", named({"config.json", "tokenizer.json", "openvino_model.xml", "openvino_model.bin",
+                                      "openvino_tokenizer.xml", "openvino_tokenizer.bin"}));
+  EXPECT_THAT(
+      files_in(resolve("acme/model")),
+      ::testing::UnorderedElementsAre("config.json", "tokenizer.json", "openvino_model.xml", "openvino_model.bin"));
+}
+
 TEST_F(Choice, AFolderBringsOnlyWhatIsNeeded) {
   Contents files = named({"README.md", "config.json", "tokenizer.json", "chat_template.jinja", "a.safetensors",
                           "b.safetensors", "consolidated.safetensors", "pytorch_model.bin", "onnx/config.json"});

@@ -194,6 +194,12 @@ TEST_F(Commands, AnOnnxFileInASubfolderIsAnInputToo) {
   expect_error("infer batch -m in -i text -o in/onnx/model.onnx --overwrite", 2, "also an input");
 }
 
+TEST_F(Commands, SoAreTheFilesOfACoreMlPackage) {
+  shell(str("cp -r {} in; echo x > text", fixture("packed/coreml-gemma3")));
+  expect_error("infer batch -m in -i text -o in/model.mlpackage/Data/com.apple.CoreML/weights/weight.bin --overwrite",
+               2, "also an input");
+}
+
 TEST_F(Commands, EveryNameOfStdoutGetsTheFileAlone) {
   shell("seq 2000 > text");
   for (const char* command : {"convert $M/qwen2", "imatrix -m $M/qwen2 -f text -c 32 --chunks 1 -o",

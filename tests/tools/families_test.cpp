@@ -63,12 +63,13 @@ TEST_P(OtherFormats, WorkInEveryCommand) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Fixtures, OtherFormats,
-                         ::testing::Values(std::pair("mlx-4", "mlx"), std::pair("gptq-ordered-v2", "gptq"),
-                                           std::pair("awq-4", "awq"), std::pair("ct-4", "compressed-tensors"),
-                                           std::pair("fp8-blocks", "fp8"), std::pair("exl2-mixed", "exl2"),
-                                           std::pair("genai-int4/model.onnx", "onnx"),
-                                           std::pair("optimum-scaled", "onnx"), std::pair("torch-shards", "pytorch")));
+INSTANTIATE_TEST_SUITE_P(
+    Fixtures, OtherFormats,
+    ::testing::Values(std::pair("mlx-4", "mlx"), std::pair("gptq-ordered-v2", "gptq"), std::pair("awq-4", "awq"),
+                      std::pair("ct-4", "compressed-tensors"), std::pair("fp8-blocks", "fp8"),
+                      std::pair("exl2-mixed", "exl2"), std::pair("genai-int4/model.onnx", "onnx"),
+                      std::pair("optimum-scaled", "onnx"), std::pair("openvino-int4-qwen3", "openvino"),
+                      std::pair("coreml-palette4/model.mlpackage", "coreml"), std::pair("torch-shards", "pytorch")));
 
 using PackedModel = Program;
 

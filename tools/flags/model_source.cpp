@@ -14,7 +14,7 @@
 #include "base/variables.h"
 #include "formats/adapter.h"
 #include "formats/gguf.h"
-#include "formats/onnx/onnx.h"
+#include "formats/graphs/decoder.h"
 #include "library/opening.h"
 #include "library/repack_cache.h"
 #include "library/tower_file.h"
@@ -65,8 +65,11 @@ void refuse_file_of(const std::string& path, const std::string& output) {
     return;
   }
   refuse_file_in(*folder, output);
-  if (const std::optional<std::string> graph = onnx::find_file(path))
-    refuse_file_in(fs::absolute(*graph).parent_path(), output);
+  const std::optional<graphs::GraphFile> graph = graphs::find_graph(path);
+  if (!graph) return;
+  if (!fs::is_directory(graph->path)) return refuse_file_in(fs::absolute(graph->path).parent_path(), output);
+  for (const fs::directory_entry& entry : fs::recursive_directory_iterator(graph->path))
+    refuse_same_file(entry.path(), output);
 }
 
 }  // namespace

@@ -22,10 +22,11 @@ class Matrix {
     if (!bias_.empty()) bias_.resize(round_up(rows, kStripRows));
     if (rows_in_view_ == rows) return;
     copy_ = Buffer(round_up(rows - rows_in_view_, kStripRows) * row_bytes_);
-    if (columns == linear.weight.columns()) {
-      read_in_parallel(context.loaders(), linear.weight, rows_in_view_, rows - rows_in_view_, copy_.data());
+    if (view == nullptr && columns == linear.weight.columns()) {
+      read_in_parallel(context.loaders(), linear.weight, 0, rows, copy_.data());
     } else {
-      for (size_t row = 0; row < rows; ++row) linear.weight.read_rows(row, 1, copy_.data() + row * row_bytes_);
+      for (size_t row = rows_in_view_; row < rows; ++row)
+        linear.weight.read_rows(row, 1, copy_.data() + (row - rows_in_view_) * row_bytes_);
     }
   }
 

@@ -57,7 +57,7 @@ class Joiner {
   Joiner(const std::string& folder, const Config& config)
       : folder_(folder),
         config_(config),
-        mapping_(config.section("mapping").value_or(Config::of_nothing(folder + "/config.json"))),
+        mapping_(config.section("mapping").value()),
         shares_(mapping_.optional_count("tp_size").value_or(1)) {}
 
   Checkpoint join() && {
