@@ -76,6 +76,26 @@ def onnx(work: Path, count: int) -> Arguments:
     return ["inspect", folder(work, "model.onnx", b"\x08\x08\x12\x00\x3a" + size + nodes, "model*")]
 
 
+def openvino(work: Path, count: int) -> Arguments:
+    layers = "".join(f'<layer id="{i}" type="Add"><output><port id="0"/></output></layer>' for i in range(count))
+    model = folder(work, "openvino_model.xml", f"<net><layers>{layers}</layers></net>".encode(), "model*")
+    return ["inspect", file(model, "openvino_model.bin", bytes(8)).parent]
+
+
+def coreml(work: Path, count: int) -> Arguments:
+    def field(tag: bytes, content: bytes) -> bytes:
+        return tag + bytes(len(content) >> shift & 127 | 128 for shift in (0, 7, 14, 21)) + b"\x00" + content
+
+    def main_entry(tag: bytes, value: bytes) -> bytes:
+        return field(tag, b"\x0a\x04main" + field(b"\x12", value))
+
+    function = b"\x12\x04main" + main_entry(b"\x1a", b"\x1a\x05\x0a\x03add" * count)
+    package = shutil.copytree(MODEL.parents[1] / "packed/coreml-gemma3/model.mlpackage", work / "x.mlpackage")
+    program = b"\x08\x09" + field(b"\xb2\x1f", main_entry(b"\x12", function))
+    file(package, "Data/com.apple.CoreML/model.mlmodel", program)
+    return ["inspect", package]
+
+
 def config(work: Path, extra: str) -> Arguments:
     text = (MODEL / "config.json").read_text().replace("{", '{"extra": ' + extra + ",", 1)
     return ["inspect", folder(work, "config.json", text.encode())]
@@ -148,6 +168,8 @@ CASES = [
     Case("Safetensors: tensors", safetensors, 10_000, 1_400_000),
     Case("Pickle: instructions", pickle, 50_000, 2**22 + 1),
     Case("ONNX: nodes", onnx, 10_000, 2**21),
+    Case("OpenVINO: layers", openvino, 10_000, 2**19),
+    Case("Core ML: operations", coreml, 10_000, 2**21),
     Case("JSON: numbers", lambda work, n: config(work, "[" + "0," * n + "0]"), 100_000, 2**27),
     Case("JSON: objects", lambda work, n: config(work, "[" + "{}," * n + "0]"), 100_000, 2**23),
     Case("JSON: strings", lambda work, n: config(work, "[" + '"",' * n + "0]"), 100_000, 2**23),

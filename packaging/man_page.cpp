@@ -18,7 +18,7 @@ infer \- run language models on this machine
 .IR "COMMAND " ...
 .SH DESCRIPTION
 .I MODEL
-is a GGUF or ONNX file, a model folder,
+is a GGUF or ONNX file, a Core ML package, a model folder,
 .IR org/repo [: QUANT ]
 on the Hugging Face hub,
 .BI ollama: name
