@@ -200,13 +200,12 @@ void decode_blocks(const std::byte* bytes, size_t count, float* weights) {
   }
 }
 
+template <class Block>
 void decode_palette(const std::byte* row, size_t count, float* weights) {
-  P4::Table table;
+  typename Block::Table table;
   std::memcpy(table, row, sizeof table);
-  for (const std::byte pair : std::span(row + sizeof table, count * sizeof(P4))) {
-    *weights++ = static_cast<float>(table[static_cast<size_t>(pair) & 15]);
-    *weights++ = static_cast<float>(table[static_cast<size_t>(pair) >> 4]);
-  }
+  for (size_t i = 0; i < count * Block::kWeights; ++i)
+    weights[i] = static_cast<float>(table[Block::code_at(row + sizeof table, i)]);
 }
 
 template <class Float>
@@ -221,6 +220,11 @@ void decode_floats(const std::byte* bytes, size_t count, float* weights) {
 template <class Block>
 constexpr EncodingInfo quantized(Encoding encoding, std::string_view name) {
   return {encoding, name, Block::kWeights, sizeof(Block), decode_blocks<Block>};
+}
+
+template <class Block>
+constexpr EncodingInfo palettized(Encoding encoding, std::string_view name) {
+  return {encoding, name, Block::kWeights, sizeof(Block), decode_palette<Block>, sizeof(typename Block::Table)};
 }
 
 constexpr EncodingInfo unreadable(uint32_t number, std::string_view name, size_t weights, size_t bytes) {
@@ -268,7 +272,9 @@ constexpr std::array kEncodings = {
     quantized<NF4>(Encoding::nf4, "NF4"),
     quantized<FP4>(Encoding::fp4, "FP4"),
     quantized<NVFP4Wide>(Encoding::nvfp4_wide, "NVFP4W"),
-    EncodingInfo{Encoding::p4, "P4", P4::kWeights, sizeof(P4), decode_palette, sizeof(P4::Table)},
+    palettized<Palette<4>>(Encoding::p4, "P4"),
+    palettized<Palette<6>>(Encoding::p6, "P6"),
+    palettized<Palette<8>>(Encoding::p8, "P8"),
     unreadable(9, "Q8_1", 32, 36),
     unreadable(15, "Q8_K", 256, 292),
     unreadable(24, "I8", 1, 1),

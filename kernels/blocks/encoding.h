@@ -52,7 +52,9 @@ enum class Encoding : uint32_t {
   nf4 = 1030,
   fp4 = 1031,
   nvfp4_wide = 1040,
-  p4 = 1050,
+  p4 = 1054,
+  p6 = 1056,
+  p8 = 1058,
 };
 
 /// A row is a whole number of blocks, perhaps after a table that they share.

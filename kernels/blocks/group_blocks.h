@@ -71,11 +71,20 @@ constexpr float kFp4Levels[16] = {0.0F, 0.0625F / 12,  8.0F / 12,  1.0F,  4.0F /
 using NF4 = FloatLevels<kNf4Levels>;
 using FP4 = FloatLevels<kFp4Levels>;
 
-/// w = table[q], where a row starts with its table. A byte holds two neighbours, the first in its low bits.
-struct P4 {
+/// w = table[q], where a row starts with its table. The codes are a bitstream, the lowest bits first.
+template <size_t Bits>
+struct Palette {
   static constexpr size_t kWeights = 32;
-  using Table = Half[16];
-  uint8_t nibbles[16];
+  using Table = Half[1 << Bits];
+
+  INFER_INLINE static size_t code_at(const std::byte* stream, size_t i) {
+    const size_t shift = i * Bits % 8;
+    auto window = static_cast<size_t>(stream[i * Bits / 8]);
+    if (shift + Bits > 8) window |= static_cast<size_t>(stream[i * Bits / 8 + 1]) << 8;
+    return window >> shift & ((1U << Bits) - 1);
+  }
+
+  uint8_t codes[4 * Bits];
 };
 
 /// NVFP4 with the scale of its whole matrix, by which each group's is multiplied. Some tools store a divisor, whose

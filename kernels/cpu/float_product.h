@@ -47,7 +47,7 @@ constexpr size_t kTableBytes = [] {
 /// Step i of the block that has this `number` in its row.
 template <class Block>
 INFER_INLINE Floats weights_step(const std::byte* block, size_t number, size_t i) {
-  if constexpr (kTableBytes < Block >> 0) {
+  if constexpr (kTableBytes<Block> != 0) {
     return Block::step(block, i, block - number * Block::kBytes - kTableBytes<Block>);
   } else {
     return Block::step(block, i);

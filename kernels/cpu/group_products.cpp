@@ -18,7 +18,9 @@ ProductKernel group_product(Encoding encoding) {
     case Encoding::fp8: return kFloatProductOf<Fp8Block>;
     case Encoding::nf4: return kFloatProductOf<LevelsBlock<blocks::kNf4Levels>>;
     case Encoding::fp4: return kFloatProductOf<LevelsBlock<blocks::kFp4Levels>>;
-    case Encoding::p4: return kFloatProductOf<PaletteBlock>;
+    case Encoding::p4: return kFloatProductOf<PaletteBlock<4>>;
+    case Encoding::p6: return kFloatProductOf<PaletteBlock<6>>;
+    case Encoding::p8: return kFloatProductOf<PaletteBlock<8>>;
     case Encoding::nvfp4_wide: return kProductOf<blocks::NVFP4Wide>;
     default: return code_book_product(encoding);
   }

@@ -100,12 +100,25 @@ struct LevelsBlock {
   }
 };
 
+/// A table of more than 16 entries does not fit the registers, so each weight is a load of its own.
+template <size_t Bits>
+[[gnu::noinline]] Floats loaded_from(const std::byte* table, const std::byte* codes) {
+  using Halves [[gnu::vector_size(2 * kLanes)]] = uint16_t;
+  const Halves halves = [&]<size_t... Lane>(std::index_sequence<Lane...>) INFER_INLINED {
+    return Halves{load<uint16_t>(table + sizeof(Half) * blocks::Palette<Bits>::code_at(codes, Lane))...};
+  }
+  (std::make_index_sequence<kLanes>());
+  return load_halves(&halves);
+}
+
+template <size_t Bits>
 struct PaletteBlock {
   using Input = PlainColumns;
-  static constexpr size_t kBytes = sizeof(blocks::P4);
-  static constexpr size_t kTableBytes = sizeof(blocks::P4::Table);
+  static constexpr size_t kBytes = sizeof(blocks::Palette<Bits>);
+  static constexpr size_t kTableBytes = sizeof(typename blocks::Palette<Bits>::Table);
 
   INFER_INLINE static Floats step(const std::byte* block, size_t i, const std::byte* table) {
+    if constexpr (Bits > 4) return loaded_from<Bits>(table, block + i * kLanes * Bits / 8);
     float levels[16];
     INFER_UNROLL for (size_t first = 0; first < 16; first += kLanes)
         store(levels + first, load_halves(table + first * sizeof(Half)));

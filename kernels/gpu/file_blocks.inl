@@ -145,10 +145,16 @@ FN RowStart row_start(Weights weights, uint row, uint row_bytes) {
 
 /// Eight halves from the row's table.
 FN uvec4 palette_piece(Weights weights, uint row, uint group, uint piece) {
-  const Address data = row_start(weights, row, 32 + weights.columns / 2).data;
-  const uint codes = WORDS(data)[8 + 4 * group + piece];
+  const uint bits = A % 10;
+  const uint table_bytes = 2u << bits;
+  const Address data = row_start(weights, row, table_bytes + weights.columns / 8 * bits).data;
   uvec4 halves = uvec4(0u);
-  UNROLL for (uint i = 0; i < 8; ++i) halves[i / 2] |= short_at(data, 2 * (codes >> 4 * i & 15)) << i % 2 * 16;
+  UNROLL for (uint i = 0; i < 8; ++i) {
+    const uint at = table_bytes + (4 * group + piece) * bits + i * bits / 8;
+    uint window = byte_at(data, at);
+    if (i * bits % 8 + bits > 8) window |= byte_at(data, at + 1) << 8;
+    halves[i / 2] |= short_at(data, 2 * (window >> i * bits % 8 & ((1u << bits) - 1))) << i % 2 * 16;
+  }
   return halves;
 }
 
@@ -185,7 +191,7 @@ FN Raw file_group(Weights weights, uint row, uint group) {
 /// Sixteen bytes of a group of floats, with zeros past the row's end. Of scaled floats, it is eight codes and their
 /// scale.
 FN uvec4 file_piece(Weights weights, uint row, uint group, uint piece) {
-  if (A == kP4) return palette_piece(weights, row, group, piece);
+  if (has_palette(A)) return palette_piece(weights, row, group, piece);
   const uint row_bytes = weights.columns / (is_scaled_float(A) ? kGroup : 1) * block_bytes();
   const RowStart start = row_start(weights, row, row_bytes);
   if (is_scaled_float(A)) {

@@ -12,8 +12,8 @@
   X(name, 16, b) X(name, 17, b) X(name, 18, b) X(name, 19, b) X(name, 21, b) X(name, 22, b) X(name, 29, b)           \
   X(name, 34, b) X(name, 35, b) X(name, 41, b) X(name, 42, b) X(name, 1014, b) X(name, 1018, b) X(name, 1040, b)
 #define INFER_HALF_SAFE_ENCODINGS(X, name, b)                                                                        \
-  X(name, 1, b) X(name, 30, b) X(name, 1020, b) X(name, 1030, b) X(name, 1031, b) X(name, 1050, b)                  \
-  INFER_QUANTIZED(X, name, b)
+  X(name, 1, b) X(name, 30, b) X(name, 1020, b) X(name, 1030, b) X(name, 1031, b)                                    \
+  X(name, 1054, b) X(name, 1056, b) X(name, 1058, b) INFER_QUANTIZED(X, name, b)
 #define INFER_GPU_ENCODINGS(X, name, b) X(name, 0, b) INFER_HALF_SAFE_ENCODINGS(X, name, b)
 
 /// X(name, A, B)

@@ -28,7 +28,7 @@ CONSTANT uint kF32 = 0, kF16 = 1, kQ40 = 2, kQ41 = 3, kQ50 = 6, kQ51 = 7, kQ80 =
               kQ5K = 13, kQ6K = 14, kIq2Xxs = 16, kIq2Xs = 17, kIq3Xxs = 18, kIq1S = 19, kIq4Nl = 20, kIq3S = 21,
               kIq2S = 22, kIq4Xs = 23, kIq1M = 29, kBf16 = 30, kTq10 = 34, kTq20 = 35, kMxfp4 = 39, kNvfp4 = 40,
               kQ10 = 41, kQ20 = 42, kG2 = 1002, kG8 = 1008, kG4Wide = 1014, kG8Wide = 1018, kFp8 = 1020, kNf4 = 1030,
-              kFp4 = 1031, kNvfp4Wide = 1040, kP4 = 1050;
+              kFp4 = 1031, kNvfp4Wide = 1040, kP4 = 1054, kP8 = 1058;
 
 /// Kernels take a row this many weights at a time.
 CONSTANT uint kGroup = 32;
@@ -37,9 +37,11 @@ CONSTANT uint kGroup = 32;
 PURE bool has_float_levels(uint e) { return e == kNf4 || e == kFp4; }
 /// Each group is a float scale and then its codes, which stand for floats.
 PURE bool is_scaled_float(uint e) { return e == kFp8 || has_float_levels(e); }
+/// A row is a table of halves, and then a bitstream of indices with as many bits as the last digit says.
+PURE bool has_palette(uint e) { return e >= kP4 && e <= kP8; }
 PURE bool is_nvfp4(uint e) { return e == kNvfp4 || e == kNvfp4Wide; }
 /// These are multiplied as floats, and the others as small integers.
-PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16 || e == kP4 || is_scaled_float(e); }
+PURE bool is_float(uint e) { return e == kF32 || e == kF16 || e == kBf16 || has_palette(e) || is_scaled_float(e); }
 /// The scale and the offset are floats.
 PURE bool is_wide(uint e) { return e == kG4Wide || e == kG8Wide; }
 /// Those of group_blocks.h, whose codes lie in planes already.
@@ -49,7 +51,8 @@ PURE bool has_code_book(uint e) { return (e >= kIq2Xxs && e <= kIq2S && e != kIq
 PURE bool is_ternary(uint e) { return e == kTq10 || e == kTq20 || e == kQ10 || e == kQ20; }
 /// The others stay as their file has them on every device, since planes would take more memory.
 PURE bool has_planes(uint e) {
-  return !has_code_book(e) && !is_ternary(e) && !is_wide(e) && !is_scaled_float(e) && e != kNvfp4Wide && e != kP4;
+  return !has_code_book(e) && !is_ternary(e) && !is_wide(e) && !is_scaled_float(e) && e != kNvfp4Wide &&
+         !has_palette(e);
 }
 /// Each group has a scale and an offset.
 PURE bool has_two_terms(uint e) { return e == kQ41 || e == kQ51 || is_regrouped(e); }

@@ -173,7 +173,7 @@ FN vec4 from_float_levels(uint codes, float scale) {
 
 /// From a piece of any floats but F32.
 FN Octet from_piece(uvec4 words) {
-  if (A == kF16 || A == kP4) return from_halves(words);
+  if (A == kF16 || has_palette(A)) return from_halves(words);
   if (A == kBf16) return from_brain_floats(words);
   Octet v;
   const float scale = uintBitsToFloat(words.z);

@@ -25,6 +25,8 @@ class Comparison {
 
   /// Before the import, which would speak of tensors.
   void check_sizes(const Config& config) const {
+    require(config.text("model_type").value_or("").starts_with("gemma") == (decoder_.sizes.at(Decoder::kIsGelu) != 0),
+            "model_type");
     for (const char* key : {"num_hidden_layers", "hidden_size", "intermediate_size", "head_dim", "num_attention_heads",
                             "num_key_value_heads"}) {
       if (const std::optional<double> size = config.number(key)) require(*size == decoder_.sizes.at(key), key);
@@ -42,8 +44,6 @@ class Comparison {
         check(Decoder::kAttentionScale, attention->scale);
         require(static_cast<double>(attention->head_size) == decoder_.sizes.at("head_dim"), "head_dim");
       }
-      if (const auto* gated = std::get_if<GatedMatmul>(&node.op))
-        check(Decoder::kIsGelu, gated->activation == Activation::gelu ? 1 : 0);
       if (const auto* last = std::get_if<Elementwise>(&node.op);
           last != nullptr && last->activation == Activation::tanh)
         softcap = last->scale;
@@ -55,11 +55,10 @@ class Comparison {
   void check(const char* key, double wanted) const { require(is_about(decoder_.sizes.at(key), wanted), key); }
 
   void check_rope(const Decoder::RopeParameters& found, const RopeParameters& wanted) const {
-    if (found.frequencies.empty()) return;
     const auto agree = [&](double own, float other) { return is_about(own, other, found.doubt()); };
-    require(
-        std::ranges::equal(found.frequencies, wanted.frequencies, agree) && is_about(found.magnitude, wanted.magnitude),
-        "RoPE");
+    require(std::ranges::equal(found.frequencies, wanted.frequencies, agree) &&
+                is_about(found.magnitude, wanted.magnitude, found.noise),
+            "RoPE");
   }
 
   void require(bool holds, std::string_view what) const {

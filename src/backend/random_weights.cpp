@@ -80,7 +80,9 @@ void set_block_scale(Encoding encoding, std::byte* block, float scale) {
     case Encoding::q6_k: return put(block + offsetof(Q6_K, scale), Half::from(scale));
     case Encoding::tq1_0: return put(block + offsetof(TQ1_0, scale), Half::from(scale));
     case Encoding::tq2_0: return put(block + offsetof(TQ2_0, scale), Half::from(scale));
-    case Encoding::p4:             // it has none
+    case Encoding::p4:
+    case Encoding::p6:
+    case Encoding::p8:             // these have none
     case Encoding::nvfp4: return;  // any bytes are good scales
     case Encoding::nvfp4_wide:     // its first group decides between a factor and a divisor
       return put(block + offsetof(NVFP4Wide, scale), (*block & std::byte{1}) != std::byte{} ? scale : -1 / scale);

@@ -44,7 +44,10 @@ void refuse_outside(const std::string& path, std::string_view named, std::string
     return !within.empty() && *within.begin() != "..";
   };
   if (is_below(fs::canonical(folder))) return;
-  if (named.find('/') == std::string_view::npos && is_below(fs::canonical(path).parent_path())) return;
+  const fs::path given(named);
+  if (given.is_relative() && std::count(given.begin(), given.end(), "..") == 0 &&
+      is_below(fs::canonical(path).parent_path()))
+    return;
   throw Error("{} is refused: its {} {} lies outside its folder", path, what, quote(named));
 }
 

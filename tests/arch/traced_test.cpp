@@ -50,13 +50,24 @@ TEST_F(Traced, AnyOfItsUsualPathsOpensAModel) {
   copy("openvino-nf4");
   for (const char* name : {"", kXml, kBin}) EXPECT_EQ(open(name).format, "openvino") << name;
   copy("coreml-gemma3");
-  for (const char* name : {"", "model.mlpackage", "model.mlpackage/", "model.mlpackage/."})
+  for (const char* name : {"", "model.mlpackage", "model.mlpackage/", "model.mlpackage/.", kProgram})
     EXPECT_EQ(open(name).format, "coreml") << name;
   std::filesystem::rename(path("config.json"), path("model.mlpackage/config.json"));
   for (const char* name : {"", "model.mlpackage"}) EXPECT_EQ(open(name).format, "coreml") << name;
   std::filesystem::copy(path("model.mlpackage"), path("Other.mlpackage"), std::filesystem::copy_options::recursive);
   EXPECT_REFUSED(open(), "several Core ML packages; give the one to run");
   EXPECT_EQ(open("Other.mlpackage").metadata.text("general.name"), "Other");
+}
+
+TEST_F(Traced, APackagesFilesMayBeLinksAsInTheHubsCache) {
+  copy("coreml-gemma3");
+  std::filesystem::create_directory(scratch_ / "blobs");
+  for (const std::filesystem::path name : {"model.mlpackage/Manifest.json", kProgram, kBlobs}) {
+    const std::string blob = scratch_ / ("blobs" / name.filename()).string();
+    std::filesystem::rename(path(name), blob);
+    std::filesystem::create_symlink(blob, path(name));
+  }
+  EXPECT_EQ(open().format, "coreml");
 }
 
 TEST_F(Traced, XmlThatWindowsHasSavedGivesTheSameModel) {
@@ -113,6 +124,9 @@ TEST_F(Traced, TheConfigOfAnotherModelIsRefused) {
   }
   for (const char* model : {"openvino-2024", "coreml-2024-int8"})  // whose angles are in tables
     EXPECT_REFUSED(configured(model, R"({"rope_theta": 12000})"), "disagree on the RoPE");
+  for (const char* model : {"coreml-2024-int4", "coreml-2024-palette4"})  // where those are compressed
+    EXPECT_REFUSED(configured(model, R"({"rope_theta": 50000})"), "disagree on the RoPE");
+  EXPECT_REFUSED(configured("coreml-int8-qwen3", R"({"model_type": "gemma2"})"), "disagree on the model_type");
   EXPECT_REFUSED(configured("coreml-int4-scaled", R"({"rope_parameters": {"rope_type": "default"}})"),
                  "disagree on the RoPE");
   std::filesystem::remove(path("config.json"));

@@ -3,7 +3,9 @@
 
 #include <gmock/gmock.h>
 
+#include "base/strings.h"
 #include "engine/setup.h"
+#include "library/repack_cache.h"
 #include "library/residence.h"
 #include "tests/support/models.h"
 #include "tests/support/running.h"
@@ -40,7 +42,9 @@ TEST(MemoryFit, KeepsAsManyExpertsAsTheRestLeavesRoomFor) {
 class Streaming : public ::testing::TestWithParam<const char*> {};
 
 TEST_P(Streaming, KeepsToABudgetWithTheSameBits) {
-  const Model model(fixture(std::string("models/") + GetParam()));
+  const Scratch scratch;
+  const RepackCache cache(scratch / "cache");  // from which packed experts stream
+  const Model model = open_model(fixture(GetParam()), {}, std::nullopt, &cache);
   const Request request = {.prompt = std::vector<Token>(70, 7), .max_tokens = 30, .ignore_eos = true};
   EngineOptions options = {.context_size = 128, .batch_size = 16, .cache_size = 1 << 20};
   const Outcome in_memory = run_alone(model, request, options);
@@ -51,8 +55,9 @@ TEST_P(Streaming, KeepsToABudgetWithTheSameBits) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, Streaming,
-                         ::testing::Values("mixtral", "qwen4exp", "inkling2_loop", "nemotron_h_moe", "deepseek4"),
-                         [](const auto& tested) { return tested.param; });
+                         ::testing::Values("models/mixtral", "models/qwen4exp", "models/inkling2_loop",
+                                           "models/nemotron_h_moe", "models/deepseek4", "mlx/gpt_oss_mxfp4"),
+                         [](const auto& tested) { return std::string(after(tested.param, "/")); });
 
 TEST(StreamingCache, HoldsAWholeContext) {
   for (const char* name : {"models/nemotron_h_moe", "models/inkling2"}) {

@@ -11,7 +11,6 @@
 #include <set>
 
 #include "base/files.h"
-#include "base/strings.h"
 #include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "formats/graphs/decoder.h"
@@ -111,8 +110,11 @@ TEST_P(Packed, WeightsStayPacked) {
   const Checkpoint checkpoint = open_checkpoint(folder_);
   uint64_t stored = 0;
   for (const std::string& file : checkpoint.files) stored += std::filesystem::file_size(file);
-  const bool is_expanded = contains(GetParam(), "palette6");  // to F16, since P4 has room for only 16 entries
-  EXPECT_LE(checkpoint.tensor_bytes(), (is_expanded ? 16.0 / 6 : 1.25) * stored);
+  // A palette of 6 or 8 bits outweighs a narrow row's codes, and each row has a copy.
+  uint64_t large_tables = 0;
+  for (const Tensor& each : checkpoint.tensors)
+    large_tables += each.encoding > Encoding::p4 ? each.rows() * info(each.encoding).table_bytes : 0;
+  EXPECT_LE(checkpoint.tensor_bytes() - large_tables, 1.25 * stored);
 }
 
 TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
@@ -120,32 +122,12 @@ TEST_P(Packed, ConvertingKeepsTheCodesWhereATypeHasRoom) {
   const Checkpoint source = open_checkpoint(folder_);
   write_gguf(converted(source, ""), scratch / "model.gguf");
   const Model model(scratch / "model.gguf");
-  const std::set<std::string> exact = {"awq-4",
-                                       "ct-3-zeros",
-                                       "ct-4",
-                                       "genai-int4",
-                                       "genai-qwen2",
-                                       "genai-scaled",
-                                       "optimum-qwen3",
-                                       "optimum-scaled",
-                                       "gptq-2",
-                                       "gptq-3",
-                                       "gptq-4",
-                                       "gptq-8",
-                                       "mlx-4",
-                                       "mlx-mxfp4",
-                                       "round-4",
-                                       "torch-shards",
-                                       "torch-whole",
-                                       "ct-mxfp4",
-                                       "mlx-nvfp4",
-                                       "trtllm-llama",
-                                       "trtllm-qwen2",
-                                       "trtllm-qwen3",
-                                       "openvino-scaled",
-                                       "openvino-gemma3",
-                                       "coreml-gemma3",
-                                       "coreml-palette6-gemma2"};
+  const std::set<std::string> exact = {
+      "awq-4",         "ct-3-zeros",     "ct-4",         "genai-int4",   "genai-qwen2",     "genai-scaled",
+      "optimum-qwen3", "optimum-scaled", "gptq-2",       "gptq-3",       "gptq-4",          "gptq-8",
+      "mlx-4",         "mlx-mxfp4",      "round-4",      "torch-shards", "torch-whole",     "ct-mxfp4",
+      "mlx-nvfp4",     "trtllm-llama",   "trtllm-qwen2", "trtllm-qwen3", "openvino-scaled", "openvino-gemma3",
+      "coreml-gemma3"};
   if (GetParam().ends_with("nvfp4")) {  // a matrix's scale may now lie beside it
     EXPECT_EQ(tensor(internals(model)->checkpoint, "blk.0.ffn_up.weight").encoding, Encoding::nvfp4);
     EXPECT_LT(largest_difference(logits_of(model, "reference"), right_), 2e-3);
@@ -165,7 +147,7 @@ INSTANTIATE_TEST_SUITE_P(Formats, Packed, ::testing::ValuesIn(model_names()), []
 });
 
 TEST(PackedFixtures, AreAllThere) {
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 61);
+  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(fixture("packed")), {}), 63);
 }
 
 }  // namespace

@@ -178,7 +178,7 @@ class CoreMlReader : ProtobufReader {
     if (file) return file;
     if (!name.starts_with(kBeside) || weight_files_.size() > kMostFiles)
       throw damaged_file(path_, str("it names the file {}, which is not of its package", quote(name)));
-    refuse_outside(path_, name.substr(kBeside.size()), "the file of weights");
+    refuse_outside(path_, name.substr(kBeside.size()), "file of weights");
     file = shared_map(std::filesystem::path(path_).parent_path() / name.substr(kBeside.size()));
     return graph_.files.emplace_back(file);
   }
@@ -210,7 +210,7 @@ std::string root_model(const std::string& package) {
   const std::optional<Config> root = items ? items->section(manifest.text("rootModelIdentifier").value_or("")) : items;
   const std::optional<std::string> name = root ? root->text("path") : std::nullopt;
   if (!name) throw damaged_file(path, "it names no model");
-  refuse_outside(path, "Data/" + *name, "the model");
+  refuse_outside(path, "Data/" + *name, "model");
   return str("{}/Data/{}", package, *name);
 }
 

@@ -7,6 +7,7 @@
 #include "formats/graphs/scaled_codes.h"
 #include "formats/packed/palettes.h"
 #include "formats/transforms.h"
+#include "kernels/blocks/half.h"
 
 namespace infer::graphs {
 namespace {
@@ -16,6 +17,7 @@ struct Array {
   Shape shape;
   std::function<float(size_t)> at;
   Weights packed;  ///< with no tensor, unless it is a matrix that can stay packed
+  bool is_of_halves = false;
 };
 
 /// Whether each of the grid's sizes divides the same of the shape.
@@ -68,7 +70,10 @@ class Decompression {
       const size_t block = block_at(i, grid, data->shape);
       return static_cast<float>(scales.at(block) * (data->at(i) - (zeros ? zeros->at(block % zeros->size()) : 0)));
     };
-    Array result = {data->shape, at, {.stored = data->packed.stored, .packing = "scaled weights"}};
+    Array result = {data->shape,
+                    at,
+                    {.stored = data->packed.stored, .packing = "scaled weights"},
+                    scales->stored.encoding == Encoding::f16};
     if (const Constant* codes = matcher_.constant(parts["data"]); codes != nullptr && grid.size() == 2)
       result.packed = packed_weights({*codes, *scales, zeros, data->shape, grid}).value_or(result.packed);
     return result;
@@ -98,8 +103,10 @@ class Decompression {
     };
     Array result = {indices.shape, at, {.stored = indices.stored, .packing = str("{}-bit palettes", indices.bits)}};
     if (grid.size() == 2 && grid[1] == 1 && indices.shape[1] * indices.bits % 8 == 0) {
+      // Tables that were scaled become halves again.
       const auto entry = [=, height = indices.shape[0] / grid[0]](size_t row, size_t index) {
-        return tables->at(row / height * entries + index);
+        const float number = tables->at(row / height * entries + index);
+        return tables->is_of_halves ? static_cast<float>(Half::from(number)) : number;
       };
       result.packed.tensor =
           forgetting(packed::palette_matrix(indices.shape, indices.stored, indices.bits, entry), {indices.stored});

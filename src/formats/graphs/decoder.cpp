@@ -13,7 +13,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::string_view kOpenVinoName = "openvino_model.xml";
+constexpr const char* kOpenVinoName = "openvino_model.xml";
+constexpr const char* kOpenVinoWeights = "openvino_model.bin";
 
 bool has_settings(const fs::path& folder) {
   return exists(folder / "config.json") || exists(folder / "genai_config.json");
@@ -26,7 +27,11 @@ std::optional<GraphFile> graph_at(const fs::path& path) {
   const fs::path folder = path.parent_path();
   if (is_package(path)) return GraphFile{Format::coreml, path, has_settings(path) ? path : folder};
   if (is_directory(path)) return std::nullopt;
-  if (path.filename() == "openvino_model.bin") return GraphFile{Format::openvino, folder / kOpenVinoName, folder};
+  if (path.filename() == kOpenVinoWeights) return GraphFile{Format::openvino, folder / kOpenVinoName, folder};
+  if (path.extension() == ".mlmodel") {  // which starts as an ONNX file may
+    const fs::path package = folder.parent_path().parent_path();
+    return is_package(package) ? graph_at(package) : std::nullopt;
+  }
   if (path.extension() == ".xml") return GraphFile{Format::openvino, path, folder};
   if (path.extension() != ".onnx" && !is_onnx(MappedFile(path).text())) return std::nullopt;
   return GraphFile{Format::onnx, path,
@@ -36,7 +41,7 @@ std::optional<GraphFile> graph_at(const fs::path& path) {
 /// The one with a usual name, or else all.
 std::vector<fs::path> graphs_in(const fs::path& folder) {
   std::error_code unreadable;
-  for (const std::string_view usual : {std::string_view("model.onnx"), {"onnx/model.onnx"}, kOpenVinoName}) {
+  for (const char* usual : {"model.onnx", "onnx/model.onnx", kOpenVinoName, kOpenVinoWeights}) {
     if (fs::exists(folder / usual, unreadable)) return {folder / usual};
   }
   std::vector<fs::path> found;

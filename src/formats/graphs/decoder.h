@@ -23,12 +23,13 @@ std::optional<GraphFile> find_graph(const std::string& path);
 /// A model of Llama's shape, perhaps with biases, with norms on its heads, or with Gemma's further norms.
 struct Decoder {
   struct RopeParameters {
-    std::vector<double> frequencies;  ///< none if they are in tables that were compressed with the weights
+    std::vector<double> frequencies;
     double magnitude = 1;
     size_t positions = 0;  ///< of its tables, if it has them
+    double noise = 0;      ///< how far off the angles and magnitudes of those may be
 
-    /// How far tables of halves may put a frequency off. They give an angle to about 2^-11.
-    double doubt() const { return positions == 0 ? 0 : 0x1p-9 / static_cast<double>(positions); }
+    /// How far off a frequency may be.
+    double doubt() const { return positions == 0 ? 0 : noise / static_cast<double>(positions); }
     bool operator==(const RopeParameters&) const = default;
   };
 

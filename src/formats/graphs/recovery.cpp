@@ -4,8 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/log.h"
 #include "formats/limits.h"
-#include "formats/packed/code_matrix.h"
 #include "formats/transforms.h"
 
 namespace infer::graphs {
@@ -86,6 +86,7 @@ Recovery::Normed Recovery::layer(const Normed& next) {
   note_size("head_dim", size, mixed);
   note_size("num_attention_heads", static_cast<double>(heads.queries.weight.rows()) / size, mixed);
   note_size("num_key_value_heads", static_cast<double>(heads.keys.weight.rows()) / size, mixed);
+  require(heads.rope.frequencies.size() <= heads.head_size, mixed, "rotation");
   decoder_.ropes.push_back(heads.rope);
   return first;
 }
@@ -104,9 +105,12 @@ Recovery::Normed Recovery::norm(Name value) {
 }
 
 // Tables hold angles modulo a turn, so each doubling of the position refines the frequency from the one before.
-Decoder::RopeParameters Recovery::rope_of_tables(const Tensor& cosines, const Tensor& sines, Name value) const {
-  require(cosines.shape == sines.shape && cosines.rows() > 1, value, "rotary table");
-  Decoder::RopeParameters rope = {std::vector<double>(cosines.columns()), cosines.decode_rows(0, 1)[0], cosines.rows()};
+Decoder::RopeParameters Recovery::rope_of_tables(const Tensor& cosines, const Tensor& sines, Name value,
+                                                 double noise) const {
+  require(cosines.shape == sines.shape && cosines.rows() > 1 && cosines.columns() <= kWidestHead, value,
+          "rotary table");
+  Decoder::RopeParameters rope = {std::vector<double>(cosines.columns()), cosines.decode_rows(0, 1)[0], cosines.rows(),
+                                  noise};
   const auto for_each_pair = [&](size_t position, const auto& work) {
     const std::vector<float> x = cosines.decode_rows(position, 1);
     const std::vector<float> y = sines.decode_rows(position, 1);
@@ -122,7 +126,7 @@ Decoder::RopeParameters Recovery::rope_of_tables(const Tensor& cosines, const Te
     for_each_pair(position, [&](double frequency, double at, double x, double y) {
       const double miss =
           std::hypot(x - rope.magnitude * std::cos(at * frequency), y - rope.magnitude * std::sin(at * frequency));
-      require(miss < 0x1p-7 + 0x1p-21 * at * frequency, value, "rotary table");
+      require(miss < 4 * noise + 0x1p-21 * at * frequency, value, "rotary table");
     });
   }
   for (const Tensor& table : {cosines, sines}) forget_pages(table.view, table.bytes());
@@ -133,14 +137,16 @@ void Recovery::note_size(const std::string& key, double size, Name value) {
   require(decoder_.sizes.emplace(key, size).first->second == size, value, key);
 }
 
-void Recovery::note_stored(const Tensor& matrix, Name value) {
-  stored_bytes_ += matrix.bytes();
+void Recovery::note_stored(const Tensor& tensor, Name value) {
+  stored_bytes_ += tensor.bytes();
   require(stored_bytes_ <= kMostSharing * graph().file_bytes(), value, "product");
 }
 
 void Recovery::note_packing(const std::string& words, const Tensor& matrix) {
   packings_.insert(words);
-  if (matrix.encoding == Encoding::f32 && !std::exchange(has_expanded_, true)) packed::warn_of_floats();
+  if (matrix.encoding == Encoding::f32 && !std::exchange(has_expanded_, true))
+    log::warning(
+        "some matrices are held as F32, in more memory, since no encoding has room for their groups or scales");
 }
 
 void Recovery::add(const std::string& name, Tensor tensor) {

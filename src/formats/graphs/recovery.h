@@ -40,6 +40,8 @@ class Recovery : public Matcher {
   Decoder recover() &&;
 
  protected:
+  static constexpr size_t kWidestHead = 1 << 16;
+
   /// The product that gives the logits.
   virtual Linear head() { return linear(graph().logits); }
   virtual Linear linear(Name value) = 0;
@@ -51,13 +53,14 @@ class Recovery : public Matcher {
   virtual void add_embedding(Name value, Linear head) = 0;
 
   Normed norm(Name value);
-  /// From a row of each pair's cosine for each position, and the same of sines.
-  Decoder::RopeParameters rope_of_tables(const Tensor& cosines, const Tensor& sines, Name value) const;
+  /// From a row of each pair's cosine for each position, and the same of sines. The usual noise is that of halves.
+  Decoder::RopeParameters rope_of_tables(const Tensor& cosines, const Tensor& sines, Name value,
+                                         double noise = 0x1p-9) const;
   void add(const std::string& name, Tensor tensor);
   /// Throws if a layer had another.
   void note_size(const std::string& key, double size, Name value);
-  /// For each matrix of the model, so that a small file cannot stand for a huge one.
-  void note_stored(const Tensor& matrix, Name value);
+  /// For each tensor of the model, so that a small file cannot stand for a huge one.
+  void note_stored(const Tensor& tensor, Name value);
   void note_packing(const std::string& words, const Tensor& matrix);
 
  private:

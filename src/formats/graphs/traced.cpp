@@ -115,13 +115,17 @@ Decoder::RopeParameters TracedRecovery::rope_of(Name cosines, Name sines) {
   sines = before(sines, spelling_.table_steps);
   const std::optional<Weights> across = spelling_.find_weights(*this, cosines);
   const std::optional<Weights> up = spelling_.find_weights(*this, sines);
-  if (across && up && !across->packing.empty()) return {};
   if (across && up) {
+    constexpr double kCompressedNoise = 0.25;  // Core ML may compress them with the weights
     // A row has each pair's number for both halves of a head.
-    Decoder::RopeParameters rope = rope_of_tables(across->tensor, up->tensor, cosines);
+    Decoder::RopeParameters rope = across->packing.empty()
+                                       ? rope_of_tables(across->tensor, up->tensor, cosines)
+                                       : rope_of_tables(across->tensor, up->tensor, cosines, kCompressedNoise);
     const std::vector<double> twice = rope.frequencies;
     rope.frequencies.resize(twice.size() / 2);
-    require(std::ranges::equal(rope.frequencies, std::span(twice).subspan(twice.size() / 2)), cosines, "rotary table");
+    const auto agree = [&](double first, double second) { return std::abs(first - second) <= rope.doubt(); };
+    require(std::ranges::equal(rope.frequencies, std::span(twice).subspan(twice.size() / 2), agree), cosines,
+            "rotary table");
     return rope;
   }
   const double magnitude = factor_of(cosines);
@@ -131,7 +135,8 @@ Decoder::RopeParameters TracedRecovery::rope_of(Name cosines, Name sines) {
   Match parts = expect(angles, spelling_.angles, "rotary angles");
   ops_behind(parts["positions"], "positions");
   const Constant* frequencies = constant(parts["frequencies"]);
-  require(frequencies != nullptr && frequencies->kind == Constant::Kind::floats, angles, "rotary angles");
+  require(frequencies != nullptr && frequencies->kind == Constant::Kind::floats && frequencies->size() <= kWidestHead,
+          angles, "rotary angles");
   const std::vector<float> all = frequencies->stored.decode_all();
   return {{all.begin(), all.end()}, magnitude};
 }
@@ -153,9 +158,10 @@ Tensor TracedRecovery::matrix(Name value) {
   return weights->tensor;
 }
 
-Tensor TracedRecovery::vector(Name value) const {
+Tensor TracedRecovery::vector(Name value) {
   std::optional<Weights> weights = spelling_.find_weights(*this, value);
   require(weights && weights->tensor.rows() == 1, value, "weights");
+  note_stored(weights->stored, value);
   weights->tensor.shape = {weights->tensor.columns()};
   return weights->tensor;
 }

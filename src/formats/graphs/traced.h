@@ -63,7 +63,7 @@ class TracedRecovery : public Recovery {
   void add_embedding(Name value, Linear head) override;
 
   Tensor matrix(Name value);
-  Tensor vector(Name value) const;
+  Tensor vector(Name value);
   /// The number that `value` is a multiple by, which it is moved to before; or 1.
   double factor_of(Name& value) const;
   /// [batch, heads, tokens, size] from a product.

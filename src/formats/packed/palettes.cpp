@@ -21,34 +21,39 @@ std::byte* append(const auto& value, std::byte* out) {
   return std::copy_n(reinterpret_cast<const std::byte*>(&value), sizeof value, out);
 }
 
+std::byte* append_stream(std::span<const uint8_t> codes, size_t bits, std::byte* out) {
+  for (size_t first = 0; first < codes.size(); first += 8) {
+    uint64_t eight = 0;
+    for (size_t i = 0; i < 8; ++i) eight |= uint64_t{codes[first + i]} << i * bits;
+    out = std::copy_n(reinterpret_cast<const std::byte*>(&eight), bits, out);
+  }
+  return out;
+}
+
 }  // namespace
 
 Tensor palette_matrix(const Shape& shape, const Tensor& indices, size_t bits, PaletteEntry entry) {
   const size_t columns = shape[1];
   const size_t entries = size_t{1} << bits;
-  const bool fits_blocks = bits <= 4 && columns % blocks::P4::kWeights == 0;
-  const Encoding encoding = !has_only_halves(entry, shape[0], entries) ? Encoding::f32
-                            : fits_blocks                              ? Encoding::p4
-                                                                       : Encoding::f16;
+  const bool fits = columns % blocks::Palette<4>::kWeights == 0 && has_only_halves(entry, shape[0], entries);
+  const size_t held_bits = bits <= 4 ? 4 : bits <= 6 ? 6 : 8;
   const Tensor rows = {"", {shape[0], columns * bits / 8}, indices.encoding, indices.view};
   const auto read = [=, entry = std::move(entry), read_codes = streams_along_rows(rows, bits, columns)](
                         size_t first, size_t count, std::byte* out) {
     std::vector<uint8_t> codes(columns);
-    std::vector<float> table(std::max<size_t>(entries, 16));
-    std::vector<Half> halves(table.size());
     for (size_t row = first; row < first + count; ++row) {
       read_codes(row, 1, codes.data());
-      for (size_t i = 0; i < entries; ++i) halves[i] = Half::from(table[i] = entry(row, i));
-      if (encoding == Encoding::p4) {
-        for (const Half half : halves) out = append(half, out);
-        for (size_t i = 0; i < columns; i += 2) *out++ = static_cast<std::byte>(codes[i] | codes[i + 1] << 4);
+      if (fits) {
+        for (size_t i = 0; i < size_t{1} << held_bits; ++i)
+          out = append(Half::from(i < entries ? entry(row, i) : 0), out);
+        out = append_stream(codes, held_bits, out);
       } else {
-        for (const uint8_t code : codes)
-          out = encoding == Encoding::f16 ? append(halves[code], out) : append(table[code], out);
+        for (const uint8_t code : codes) out = append(entry(row, code), out);
       }
     }
   };
-  return {indices.name, shape, encoding, nullptr, read};
+  const Encoding packed = held_bits == 4 ? Encoding::p4 : held_bits == 6 ? Encoding::p6 : Encoding::p8;
+  return {indices.name, shape, fits ? packed : Encoding::f32, nullptr, read};
 }
 
 }  // namespace infer::packed

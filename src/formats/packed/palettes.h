@@ -8,8 +8,8 @@ namespace infer::packed {
 /// An entry of a row's table.
 using PaletteEntry = std::function<float(size_t row, size_t index)>;
 
-/// `indices` is a view of a bitstream, in which each row is whole bytes. With halves in its tables, the result is P4
-/// for up to 4 bits and whole blocks, and otherwise F16. With other floats it is F32.
+/// `indices` is a view of a bitstream, in which each row is whole bytes. The result is P4, P6 or P8 if the rows are
+/// whole blocks and the tables hold halves, and otherwise F32.
 Tensor palette_matrix(const Shape& shape, const Tensor& indices, size_t bits, PaletteEntry entry);
 
 }  // namespace infer::packed
