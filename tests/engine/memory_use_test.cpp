@@ -44,7 +44,11 @@ class Streaming : public ::testing::TestWithParam<const char*> {};
 TEST_P(Streaming, KeepsToABudgetWithTheSameBits) {
   const Scratch scratch;
   const RepackCache cache(scratch / "cache");  // from which packed experts stream
-  const Model model = open_model(fixture(GetParam()), {}, std::nullopt, &cache);
+  const std::string folder = scratch / "model";
+  std::filesystem::copy(fixture(GetParam()), folder);
+  std::filesystem::copy(fixture(str("models/{}/tokenizer.json", after(GetParam(), "/"))), folder,
+                        std::filesystem::copy_options::skip_existing);
+  const Model model = open_model(folder, {}, std::nullopt, &cache);
   const Request request = {.prompt = std::vector<Token>(70, 7), .max_tokens = 30, .ignore_eos = true};
   EngineOptions options = {.context_size = 128, .batch_size = 16, .cache_size = 1 << 20};
   const Outcome in_memory = run_alone(model, request, options);

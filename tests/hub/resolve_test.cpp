@@ -196,7 +196,8 @@ TEST_F(Choice, OtherWeightFilesComeIfThereAreNoOthers) {
 
 TEST_F(Choice, ARepositoryWithoutAModelIsRefused) {
   server.publish("acme/model", named({"config.json", "tokenizer.json", "tf_model.h5"}));
-  EXPECT_REFUSED(resolve("acme/model"), "has no GGUF file, and no config.json with safetensors or PyTorch weights");
+  EXPECT_REFUSED(resolve("acme/model"),
+                 "has no GGUF file, and no config.json with safetensors, PyTorch or OpenVINO weights");
   server.publish("acme/model", named({"config.json", "model.safetensors"}));
   EXPECT_REFUSED(resolve("acme/model"), "has no tokenizer");
 }

@@ -98,15 +98,17 @@ class Decompression {
     if (grid.size() < 2 || grid.back() != 1 || grid.end()[-2] != entries) return std::nullopt;
     grid.resize(grid.size() - 2);
     if (!tiles(grid, indices.shape)) return std::nullopt;
+    // Tables that were scaled become halves again.
+    const auto entry_at = [=](size_t i) {
+      return tables->is_of_halves ? static_cast<float>(Half::from(tables->at(i))) : tables->at(i);
+    };
     const auto at = [=](size_t i) {
-      return tables->at(block_at(i, grid, indices.shape) * entries + static_cast<size_t>(indices.at(i)));
+      return entry_at(block_at(i, grid, indices.shape) * entries + static_cast<size_t>(indices.at(i)));
     };
     Array result = {indices.shape, at, {.stored = indices.stored, .packing = str("{}-bit palettes", indices.bits)}};
     if (grid.size() == 2 && grid[1] == 1 && indices.shape[1] * indices.bits % 8 == 0) {
-      // Tables that were scaled become halves again.
       const auto entry = [=, height = indices.shape[0] / grid[0]](size_t row, size_t index) {
-        const float number = tables->at(row / height * entries + index);
-        return tables->is_of_halves ? static_cast<float>(Half::from(number)) : number;
+        return entry_at(row / height * entries + index);
       };
       result.packed.tensor =
           forgetting(packed::palette_matrix(indices.shape, indices.stored, indices.bits, entry), {indices.stored});
