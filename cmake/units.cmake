@@ -2,6 +2,17 @@
 # So the files of each folder are compiled as one unit, and the names that they keep private must differ.
 option(INFER_UNITY "Compile each folder as one unit; OFF rebuilds less after an edit" ON)
 
+# Leaves out the folders posix or windows, whichever is for the other system.
+function(find_sources out pattern)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${pattern})
+  if(WIN32)
+    list(FILTER found EXCLUDE REGEX /posix/)
+  else()
+    list(FILTER found EXCLUDE REGEX /windows/)
+  endif()
+  set(${out} ${found} PARENT_SCOPE)
+endfunction()
+
 function(compile_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${INFER_UNITY} UNITY_BUILD_MODE GROUP)
   get_target_property(sources ${target} SOURCES)

@@ -1,6 +1,6 @@
 # One static library a folder. docs/architecture.md says what each may include.
 function(add_room name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  find_sources(sources ${name}/*.cpp)
   add_library(infer_${name} STATIC ${sources})
   target_link_libraries(infer_${name} PUBLIC ${ARGN})
   compile_by_folder(infer_${name})
@@ -20,6 +20,15 @@ find_path(JSON_HEADERS nlohmann/json.hpp REQUIRED)
 find_path(BOOST_HEADERS boost/beast.hpp REQUIRED)
 target_include_directories(infer_base SYSTEM PUBLIC ${FMT_HEADERS} ${SPDLOG_HEADERS} ${JSON_HEADERS} PRIVATE ${BOOST_HEADERS})
 
+if(WIN32)
+  target_link_libraries(infer_base PUBLIC advapi32 bcrypt mswsock ws2_32)
+elseif(INFER_ONLY_BACKENDS) # which hash nothing, and are also built for machines whose libraries are not here
+  set_source_files_properties(base/posix/sha.cpp PROPERTIES HEADER_FILE_ONLY ON)
+else()
+  find_carried(crypto HEADER openssl/sha.h)
+  target_link_libraries(infer_base PRIVATE carried::crypto)
+endif()
+
 add_room(graph infer_base infer_blocks)
 add_room(backend infer_graph infer_kernels)
 target_link_libraries(infer_backend PRIVATE infer_gpu_files)
@@ -38,13 +47,13 @@ add_room(formats infer_base infer_blocks carried::minizip carried::pcre2-8 carri
 target_include_directories(infer_formats SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 
 add_room(arch infer_graph infer_formats)
-find_carried(crypto HEADER openssl/sha.h)
 find_carried(xxhash HEADER xxhash.h)
-add_room(cache infer_base carried::crypto carried::xxhash)
+add_room(cache infer_base carried::xxhash)
 add_room(sample infer_base carried::pcre2-8)
 
 find_carried(utf8proc HEADER utf8proc.h)
 add_room(jinja infer_base carried::utf8proc)
+target_include_directories(infer_jinja SYSTEM PRIVATE ${BOOST_HEADERS})
 add_room(text infer_formats carried::utf8proc)
 target_include_directories(infer_text SYSTEM PRIVATE ${PROTOZERO_HEADERS})
 

@@ -10,12 +10,12 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/process.h"
+#include "base/signals.h"
 #include "hub/hub.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/suggestion.h"
 #include "tools/terminal/console.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -77,7 +77,7 @@ int main(int count, char** arguments) {
   try {
     serve_gpu_trial({arguments + 1, arguments + count});
     run_gpu_trials_in(this_program(), cli::progress_of_trial);
-    cli::install_signal_handlers();
+    install_signal_handlers();
     // All threads read all over the weights, which would otherwise lie behind one node's memory controller.
     if (const uint64_t nodes = usable_numa_nodes(); std::popcount(nodes) > 1) interleave_memory(nodes);
     cli::dispatch({arguments + 1, arguments + count});
@@ -87,7 +87,7 @@ int main(int count, char** arguments) {
   } catch (const cli::ExitStatus& status) {
     return status.code;
   } catch (const Interrupted&) {
-    return 130;
+    return kInterruptedStatus;
   } catch (const UsageError& error) {
     return cli::fail(error.what(), 2);
   } catch (const std::bad_alloc&) {

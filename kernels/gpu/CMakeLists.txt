@@ -1,6 +1,7 @@
 # Compiles the kernels for each API whose tools are here, and builds the results into infer_gpu_files.
 set(INFER_GPU ON CACHE STRING "ON builds the GPU backends whose compilers are found, and HERE those that this machine can use")
 set(INFER_CUDA_TARGETS 75 80 90a 100 120 CACHE STRING "Compute capabilities with machine code; the last also gives PTX")
+set(INFER_CUDA_KERNELS "" CACHE FILEPATH "The kernels.fatbin of another build of these sources, which saves compiling it")
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(out ${CMAKE_CURRENT_BINARY_DIR})
@@ -88,9 +89,12 @@ endif()
 
 if(NVCC)
   get_filename_component(toolkit ${NVCC} REALPATH)
-  find_path(CUDA_HEADERS cuda.h HINTS ${toolkit}/../../include ${toolkit}/../../targets/${CMAKE_SYSTEM_PROCESSOR}-linux/include)
+  find_path(CUDA_HEADERS cuda.h NO_CMAKE_FIND_ROOT_PATH
+            HINTS ${toolkit}/../../include ${toolkit}/../../targets/${CMAKE_HOST_SYSTEM_PROCESSOR}-linux/include)
 endif()
-if(NVCC AND CUDA_HEADERS)
+if(NVCC AND CUDA_HEADERS AND INFER_CUDA_KERNELS)
+  configure_file(${INFER_CUDA_KERNELS} kernels.fatbin COPYONLY)
+elseif(NVCC AND CUDA_HEADERS)
   file(GLOB cuda CONFIGURE_DEPENDS cuda/*)
   list(TRANSFORM INFER_CUDA_TARGETS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE targets)
   list(GET INFER_CUDA_TARGETS -1 newest)
@@ -102,6 +106,8 @@ if(NVCC AND CUDA_HEADERS)
                              -diag-suppress=63,128,186 -Xptxas=--warn-on-spills "$<$<BOOL:${INFER_WARNINGS_AS_ERRORS}>:-Xptxas=--warning-as-error>"
                              ${targets} -gencode=arch=compute_${newest},code=compute_${newest}
                              -I${PROJECT_SOURCE_DIR} ${here}/cuda/kernels.cu -o kernels.fatbin)
+endif()
+if(NVCC AND CUDA_HEADERS)
   list(APPEND files kernels.fatbin)
   target_compile_definitions(infer_gpu_files INTERFACE INFER_HAS_CUDA=1)
   target_include_directories(infer_gpu_files SYSTEM INTERFACE ${CUDA_HEADERS})

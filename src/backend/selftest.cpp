@@ -303,9 +303,10 @@ class Checker {
   }
 
   void check_relative_bias() {
-    for (const auto& [name, cache] :
+    for (const auto& [name, type] :
          {std::pair{"F16", CacheEncoding::f16}, {"F32", CacheEncoding::f32}, {"Q8_0", CacheEncoding::q8}}) {
-      check(str("attention {}, relative bias", name), attention_tolerance(cache), [cache = cache](Case& c) {
+      const auto cache = type;  // older compilers capture no structured binding
+      check(str("attention {}, relative bias", name), attention_tolerance(cache), [cache](Case& c) {
         c.cache = cache;
         return c.graph.add(Attention{.queries = c.input(6 * 32),
                                      .keys = c.input(2 * 32),
@@ -328,14 +329,15 @@ class Checker {
       return c.graph.add(Indexer{c.whole_input(5 * 20), c.whole_input(20), c.whole_input(5), group, 9});
     };
     check("indexer", 0, [&](Case& c) { return choose(c, 1); });
-    for (const auto& [name, cache] :
+    for (const auto& [name, type] :
          {std::pair{"F16", CacheEncoding::f16}, {"F32", CacheEncoding::f32}, {"Q8_0", CacheEncoding::q8}}) {
-      check(str("sparse attention {}", name), attention_tolerance(cache), [&, cache = cache](Case& c) {
+      const auto cache = type;  // older compilers capture no structured binding
+      check(str("sparse attention {}", name), attention_tolerance(cache), [&, cache](Case& c) {
         c.cache = cache;
         return c.graph.add(
             SparseAttention{c.input(10 * 40), c.input(2 * 40), c.input(2 * 40), 40, 0.2F, 3, choose(c, 3)});
       });
-      check(str("sparse attention {}, summaries", name), attention_tolerance(cache), [&, cache = cache](Case& c) {
+      check(str("sparse attention {}, summaries", name), attention_tolerance(cache), [&, cache](Case& c) {
         c.cache = cache;
         const Value keys = c.input(32);
         return c.graph.add(

@@ -4,6 +4,7 @@
 
 #include "backend/gpu/records.h"
 #include "backend/gpu/trial.h"
+#include "base/descriptor.h"
 #include "base/log.h"
 #include "base/strings.h"
 
@@ -143,8 +144,7 @@ void run_gpu_trials_in(std::filesystem::path program, std::function<Progress()> 
 void serve_gpu_trial(const std::vector<std::string>& arguments) {
   if (arguments.size() < 3 || arguments[0] != gpu::kTrialFlag) return;
   const auto say = [](std::string_view word, std::string_view text) {
-    std::puts(str("{}{} {}", gpu::kTrialMark, word, text).c_str());
-    std::fflush(stdout);
+    standard(Stream::out).write(str("{}{} {}\n", gpu::kTrialMark, word, text));
   };
   try {
     if (arguments[1] == "list") {

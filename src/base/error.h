@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdexcept>
+#include <system_error>
 #include <utility>
 
 #include "base/format.h"
@@ -27,7 +28,12 @@ struct Interrupted : std::runtime_error {
   Interrupted() : std::runtime_error("interrupted") {}
 };
 
-/// What errno says, in words.
-std::string last_system_error();
+constexpr int kInterruptedStatus = 130;
+
+/// What errno says.
+std::error_code last_error_code();
+inline std::string last_system_error() { return last_error_code().message(); }
+/// Whether it says that a disk or a quota is full.
+bool lacked_room();
 
 }  // namespace infer

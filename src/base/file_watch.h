@@ -8,11 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "base/lost_pages.h"
+#include "base/descriptor.h"
 
 namespace infer {
-
-class Descriptor;
 
 /// For files that this process has mapped. One that is renamed, removed or replaced by a rename keeps its bytes for the
 /// map, and does not count as changed.
@@ -29,19 +27,14 @@ class FileWatch {
   std::vector<int64_t> stamps() const;
 
  private:
-  struct Status {
-    uint64_t size;
-    int64_t written, touched;  ///< in nanoseconds: the last change of the content, and of anything about the file
-  };
   struct File {
     std::string path;
     std::shared_ptr<const Descriptor> descriptor;  ///< follows the file under any later name
-    lost_pages::FileId id;
-    Status status;
+    FileStatus status;
     size_t sample;  ///< a hash of a few of its bytes
   };
 
-  static Status status_of(const File& file);
+  static FileStatus status_now(const File& file);
   static size_t sample_of(const File& file);
 
   std::vector<File> files_;

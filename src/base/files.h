@@ -7,27 +7,10 @@
 #include <string>
 #include <string_view>
 
-#include "base/lost_pages.h"
+#include "base/descriptor.h"
 
 namespace infer {
 
-/// Owns a file descriptor; a negative one stands for none.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-  ~Descriptor();
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
-
-/// Takes an exclusive lock, and gives false while another process holds it. Where the file system has no locks, as some
-/// network ones do not, it gives true.
-bool try_lock(const Descriptor& file);
 Descriptor open_folder(const std::string& path);
 
 /// A file or a pipe. "-" is standard input.
@@ -55,13 +38,13 @@ class MappedFile {
   ~MappedFile();
 
   const std::string& path() const { return path_; }
-  lost_pages::FileId id() const { return id_; }
+  FileId id() const { return id_; }
   std::span<const std::byte> bytes() const { return bytes_; }
   std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
  private:
   std::string path_;
-  lost_pages::FileId id_ = 0;
+  FileId id_ = 0;
   std::span<const std::byte> bytes_;
 };
 

@@ -5,10 +5,13 @@
 #include "base/log.h"
 
 #include <spdlog/logger.h>
-#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/sinks/base_sink.h>
 
 #include <array>
 #include <memory>
+#include <mutex>
+
+#include "base/descriptor.h"
 
 namespace infer::log {
 namespace {
@@ -18,10 +21,18 @@ spdlog::level::level_enum native(Level level) {
   return kLevels[static_cast<size_t>(level)];
 }
 
+/// spdlog's own sink would garble what is not ASCII on a Windows console.
+class StderrSink final : public spdlog::sinks::base_sink<std::mutex> {
+ protected:
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    standard(Stream::err).write(std::string(message.payload.begin(), message.payload.end()) + '\n');
+  }
+  void flush_() override {}
+};
+
 spdlog::logger& logger() {
   static spdlog::logger instance = [] {
-    spdlog::logger made("infer", std::make_shared<spdlog::sinks::stderr_sink_mt>());
-    made.set_pattern("%v");
+    spdlog::logger made("infer", std::make_shared<StderrSink>());
     made.set_level(spdlog::level::warn);
     return made;
   }();

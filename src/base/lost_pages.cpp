@@ -1,7 +1,5 @@
 #include "base/lost_pages.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -22,12 +20,6 @@ std::atomic<bool> is_any_lost = false;
 std::atomic<bool> is_unknown_lost = false;
 
 }  // namespace
-
-FileId id_of(int descriptor) {
-  struct stat status {};
-  fstat(descriptor, &status);
-  return status.st_ino ^ (static_cast<uint64_t>(status.st_dev) << 40);
-}
 
 void add_map(std::span<const std::byte> bytes, FileId file) {
   for (KnownMap& map : known_maps) {

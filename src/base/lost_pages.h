@@ -2,14 +2,11 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 
-namespace infer::lost_pages {
+#include "base/descriptor.h"
 
-/// The same for every name of a file.
-using FileId = uint64_t;
-FileId id_of(int descriptor);
+namespace infer::lost_pages {
 
 void add_map(std::span<const std::byte> bytes, FileId file);
 /// What it has lost goes with it.

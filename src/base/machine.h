@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -34,6 +35,12 @@ size_t threads_or_default(size_t threads);
 
 /// From now on, this thread and those that it starts get a busy core only rarely.
 void run_in_background();
+
+/// With the stack of a main thread on Linux, which templates need. If no thread can be started, the work is dropped.
+void start_detached_thread(std::function<void()> work);
+
+/// False only where the system shows that there is none. Loading Vulkan's software driver would delay every start.
+bool may_have_gpu();
 
 /// A bit for each NUMA node that has a CPU on which the process may run.
 uint64_t usable_numa_nodes(const std::string& root = "");

@@ -32,7 +32,7 @@ bool has_memory_for(const auto& work) {
 /// An inaccessible page follows it.
 class Buffer {
  public:
-  Buffer() = default;
+  Buffer() : start_(nullptr, Release()) {}
   explicit Buffer(size_t bytes);
 
   template <class T = std::byte>
@@ -41,17 +41,23 @@ class Buffer {
   }
 
  private:
-  struct Unmap {
-    void* start;
-    size_t bytes;
+  struct Release {
+    std::span<std::byte> allocated;
     void operator()(void* aligned) const;
   };
-  std::unique_ptr<void, Unmap> start_;
+  std::unique_ptr<void, Release> start_;
 };
 
 /// Lets the system have the memory behind a part of a buffer, which starts at a page and has its last page to itself.
 /// The content is lost.
 void discard_memory(std::span<std::byte> part);
+
+/// Reads the pages in, and keeps them until they are unmapped. False, with errno set, if the system does not allow it.
+bool lock_in_memory(std::span<const std::byte> bytes);
+
+/// glibc keeps freed memory in each of its many arenas, so work on different threads would add up without these.
+void keep_little_freed_memory();
+void return_freed_memory();
 
 size_t memory_page_bytes();
 constexpr size_t kHugePageBytes = 2 << 20;

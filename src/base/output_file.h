@@ -2,14 +2,16 @@
 #pragma once
 
 #include <cstdint>
-#include <cstdio>
 #include <span>
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "base/memory.h"
 
 namespace infer {
+
+constexpr std::string_view kStdout = "/dev/stdout";
 
 /// Writes beside `path` and renames on commit(). Without a commit nothing is left, and an earlier file stays.
 /// A path that names a device or a pipe is written directly.
@@ -20,8 +22,10 @@ class OutputFile {
   OutputFile& operator=(const OutputFile&) = delete;
   ~OutputFile();
 
-  void write(std::span<const std::byte> bytes);
-  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void write(std::string_view bytes);
+  void write(std::span<const std::byte> bytes) {
+    write(std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  }
   /// Replaces bytes that were written before, such as a header whose counts are known only at the end.
   void overwrite(uint64_t offset, std::string_view text);
   void commit();
@@ -30,12 +34,13 @@ class OutputFile {
 
  private:
   void check(bool succeeded) const;
+  void flush();
 
   std::string path_;
   std::string temporary_;  ///< empty if there is nothing to rename or remove
   Buffer buffer_;
-  std::FILE* file_ = nullptr;
-  bool is_nameless_ = false;  ///< until commit(), so that even a kill leaves nothing
+  size_t buffered_ = 0;
+  Descriptor file_;
   uint64_t size_ = 0;
 };
 

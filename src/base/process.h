@@ -1,6 +1,7 @@
 // Running other programs.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <map>
@@ -18,6 +19,12 @@ Environment current_environment();
 std::optional<std::filesystem::path> find_program(const std::string& name);
 
 std::filesystem::path this_program();
+uint64_t process_id();
+/// Random digits for the name of a temporary file.
+std::string unique_suffix();
+
+/// Whether an exit status says that the program was ended from outside.
+bool means_killed(int status);
 
 /// In this one's terminal. Gives its exit status, or 128 and the signal that ended it. Meanwhile Ctrl-C is for that
 /// program alone, and a request to end this one is passed on to it. One at a time.

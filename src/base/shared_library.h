@@ -21,11 +21,14 @@ class SharedLibrary {
   /// `complaint` is the message of the Error if the library, or later one of its functions, is missing.
   SharedLibrary(const char* file, std::string complaint);
 
-  static bool exists(const char* file);
+  static bool exists(const char* file) { return open(file) != nullptr; }
 
   Symbol operator[](const char* name) const;
 
  private:
+  static void* open(const char* file);
+  void* find(const char* name) const;
+
   void* handle_;
   std::string complaint_;
 };

@@ -1,7 +1,5 @@
 #include "base/text_reader.h"
 
-#include <poll.h>
-
 #include <algorithm>
 #include <array>
 #include <utility>
@@ -30,11 +28,6 @@ constexpr std::array<Signature, 7> kSignatures = {{{"\xff\xfe\0\0"sv, "UTF-32LE"
 /// A text has at most this many zero bytes among its first ones.
 constexpr size_t kMostZeros = 1;
 constexpr size_t kInspectedBytes = 256;
-
-bool is_readable(const Descriptor& file) {
-  pollfd request = {file.get(), POLLIN, 0};
-  return poll(&request, 1, 0) > 0;
-}
 
 /// Some have no signature: they are folders, XML or HTML.
 bool is_named_as_workbook(const std::string& path) {
@@ -82,7 +75,7 @@ bool TextReader::fill() {
                 name_);
   }
   if (ended_) return false;
-  while (while_waiting_ && !is_readable(file_) && while_waiting_()) continue;
+  while (while_waiting_ && !file_.wait_until_readable(0) && while_waiting_()) continue;
   ended_ = !read_some(file_, name_, bytes_);
   text_.erase(0, std::exchange(start_, 0));
   if (!is_past_signature_) read_signature();

@@ -1,4 +1,4 @@
-// The process's environment variables, of which an empty one counts as not set.
+// The process's environment variables, of which an empty one counts as not set, and the folders that they name.
 #pragma once
 
 #include <cstdlib>
@@ -15,12 +15,16 @@ inline std::string variable(std::initializer_list<const char*> names) {
   return "";
 }
 
-/// Our file in the folder that an XDG variable names, or else in the usual one under HOME. Empty if neither is set.
-inline std::filesystem::path user_file(const char* xdg_name, const char* usual_folder, const char* name) {
-  const std::filesystem::path ours = std::filesystem::path("infer") / name;
-  if (const std::filesystem::path folder = variable({xdg_name}); !folder.empty()) return folder / ours;
-  const std::filesystem::path home = variable({"HOME"});
-  return home.empty() ? home : home / usual_folder / ours;
-}
+void set_variable(const std::string& name, const std::string& value);
+
+#ifdef _WIN32
+constexpr const char* kHomeVariable = "USERPROFILE";
+#else
+constexpr const char* kHomeVariable = "HOME";
+#endif
+
+/// Our file in the folder that an XDG variable names, or else in the usual one: under HOME, or on Windows LOCALAPPDATA.
+/// Empty if neither is set.
+std::filesystem::path user_file(const char* xdg_name, const char* usual_folder, const char* name);
 
 }  // namespace infer

@@ -1,11 +1,10 @@
 #include "cache/cache_folder.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <cerrno>
 
 #include "base/error.h"
+#include "base/privacy.h"
 
 namespace infer {
 
@@ -13,24 +12,23 @@ namespace fs = std::filesystem;
 
 bool CacheFolder::is_ours(const fs::path& path) const {
   constexpr size_t kDigits = 2 * sizeof(Digest);
-  const std::string name = path.filename();
+  const std::string name = path.filename().string();
   return name.find_first_not_of("0123456789abcdef") == kDigits && name.find(extension_) == kDigits;
 }
 
 void CacheFolder::prepare() const {
   std::error_code failure;
   fs::create_directories(folder_.parent_path(), failure);
-  struct stat status {};
-  if ((mkdir(folder_.c_str(), S_IRWXU) != 0 && errno != EEXIST) || stat(folder_.c_str(), &status) != 0)
+  if (!make_private_folder(folder_) && (errno != EEXIST || !status_of(folder_).exists()))
     throw Error("cannot make {}: {}", folder_.string(), last_system_error());
-  if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid())
+  const Descriptor folder(folder_, Descriptor::Access::folder);
+  if (folder.status().kind != FileStatus::Kind::folder || !infer::is_ours(folder))
     throw Error("{} is not a folder of this user", folder_.string());
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) == 0) return;
+  if (is_private(folder)) return;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder_)) {
     if (!is_ours(entry.path())) return;
   }
-  if (chmod(folder_.c_str(), S_IRWXU) != 0)
-    throw Error("cannot make {} private: {}", folder_.string(), last_system_error());
+  if (!make_private(folder_)) throw Error("cannot make {} private: {}", folder_.string(), last_system_error());
 }
 
 std::vector<CacheFolder::File> CacheFolder::list() const {

@@ -1,22 +1,21 @@
 #include "cache/digest.h"
 
-#define OPENSSL_API_COMPAT 0x10101000L  // the direct functions link as a hundredth of the EVP interface
-#include <openssl/sha.h>
 #include <xxhash.h>
 
+#include <algorithm>
 #include <bit>
 
 #include "base/format.h"
+#include "base/sha.h"
 
 namespace infer {
 
 Digest chained(const Digest& earlier, std::span<const std::byte> next) {
-  SHA256_CTX state;
-  SHA256_Init(&state);
-  SHA256_Update(&state, earlier.data(), earlier.size());
-  SHA256_Update(&state, next.data(), next.size());
+  Sha hash(Sha::Kind::sha256);
+  hash.add(std::as_bytes(std::span(earlier)));
+  hash.add(next);
   Digest digest;
-  SHA256_Final(digest.data(), &state);
+  std::ranges::copy(hash.digest(), digest.begin());
   return digest;
 }
 

@@ -1,15 +1,12 @@
 #include "cache/page_files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdlib>
+#include <cerrno>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/memory.h"
+#include "base/privacy.h"
+#include "base/process.h"
 
 namespace infer {
 namespace {
@@ -26,15 +23,22 @@ struct PageHeader {
   bool operator==(const PageHeader&) const = default;
 };
 
-/// `transfer` is read() or write().
-template <class Byte>
-bool transfer_all(const auto& transfer, const Descriptor& file, std::span<Byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = transfer(file.get(), bytes.data(), bytes.size());
-    if (count == 0 || (count < 0 && errno != EINTR)) return false;
-    bytes = bytes.subspan(std::max<ssize_t>(count, 0));
+std::string_view text_of(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+bool read_whole(const Descriptor& file, std::span<std::byte> out) {
+  while (!out.empty()) {
+    const std::optional<size_t> count = file.read({reinterpret_cast<char*>(out.data()), out.size()});
+    if (count == 0 || (!count && errno != EINTR)) return false;
+    out = out.subspan(count.value_or(0));
   }
   return true;
+}
+
+void remove_if_present(const fs::path& file) {
+  std::error_code absent;
+  fs::remove(file, absent);
 }
 
 }  // namespace
@@ -45,19 +49,17 @@ bool PageFiles::has(const Digest& name) const {
 }
 
 bool PageFiles::read(const Digest& name, std::span<std::byte> page) const {
-  const Descriptor file(open(path_of(name).c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-  if (file.get() < 0) return false;
-  struct stat status {};
+  const Descriptor file(path_of(name), Descriptor::Access::read_at_once);
+  if (!file) return false;
   PageHeader header;
-  if (fstat(file.get(), &status) == 0 && status.st_uid == geteuid() &&
-      transfer_all(::read, file, std::as_writable_bytes(std::span(&header, 1))) && transfer_all(::read, file, page) &&
-      header == PageHeader{.name = name, .checksum = checksum_of(page)})
+  if (infer::is_ours(file) && read_whole(file, std::as_writable_bytes(std::span(&header, 1))) &&
+      read_whole(file, page) && header == PageHeader{.name = name, .checksum = checksum_of(page)})
     return true;
   remove(name);
   return false;
 }
 
-void PageFiles::remove(const Digest& name) const { unlink(path_of(name).c_str()); }
+void PageFiles::remove(const Digest& name) const { remove_if_present(path_of(name)); }
 
 bool PageFiles::touch(const Digest& name, Time used) const {
   std::error_code absent;
@@ -69,16 +71,18 @@ bool PageFiles::touch(const Digest& name, Time used) const {
 
 /// It is not synced: what a power cut leaves of it fails its checksum.
 void PageFiles::write(const Digest& name, std::span<const std::byte> page, Time used) const {
-  const std::string path = path_of(name);
-  std::string partial = path + ".XXXXXX";
-  const Descriptor file(mkostemp(partial.data(), O_CLOEXEC));  // for the owner alone
+  const fs::path path = path_of(name);
+  const fs::path partial = fs::path(path) += "." + unique_suffix();
   const PageHeader header = {.name = name, .checksum = checksum_of(page)};
-  const bool is_written = file.get() >= 0 && transfer_all(::write, file, std::as_bytes(std::span(&header, 1))) &&
-                          transfer_all(::write, file, page) && rename(partial.c_str(), path.c_str()) == 0;
+  const auto fill = [&](const Descriptor& file) {
+    return file && file.write(text_of(std::as_bytes(std::span(&header, 1)))) && file.write(text_of(page));
+  };
+  const bool is_filled = fill({partial, Descriptor::Access::create_private});
+  const bool is_written = is_filled && replace_file(partial, path);
   if (std::error_code removed; is_written) return fs::last_write_time(path, used, removed);
   if (errno == ENOENT) return prepare();  // the cache was cleared meanwhile
   const std::string cause = last_system_error();
-  if (file.get() >= 0) unlink(partial.c_str());
+  remove_if_present(partial);
   throw Error("cannot write in {}: {}", folder_.string(), cause);
 }
 
@@ -93,7 +97,7 @@ void PageFiles::trim(uint64_t most, uint64_t least_free, Time used) {
   const Time now = Time::clock::now();
   for (const File& file : files) {
     if (taken + wanted <= room_ || (file.used >= used && file.used <= now)) continue;
-    unlink(file.path.c_str());
+    remove_if_present(file.path);
     taken -= file.bytes;
   }
   allowance_ = std::min(wanted, left_after(room_, taken));

@@ -89,7 +89,7 @@ Checkpoint read_peft(const std::string& folder) {
   Checkpoint adapter;
   for (const char* name : {"adapter_model.safetensors", "adapter_model.bin"}) {
     if (adapter.files.empty() && fs::exists(fs::path(folder) / name))
-      read_weight_file(fs::path(folder) / name, adapter);
+      read_weight_file((fs::path(folder) / name).string(), adapter);
   }
   if (adapter.files.empty()) throw Error("{} has no adapter_model.safetensors or adapter_model.bin", folder);
   adapter.format = "peft";

@@ -43,9 +43,10 @@ void refuse_outside(const std::string& path, std::string_view named, std::string
     const fs::path within = fs::weakly_canonical(folder / named, unreadable).lexically_relative(top);
     return !within.empty() && *within.begin() != "..";
   };
-  if (is_below(fs::canonical(folder))) return;
   const fs::path given(named);
-  if (given.is_relative() && std::count(given.begin(), given.end(), "..") == 0 &&
+  if (!given.has_root_name() && is_below(fs::canonical(folder)))
+    return;  // Windows would log on to a host that it names
+  if (!given.has_root_path() && std::count(given.begin(), given.end(), "..") == 0 &&
       is_below(fs::canonical(path).parent_path()))
     return;
   throw Error("{} is refused: its {} {} lies outside its folder", path, what, quote(named));

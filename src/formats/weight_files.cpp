@@ -46,7 +46,7 @@ std::set<std::string> weight_file_names(const std::string& folder) {
   }
   std::set<std::string> others;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     const bool lacks_index = listed.empty() && name.starts_with("model-0");
     if (name.ends_with(".safetensors") && !name.starts_with("adapter_") && !name.starts_with('.') && !lacks_index)
       others.insert(name);

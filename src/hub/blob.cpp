@@ -1,32 +1,21 @@
 #include "hub/blob.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-
 #include "base/files.h"
 #include "base/log.h"
+#include "base/process.h"
 #include "hub/checksum.h"
 #include "hub/disk.h"
 
 namespace infer::hub {
 namespace {
 
-int open_or_create(const std::string& path, int flags) {
-  const int number = open(with_parents(path).c_str(), flags | O_CREAT | O_CLOEXEC, 0666);
-  if (number < 0) throw fs::filesystem_error("open", path, std::error_code(errno, std::generic_category()));
-  return number;
+Descriptor open_or_create(const std::string& path, Descriptor::Access access) {
+  Descriptor file(with_parents(path), access);
+  if (!file) throw fs::filesystem_error("open", path, last_error_code());
+  return file;
 }
 
-/// Through links. 0 if there is no such file.
-uint64_t inode_of(const std::string& path) {
-  struct stat status {};
-  return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
-}
-
-bool is_damaged(const Blob& blob, const std::string& copy) { return blob.damaged.contains(inode_of(copy)); }
+bool is_damaged(const Blob& blob, const std::string& copy) { return blob.damaged.contains(status_of(copy).id); }
 
 bool is_linked(const Blob& blob) {
   return size_of(blob.link) == blob.size && !is_damaged(blob, blob.link) && !is_damaged(blob, blob.path);
@@ -45,10 +34,12 @@ void keep_if_edited(const Blob& blob, const std::string& copy) {
 void make_link(const Blob& blob) {
   keep_if_edited(blob, blob.link);
   const fs::path link = with_parents(blob.link);
-  const fs::path aside = str("{}.{}.link", blob.path, getpid());  // another process may be making the same link
+  const fs::path aside = str("{}.{}.link", blob.path, process_id());  // another process may be making the same link
   fs::remove(aside);
-  fs::create_symlink(fs::path(blob.path).lexically_relative(link.parent_path()), aside);
-  fs::rename(aside, link);
+  // Without links, the file itself goes there, as with huggingface_hub.
+  const bool has_links = try_link(aside, fs::path(blob.path).lexically_relative(link.parent_path()));
+  if (!replace_file(has_links ? aside : fs::path(blob.path), link))
+    throw fs::filesystem_error("link", link, last_error_code());
 }
 
 /// The `.incomplete` file, hashed as it grows.
@@ -56,16 +47,14 @@ class PartialBlob final : public Sink {
  public:
   PartialBlob(const Blob& blob, const Report& report)
       : path_(partial_path(blob)),
-        descriptor_(open_or_create(path_, O_RDWR | O_APPEND)),
+        descriptor_(open_or_create(path_, Descriptor::Access::update)),
         checksum_(blob.checksum, blob.size),
         report_(report) {
     const uint64_t kept = size_of(path_).value_or(0);
     if (kept > blob.size) clear();
-    std::string buffer(1 << 20, '\0');
-    while (const ssize_t count = read(descriptor_.get(), buffer.data(), buffer.size())) {
-      check(count > 0);
-      checksum_.add({buffer.data(), static_cast<size_t>(count)});
-      size_ += count;
+    for (std::string piece; read_some(descriptor_, path_, piece); piece.clear()) {
+      checksum_.add(piece);
+      size_ += piece.size();
       report_(kept);
     }
   }
@@ -73,27 +62,24 @@ class PartialBlob final : public Sink {
   uint64_t size() const override { return size_; }
 
   void append(std::string_view bytes) override {
-    while (!bytes.empty()) {
-      const ssize_t count = write(descriptor_.get(), bytes.data(), bytes.size());
-      check(count > 0);
-      checksum_.add(bytes.substr(0, count));
-      size_ += count;
-      bytes.remove_prefix(count);
-    }
+    check(descriptor_.write(bytes));
+    checksum_.add(bytes);
+    size_ += bytes.size();
     report_(size_);
   }
 
   void clear() override {
-    check(ftruncate(descriptor_.get(), 0) == 0);
+    check(descriptor_.end_at(0));
     checksum_.restart();
     size_ = 0;
   }
 
   bool is_intact() const { return checksum_.matches(); }
 
-  void commit_as(const std::string& blob) const {
-    check(fsync(descriptor_.get()) == 0);
-    fs::rename(path_, blob);
+  void commit_as(const std::string& blob) {
+    check(descriptor_.sync());
+    descriptor_ = Descriptor();
+    check(replace_file(path_, blob));
   }
 
  private:
@@ -149,7 +135,7 @@ bool has_checksum(const std::string& path, const std::string& checksum, const Re
 void find_damage(Blob& blob, const Report& report) {
   const auto check = [&](const std::string& path) {
     if (!size_of(path) || has_checksum(path, blob.checksum, report)) return;
-    blob.damaged.insert(inode_of(path));
+    blob.damaged.insert(status_of(path).id);
     log::warning("the cached copy of {} is damaged or was changed, so it needs fetching again", blob.name);
   };
   check(blob.path);
@@ -159,13 +145,16 @@ void find_damage(Blob& blob, const Report& report) {
 
 void download_blob(Connection& connection, const Blob& blob, const Report& report) {
   if (is_linked(blob)) return;
-  const Descriptor lock(open_or_create(blob.lock, O_RDWR));
-  if (!try_lock(lock)) log::info("waiting for another process that is downloading {}", blob.name);
-  while (!try_lock(lock)) wait(std::chrono::milliseconds(100), [&] { report(bytes_present(blob)); });
+  Descriptor lock = open_or_create(blob.lock, Descriptor::Access::lock);
+  if (!lock.try_lock()) log::info("waiting for another process that is downloading {}", blob.name);
+  while (!lock.try_lock()) wait(std::chrono::milliseconds(100), [&] { report(bytes_present(blob)); });
+  if (is_linked(blob)) return;
   if (!is_stored(blob)) fetch_blob(connection, blob, report);
   if (!blob.link.empty()) make_link(blob);
 }
 
-bool is_downloading(const std::string& lock) { return !try_lock(Descriptor(open(lock.c_str(), O_RDWR | O_CLOEXEC))); }
+bool is_downloading(const std::string& lock) {
+  return size_of(lock) && !Descriptor(lock, Descriptor::Access::lock).try_lock();
+}
 
 }  // namespace infer::hub

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/descriptor.h"
 #include "hub/connection.h"
 
 namespace infer::hub {
@@ -22,9 +23,9 @@ struct Blob {
   uint64_t size = 0;
   std::string path;
   std::string lock;
-  std::string link;            ///< where it appears under its own name; empty for nowhere
-  bool is_editable = false;    ///< a text file, such as config.json, that the user may have changed
-  std::set<uint64_t> damaged;  ///< the inodes that find_damage() saw, so another process's repair is not among them
+  std::string link;          ///< where it appears under its own name; empty for nowhere
+  bool is_editable = false;  ///< a text file, such as config.json, that the user may have changed
+  std::set<FileId> damaged;  ///< the files that find_damage() saw, so another process's repair is not among them
 };
 
 /// Told often how many of a file's bytes are done.

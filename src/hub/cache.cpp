@@ -32,7 +32,7 @@ std::string replace_first(std::string_view text, std::string_view from, std::str
 Files files_below(const std::string& folder) {
   Files files;
   for (const fs::path& entry : entries_below(folder)) {
-    if (const auto size = size_of(entry)) files[entry.lexically_relative(folder)] = *size;
+    if (const auto size = size_of(entry)) files[entry.lexically_relative(folder).generic_string()] = *size;
   }
   return files;
 }
@@ -52,12 +52,12 @@ std::map<std::string, std::string> read_refs(const std::string& folder) {
 Cache::Cache(std::string_view repository)
     : root_(environment::cache_root()),
       name_(str("{}{}", kPrefix, replace_first(repository, "/", "--"))),
-      folder_(fs::path(root_) / name_) {}
+      folder_((fs::path(root_) / name_).generic_string()) {}
 
 std::vector<std::string> Cache::repositories() {
   std::vector<std::string> names;
   for (const fs::path& entry : entries_in(environment::cache_root())) {
-    const std::string name = entry.filename();
+    const std::string name = entry.filename().generic_string();
     if (name.starts_with(kPrefix)) names.push_back(replace_first(name.substr(kPrefix.size()), "--", "/"));
   }
   return names;
@@ -94,7 +94,7 @@ std::vector<std::string> Cache::commits(const std::string& revision) const {
   std::map<std::string, fs::file_time_type> ages;
   for (const fs::path& entry : entries_in(folder_ + "/snapshots")) {
     std::error_code gone;
-    ages[entry.filename()] = fs::last_write_time(entry, gone);
+    ages[entry.filename().generic_string()] = fs::last_write_time(entry, gone);
   }
   for (const auto& [name, commit] : refs) ages.erase(commit);
   std::vector<std::string> commits;
@@ -148,7 +148,8 @@ void Cache::begin_download(std::string_view commit, std::span<const Blob> blobs)
   for (const Blob& file : blobs) {
     if (is_stored(file)) continue;
     const fs::path link = fs::path(unfinished(commit)) / file.name;
-    add_link(link, fs::path(str("{}{}", file.path, kIncomplete)).lexically_relative(link.parent_path()));
+    const fs::path target = fs::path(str("{}{}", file.path, kIncomplete)).lexically_relative(link.parent_path());
+    if (!try_link(link, target)) write_file(link.string(), target.generic_string());
   }
 }
 
@@ -163,7 +164,7 @@ void Cache::tidy() const {
   }
   for (const char* notes : {kOurListings, kTheirListings, ".no_exist"}) {
     for (const fs::path& note : entries_in(fs::path(folder_) / notes)) {
-      const std::string commit = note.stem();
+      const std::string commit = note.stem().generic_string();
       if (is_hash(commit, kSha1Digits) && !fs::exists(snapshot(commit))) fs::remove_all(note);
     }
   }

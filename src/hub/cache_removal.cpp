@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "base/files.h"
 #include "base/log.h"
 #include "hub/blob.h"
 #include "hub/cache.h"
@@ -11,23 +12,9 @@
 namespace infer::hub {
 namespace {
 
-/// Where a link points, one step only. Empty for anything but a link.
-fs::path target_of(const fs::path& link) {
-  return fs::is_symlink(link) ? place_of(link.parent_path() / fs::read_symlink(link)) : fs::path();
-}
-
-/// What the links in a folder point to.
-std::set<fs::path> links_below(const fs::path& folder) {
-  std::set<fs::path> targets;
-  for (const fs::path& file : entries_below(folder)) {
-    if (fs::is_symlink(file)) targets.insert(target_of(file));
-  }
-  return targets;
-}
-
 /// That in the name of a blob, whole or incomplete. Empty for any other file.
 std::string checksum_of(const fs::path& blob) {
-  std::string name = blob.filename();
+  std::string name = blob.filename().generic_string();
   if (name.ends_with(kIncomplete)) name.resize(name.find('.'));
   return is_hash(name, kSha1Digits) || is_hash(name, kSha256Digits) ? name : "";
 }
@@ -51,7 +38,7 @@ class Removal {
     const Files copies = downloaded_copies(commit);
     const auto remove_all = [&](const fs::path& folder, const auto& belongs) {
       for (const fs::path& file : entries_below(folder)) {
-        const std::string path = file.lexically_relative(folder);
+        const std::string path = file.lexically_relative(folder).generic_string();
         if (belongs(path)) remove_if_downloaded(file, copies.contains(path) && size_of(file) == copies.at(path));
       }
     };
@@ -60,7 +47,7 @@ class Removal {
     };
     const fs::path unfinished = cache_.unfinished(commit);
     for (const fs::path& link : entries_below(unfinished)) {
-      if (is_of_model(link.lexically_relative(unfinished)) && is_growing(target_of(link)))
+      if (is_of_model(link.lexically_relative(unfinished).generic_string()) && is_growing(target_of(link)))
         throw Error("another process is downloading {}; stop that first", link.filename().string());
     }
     remove_all(unfinished, is_of_model);
@@ -86,6 +73,23 @@ class Removal {
   }
 
  private:
+  /// Where a link points, one step only. Where there are no links, an unfinished download has a file that says so.
+  /// Empty for anything else.
+  fs::path target_of(const fs::path& link) const {
+    if (fs::is_symlink(link)) return place_of(link.parent_path() / fs::read_symlink(link));
+    const bool is_note = link.generic_string().starts_with(fs::path(cache_.unfinished("")).generic_string());
+    return is_note && fs::is_regular_file(link) ? place_of(link.parent_path() / read_file(link.string())) : fs::path();
+  }
+
+  /// What the links in a folder point to.
+  std::set<fs::path> links_below(const fs::path& folder) const {
+    std::set<fs::path> targets;
+    for (const fs::path& file : entries_below(folder)) {
+      if (fs::path target = target_of(file); !target.empty()) targets.insert(std::move(target));
+    }
+    return targets;
+  }
+
   void remove(const fs::path& file) {
     freed_ += remove_file(file);
     happened_ = true;
@@ -106,7 +110,7 @@ class Removal {
     } else if (is_copy && target.empty()) {
       remove(file);
     } else if (!fs::is_directory(file)) {
-      kept_.insert(file);
+      kept_.insert(file.generic_string());
     }
   }
 

@@ -2,9 +2,10 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <string_view>
+
+#include "base/sha.h"
 
 namespace infer::hub {
 
@@ -14,19 +15,17 @@ class Checksum {
   Checksum(std::string expected, uint64_t size);
   /// SHA-256, with nothing expected.
   Checksum() : Checksum("", 0) {}
-  ~Checksum();
 
-  void restart();
-  void add(std::string_view bytes);
+  void restart() { *this = Checksum(expected_, size_); }
+  void add(std::string_view bytes) { hash_.add(std::as_bytes(std::span(bytes))); }
   /// Of all that was added so far, in hexadecimal.
   std::string digits() const;
   bool matches() const { return digits() == expected_; }
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
   std::string expected_;
   uint64_t size_;
+  Sha hash_;
 };
 
 }  // namespace infer::hub

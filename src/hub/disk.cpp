@@ -18,7 +18,7 @@ std::vector<fs::path> entries_of(const fs::path& folder) {
 
 }  // namespace
 
-std::optional<uint64_t> size_of(const std::string& path) {
+std::optional<uint64_t> size_of(const fs::path& path) {
   std::error_code absent;
   const uint64_t size = fs::file_size(path, absent);
   return absent ? std::nullopt : std::optional(size);
@@ -41,10 +41,11 @@ void write_file(const std::string& path, std::string_view content) {
   file.commit();
 }
 
-void add_link(const fs::path& link, const fs::path& target) {
+// Wine reports success, and makes nothing.
+bool try_link(const fs::path& link, const fs::path& target) {
   std::error_code failure;
-  fs::create_symlink(target, with_parents(link), failure);
-  if (failure && failure != std::errc::file_exists) throw fs::filesystem_error("link", link, failure);
+  fs::create_symlink(fs::path(target).make_preferred(), with_parents(link.string()), failure);
+  return fs::is_symlink(link, failure);
 }
 
 std::vector<fs::path> entries_in(const fs::path& folder) { return entries_of<fs::directory_iterator>(folder); }

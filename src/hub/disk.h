@@ -13,7 +13,7 @@ namespace infer::hub {
 namespace fs = std::filesystem;
 
 /// The size of a regular file, through links.
-std::optional<uint64_t> size_of(const std::string& path);
+std::optional<uint64_t> size_of(const fs::path& path);
 
 /// The absolute path, through links to folders, but not through a link at its end.
 fs::path place_of(const fs::path& path);
@@ -24,8 +24,8 @@ std::string with_parents(std::string path);
 /// Whole or not at all, with the folders above it.
 void write_file(const std::string& path, std::string_view content);
 
-/// Makes a symbolic link and the folders above it, unless it is there.
-void add_link(const fs::path& link, const fs::path& target);
+/// Makes a symbolic link unless there is one. False where there can be none, as on FAT and for most users of Windows.
+bool try_link(const fs::path& link, const fs::path& target);
 
 /// Nothing if the folder is absent, and what can be read if it is not ours.
 std::vector<fs::path> entries_in(const fs::path& folder);

@@ -14,8 +14,9 @@ namespace {
 
 std::string expand_home(const std::string& path) {
   if (!path.starts_with("~/")) return path;
-  const std::string home = variable({"HOME"});
-  if (home.empty()) throw Error("HOME is not set, so there is no place for models; set HF_HOME to a folder");
+  const std::string home = variable({kHomeVariable});
+  if (home.empty())
+    throw Error("{} is not set, so there is no place for models; set HF_HOME to a folder", kHomeVariable);
   return home + path.substr(1);
 }
 
@@ -50,7 +51,7 @@ std::string ollama_cache() {
 std::vector<std::string> ollama_stores() {
   if (const std::string store = variable({"OLLAMA_MODELS"}); !store.empty()) return {expand_home(store)};
   // The second belongs to the service that Ollama installs on Linux.
-  return {variable({"HOME"}) + "/.ollama/models", "/usr/share/ollama/.ollama/models"};
+  return {variable({kHomeVariable}) + "/.ollama/models", "/usr/share/ollama/.ollama/models"};
 }
 
 std::string endpoint() { return url_in("HF_ENDPOINT", "https://huggingface.co"); }
@@ -62,7 +63,7 @@ std::string token() {
   if (text.empty()) {
     std::string file = variable({"HF_TOKEN_PATH"});
     if (file.empty()) file = hugging_face_home() + "/token";
-    if (!variable({"HOME"}).empty()) file = expand_home(file);
+    if (!variable({kHomeVariable}).empty()) file = expand_home(file);
     if (std::error_code absent; std::filesystem::is_regular_file(file, absent)) text = read_text_file(file);
   }
   const std::string_view token = trimmed(text);

@@ -13,10 +13,19 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-#ifdef __APPLE__
-constexpr const char* kLibrary = "libcurl.4.dylib";
+#ifdef _WIN32  // which has no libcurl, so the program carries it
+#define INFER_CURL(name) decltype(&curl_##name) name = curl_##name
 #else
-constexpr const char* kLibrary = "libcurl.so.4";
+#define INFER_CURL(name) decltype(&curl_##name) name = curl_library()["curl_" #name]
+
+SharedLibrary curl_library() {
+#ifdef __APPLE__
+  constexpr const char* kLibrary = "libcurl.4.dylib";
+#else
+  constexpr const char* kLibrary = "libcurl.so.4";
+#endif
+  return {kLibrary, str("downloads need {}, which cannot be loaded; install curl", kLibrary)};
+}
 #endif
 
 /// One request in flight, as libcurl's callbacks see it.
@@ -69,16 +78,15 @@ struct Exchange {
 }  // namespace
 
 struct Http::Curl {
-  SharedLibrary library{kLibrary, str("downloads need {}, which cannot be loaded; install curl", kLibrary)};
-  decltype(&curl_easy_init) easy_init = library["curl_easy_init"];
-  decltype(&curl_easy_cleanup) easy_cleanup = library["curl_easy_cleanup"];
-  decltype(&curl_easy_reset) easy_reset = library["curl_easy_reset"];
-  decltype(&curl_easy_setopt) easy_setopt = library["curl_easy_setopt"];
-  decltype(&curl_easy_perform) easy_perform = library["curl_easy_perform"];
-  decltype(&curl_easy_getinfo) easy_getinfo = library["curl_easy_getinfo"];
-  decltype(&curl_easy_strerror) easy_strerror = library["curl_easy_strerror"];
-  decltype(&curl_slist_append) slist_append = library["curl_slist_append"];
-  decltype(&curl_slist_free_all) slist_free_all = library["curl_slist_free_all"];
+  INFER_CURL(easy_init);
+  INFER_CURL(easy_cleanup);
+  INFER_CURL(easy_reset);
+  INFER_CURL(easy_setopt);
+  INFER_CURL(easy_perform);
+  INFER_CURL(easy_getinfo);
+  INFER_CURL(easy_strerror);
+  INFER_CURL(slist_append);
+  INFER_CURL(slist_free_all);
   std::unique_ptr<CURL, decltype(easy_cleanup)> handle{easy_init(), easy_cleanup};
 
   template <class Value>

@@ -36,9 +36,10 @@ std::optional<std::string> file_near(const std::string& word) {
     return digits_in(name) == digits_in(word) && edit_distance(word, lower_case(name)) <= 1;
   };
   for (const fs::path& entry : entries_in(".")) {
-    std::string name = entry.filename();
+    std::string name = entry.filename().generic_string();
     std::error_code absent;
-    if (is_gguf(name) ? is_near(name) || is_near(entry.stem()) : is_near(name) && fs::is_directory(entry, absent))
+    if (is_gguf(name) ? is_near(name) || is_near(entry.stem().generic_string())
+                      : is_near(name) && fs::is_directory(entry, absent))
       return name;
   }
   return std::nullopt;

@@ -58,6 +58,7 @@ ModelName read_plain_name(std::string_view model, bool may_be_path) {
   if (model.find("://") != kNowhere) {
     throw Error("{} is a URL of neither Hugging Face nor Ollama; download the model, and give its path", quote(model));
   }
+  if (std::filesystem::path(model).has_root_path()) throw Error("cannot open {}: no such file or folder", quote(model));
   ModelName name = ModelName::from(model);
   if (name.repository.empty()) throw UsageError("the model's name is empty; give a path, org/repo or a short name");
   const bool is_ambiguous = has_repository_form(model);
@@ -119,15 +120,17 @@ bool looks_like_path(std::string_view name) {
   const std::string lower = lower_case(name);
   if (std::ranges::any_of(kExtensions, [&](const char* extension) { return lower.ends_with(extension); })) return true;
   if (name.find_first_of("/.~") == 0 || name.ends_with('/') || std::ranges::count(name, '/') > 1) return true;
+  if (contains(name, "\\")) return true;
   const size_t slash = name.find('/');
   std::error_code absent;
   return slash != kNowhere && std::filesystem::is_directory(name.substr(0, slash), absent);
 }
 
 bool is_safe_path(std::string_view path) {
-  const std::string enclosed = str("/{}/", path);
-  const auto holds = [&](const char* part) { return enclosed.find(part) != kNowhere; };
-  return !holds("//") && !holds("/./") && !holds("/../") && !holds("\\") && printable(path) == path;
+  // Windows drops the dots and spaces that end a name.
+  const auto is_name = [](std::string_view step) { return step.find_first_not_of(". ") != kNowhere; };
+  return std::ranges::all_of(split(path, '/'), is_name) && !contains(path, "\\") && printable(path) == path &&
+         !std::filesystem::path(path).has_root_name();
 }
 
 bool is_hash(std::string_view text, size_t digits) {

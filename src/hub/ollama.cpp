@@ -31,10 +31,11 @@ std::vector<Entry> store_entries() {
     for (const char* folder : {"manifests-v2", "manifests"}) {
       for (const fs::path& file : entries_below(store / folder)) {
         const fs::path place = file.lexically_relative(store / folder);
-        const std::string tag = place.filename();
+        const std::string tag = place.filename().generic_string();
         if (std::distance(place.begin(), place.end()) != 4 || tag.starts_with('.') || !size_of(file)) continue;
-        const std::string name = short_name(percent_decoded(place.parent_path().string()) + ":" + tag);
-        if (std::ranges::count(found, name, &Entry::name) == 0) found.push_back({name, file, store / "blobs/sha256-"});
+        const std::string name = short_name(percent_decoded(place.parent_path().generic_string()) + ":" + tag);
+        if (std::ranges::count(found, name, &Entry::name) == 0)
+          found.push_back({name, file.generic_string(), (store / "blobs/sha256-").generic_string()});
       }
     }
   }

@@ -6,6 +6,7 @@
 #include "base/files.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/variables.h"
 #include "hub/blob.h"
 #include "hub/checksum.h"
 #include "hub/disk.h"
@@ -25,8 +26,11 @@ std::vector<Entry> manifests_in(const fs::path& root, const char* folder) {
   for (const fs::path& file : entries_below(root / folder)) {
     const fs::path place = file.lexically_relative(root / folder);
     if (std::distance(place.begin(), place.end()) != 3 || !size_of(file)) continue;
-    const std::string name = short_name(place.parent_path().string() + ":" + place.filename().string());
-    found.push_back({.name = name, .manifest = file, .blobs = root / "layers/", .is_ours = true});
+    const std::string name = short_name(place.parent_path().generic_string() + ":" + place.filename().string());
+    found.push_back({.name = name,
+                     .manifest = file.generic_string(),
+                     .blobs = (root / "layers/").generic_string(),
+                     .is_ours = true});
   }
   return found;
 }
@@ -38,7 +42,8 @@ std::vector<Entry> unfinished_entries() { return manifests_in(environment::ollam
 
 RegistryCache::RegistryCache() : root_(environment::ollama_cache()) {
   if (root_.empty()) {
-    throw Error("HOME is not set, so there is no place for models; set {} to a folder", environment::kOllamaCache);
+    throw Error("{} is not set, so there is no place for models; set {} to a folder", kHomeVariable,
+                environment::kOllamaCache);
   }
   for (const std::string& store : environment::ollama_stores()) {
     if (std::error_code absent; fs::equivalent(root_, store, absent))
@@ -74,12 +79,15 @@ std::string RegistryCache::link_shards(const std::vector<std::string>& files) co
   const auto link = [&](size_t index) {
     return str("{}/shards/{}/model-{:05}-of-{:05}.gguf", root_, identity.digits(), index + 1, files.size());
   };
-  for (size_t index = 0; index < files.size(); ++index) add_link(link(index), fs::absolute(files[index]));
+  for (size_t index = 0; index < files.size(); ++index) {
+    if (!try_link(link(index), fs::absolute(files[index])) && !fs::exists(link(index)))
+      fs::create_hard_link(files[index], link(index));
+  }
   return link(0);
 }
 
 std::string RegistryCache::manifest_in(const char* folder, const Reference& model) const {
-  std::string path = fs::path(root_) / folder / model.repository / model.tag;
+  std::string path = (fs::path(root_) / folder / model.repository / model.tag).generic_string();
   for (const Entry& entry : manifests_in(root_, folder)) {
     if (lower_case(entry.manifest) == lower_case(path)) return entry.manifest;
   }
@@ -103,12 +111,13 @@ uint64_t RegistryCache::remove_unused() const {
   }
   uint64_t freed = 0;
   for (const fs::path& file : layers) {
-    const std::string digest = file.stem();
+    const std::string digest = file.stem().generic_string();
     if (is_hash(digest, kSha256Digits) && !used.contains(digest) && !is_downloading(lock(digest)))
       freed += remove_file(file);
   }
   for (const fs::path& link : entries_below(root_ + "/shards")) {
-    if (fs::is_symlink(link) && !size_of(link)) fs::remove(link);
+    const bool is_orphan = fs::is_symlink(link) ? !size_of(link) : size_of(link) && fs::hard_link_count(link) == 1;
+    if (is_orphan) freed += remove_file(link);
   }
   remove_empty_folders(root_ + "/shards");
   return freed;

@@ -14,7 +14,7 @@ namespace {
 Files visible_files(const fs::path& folder, int depth) {
   Files files;
   for (const fs::path& entry : entries_in(folder)) {
-    const std::string name = entry.filename();
+    const std::string name = entry.filename().generic_string();
     if (name.starts_with('.')) continue;
     if (const std::optional<uint64_t> size = size_of(entry)) {
       files[name] = *size;
@@ -45,7 +45,7 @@ std::string model_in_folder(const std::string& folder, bool tokenizer_only) {
   if (!std::ranges::all_of(models, &GgufModel::is_side_file))
     std::erase_if(models, [](const GgufModel& model) { return model.is_side_file; });
   if (models.empty()) return folder;
-  if (models.size() == 1) return fs::path(folder) / models[0].shards[0];
+  if (models.size() == 1) return (fs::path(folder) / models[0].shards[0]).generic_string();
   std::vector<std::string> names;
   names.reserve(models.size());
   for (const GgufModel& model : models) names.push_back(printable(model.shards[0]));

@@ -40,7 +40,7 @@ std::optional<size_t> fitness(const fs::path& mmproj, const fs::path& model) {
                                                             "f32", "bf16",   "fp16",  "f16"};  // the worst first
   const std::vector<std::string> own = words_in(model);
   const std::vector<std::string> words = words_in(mmproj);
-  if (!is_projector(mmproj.string())) return std::nullopt;
+  if (!is_projector(mmproj.generic_string())) return std::nullopt;
   size_t shared = 0;
   size_t encoding = 0;
   for (size_t i = 0; i < words.size(); ++i) {

@@ -24,7 +24,7 @@ std::optional<std::string> model_meant(const Cache& cache, const ModelName& name
     try {
       const Selection selection = select_files(listed.value_or(present), name, false, cache.snapshot(commit));
       const auto is_here = [&](const std::string& path) {
-        return present.contains(path) || fs::is_symlink(fs::path(cache.unfinished(commit)) / path);
+        return present.contains(path) || exists(fs::symlink_status(fs::path(cache.unfinished(commit)) / path));
       };
       if (selection.is_variant && !listed) continue;
       if (is_folder_weights(name.quant) && std::ranges::count(selection.weights, name.quant) == 0) continue;
@@ -44,7 +44,8 @@ std::vector<GgufModel> ggufs_here(const Cache& cache, const std::string& revisio
   for (const std::string& commit : cache.commits(revision)) {
     files.merge(cache.present_files(commit));
     const fs::path unfinished = cache.unfinished(commit);
-    for (const fs::path& link : entries_below(unfinished)) files.emplace(link.lexically_relative(unfinished), 0);
+    for (const fs::path& link : entries_below(unfinished))
+      files.emplace(link.lexically_relative(unfinished).generic_string(), 0);
   }
   return gguf_models(files);
 }
@@ -152,11 +153,11 @@ Removed remove_at(std::string_view path) {
   for (const std::string& repository : Cache::repositories()) {
     const fs::path snapshots = fs::weakly_canonical(Cache(repository).folder() + "/snapshots");
     const fs::path inside = place.lexically_relative(snapshots);
-    if (*inside.begin() == "..") continue;
+    if (inside.empty() || *inside.begin() == "..") continue;
     for (const LocalModel& model : list_repository(repository)) {
       if (place_of(model.path) != place) continue;
-      const std::string commit = *inside.begin();
-      const std::string entry = model.format == "gguf" ? inside.lexically_relative(commit).string() : "";
+      const std::string commit = inside.begin()->string();
+      const std::string entry = model.format == "gguf" ? inside.lexically_relative(commit).generic_string() : "";
       if (const auto freed = remove_from_cache(repository, {commit}, entry)) return {model.name, *freed};
     }
   }

@@ -1,4 +1,5 @@
 #include "base/log.h"
+#include "base/variables.h"
 #include "hub/cache.h"
 #include "hub/client.h"
 #include "hub/disk.h"
@@ -107,7 +108,7 @@ std::string obtain(const ModelName& name, const Options& options) {
 
 }  // namespace
 
-void forbid_downloads() { setenv("HF_HUB_OFFLINE", "1", 1); }
+void forbid_downloads() { set_variable("HF_HUB_OFFLINE", "1"); }
 
 std::string resolve(std::string_view model, const Options& options) {
   if (std::error_code absent; fs::exists(model, absent)) {

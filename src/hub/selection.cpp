@@ -18,12 +18,12 @@ namespace {
 Selection files_of(const GgufModel& model, const Files& files) {
   Selection selection = {.entry = model.shards[0], .weights = model.shards};
   const auto folder_of = [](std::string_view path) { return path.substr(0, path.size() - file_name(path).size()); };
-  std::vector<std::string> near;
+  std::vector<std::string> beside;
   for (const auto& [path, size] : files) {
     if (is_safe_path(path) && (folder_of(path).empty() || folder_of(path) == folder_of(selection.entry)))
-      near.push_back(path);
+      beside.push_back(path);
   }
-  if (const std::optional<std::string> projector = choose_projector(near, selection.entry))
+  if (const std::optional<std::string> projector = choose_projector(beside, selection.entry))
     selection.extras = {*projector};
   return selection;
 }

@@ -1,10 +1,10 @@
 #include "jinja/clock.h"
 
-#include <array>
 #include <charconv>
 #include <ctime>
 #include <string>
 
+#include "base/calendar.h"
 #include "base/error.h"
 #include "base/variables.h"
 
@@ -33,17 +33,9 @@ Clock::Clock(std::optional<int64_t> fixed) {
   if (seconds_ < 0 || seconds_ > kLastSecond) throw Error("the time {} is outside the years 1970 to 9999", seconds_);
 }
 
-int64_t Clock::shown_seconds() const {
-  const std::time_t seconds = seconds_;
-  std::tm time{};
-  return seconds_ + (local_ ? localtime_r(&seconds, &time)->tm_gmtoff : 0);
-}
+int64_t Clock::shown_seconds() const { return seconds_ + (local_ ? local_offset(seconds_) : 0); }
 
 Text Clock::format(Budget& budget, const Text& pattern) const {
-  const std::time_t seconds = seconds_;
-  std::tm time{};
-  local_ ? localtime_r(&seconds, &time) : gmtime_r(&seconds, &time);
-
   const std::string_view text = pattern.view();
   budget.spend(text.size());
   TextBuilder out(budget);
@@ -59,9 +51,7 @@ Text Clock::format(Budget& budget, const Text& pattern) const {
     } else if (directive == "%s") {
       out.append(std::to_string(seconds_));
     } else if (directive != "%z" && directive != "%Z") {
-      std::array<char, 128> buffer{};
-      out.append({buffer.data(), std::strftime(buffer.data(), buffer.size(), directive.c_str(), &time)},
-                 pattern.marked(begin));
+      out.append(format_time(directive, seconds_, local_), pattern.marked(begin));
     }
     done = letter + 1;
   }

@@ -1,7 +1,7 @@
 #include "jinja/strings.h"
 
 #include <algorithm>
-#include <cstring>
+#include <boost/algorithm/searching/knuth_morris_pratt.hpp>
 #include <string>
 
 #include "base/error.h"
@@ -98,10 +98,13 @@ bool all_cased_are(Budget& budget, const Text& text, bool (*has_case)(char32_t))
 }  // namespace
 
 size_t find(std::string_view text, std::string_view needle, size_t from) {
-  if (needle.empty()) return from;
-  // Unlike string_view::find, memmem does not turn quadratic on repetitive text.
-  const void* found = memmem(text.data() + from, text.size() - from, needle.data(), needle.size());
-  return found != nullptr ? static_cast<const char*>(found) - text.data() : kNowhere;
+  // string_view::find turns quadratic on repetitive text, which matters only with a long needle.
+  constexpr size_t kLongNeedle = 16;
+  if (needle.size() < kLongNeedle) return text.find(needle, from);
+  if (needle.size() > text.size() - from) return kNowhere;
+  const auto found =
+      boost::algorithm::knuth_morris_pratt_search(text.begin() + from, text.end(), needle.begin(), needle.end()).first;
+  return found == text.end() ? kNowhere : found - text.begin();
 }
 
 size_t find_last(std::string_view text, std::string_view needle) {

@@ -25,7 +25,7 @@ std::string_view leading_control_token(const Model& model, std::string_view text
 std::string short_name(const std::string& adapter) {
   std::filesystem::path path = std::filesystem::absolute(peft_folder(adapter).value_or(adapter)).lexically_normal();
   if (!path.has_filename()) path = path.parent_path();
-  return path.extension() == ".gguf" ? path.stem() : path.filename();
+  return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();
 }
 
 bool same_vocabulary(const Model& a, const Model& b) {

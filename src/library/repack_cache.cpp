@@ -30,7 +30,7 @@ std::string stamp_of(const std::string& folder) {
     if (is_by_product(entry->path())) {
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file()) {
-      paths.push_back(entry->path());
+      paths.push_back(entry->path().string());
     }
   }
   std::ranges::sort(paths);
@@ -61,7 +61,7 @@ bool is_worth_keeping(const Checkpoint& checkpoint) {
 /// Nothing if it is absent or damaged.
 std::optional<SavedCheckpoint> saved_in(const fs::path& path) {
   try {
-    return SavedCheckpoint(path);
+    return SavedCheckpoint(path.string());
   } catch (const Error&) {
     return std::nullopt;
   }
@@ -80,8 +80,9 @@ Checkpoint watched(const SavedCheckpoint& saved, const std::string& file) {
 Checkpoint RepackCache::open(const std::string& path) const {
   if (!model_folder(path)) return open_checkpoint(path);
   // Not the canonical path: in the hub's cache, a file's link leads out of its folder.
-  const std::string source = fs::is_directory(path) ? fs::canonical(path) : fs::absolute(path).lexically_normal();
-  const fs::path file = path_of(chained({}, source));
+  const std::string source =
+      (fs::is_directory(path) ? fs::canonical(path) : fs::absolute(path).lexically_normal()).string();
+  const std::string file = path_of(chained({}, source)).string();
   CheckpointLabel label = {source};
   std::string obstacle;
   try {
@@ -106,7 +107,7 @@ Checkpoint RepackCache::open(const std::string& path) const {
     prepare();
     fs::remove(file);
     make_room(checkpoint.tensor_bytes());
-    for (std::string& each : checkpoint.files) each = fs::absolute(each);
+    for (std::string& each : checkpoint.files) each = fs::absolute(each).string();
     save_checkpoint(checkpoint, label, file, progress_);
     fs::permissions(file, fs::perms::owner_read | fs::perms::owner_write);
     return watched(SavedCheckpoint(file), file);

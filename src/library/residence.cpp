@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/memory.h"
-#include "base/memory_lock.h"
 #include "engine/gpu_choice.h"
 #include "engine/loaded_model.h"
 #include "formats/transforms.h"

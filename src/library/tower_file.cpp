@@ -13,8 +13,9 @@ namespace fs = std::filesystem;
 
 std::string mmproj_name_for(const std::string& model) {
   const fs::path path = model;
-  return path.parent_path() /
-         str("mmproj-{}.gguf", (path.extension() == ".gguf" ? path.stem() : path.filename()).string());
+  return (path.parent_path() /
+          str("mmproj-{}.gguf", (path.extension() == ".gguf" ? path.stem() : path.filename()).string()))
+      .string();
 }
 
 std::optional<std::string> mmproj_beside(const std::string& model) {
@@ -27,7 +28,7 @@ std::optional<std::string> mmproj_beside(const std::string& model) {
     std::vector<std::string> files;
     std::error_code unreadable;
     for (fs::directory_iterator entry(folder, unreadable), end; entry != end; entry.increment(unreadable))
-      files.push_back(entry->path());
+      files.push_back(entry->path().generic_string());
     if (std::optional<std::string> best = hub::choose_projector(files, model)) return best;
   }
   return std::nullopt;

@@ -17,7 +17,7 @@ constexpr std::string_view kSavedEnding = ".saved";
 std::vector<fs::path> saved_files(const fs::path& folder, std::string_view start) {
   std::vector<fs::path> files;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
+    const std::string name = entry.path().filename().string();
     // A run that is killed may leave an OutputFile's temporary name.
     const bool is_cut_off = name.ends_with(".partial") && name.find(kSavedEnding) != std::string::npos;
     if (name.starts_with(start) && (name.ends_with(kSavedEnding) || is_cut_off) &&
@@ -28,7 +28,7 @@ std::vector<fs::path> saved_files(const fs::path& folder, std::string_view start
 }
 
 std::string SavedWork::path(std::string_view name) const {
-  return folder_ / str("{}-{}{}", hexadecimal(key_).substr(0, kKeyDigits), name, kSavedEnding);
+  return (folder_ / str("{}-{}{}", hexadecimal(key_).substr(0, kKeyDigits), name, kSavedEnding)).string();
 }
 
 bool SavedWork::has(std::string_view name) const { return fs::exists(path(name)); }

@@ -18,8 +18,10 @@ fs::path made_folder(const std::string& path) {
 }  // namespace
 
 WorkFolder::WorkFolder(const std::optional<std::string>& path, bool is_named)
-    : path_(path ? made_folder(*path) : temporary_.emplace().path()), lock_(open_folder(path_)), is_named_(is_named) {
-  if (!try_lock(lock_)) throw Error("another run is working in {}; wait for it to end", printable(path_.string()));
+    : path_(path ? made_folder(*path) : temporary_.emplace().path()),
+      lock_(open_folder(path_.string())),
+      is_named_(is_named) {
+  if (!lock_.try_lock()) throw Error("another run is working in {}; wait for it to end", printable(path_.string()));
 }
 
 WorkFolder::~WorkFolder() {

@@ -55,7 +55,7 @@ struct Settings {
         exported(read(folder / "genai_config.json")),
         processor(read(folder / "chat_template.json")) {}
 
-  static Json read(const fs::path& path) { return is_file(path) ? read_json(path) : Json(); }
+  static Json read(const fs::path& path) { return is_file(path) ? read_json(path.string()) : Json(); }
 
   /// What "bos_token" and its like are set to.
   const Json& special(std::string_view name) const {
@@ -76,11 +76,11 @@ struct Settings {
 };
 
 Description describe(const fs::path& folder) {
-  if (const fs::path path = folder / "tokenizer.json"; is_file(path)) {
+  if (const std::string path = (folder / "tokenizer.json").string(); is_file(path)) {
     const Json file = read_json(path);
     return reading(path, [&] { return describe_tokenizer_json(file); });
   }
-  if (const fs::path path = folder / "tokenizer.model"; is_file(path)) {
+  if (const std::string path = (folder / "tokenizer.model").string(); is_file(path)) {
     return reading(path, [&] { return describe_sentencepiece_model(path); });
   }
   throw Error("{} has neither tokenizer.json nor tokenizer.model; download one with the model", folder.string());
@@ -202,10 +202,11 @@ void write_suppressed(const Settings& settings, Metadata& metadata) {
 /// By name. Template files replace whatever the JSON files hold.
 std::map<std::string, std::string> read_chat_templates(const fs::path& folder, const Settings& settings) {
   std::map<std::string, std::string> templates;
-  if (const fs::path path = folder / "chat_template.jinja"; is_file(path)) templates["default"] = read_text_file(path);
+  if (const fs::path path = folder / "chat_template.jinja"; is_file(path))
+    templates["default"] = read_text_file(path.string());
   std::error_code absent;
   for (const fs::path& path : fs::directory_iterator(folder / "additional_chat_templates", absent)) {
-    if (path.extension() == ".jinja") templates[path.stem()] = read_text_file(path);
+    if (path.extension() == ".jinja") templates[path.stem().string()] = read_text_file(path.string());
   }
   if (!templates.empty()) return templates;
 

@@ -1,9 +1,9 @@
 #include "tools/batch/feed.h"
 
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "tools/batch/version_one.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

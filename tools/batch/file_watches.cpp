@@ -1,39 +1,26 @@
 #include "tools/batch/file_watches.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <array>
 #include <cerrno>
-#include <filesystem>
 #include <utility>
 
 #include "base/error.h"
-#include "tools/terminal/signals.h"
+#include "base/signals.h"
 
 namespace infer::cli {
 namespace {
-
-/// All zeros if the descriptor is not open.
-struct stat status_of_open(int file) {
-  struct stat status {};
-  fstat(file, &status);
-  return status;
-}
-
-bool is_one_file(const struct stat& a, const struct stat& b) { return a.st_dev == b.st_dev && a.st_ino == b.st_ino; }
 
 /// Leaves the descriptor's position alone.
 std::string content_sha256(const Descriptor& file, std::string_view name) {
   hub::Checksum hash;
   std::array<char, 1 << 16> buffer;
-  for (off_t at = 0;;) {
-    const ssize_t count = pread(file.get(), buffer.data(), buffer.size(), at);
+  for (uint64_t at = 0;;) {
+    const std::optional<size_t> count = file.read_at(at, buffer);
     check_interrupt();
-    if (count < 0) throw Error("cannot read {}: {}", name, last_system_error());
-    if (count == 0) return hash.digits();
-    hash.add({buffer.data(), static_cast<size_t>(count)});
-    at += count;
+    if (!count) throw Error("cannot read {}: {}", name, last_system_error());
+    if (*count == 0) return hash.digits();
+    hash.add({buffer.data(), *count});
+    at += *count;
   }
 }
 
@@ -44,24 +31,21 @@ Error lost_output(std::string_view name, std::string_view how) {
 }  // namespace
 
 InputWatch::InputWatch(std::string path) : path_(std::move(path)) {
-  std::error_code absent;
-  if (path_ == "-" ? !S_ISREG(status_of_open(STDIN_FILENO).st_mode) : !std::filesystem::is_regular_file(path_, absent))
-    return;
-  first_.emplace(dup(open_input(path_).get()));
-  status_ = status_of_open(first_->get());
-  sha256_ = content_sha256(*first_, path_);
+  if (!(path_ == "-" ? standard(Stream::in).status() : status_of(path_)).is_regular()) return;
+  first_ = open_input(path_);
+  status_ = first_.status();
+  sha256_ = content_sha256(first_, path_);
 }
 
 Descriptor InputWatch::current() const {
-  const int named = path_ == "-" ? -1 : open(path_.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  return Descriptor(named >= 0 ? named : dup(first_->get()));
+  Descriptor named = path_ == "-" ? Descriptor() : Descriptor(path_, Descriptor::Access::read_at_once);
+  return named ? std::move(named) : first_.duplicate();
 }
 
 void InputWatch::check() {
   if (!first_) return;
-  const struct stat now = status_of_open(current().get());
-  const struct stat before = std::exchange(status_, now);
-  if (!is_one_file(now, before) || now.st_size != before.st_size || now.st_ctime != before.st_ctime) check_content();
+  const FileStatus before = std::exchange(status_, current().status());
+  if (status_.id != before.id || status_.size != before.size || status_.touched != before.touched) check_content();
 }
 
 void InputWatch::check_content() {
@@ -74,19 +58,18 @@ void InputWatch::check_content() {
 }
 
 void OutputWatch::add(std::string_view bytes) {
-  size_ += std::ssize(bytes);
+  size_ += bytes.size();
   hash_.add(bytes);
 }
 
 void OutputWatch::check() const {
-  const struct stat held = status_of_open(file_.get());
-  if (struct stat named{}; stat(path_.c_str(), &named) == 0) {
-    if (!is_one_file(named, held)) throw lost_output(path_, "replaced");
+  const FileStatus held = file_.status();
+  if (const FileStatus named = status_of(path_); named.exists()) {
+    if (named.id != held.id) throw lost_output(path_, "replaced");
   } else if (errno == ENOENT || errno == ENOTDIR) {
     throw lost_output(path_, "removed or moved");
   }
-  if (held.st_size != size_)
-    throw lost_output(path_, held.st_size < size_ ? "truncated" : "written by another program");
+  if (held.size != size_) throw lost_output(path_, held.size < size_ ? "truncated" : "written by another program");
 }
 
 void OutputWatch::check_content() const {
@@ -94,13 +77,11 @@ void OutputWatch::check_content() const {
   if (content_sha256(file_, path_) != hash_.digits()) throw lost_output(path_, "written by another program");
 }
 
-StdoutWatch::StdoutWatch() : status_(status_of_open(STDOUT_FILENO)) {}
-
 void StdoutWatch::check() {
-  if (!S_ISREG(status_.st_mode)) return;
-  const struct stat before = std::exchange(status_, status_of_open(STDOUT_FILENO));
-  if (before.st_nlink > 0 && status_.st_nlink == 0) throw lost_output("stdout's file", "removed or replaced");
-  if (status_.st_size < before.st_size) throw lost_output("stdout's file", "truncated");
+  if (!status_.is_regular()) return;
+  const FileStatus before = std::exchange(status_, standard(Stream::out).status());
+  if (before.names > 0 && status_.names == 0) throw lost_output("stdout's file", "removed or replaced");
+  if (status_.size < before.size) throw lost_output("stdout's file", "truncated");
 }
 
 }  // namespace infer::cli

@@ -1,9 +1,6 @@
 // Noticing that something else changes a batch's files while it runs. Each check throws an Error that says so.
 #pragma once
 
-#include <sys/stat.h>
-
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -27,8 +24,8 @@ class InputWatch {
   Descriptor current() const;
 
   std::string path_;
-  std::optional<Descriptor> first_;
-  struct stat status_ {};
+  Descriptor first_;
+  FileStatus status_;
   std::string sha256_;
 };
 
@@ -47,19 +44,17 @@ class OutputWatch {
  private:
   const Descriptor& file_;
   std::string path_;
-  off_t size_ = 0;
+  uint64_t size_ = 0;
   hub::Checksum hash_;
 };
 
 /// For stdout, if that is a file. Its name is not known, and others may add to it.
 class StdoutWatch {
  public:
-  StdoutWatch();
-
   void check();
 
  private:
-  struct stat status_;
+  FileStatus status_ = standard(Stream::out).status();
 };
 
 }  // namespace infer::cli

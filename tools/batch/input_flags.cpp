@@ -1,9 +1,8 @@
 #include "tools/batch/input_flags.h"
 
-#include <unistd.h>
-
 #include <filesystem>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/strings.h"
 #include "tools/batch/table_header.h"
@@ -57,7 +56,7 @@ void InputFlags::add_shard_flag(Flags& flags) {
 }
 
 std::string InputFlags::path(std::string_view what) const {
-  if (!input_ && isatty(STDIN_FILENO) != 0) throw UsageError("no {} were given; use -i FILE, or a pipe", what);
+  if (!input_ && standard(Stream::in).is_terminal()) throw UsageError("no {} were given; use -i FILE, or a pipe", what);
   return input_.value_or("-");
 }
 

@@ -1,8 +1,5 @@
 #include "tools/batch/journal.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <filesystem>
 
@@ -46,21 +43,20 @@ Json json_or_null(std::string_view text) {
 Journal::Journal(std::string path, Json job, OutputLines lines, bool overwrite)
     : path_(std::move(path)), job_(std::move(job)), lines_(std::move(lines)), overwrites_(overwrite) {
   if (path_ == kStdout) return;
-  std::error_code absent;
-  keeps_state_ = !fs::exists(path_, absent) || fs::is_regular_file(path_, absent);
-  const int output =
-      output_.emplace(open(path_.c_str(), (keeps_state_ ? O_RDWR | O_CREAT : O_WRONLY) | O_CLOEXEC, 0666)).get();
-  check(output >= 0, path_);
+  const FileStatus status = status_of(path_);
+  keeps_state_ = !status.exists() || status.is_regular();
+  output_ = Descriptor(path_, keeps_state_ ? Descriptor::Access::update : Descriptor::Access::write);
+  check(static_cast<bool>(output_), path_);
   if (!keeps_state_) return;
-  watch_.emplace(*output_, path_);
-  if (!try_lock(*output_)) throw Error("another run is writing {}; wait for it, or choose another output", path_);
+  watch_.emplace(output_, path_);
+  if (!output_.try_lock()) throw Error("another run is writing {}; wait for it, or choose another output", path_);
   if (overwrite) return;
-  fs::file_size(path_) > 0 ? read_state() : refuse_to_replace(state_path(path_), kStateFile);
+  output_.status().size > 0 ? read_state() : refuse_to_replace(state_path(path_), kStateFile);
 }
 
 void Journal::check(bool succeeded, const std::string& path) const {
   if (succeeded) return;
-  const bool can_resume = state_ && (errno == ENOSPC || errno == EDQUOT || errno == EFBIG);
+  const bool can_resume = state_ && lacked_room();
   throw Error("cannot write {}: {}{}", path, last_system_error(),
               can_resume ? str("; make room, and {}", advice()) : "");
 }
@@ -124,7 +120,7 @@ std::optional<std::string_view> Journal::earlier_line() {
     unread_.erase(0, std::exchange(unread_start_, 0));
     // Doubling keeps the time for a long line linear.
     const size_t known = unread_.size();
-    while (unread_.size() <= 2 * known && read_some(*output_, path_, unread_)) continue;
+    while (unread_.size() <= 2 * known && read_some(output_, path_, unread_)) continue;
     if (unread_.size() == known) return std::nullopt;
   }
   const std::string_view line = std::string_view(unread_).substr(unread_start_, length);
@@ -141,9 +137,7 @@ void Journal::begin(const Origin& origin, const InputMark& input) {
 
 void Journal::write_state(const Origin& origin, const InputMark& input) {
   // In this order, a new state never vouches for old lines.
-  const auto whole = static_cast<off_t>(whole_bytes_);
-  if (fs::file_size(path_) != whole_bytes_) check(ftruncate(output_->get(), whole) == 0, path_);
-  check(lseek(output_->get(), whole, SEEK_SET) == whole, path_);
+  check(output_.end_at(whole_bytes_), path_);
 
   Json rest = {
       {"seed", origin.seed}, {"time", origin.time}, {"clock", origin.clock}, {"isa", origin.isa}, {"job", job_}};
@@ -155,7 +149,8 @@ void Journal::write_state(const Origin& origin, const InputMark& input) {
   file.write(state_head(input) + dump_json(rest, 2).substr(1) + "\n");
   file.commit();
   covered_ = input.records;
-  check(state_.emplace(open(path.c_str(), O_WRONLY | O_CLOEXEC)).get() >= 0, path);
+  state_ = Descriptor(path, Descriptor::Access::write);
+  check(static_cast<bool>(state_), path);
 }
 
 void Journal::print_watched(std::string_view lines) {
@@ -168,25 +163,24 @@ void Journal::append(std::string_view lines, const InputMark& input) {
   if (!output_) return print_watched(lines);
   if (watch_) watch_->check();
   std::string harmless;
-  if (!keeps_state_ && isatty(output_->get()) != 0) lines = harmless = without_controls(lines);
+  if (!keeps_state_ && output_.is_terminal()) lines = harmless = without_controls(lines);
   if (keeps_state_ && input.records > covered_) {
-    const std::string head = state_head(input);
-    check(pwrite(state_->get(), head.data(), head.size(), 0) == std::ssize(head), state_path(path_));
+    check(state_.write_at(0, state_head(input)), state_path(path_));
     covered_ = input.records;
   }
   for (size_t done = 0; done < lines.size();) {
-    const ssize_t written = write(output_->get(), lines.data() + done, lines.size() - done);
-    if (written < 0 && errno == EPIPE) throw ClosedPipe();
-    if (written < 0 && errno == EINTR) throw Interrupted();
-    if (written < 0 && keeps_state_) {  // leaves no torn line for readers to meet
+    const std::optional<size_t> written = output_.write_some(lines.substr(done));
+    if (!written && errno == EPIPE) throw ClosedPipe();
+    if (!written && errno == EINTR) throw Interrupted();
+    if (!written && keeps_state_) {  // leaves no torn line for readers to meet
       const int cause = errno;
       size_t whole = 0;
       while (const size_t length = lines_.first_length(lines.substr(whole, done - whole), whole_bytes_ + whole == 0))
         whole += length;
-      if (ftruncate(output_->get(), static_cast<off_t>(whole_bytes_ + whole)) == 0) errno = cause;
+      if (output_.end_at(whole_bytes_ + whole)) errno = cause;
     }
-    check(written >= 0, path_);
-    done += written;
+    check(written.has_value(), path_);
+    done += *written;
   }
   whole_bytes_ += lines.size();
   if (watch_) watch_->add(lines);
@@ -199,10 +193,10 @@ void Journal::finish() {
   if (lines_.columns != 0) {  // until now, a reader sees only the rows of runs that ended
     const std::string header =
         npy_header((whole_bytes_ - kNpyHeaderBytes) / (lines_.columns * sizeof(float)), lines_.columns);
-    check(pwrite(output_->get(), header.data(), header.size(), 0) == std::ssize(header), path_);
+    check(output_.write_at(0, header), path_);
   }
-  check(fsync(state_->get()) == 0, state_path(path_));
-  check(fsync(output_->get()) == 0, path_);
+  check(state_.sync(), state_path(path_));
+  check(output_.sync(), path_);
 }
 
 }  // namespace infer::cli

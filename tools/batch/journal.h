@@ -67,9 +67,9 @@ class Journal {
   Json job_;
   OutputLines lines_;
   bool overwrites_;
-  std::optional<Descriptor> output_;
+  Descriptor output_;
   bool keeps_state_ = false;
-  std::optional<Descriptor> state_;
+  Descriptor state_;
   std::optional<OutputWatch> watch_;
   StdoutWatch stdout_watch_;
   std::optional<Earlier> earlier_;

@@ -76,7 +76,7 @@ std::vector<MessagePart> PromptMaker::images_of(const Record& record, const Mode
       if (path.empty()) continue;
       const std::filesystem::path folder = contains(path, "://") ? "" : images_.folder;
       images.emplace_back(api::is_data_url(path) ? api::image_of_url(path)
-                                                 : read_image(folder / (path == "-" ? "./-" : path), model));
+                                                 : read_image((folder / (path == "-" ? "./-" : path)).string(), model));
     }
   }
   return images;

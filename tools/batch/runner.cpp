@@ -2,7 +2,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "tools/terminal/signals.h"
+#include "base/signals.h"
 
 namespace infer::cli {
 namespace {

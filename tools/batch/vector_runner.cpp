@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "tools/batch/record_texts.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

@@ -43,10 +43,11 @@ bool is_command(std::string_view word) {
 std::string path_from(std::string typed) {
   if (typed.size() > 2 && (typed[0] == '"' || typed[0] == '\'') && typed.back() == typed[0])
     typed = typed.substr(1, typed.size() - 2);
-  for (size_t at = 0; (at = typed.find('\\', at)) < typed.size() - 1; ++at) {
+  constexpr bool kHasEscapes = fs::path::preferred_separator != '\\';
+  for (size_t at = 0; kHasEscapes && (at = typed.find('\\', at)) < typed.size() - 1; ++at) {
     if (std::isalnum(static_cast<unsigned char>(typed[at + 1])) == 0) typed.erase(at, 1);
   }
-  const std::string home = variable({"HOME"});
+  const std::string home = variable({kHomeVariable});
   if (typed.starts_with("~/") && !home.empty()) typed.replace(0, 1, home);
   return typed == "-" ? "./-" : typed;
 }
@@ -57,7 +58,7 @@ std::vector<std::string> files_near(const std::string& typed) {
   std::error_code unreadable;
   for (fs::directory_iterator entry(folder.empty() ? "." : path_from(folder), unreadable), end; entry != end;
        entry.increment(unreadable)) {
-    const std::string name = entry->path().filename();
+    const std::string name = entry->path().filename().string();
     if (name[0] != '.' || typed.size() > folder.size())
       paths.push_back(folder + name + (entry->is_directory(unreadable) ? "/" : ""));
   }

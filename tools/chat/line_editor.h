@@ -1,4 +1,4 @@
-// Reading a message from the terminal, with libedit: editing, history, completion, and several lines.
+// Reading a message from the terminal, with libedit or the Windows console: editing, history, and several lines.
 #pragma once
 
 #include <functional>
@@ -12,7 +12,7 @@ namespace infer::cli {
 
 class LineEditor {
  public:
-  /// Gives each longer text that `typed` may become.
+  /// Gives each longer text that `typed` may become. The Windows console completes nothing.
   using Completer = std::function<std::vector<std::string>(const std::string& typed)>;
 
   /// Takes over the terminal until it is destroyed.

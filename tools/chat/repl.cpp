@@ -3,13 +3,13 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/strings.h"
+#include "base/terminal.h"
 #include "base/text_reader.h"
 #include "base/utf8.h"
 #include "tools/chat/commands.h"
 #include "tools/chat/line_editor.h"
 #include "tools/chat/typing.h"
 #include "tools/terminal/answer_view.h"
-#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {

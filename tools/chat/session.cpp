@@ -6,8 +6,8 @@
 #include "api/openai/messages.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/terminal.h"
 #include "tools/terminal/answer_view.h"
-#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {

@@ -5,6 +5,8 @@
 
 namespace infer::cli {
 
+constexpr std::string_view kPrompt = "> ";
+constexpr std::string_view kIndent = "  ";
 constexpr std::string_view kBlockQuotes = R"(""")";
 
 /// Whether what was typed asks for another line.

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "base/stopwatch.h"
 #include "base/strings.h"
 #include "jinja/clock.h"
@@ -17,7 +18,6 @@
 #include "tools/commands/commands.h"
 #include "tools/files/outputs.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -121,7 +121,7 @@ void batch_command(Flags& flags) {
   InputOptions& reading = input.reading;
   plan.shard = input.shard;
   if (std::error_code absent; std::filesystem::is_regular_file(path, absent))
-    images.folder = std::filesystem::path(path).parent_path();
+    images.folder = std::filesystem::path(path).parent_path().string();
   output = output_named(output);
   std::optional<OutputTable> table = wanted_table(output_format, output);
   const PromptMaker prompts(input.prompt_template, images);

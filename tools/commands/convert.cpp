@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "quantize/differences.h"
@@ -15,7 +16,6 @@
 #include "tools/files/outputs.h"
 #include "tools/flags/model_source.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

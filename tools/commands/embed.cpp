@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "jinja/clock.h"
 #include "library/facts.h"
@@ -14,7 +15,6 @@
 #include "tools/commands/commands.h"
 #include "tools/files/outputs.h"
 #include "tools/flags/embedder_flags.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

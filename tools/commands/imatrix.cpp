@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "quantize/corpus.h"
 #include "quantize/importance.h"
 #include "quantize/importance_file.h"
@@ -14,7 +15,6 @@
 #include "tools/flags/chunk_flags.h"
 #include "tools/flags/model_source.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 
@@ -47,7 +47,7 @@ void imatrix_command(Flags& flags) {
   ProgressBar bar(ProgressBar::Unit::share);
   Importance importance = measure_importance(network.graph, corpus.chunks(), machine, bar.callback());
   whole->checkpoint.watch.check();
-  importance.dataset = std::filesystem::path(text.file()).filename();
+  importance.dataset = std::filesystem::path(text.file()).filename().string();
   const DeferredInterrupt deferred;
   write_importance(importance, output);
   log::info("wrote {}: {} matrices, from {} of {} tokens", output, importance.mean_squares.size(),

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "formats/gguf.h"
 #include "quantize/calibration.h"
@@ -23,7 +24,6 @@
 #include "tools/quantize/calibrated_run.h"
 #include "tools/terminal/console.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -34,7 +34,7 @@ namespace fs = std::filesystem;
 std::string default_output(const QuantizeFlags& given) {
   const std::string& path = given.model.path;
   const fs::path folder = path == given.model.name ? fs::path(path).parent_path() : fs::path();
-  return folder / str("ggml-model-{}.gguf", given.options.recipe.preset->name);
+  return (folder / str("ggml-model-{}.gguf", given.options.recipe.preset->name)).string();
 }
 
 /// A tower is small, and loses much below 8 bits.
@@ -90,7 +90,7 @@ void quantize_command(Flags& flags) {
   given.finish();
   if (given.importance_path) {
     given.options.importance = read_importance(*given.importance_path);
-    given.options.importance_name = fs::path(*given.importance_path).filename();
+    given.options.importance_name = fs::path(*given.importance_path).filename().string();
   }
   given.model.fetch();
   if (given.output.empty()) given.output = default_output(given);

@@ -2,6 +2,7 @@
 #include "api/embeddings/embeddings.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "jinja/clock.h"
 #include "tools/batch/input_flags.h"
 #include "tools/batch/record_texts.h"
@@ -9,7 +10,6 @@
 #include "tools/flags/embedder_flags.h"
 #include "tools/terminal/console.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {

@@ -5,7 +5,9 @@
 #include "base/error.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "base/stopwatch.h"
+#include "base/terminal.h"
 #include "library/facts.h"
 #include "tools/chat/repl.h"
 #include "tools/commands/commands.h"
@@ -15,8 +17,6 @@
 #include "tools/flags/generator.h"
 #include "tools/terminal/answer_view.h"
 #include "tools/terminal/console.h"
-#include "tools/terminal/signals.h"
-#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {

@@ -1,18 +1,15 @@
 // infer serve: models over HTTP, for other programs and for a browser.
-#include <csignal>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "tools/commands/commands.h"
 #include "tools/flags/key_flags.h"
 #include "tools/serve/server.h"
 #include "tools/terminal/console.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
-
-std::atomic<bool> is_terminated = false;  // a signal handler can reach nothing but globals
 
 void announce_models(ModelDirectory& directory) {
   std::vector<std::string> names;
@@ -57,8 +54,7 @@ void serve_command(Flags& flags) {
   options.access.keys = keys.all();
 
   Server server(generation, generation.prepare_several(), options);
-  handle_signal(
-      SIGTERM, [](int /*signal*/) { is_terminated = true; }, static_cast<int>(SA_RESETHAND));
+  const std::atomic<bool>& is_terminated = catch_termination();
   print(server.url() + "\n");
   announce_models(server.services().directory);
   server.run(is_terminated);

@@ -3,13 +3,13 @@
 #include <filesystem>
 
 #include "base/log.h"
+#include "base/signals.h"
 #include "formats/gguf.h"
 #include "library/facts.h"
 #include "library/tower_file.h"
 #include "quantize/mmproj.h"
 #include "tools/files/outputs.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

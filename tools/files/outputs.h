@@ -4,9 +4,9 @@
 #include <string>
 #include <string_view>
 
-namespace infer::cli {
+#include "base/output_file.h"
 
-constexpr std::string_view kStdout = "/dev/stdout";
+namespace infer::cli {
 
 /// kStdout for "-" and the system's other names for it. Throws a UsageError for an empty one.
 std::string output_named(const std::string& word);

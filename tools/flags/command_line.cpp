@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "base/strings.h"
+#include "base/variables.h"
 #include "hub/gguf_files.h"
 #include "hub/names.h"
 #include "tools/commands/commands.h"
@@ -178,7 +179,7 @@ class CommandLineReader {
         break;
       case ForeignFlag::Action::set_variable: {
         const std::vector<std::string_view> parts = split(row.text, '=');
-        setenv(std::string(parts[0]).c_str(), with_value(parts[1], value).c_str(), 1);
+        set_variable(std::string(parts[0]), with_value(parts[1], value));
         break;
       }
       case ForeignFlag::Action::name_repository:
@@ -197,7 +198,7 @@ class CommandLineReader {
   void name_model() {
     // Older model cards name the repository's file with -m.
     if (repository_ && !file_ && model_ && hub::is_gguf(*model_) && !path_exists(*model_))
-      file_ = std::filesystem::path(*std::exchange(model_, std::nullopt)).filename();
+      file_ = std::filesystem::path(*std::exchange(model_, std::nullopt)).filename().string();
     if (repository_ && file_) {
       model_ = hub::as_repository(str("{}:{}", repository_->substr(0, repository_->find(':')), *file_));
     } else if (file_) {

@@ -1,15 +1,15 @@
 #include "tools/flags/model_source.h"
 
-#include <unistd.h>
-
 #include <cctype>
 #include <cmath>
-#include <cstdio>
 #include <filesystem>
 
+#include "base/descriptor.h"
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "base/strings.h"
 #include "base/variables.h"
 #include "formats/adapter.h"
@@ -19,7 +19,6 @@
 #include "library/repack_cache.h"
 #include "library/tower_file.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -28,15 +27,14 @@ namespace fs = std::filesystem;
 
 bool confirm_download(std::string_view name, uint64_t bytes) {
   constexpr uint64_t kWorthAsking = 5'000'000'000;
-  if (bytes <= kWorthAsking || isatty(STDIN_FILENO) == 0 || isatty(STDERR_FILENO) == 0) {
+  if (bytes <= kWorthAsking || !standard(Stream::in).is_terminal() || !standard(Stream::err).is_terminal()) {
     log::info("downloading {} ({})", name, human_bytes(bytes));
     return true;
   }
-  std::fputs(str("Download {} ({})? [y/N] ", printable(name), human_bytes(bytes)).c_str(), stderr);
-  char answer[64] = {};
-  const bool answered = std::fgets(answer, sizeof answer, stdin) != nullptr;
-  check_interrupt();
-  return answered && std::tolower(answer[0]) == 'y';
+  standard(Stream::err).write(str("Download {} ({})? [y/N] ", printable(name), human_bytes(bytes)));
+  std::string answer;
+  read_some(standard(Stream::in), "stdin", answer);
+  return lower_case(answer).starts_with('y');
 }
 
 Adapter parse_adapter(std::string_view flag, const std::string& text) {
@@ -69,7 +67,7 @@ void refuse_file_of(const std::string& path, const std::string& output) {
   if (!graph) return;
   if (!fs::is_directory(graph->path)) return refuse_file_in(fs::absolute(graph->path).parent_path(), output);
   for (const fs::directory_entry& entry : fs::recursive_directory_iterator(graph->path))
-    refuse_same_file(entry.path(), output);
+    refuse_same_file(entry.path().string(), output);
 }
 
 }  // namespace

@@ -1,11 +1,8 @@
 #include "tools/flags/prompt_flags.h"
 
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cctype>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
@@ -35,13 +32,8 @@ std::string unescaped(std::string_view text) {
 
 /// From a pipe or a file. nohup leaves a device there that cannot be read.
 bool stdin_is_redirected() {
-  struct stat status {};
-  return fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
-}
-
-bool piped_text_is_waiting() {
-  int bytes = 0;
-  return isatty(STDIN_FILENO) == 0 && ioctl(STDIN_FILENO, FIONREAD, &bytes) == 0 && bytes > 0;
+  const FileStatus status = standard(Stream::in).status();
+  return status.exists() && status.kind != FileStatus::Kind::device;
 }
 
 }  // namespace
@@ -70,7 +62,7 @@ std::string PromptFlags::escaped(const std::string& text) const {
   return escapes_ && !keeps_backslashes_ ? unescaped(text) : text;
 }
 
-bool PromptFlags::is_absent() const { return !prompt_ && !words_ && !file_ && isatty(STDIN_FILENO) != 0; }
+bool PromptFlags::is_absent() const { return !prompt_ && !words_ && !file_ && standard(Stream::in).is_terminal(); }
 
 std::optional<std::string> PromptFlags::given_text(ReadText read) const {
   const std::optional<std::string>& typed = prompt_ ? prompt_ : words_;
@@ -87,7 +79,7 @@ std::string PromptFlags::text(ReadText read) const {
     const std::string piped = read("-", encoding_);
     return piped.empty() ? *given : str("{} {}", piped, *given);
   }
-  if (!file_ && piped_text_is_waiting())
+  if (!file_ && standard(Stream::in).has_unread_bytes())
     log::info("note: the piped text is not read; add `-f -` to put it after the prompt");
   return *given;
 }

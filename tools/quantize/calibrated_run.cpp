@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "base/output_file.h"
+#include "base/signals.h"
 #include "formats/gguf.h"
 #include "quantize/estimate.h"
 #include "quantize/gpu_for_passes.h"
@@ -14,7 +15,6 @@
 #include "tools/files/outputs.h"
 #include "tools/quantize/calibration_source.h"
 #include "tools/terminal/progress_bar.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 namespace {
@@ -129,13 +129,13 @@ class CalibratedRun {
 
   void start_or_resume(const SavedWork& mark, uint64_t disk_bytes) const {
     const bool resumes = mark.has(kMarkName);
-    const std::string folder = folder_->path();
+    const std::string folder = folder_->path().string();
     if (resumes) log::info("what an earlier run has saved there is not done again");
     if (!resumes && !given_.work_folder && folder_->bytes() > 0)
       log::warning("{} holds the work of another model or command, and is emptied when this one ends", folder);
     // The output is usually on the same disk.
     const uint64_t needed = disk_bytes + (given_.work_folder ? 0 : quantizer_.file_bytes());
-    refuse_without_room(folder_->path() / "*.saved", left_after(needed, resumes ? folder_->bytes() : 0));
+    refuse_without_room((folder_->path() / "*.saved").string(), left_after(needed, resumes ? folder_->bytes() : 0));
     mark.save(kMarkName, {Tensor::of_floats("unused", {1}, {0})});
   }
 

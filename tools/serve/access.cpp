@@ -1,10 +1,9 @@
 #include "tools/serve/access.h"
 
-#include <arpa/inet.h>
-
 #include <random>
 
 #include "base/format.h"
+#include "base/sockets.h"
 #include "base/strings.h"
 #include "hub/checksum.h"
 
@@ -25,10 +24,8 @@ std::string without_port(const std::string& host) {
 }
 
 bool is_address(const std::string& host) {
-  in6_addr address{};
-  if (host.starts_with('[') && host.ends_with(']'))
-    return inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &address) == 1;
-  return inet_pton(AF_INET, host.c_str(), &address) == 1;
+  const bool is_bracketed = host.starts_with('[') && host.ends_with(']');
+  return is_bracketed ? is_ip6_address(host.substr(1, host.size() - 2)) : is_ip4_address(host);
 }
 
 /// The last two are how a container names the machine that it runs on. Nobody can register a name under `.internal`.

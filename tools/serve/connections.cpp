@@ -1,7 +1,5 @@
 #include "tools/serve/connections.h"
 
-#include <sys/socket.h>
-
 #include <utility>
 
 namespace infer::cli {
@@ -20,11 +18,11 @@ void Connections::wait_until_closed() {
   closed_.wait(lock, [&] { return seats_.empty(); });
 }
 
-Connections::Seat::Seat(Connections& connections, int descriptor) : connections_(connections), descriptor_(descriptor) {
+Connections::Seat::Seat(Connections& connections, Socket socket) : connections_(connections), socket_(socket) {
   constexpr size_t kMostLingering = 64;
   std::unique_lock lock(connections.mutex_);
   if (connections.displaced_ == kMostLingering) {
-    shutdown(connections.quietest(true)->descriptor_, SHUT_RDWR);  // which ends whatever it waits for
+    shut_down(connections.quietest(true)->socket_);
     connections.closed_.wait(lock, [&] { return connections.displaced_ < kMostLingering; });
   }
   if (connections.seats_.size() - connections.displaced_ == connections.most_) {
@@ -54,9 +52,9 @@ void Connections::Seat::release() {
   connections_.kept_ -= std::exchange(is_kept_, false) ? 1 : 0;
 }
 
-void Connections::Seat::forget_descriptor() {
+void Connections::Seat::forget_socket() {
   const std::scoped_lock lock(connections_.mutex_);
-  descriptor_ = -1;
+  socket_ = kNoSocket;
 }
 
 }  // namespace infer::cli

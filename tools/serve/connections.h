@@ -7,6 +7,8 @@
 #include <list>
 #include <mutex>
 
+#include "base/sockets.h"
+
 namespace infer::cli {
 
 /// Any threads may share it.
@@ -21,7 +23,7 @@ class Connections {
   class Seat {
    public:
     /// Displaces another if there is no room.
-    Seat(Connections& connections, int descriptor);
+    Seat(Connections& connections, Socket socket);
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
     ~Seat();
@@ -33,15 +35,15 @@ class Connections {
     /// Protects it from being displaced, until release(). Gives false if it is too late, or if too many are kept.
     bool keep();
     void release();
-    /// Call this before the descriptor is closed.
-    void forget_descriptor();
+    /// Call this before the socket is closed.
+    void forget_socket();
 
    private:
     friend class Connections;
 
     Connections& connections_;
     std::list<Seat*>::iterator place_;
-    int descriptor_;
+    Socket socket_;
     bool is_kept_ = false;
     std::atomic<bool> is_displaced_ = false;
     std::atomic<std::chrono::steady_clock::time_point> active_ = std::chrono::steady_clock::now();

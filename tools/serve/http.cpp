@@ -1,8 +1,5 @@
 #include "tools/serve/http.h"
 
-#include <fcntl.h>
-#include <pthread.h>
-
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/write.hpp>
@@ -16,6 +13,7 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/percent.h"
 #include "base/strings.h"
 #include "tools/serve/timed_socket.h"
@@ -178,7 +176,7 @@ struct Connection {
   /// One that is displaced before its first request is told why. Later, closing is what a client expects.
   bool waits_for_request(bool is_first, const std::atomic<bool>& stop) {
     for (const auto end = Clock::now() + timeout; !stop && Clock::now() < end;) {
-      if (buffer.size() > 0 || wait_for(stream.socket.native_handle(), POLLIN)) return true;
+      if (buffer.size() > 0 || wait_for(stream.socket, Direction::in)) return true;
       if (stream.seat.is_displaced()) return is_first;
     }
     return false;
@@ -199,24 +197,6 @@ struct Connection {
   }
 };
 
-/// With the stack of a main thread, which templates need and macOS does not give by default. If no thread can
-/// be started, the work is dropped.
-void start_thread(std::function<void()> work) {
-  constexpr size_t kStackBytes = 8 << 20;
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, kStackBytes);
-  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-  const auto run = [](void* given) -> void* {
-    (*std::unique_ptr<std::function<void()>>(static_cast<std::function<void()>*>(given)))();
-    return nullptr;
-  };
-  pthread_t thread{};
-  auto* given = new std::function(std::move(work));
-  if (pthread_create(&thread, &attributes, run, given) != 0) delete given;
-  pthread_attr_destroy(&attributes);
-}
-
 }  // namespace
 
 struct HttpServer::Listener {
@@ -231,10 +211,13 @@ HttpServer::HttpServer(const std::string& host, uint16_t port, Limits limits)
     const auto found = tcp::resolver(listener_->context).resolve(host, std::to_string(port), tcp::resolver::passive);
     tcp::endpoint endpoint = *found.begin();
     for (const auto& each : found) endpoint = each.endpoint().address().is_v4() ? each.endpoint() : endpoint;
-    listener_->acceptor = tcp::acceptor(listener_->context, endpoint);
-    listener_->acceptor.non_blocking(true);
-    fcntl(listener_->acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
-    listener_->endpoint = listener_->acceptor.local_endpoint();
+    tcp::acceptor& acceptor = listener_->acceptor;
+    acceptor.open(endpoint.protocol());
+    prepare_to_listen(acceptor.native_handle());
+    acceptor.bind(endpoint);
+    acceptor.listen();
+    acceptor.non_blocking(true);
+    listener_->endpoint = acceptor.local_endpoint();
   } catch (const boost::system::system_error& error) {
     throw Error("cannot listen on {} at port {}: {}; choose another --host or --port", quote(host), port,
                 error.code().message());
@@ -255,14 +238,15 @@ void HttpServer::run(const std::function<void(Exchange&)>& handle, const std::at
   Connections connections(limits_.connections);
   Listener& listener = *listener_;
   while (!stop) {
-    if (!wait_for(listener.acceptor.native_handle(), POLLIN)) continue;
+    if (!wait_for(listener.acceptor, Direction::in)) continue;
     error_code error;
     tcp::socket socket = listener.acceptor.accept(error);
     if (error == asio::error::no_descriptors) std::this_thread::sleep_for(100ms);
     if (error) continue;
-    start_thread([&, connection = std::make_shared<Connection>(std::move(socket), connections, limits_.timeout)] {
-      connection->serve(handle, stop);
-    });
+    start_detached_thread(
+        [&, connection = std::make_shared<Connection>(std::move(socket), connections, limits_.timeout)] {
+          connection->serve(handle, stop);
+        });
   }
   listener.acceptor.close();
   connections.wait_until_closed();

@@ -1,9 +1,5 @@
 #include "tools/serve/intake.h"
 
-#ifdef __GLIBC__
-#include <malloc.h>
-#endif
-
 #include "base/memory.h"
 #include "tools/serve/http.h"
 
@@ -16,18 +12,6 @@ constexpr size_t kSmallRequest = 256 << 10;
 constexpr size_t kMostHeld = 8 * kLargestBody;
 /// Of the bodies that have their turn in one lane. A larger one has it alone.
 constexpr size_t kLaneBytes = 4 * kSmallRequest;
-
-// glibc keeps freed memory in each of its many arenas, so turns on different threads would still add up.
-#ifdef __GLIBC__
-void keep_little_freed_memory() {
-  mallopt(M_MMAP_THRESHOLD, 1 << 20);
-  mallopt(M_TRIM_THRESHOLD, 2 << 20);
-}
-void return_freed_memory() { malloc_trim(0); }
-#else
-void keep_little_freed_memory() {}
-void return_freed_memory() {}
-#endif
 
 }  // namespace
 

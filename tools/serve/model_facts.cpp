@@ -1,10 +1,9 @@
 #include "tools/serve/model_facts.h"
 
-#include <sys/stat.h>
-
 #include <nlohmann/json.hpp>
 
 #include "arch/encoders/pooling.h"
+#include "base/descriptor.h"
 #include "chat/format.h"
 #include "chat/planner.h"
 #include "chat/renderer.h"
@@ -46,10 +45,9 @@ api::ModelCard card_of(const Checkpoint& checkpoint) {
   card.ranks = checkpoint.find(kScoreMatrix) != nullptr;
   std::string stamps;
   for (const std::string& file : checkpoint.files) {
-    struct stat status {};
-    stat(file.c_str(), &status);
-    card.modified = std::max<int64_t>(card.modified, status.st_mtime);
-    stamps += str("{} {} {} ", status.st_ino, status.st_size, status.st_mtime);
+    const FileStatus status = status_of(file);
+    card.modified = std::max(card.modified, status.written / 1'000'000'000);
+    stamps += str("{} {} {} ", status.id, status.size, status.written);
   }
   card.digest = digest_of(stamps);
   return card;

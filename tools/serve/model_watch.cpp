@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/log.h"
+#include "base/signals.h"
 #include "library/facts.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 

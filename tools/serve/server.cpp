@@ -1,7 +1,6 @@
 #include "tools/serve/server.h"
 
-#include <sys/resource.h>
-
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "tools/serve/routes.h"
@@ -11,13 +10,6 @@ namespace {
 
 /// Beside those of running and waiting requests.
 constexpr size_t kSpareConnections = 128;
-
-void allow_many_descriptors() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = std::max(limit.rlim_cur, std::min<rlim_t>(limit.rlim_max, 2 * kMostRequests + 1024));
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 Access access_for(const HttpServer& http, const ServerOptions& options) {
   Access access = options.access;
@@ -36,7 +28,7 @@ Server::Server(const GenerationFlags& flags, std::vector<ModelSource> sources, c
              std::chrono::seconds(options.timeout)}),
       services_(flags, access_for(http_, options), std::move(sources), options.aliases, options.models) {
   hub::forbid_downloads();  // a model that has been removed since it was listed would be fetched again
-  allow_many_descriptors();
+  allow_descriptors(2 * kMostRequests + 1024);
   if (services_.directory.has_given_models()) preload();
 }
 

@@ -1,21 +1,19 @@
 // A connection's socket, as a stream for Beast. Asio is heavy to compile, so this is for http.cpp alone.
 #pragma once
 
-#include <poll.h>
-
 #include <array>
 #include <boost/asio/ip/tcp.hpp>
 #include <chrono>
 
+#include "base/sockets.h"
 #include "tools/serve/connections.h"
 
 namespace infer::cli {
 
 /// For a short while, so that the caller can look at the clock and at whether to stop.
-inline bool wait_for(int descriptor, short event) {
+inline bool wait_for(auto& socket, Direction direction) {
   constexpr int kMilliseconds = 100;
-  pollfd wanted = {descriptor, event, 0};
-  return poll(&wanted, 1, kMilliseconds) > 0;
+  return wait_until_ready(socket.native_handle(), direction, kMilliseconds);
 }
 
 /// Its reading and writing give up at a deadline. Once it is displaced, reading waits for nothing more.
@@ -32,17 +30,17 @@ class TimedSocket {
     socket.non_blocking(true, ignored);
     socket.set_option(boost::asio::ip::tcp::no_delay(true), ignored);
   }
-  ~TimedSocket() { seat.forget_descriptor(); }
+  ~TimedSocket() { seat.forget_socket(); }
 
   size_t read_some(const auto& buffers, Result& error) {
-    return retry(POLLIN, error, [&] {
+    return retry(Direction::in, error, [&] {
       const size_t bytes = socket.read_some(buffers, error);
       if (error == boost::asio::error::would_block && seat.is_displaced()) error = kDisplaced;
       return bytes;
     });
   }
   size_t write_some(const auto& buffers, Result& error) {
-    return retry(POLLOUT, error, [&] { return socket.write_some(buffers, error); });
+    return retry(Direction::out, error, [&] { return socket.write_some(buffers, error); });
   }
   // Beast asks for these, and does not call them.
   size_t read_some(const auto& buffers);
@@ -57,7 +55,7 @@ class TimedSocket {
     std::array<char, 16 << 10> dropped{};
     for (const auto end = Clock::now() + longest; !error;) {
       deadline = std::min(end, Clock::now() + kPause);
-      retry(POLLIN, error, [&] { return socket.read_some(boost::asio::buffer(dropped), error); });
+      retry(Direction::in, error, [&] { return socket.read_some(boost::asio::buffer(dropped), error); });
     }
   }
 
@@ -67,12 +65,12 @@ class TimedSocket {
 
  private:
   template <class Attempt>
-  size_t retry(short event, Result& error, const Attempt& attempt) {
+  size_t retry(Direction direction, Result& error, const Attempt& attempt) {
     while (Clock::now() < deadline) {
       const size_t bytes = attempt();
       if (bytes > 0) seat.note_activity();
       if (error != boost::asio::error::would_block && error != boost::asio::error::interrupted) return bytes;
-      wait_for(socket.native_handle(), event);
+      wait_for(socket, direction);
     }
     error = boost::asio::error::timed_out;
     return 0;

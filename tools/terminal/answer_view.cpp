@@ -1,13 +1,11 @@
 #include "tools/terminal/answer_view.h"
 
-#include <unistd.h>
-
-#include <cstdio>
 #include <utility>
 
 #include "base/error.h"
 #include "base/log.h"
-#include "tools/terminal/terminal.h"
+#include "base/terminal.h"
+#include "tools/terminal/console.h"
 
 namespace infer::cli {
 namespace {
@@ -17,22 +15,22 @@ std::string dimmed(std::string_view text) { return str("\x1b[2m{}\x1b[0m", text)
 }  // namespace
 
 AnswerView::AnswerView(const Options& options) {
-  if (options.is_for_reading && isatty(STDOUT_FILENO) != 0) wrapper_.emplace(screen_size(STDOUT_FILENO).columns);
-  if (wrapper_ && takes_styles(STDOUT_FILENO)) styler_.emplace();
+  if (options.is_for_reading && standard(Stream::out).is_terminal()) wrapper_.emplace(screen_size(Stream::out).columns);
+  if (wrapper_ && takes_styles(Stream::out)) styler_.emplace();
   shows_thinking_ = !options.hides_thinking && (wrapper_ || log::enabled(log::Level::info));
-  dims_thinking_ = takes_styles(wrapper_ ? STDOUT_FILENO : STDERR_FILENO);
+  dims_thinking_ = takes_styles(wrapper_ ? Stream::out : Stream::err);
 }
 
 void AnswerView::write(std::string_view text) { wrapper_ ? print_styled(wrapper_->push(text)) : print(text); }
 
 void AnswerView::write_thinking(std::string_view text) {
   if (wrapper_) return write(text);
-  std::fwrite(text.data(), 1, text.size(), stderr);
+  standard(Stream::err).write(text);
 }
 
 void AnswerView::show_thinking(std::string_view text) {
   if (!std::exchange(is_thinking_, true) && !dims_thinking_) write_thinking("<think>\n");
-  const std::string safe = wrapper_ || isatty(STDERR_FILENO) != 0 ? without_controls(text) : std::string(text);
+  const std::string safe = wrapper_ || standard(Stream::err).is_terminal() ? without_controls(text) : std::string(text);
   write_thinking(dims_thinking_ ? dimmed(safe) : safe);
 }
 
@@ -74,7 +72,7 @@ ChatAnswer AnswerView::answer(Chat& chat, const PreparedRequest& request, const 
 void remark(std::string_view text) {
   if (!log::enabled(log::Level::info)) return;
   const std::string line = printable(text);
-  std::fputs(str("{}\n", takes_styles(STDERR_FILENO) ? dimmed(line) : line).c_str(), stderr);
+  standard(Stream::err).write(str("{}\n", takes_styles(Stream::err) ? dimmed(line) : line));
 }
 
 std::string answer_summary(const ChatUsage& usage) {

@@ -1,13 +1,10 @@
 #include "tools/terminal/console.h"
 
-#include <sys/ioctl.h>
-#include <unistd.h>
-
 #include <cerrno>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/utf8.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 
@@ -24,30 +21,16 @@ std::string without_controls(std::string_view text) {
 }
 
 void print(std::string_view text) {
-  isatty(STDOUT_FILENO) != 0 ? print_styled(without_controls(text)) : print_styled(text);
+  standard(Stream::out).is_terminal() ? print_styled(without_controls(text)) : print_styled(text);
 }
 
 void print_styled(std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = write(STDOUT_FILENO, text.data(), text.size());
-    if (written >= 0) {
-      text.remove_prefix(written);
-    } else if (errno == EPIPE) {
-      throw ClosedPipe();
-    } else if (errno == EINTR) {
-      check_interrupt();
-    } else {
-      throw Error("cannot write the output: {}", last_system_error());
-    }
-  }
+  if (standard(Stream::out).write(text)) return;
+  if (errno == EPIPE) throw ClosedPipe();
+  if (errno == EINTR) throw Interrupted();
+  throw Error("cannot write the output: {}", last_system_error());
 }
 
 void print_json(const Json& value) { print(dump_json(value) + "\n"); }
-
-ScreenSize screen_size(int descriptor) {
-  winsize size{};
-  const bool is_known = ioctl(descriptor, TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0;
-  return is_known ? ScreenSize{size.ws_row, size.ws_col} : ScreenSize{24, 80};
-}
 
 }  // namespace infer::cli

@@ -1,4 +1,4 @@
-// Standard output, and the terminal's size.
+// Standard output.
 #pragma once
 
 #include <exception>
@@ -20,12 +20,5 @@ void print(std::string_view text);
 /// The same, but as it is.
 void print_styled(std::string_view text);
 void print_json(const Json& value);
-
-struct ScreenSize {
-  size_t rows, columns;
-};
-
-/// 24 by 80 if the terminal does not say.
-ScreenSize screen_size(int descriptor);
 
 }  // namespace infer::cli

@@ -1,16 +1,14 @@
 #include "tools/terminal/progress_bar.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cstdio>
 
 #include "base/error.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/signals.h"
+#include "base/terminal.h"
 #include "base/utf8.h"
 #include "tools/terminal/console.h"
-#include "tools/terminal/signals.h"
 
 namespace infer::cli {
 
@@ -21,7 +19,7 @@ std::string human_duration(double seconds) {
 }
 
 ProgressBar::ProgressBar(Unit unit)
-    : unit_(unit), wanted_(isatty(STDERR_FILENO) != 0 && log::enabled(log::Level::info)) {}
+    : unit_(unit), wanted_(standard(Stream::err).is_terminal() && log::enabled(log::Level::info)) {}
 
 void ProgressBar::update(std::string_view what, uint64_t done, uint64_t total) {
   check_interrupt();
@@ -52,15 +50,15 @@ void ProgressBar::update(std::string_view what, uint64_t done, uint64_t total) {
     if (unit_ == Unit::items) figures += str(", {:.{}f}/s", rate, rate < 10 ? 2 : 0);
     if (total != kUnknown) figures += str(", {} left", human_duration((total - done) / rate));
   }
-  const size_t width = screen_size(STDERR_FILENO).columns - 1;
+  const size_t width = screen_size(Stream::err).columns - 1;
   const size_t room = std::min<size_t>(what.size(), left_after(width, figures.size()));
   const std::string line = printable(utf8::repaired(what.substr(what.size() - room))) + figures;
-  std::fputs(str("\r{}\x1b[K", line.substr(0, width)).c_str(), stderr);
+  standard(Stream::err).write(str("\r{}\x1b[K", line.substr(0, width)));
   drawn_ = true;
 }
 
 void ProgressBar::erase() {
-  if (drawn_) std::fputs("\r\x1b[K", stderr);
+  if (drawn_) standard(Stream::err).write("\r\x1b[K");
   drawn_ = false;
 }
 

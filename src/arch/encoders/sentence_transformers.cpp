@@ -70,7 +70,7 @@ class ModuleImporter {
   }
 
   static void refuse_subfolder_outside(const std::string& path, const std::string& name) {
-    if (name == ".." || contains(name, "/"))
+    if (name == ".." || std::filesystem::path(name).has_parent_path())
       throw Error("{} is refused: its module {} lies outside its folder", path, quote(name));
   }
 

@@ -157,8 +157,13 @@ class UnusableDriver : public Error {
   using Error::Error;
 };
 
+#ifdef _WIN32
+constexpr const char* kCudaLibrary = "nvcuda.dll";
+constexpr const char* kVulkanLibrary = "vulkan-1.dll";
+#else
 constexpr const char* kCudaLibrary = "libcuda.so.1";
 constexpr const char* kVulkanLibrary = "libvulkan.so.1";
+#endif
 constexpr const char* kMetalLibrary = "/System/Library/Frameworks/Metal.framework/Metal";
 
 // Each throws an Error that says why, if the driver is missing, too old, or not in this build.

@@ -9,6 +9,7 @@
 #include "base/at_exit.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/machine.h"
 #include "base/memory.h"
 #include "base/shared_library.h"
 #include "base/strings.h"
@@ -71,17 +72,6 @@ static_assert(std::ranges::is_sorted(kKernelNames) &&
 const Api* find_api(std::string_view id) {
   const Api* api = std::ranges::find(kApis, id.substr(0, id.find_first_of(":,")), &Api::name);
   return api == std::end(kApis) ? nullptr : api;
-}
-
-/// Loading Vulkan's software driver, only to pass it over, would delay every start.
-bool may_have_gpu() {
-#ifdef __linux__
-  std::error_code absent;
-  return std::ranges::any_of(std::array{"/dev/dri", "/dev/nvidiactl", "/dev/dxg"},
-                             [&](const char* path) { return std::filesystem::exists(path, absent); });
-#else
-  return true;
-#endif
 }
 
 /// A driver is first started in another process. Its pass is withdrawn while this process starts it, so a crash here

@@ -1,7 +1,5 @@
 #include "backend/gpu/trial.h"
 
-#include <csignal>
-
 #include "backend/gpu/records.h"
 #include "base/error.h"
 #include "base/process.h"
@@ -35,9 +33,8 @@ std::string run_trial(std::vector<std::string> arguments, double seconds, const 
       });
   if (verdict) return *verdict;
   if (!status) return "did not answer";
-  if (*status == 128 + SIGINT) throw Interrupted();
-  if (*status == 128 + SIGTERM || *status == 128 + SIGKILL || *status == 128 + SIGHUP)
-    throw Error("the test of a GPU was stopped");
+  if (*status == kInterruptedStatus) throw Interrupted();
+  if (means_killed(*status)) throw Error("the test of a GPU was stopped");
   return "crashed";
 }
 

@@ -179,7 +179,7 @@ class CoreMlReader : ProtobufReader {
     if (!name.starts_with(kBeside) || weight_files_.size() > kMostFiles)
       throw damaged_file(path_, str("it names the file {}, which is not of its package", quote(name)));
     refuse_outside(path_, name.substr(kBeside.size()), "file of weights");
-    file = shared_map(std::filesystem::path(path_).parent_path() / name.substr(kBeside.size()));
+    file = shared_map((std::filesystem::path(path_).parent_path() / name.substr(kBeside.size())).string());
     return graph_.files.emplace_back(file);
   }
 

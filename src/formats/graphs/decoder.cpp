@@ -16,6 +16,10 @@ namespace fs = std::filesystem;
 constexpr const char* kOpenVinoName = "openvino_model.xml";
 constexpr const char* kOpenVinoWeights = "openvino_model.bin";
 
+GraphFile graph_file(Format format, const fs::path& path, const fs::path& folder) {
+  return {format, path.string(), folder.string()};
+}
+
 bool has_settings(const fs::path& folder) {
   return exists(folder / "config.json") || exists(folder / "genai_config.json");
 }
@@ -25,17 +29,17 @@ bool is_package(const fs::path& path) { return path.extension() == ".mlpackage" 
 /// `path` is absolute.
 std::optional<GraphFile> graph_at(const fs::path& path) {
   const fs::path folder = path.parent_path();
-  if (is_package(path)) return GraphFile{Format::coreml, path, has_settings(path) ? path : folder};
+  if (is_package(path)) return graph_file(Format::coreml, path, has_settings(path) ? path : folder);
   if (is_directory(path)) return std::nullopt;
-  if (path.filename() == kOpenVinoWeights) return GraphFile{Format::openvino, folder / kOpenVinoName, folder};
+  if (path.filename() == kOpenVinoWeights) return graph_file(Format::openvino, folder / kOpenVinoName, folder);
   if (path.extension() == ".mlmodel") {  // which starts as an ONNX file may
     const fs::path package = folder.parent_path().parent_path();
     return is_package(package) ? graph_at(package) : std::nullopt;
   }
-  if (path.extension() == ".xml") return GraphFile{Format::openvino, path, folder};
-  if (path.extension() != ".onnx" && !is_onnx(MappedFile(path).text())) return std::nullopt;
-  return GraphFile{Format::onnx, path,
-                   folder.filename() == "onnx" && !has_settings(folder) ? folder.parent_path() : folder};
+  if (path.extension() == ".xml") return graph_file(Format::openvino, path, folder);
+  if (path.extension() != ".onnx" && !is_onnx(MappedFile(path.string()).text())) return std::nullopt;
+  return graph_file(Format::onnx, path,
+                    folder.filename() == "onnx" && !has_settings(folder) ? folder.parent_path() : folder);
 }
 
 /// The one with a usual name, or else all.

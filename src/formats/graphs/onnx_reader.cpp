@@ -147,7 +147,7 @@ class OnnxReader : ProtobufReader {
     refuse_outside(path_, location, "external data");
     std::error_code absent;
     std::shared_ptr<const MappedFile>& file = external_[std::filesystem::canonical(path, absent)];
-    if (!file) file = graph_.files.emplace_back(shared_map(path));
+    if (!file) file = graph_.files.emplace_back(shared_map(path.string()));
     return file;
   }
 

@@ -21,7 +21,7 @@ class OpenVinoReader {
 
   Graph read() && {
     const pugi::xml_node net = parsed();
-    graph_.files.push_back(shared_map(std::filesystem::path(graph_.path()).replace_extension(".bin")));
+    graph_.files.push_back(shared_map(std::filesystem::path(graph_.path()).replace_extension(".bin").string()));
     for (const pugi::xml_node layer : net.child("layers").children("layer")) name_outputs(layer);
     for (const pugi::xml_node edge : net.child("edges").children("edge")) {
       const auto from = outputs_.find(port_of(edge, "from-layer", "from-port"));

@@ -1,5 +1,7 @@
 #include "base/decoder.h"
 
+#include <iconv.h>
+
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -26,12 +28,18 @@ iconv_t open_converter(const std::string& encoding) {
 
 }  // namespace
 
-Decoder::Decoder(const std::string& encoding) : converter_(open_converter(encoding)) {
+struct Decoder::Converter {
+  iconv_t handle;
+  size_t unit = 1;  ///< bytes in a code unit
+};
+
+Decoder::Decoder(const std::string& encoding)
+    : converter_(std::make_unique<Converter>(Converter{open_converter(encoding)})) {
   std::string zeros(4, '\0');
-  unit_ = 4 / std::clamp<size_t>(decode(zeros, true).size(), 1, 4);  // a zero takes one code unit
+  converter_->unit = 4 / std::clamp<size_t>(decode(zeros, true).size(), 1, 4);  // a zero takes one code unit
 }
 
-Decoder::~Decoder() { iconv_close(converter_); }
+Decoder::~Decoder() { iconv_close(converter_->handle); }
 
 std::string Decoder::decode(std::string& bytes, bool is_last) {
   std::string text;
@@ -41,7 +49,7 @@ std::string Decoder::decode(std::string& bytes, bool is_last) {
     std::array<char, 1 << 16> buffer;
     char* end = buffer.data();
     size_t room = buffer.size();
-    const int fault = iconv(converter_, input, &left, &end, &room) == SIZE_MAX ? errno : 0;
+    const int fault = iconv(converter_->handle, input, &left, &end, &room) == SIZE_MAX ? errno : 0;
     text.append(buffer.data(), end);
     return fault;
   };
@@ -50,7 +58,7 @@ std::string Decoder::decode(std::string& bytes, bool is_last) {
     if (fault == EINVAL && !is_last) break;  // the rest of a character is still to come
     if (fault == 0 || fault == E2BIG) continue;
     text += '\xff';
-    const size_t skipped = std::min(unit_, left);
+    const size_t skipped = std::min(converter_->unit, left);
     next += skipped;
     left -= skipped;
   }

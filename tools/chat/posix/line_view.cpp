@@ -1,4 +1,4 @@
-#include "tools/chat/line_view.h"
+#include "tools/chat/posix/line_view.h"
 
 #include <algorithm>
 #include <cwchar>
@@ -6,14 +6,12 @@
 #include <vector>
 
 #include "base/format.h"
+#include "base/terminal.h"
 #include "base/utf8.h"
-#include "tools/terminal/terminal.h"
+#include "tools/chat/typing.h"
 
 namespace infer::cli {
 namespace {
-
-constexpr std::string_view kPrompt = "> ";
-constexpr std::string_view kIndent = "  ";
 
 struct Glyph {
   std::string text;

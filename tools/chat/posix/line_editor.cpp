@@ -2,7 +2,6 @@
 
 #include <histedit.h>
 #include <langinfo.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <clocale>
@@ -11,11 +10,11 @@
 
 #include "base/error.h"
 #include "base/strings.h"
+#include "base/terminal.h"
 #include "base/utf8.h"
 #include "base/variables.h"
-#include "tools/chat/line_view.h"
+#include "tools/chat/posix/line_view.h"
 #include "tools/chat/typing.h"
-#include "tools/terminal/terminal.h"
 
 namespace infer::cli {
 namespace {
@@ -70,9 +69,9 @@ class LineEditor::State {
  public:
   explicit State(Completer completer) : completer_(std::move(completer)) {
     use_utf8_locale();
-    editor_.reset(unseen_ ? el_init_fd("infer", stdin, unseen_.get(), unseen_.get(), STDIN_FILENO, Terminal::screen(),
-                                       Terminal::screen())
-                          : nullptr);
+    const int keys = standard(Stream::in).get();
+    const int screen = standard(Terminal::screen()).get();
+    if (unseen_) editor_.reset(el_init_fd("infer", stdin, unseen_.get(), unseen_.get(), keys, screen, screen));
     if (!editor_) throw Error("cannot start the line editor");
     HistEvent event{};
     history(history_.get(), &event, H_LOAD, history_path_.c_str());

@@ -6,17 +6,25 @@
 #include <optional>
 #include <string_view>
 
-#include "tools/terminal/console.h"
+#include "base/descriptor.h"
 
-namespace infer::cli {
+namespace infer {
 
 /// Whether a person is typing: stdin is a terminal, and so is stderr or stdout.
 bool is_interactive();
 
 /// Whether this stream is a terminal that takes styles, and NO_COLOR is not set.
-bool takes_styles(int descriptor);
+bool takes_styles(Stream stream);
 
-/// Only one may live. Keys are not echoed, a paste comes between markers, and Ctrl-C only sets a flag.
+struct ScreenSize {
+  size_t rows = 24, columns = 80;
+};
+
+/// The default if the terminal does not say.
+ScreenSize screen_size(Stream stream);
+
+/// Only one may live, and Ctrl-C then only sets a flag. Keys are not echoed, and a paste comes between markers. On
+/// Windows the console echoes and edits each line itself.
 class Terminal {
  public:
   Terminal();
@@ -25,9 +33,9 @@ class Terminal {
   ~Terminal();
 
   /// Where the message being edited is shown: stderr, unless that was redirected.
-  static int screen();
-  static void write(std::string_view text);
-  static ScreenSize size();
+  static Stream screen();
+  static void write(std::string_view text) { standard(screen()).write(text); }
+  static ScreenSize size() { return screen_size(screen()); }
   /// False on a dumb terminal.
   static bool takes_escapes();
 
@@ -35,9 +43,9 @@ class Terminal {
   /// Whether the process was stopped and continued since the last call.
   static bool was_continued();
 
-  static bool has_input();
+  static bool has_input() { return standard(Stream::in).wait_until_readable(0); }
   /// Waits for a byte. Gives nothing after Ctrl-C or a stop, and EOF at a hang-up.
   static std::optional<int> read_byte();
 };
 
-}  // namespace infer::cli
+}  // namespace infer

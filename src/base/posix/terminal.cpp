@@ -1,6 +1,6 @@
-#include "tools/terminal/terminal.h"
+#include "base/terminal.h"
 
-#include <poll.h>
+#include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -8,12 +8,10 @@
 #include <cerrno>
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 
-#include "base/variables.h"
-#include "tools/terminal/signals.h"
+#include "base/posix/handle_signal.h"
 
-namespace infer::cli {
+namespace infer {
 namespace {
 
 constexpr std::array kFatalSignals = {SIGTERM, SIGHUP, SIGQUIT, SIGBUS, SIGSEGV, SIGABRT, SIGILL, SIGFPE};
@@ -21,33 +19,23 @@ constexpr std::array kOwnSignals = {SIGINT, SIGTSTP};
 
 // A signal handler can reach nothing but globals.
 termios original_modes;
-int screen_descriptor;
-bool has_escapes;
 bool is_styled;
 std::array<struct sigaction, NSIG> earlier_actions;
-std::atomic<bool> was_interrupted;
 std::atomic<bool> has_continued;
 
-bool is_dumb() { return variable({"TERM"}) == "dumb"; }
-
-void send(std::string_view escapes) {
-  if (has_escapes) Terminal::write(escapes);
+void send_escapes(std::string_view escapes) {
+  if (Terminal::takes_escapes()) Terminal::write(escapes);
 }
 
 void enter(const termios& modes) {
   tcsetattr(STDIN_FILENO, TCSANOW, &modes);
-  send("\x1b[?2004h");
+  send_escapes("\x1b[?2004h");
 }
 
 void leave() {
-  if (is_styled) send("\x1b[0m");
-  send("\x1b[?2004l");
+  if (is_styled) send_escapes("\x1b[0m");
+  send_escapes("\x1b[?2004l");
   tcsetattr(STDIN_FILENO, TCSANOW, &original_modes);
-}
-
-bool wait_for_input(int milliseconds) {
-  pollfd request = {STDIN_FILENO, POLLIN, 0};
-  return poll(&request, 1, milliseconds) > 0;
 }
 
 void on_fatal(int signal) {
@@ -71,24 +59,22 @@ void on_stop(int signal) {
 
 }  // namespace
 
-bool is_interactive() {
-  return isatty(STDIN_FILENO) != 0 && (isatty(STDERR_FILENO) != 0 || isatty(STDOUT_FILENO) != 0);
+ScreenSize screen_size(Stream stream) {
+  winsize size{};
+  const bool is_known = ioctl(standard(stream).get(), TIOCGWINSZ, &size) == 0 && size.ws_row > 0 && size.ws_col > 0;
+  return is_known ? ScreenSize{size.ws_row, size.ws_col} : ScreenSize();
 }
-
-bool takes_styles(int descriptor) { return isatty(descriptor) != 0 && !is_dumb() && variable({"NO_COLOR"}).empty(); }
 
 Terminal::Terminal() {
   tcgetattr(STDIN_FILENO, &original_modes);
-  screen_descriptor = isatty(STDERR_FILENO) != 0 ? STDERR_FILENO : STDOUT_FILENO;
-  has_escapes = !is_dumb();
-  is_styled = takes_styles(screen_descriptor);
+  is_styled = takes_styles(screen());  // which also settles what the handlers will ask
   for (const int signal : kOwnSignals) sigaction(signal, nullptr, &earlier_actions[signal]);
   for (const int signal : kFatalSignals) {
     sigaction(signal, nullptr, &earlier_actions[signal]);
     if (earlier_actions[signal].sa_handler != SIG_IGN) handle_signal(signal, on_fatal, 0);
   }
   handle_signal(
-      SIGINT, [](int /*signal*/) { was_interrupted = true; }, 0);
+      SIGINT, [](int /*signal*/) { interrupted() = true; }, 0);
   handle_signal(SIGTSTP, on_stop, SA_RESTART | SA_NODEFER);
 
   termios modes = original_modes;
@@ -104,31 +90,13 @@ Terminal::~Terminal() {
   for (const int signal : kFatalSignals) sigaction(signal, &earlier_actions[signal], nullptr);
 }
 
-int Terminal::screen() { return screen_descriptor; }
-
-void Terminal::write(std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t written = ::write(screen_descriptor, text.data(), text.size());
-    if (written < 0 && errno != EINTR) return;
-    if (written > 0) text.remove_prefix(written);
-  }
-}
-
-ScreenSize Terminal::size() { return screen_size(screen_descriptor); }
-
-bool Terminal::takes_escapes() { return has_escapes; }
-
-std::atomic<bool>& Terminal::interrupted() { return was_interrupted; }
-
 bool Terminal::was_continued() { return has_continued.exchange(false); }
-
-bool Terminal::has_input() { return wait_for_input(0); }
 
 std::optional<int> Terminal::read_byte() {
   // A signal may reach another thread, or come just before the wait, so the flags are looked at now and then.
   constexpr int kPatienceMs = 100;
-  while (!was_interrupted && !has_continued) {
-    if (!wait_for_input(kPatienceMs) || was_interrupted) continue;
+  while (!interrupted() && !has_continued) {
+    if (!standard(Stream::in).wait_until_readable(kPatienceMs) || interrupted()) continue;
     unsigned char byte = 0;
     const ssize_t count = read(STDIN_FILENO, &byte, 1);
     if (count == 1) return byte;
@@ -137,4 +105,4 @@ std::optional<int> Terminal::read_byte() {
   return std::nullopt;
 }
 
-}  // namespace infer::cli
+}  // namespace infer
