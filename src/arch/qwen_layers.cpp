@@ -6,6 +6,7 @@
 #include "arch/experts.h"
 #include "arch/family.h"
 #include "arch/llama_like.h"
+#include "base/rounded_math.h"
 #include "formats/transforms.h"
 
 namespace infer {
@@ -119,7 +120,7 @@ void import_qwen_tensors(Importer& importer, ValueHeads order) {
   });
   importer.take_tensor("layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias", heads);
   importer.take_tensor("layers.#.linear_attn.A_log", "blk.#.ssm_a", [&](const Tensor& logs) {
-    return with_each_weight(heads(logs), [](float log) { return -std::exp(log); });
+    return with_each_weight(heads(logs), [](float log) { return -rounded::exp(log); });
   });
   if (!is_as_in_mlx) importer.change("norm.weight", plus_one);
   importer.take("layers.#.linear_attn.norm", "blk.#.ssm_norm");

@@ -91,8 +91,8 @@ class Descriptor {
   /// For a provisional file, with the path that it was opened by.
   bool keep_as(const std::filesystem::path& path) const;
 
-  /// Takes an exclusive lock, and gives false while another holds it. Where the file system has no locks, as some
-  /// network ones do not, it gives true.
+  /// Takes an exclusive lock, and gives false while another holds it. On Windows it cannot be taken twice. Where the
+  /// file system has no locks, as some network ones do not, it gives true.
   bool try_lock();
 
  private:

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "base/page_kinds.h"
+#include "base/rounded_math.h"
 #include "kernels/blocks/tensor.h"
 
 namespace infer {
@@ -155,7 +155,7 @@ struct RopeParameters {
   }
   float magnitude_at(size_t position) const {
     const size_t contexts = position / original_context;
-    return growth == 0 ? magnitude : magnitude * (1 + growth * std::log1p(static_cast<float>(contexts)));
+    return growth == 0 ? magnitude : magnitude * (1 + growth * rounded::log1p(static_cast<float>(contexts)));
   }
 };
 
@@ -177,7 +177,8 @@ struct RelativeBias {
 
   size_t rank() const { return table.size() / extent; }
   float magnitude_at(size_t position) const {
-    return 1 + growth * std::log(std::max(1.0F, static_cast<float>(position + 1) / static_cast<float>(steady_length)));
+    return 1 +
+           growth * rounded::log(std::max(1.0F, static_cast<float>(position + 1) / static_cast<float>(steady_length)));
   }
 };
 

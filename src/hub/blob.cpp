@@ -146,8 +146,10 @@ void find_damage(Blob& blob, const Report& report) {
 void download_blob(Connection& connection, const Blob& blob, const Report& report) {
   if (is_linked(blob)) return;
   Descriptor lock = open_or_create(blob.lock, Descriptor::Access::lock);
-  if (!lock.try_lock()) log::info("waiting for another process that is downloading {}", blob.name);
-  while (!lock.try_lock()) wait(std::chrono::milliseconds(100), [&] { report(bytes_present(blob)); });
+  if (!lock.try_lock()) {
+    log::info("waiting for another process that is downloading {}", blob.name);
+    while (!lock.try_lock()) wait(std::chrono::milliseconds(100), [&] { report(bytes_present(blob)); });
+  }
   if (is_linked(blob)) return;
   if (!is_stored(blob)) fetch_blob(connection, blob, report);
   if (!blob.link.empty()) make_link(blob);

@@ -54,7 +54,7 @@ inline constexpr std::array kCommands = {
     Command{"pull", pull_command, "Download a model"},
     Command{"list", list_command, "Show the models on this machine, and the short names; also `ls`", "ls"},
     Command{"rm", rm_command, "Remove downloaded models"},
-    Command{"cache", cache_command, "Show or clear the prompts that are cached on disk"},
+    Command{"cache", cache_command, "Show or clear the cached prompts and repacked models on disk"},
     Command{"inspect", inspect_command, "Describe a model; also `show`", "show"},
     Command{"convert", convert_command, "Write a model as a GGUF file"},
     Command{"quantize", quantize_command, "Write a model as a smaller GGUF file"},

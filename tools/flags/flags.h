@@ -35,6 +35,7 @@ struct Usage {
     std::vector<std::string> spellings;  ///< or the name of a positional argument
     std::string value;                   ///< a word for it, or "a|b|c"; empty for a switch
     std::string help;
+    std::string heading;
     std::vector<std::string> choices;  ///< for shells to offer
     /// If the value may be left out, this says whether the next argument is one.
     bool (*is_value)(const std::string&) = nullptr;

@@ -51,9 +51,9 @@ GenerationFlags::GenerationFlags(Flags& flags, const Defaults& defaults)
   add_machine_flags(flags, options_, residence_);
   options_.fills_cache = defaults.keeps_prompts;
   add_disk_cache_flag(flags, options_, defaults.keeps_prompts);
-  flags.group("Speculation (on a CPU it never changes the answer)");
+  flags.group("Speculation");
   flags.add_choice("--speculate auto|on|off", speculate_,
-                   "Check several draft tokens in one step; auto does so on a CPU");
+                   "Check several draft tokens in one step; auto does so where it cannot change the answer");
   flags.add("--model-draft,-md MODEL", draft_.name,
             "A small model with the same vocabulary, or the model's MTP head, to draft with");
   flags.group("Options");

@@ -58,7 +58,8 @@ QuantizeFlags::QuantizeFlags(Flags& flags) {
                    [this](auto flag, const std::string& text) { bytes_ = parse_size(flag, text); });
   flags.add("--bpw X", bits_, "The same, for these bits a weight");
   flags.add("--fit", fits, "The same, for the size that fits the memory of this machine or its GPU");
-  flags.add("-c,--ctx-size N", machine.context_size, "The context that --fit leaves room for (8192)");
+  flags.add("-c,--ctx-size N", machine.context_size,
+            "The context that --fit leaves room for (8192, or the model's if less)");
   flags.add("--rescale", options.may_rescale,
             "With a budget, rescale channels: less error, but the model's LoRA adapters no longer fit");
   flags.add("--no-rescale", keeps_channels_, "Keep each channel's scale, which is the default");

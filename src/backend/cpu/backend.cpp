@@ -1,6 +1,5 @@
 // The CPU backend's step, and the stages that go once over each row.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <map>
 
@@ -8,6 +7,7 @@
 #include "backend/cpu/context.h"
 #include "backend/cpu/expert_stream.h"
 #include "backend/cpu/instruction_sets.h"
+#include "base/rounded_math.h"
 
 namespace infer::cpu {
 namespace {
@@ -150,8 +150,8 @@ class CpuBackend final : public Backend {
         const float angle = segment.angle(rope, c.positions[t], i);
         float* first = cos_sin + 4 * pairs * t + (rope.neighbours ? 2 * i : i);
         float* second = first + (rope.neighbours ? 1 : pairs);
-        first[0] = second[0] = std::cos(angle) * magnitude;
-        second[2 * pairs] = std::sin(angle) * magnitude;
+        first[0] = second[0] = rounded::cos(angle) * magnitude;
+        second[2 * pairs] = rounded::sin(angle) * magnitude;
         first[2 * pairs] = -second[2 * pairs];
       }
     });

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "backend/cpu/context.h"
+#include "base/rounded_math.h"
 
 namespace infer::cpu {
 namespace {
@@ -45,10 +46,10 @@ void route(const Route& op, std::span<const float> logits, const float* preset, 
   const bool needs_all = !is_softmax || !op.bias.empty();
   float total = op.normalizes && !needs_all ? 1 : 0;
   for (size_t i = 0; is_softmax && (needs_all || !op.normalizes) && i < logits.size(); ++i)
-    total += std::exp(logits[i] - peak);
+    total += rounded::exp(logits[i] - peak);
   const auto score = [&](size_t i) {
     if (op.scoring == Scoring::root_softplus) return std::sqrt(softplus(logits[i]));
-    return is_softmax ? std::exp(logits[i] - peak) / total : 1 / (1 + std::exp(-logits[i]));
+    return is_softmax ? rounded::exp(logits[i] - peak) / total : 1 / (1 + rounded::exp(-logits[i]));
   };
 
   const std::span merits(own, logits.size());
