@@ -27,7 +27,7 @@ void import_mamba2(Importer& importer, std::string_view module, const Mamba2Size
   importer.take_tensor(str("{}.dt_bias", module), "blk.#.ssm_dt.bias");
   importer.take_tensor(str("{}.D", module), "blk.#.ssm_d", as_matrix);
   importer.take_tensor(str("{}.A_log", module), "blk.#.ssm_a", [](const Tensor& logs) {
-    return with_each_weight(as_matrix(logs), [](float log) { return -rounded::exp(log); });
+    return with_each_weight(as_matrix(logs), [](float log) { return -math::exp(log); });
   });
 }
 

@@ -120,7 +120,7 @@ void import_qwen_tensors(Importer& importer, ValueHeads order) {
   });
   importer.take_tensor("layers.#.linear_attn.dt_bias", "blk.#.ssm_dt.bias", heads);
   importer.take_tensor("layers.#.linear_attn.A_log", "blk.#.ssm_a", [&](const Tensor& logs) {
-    return with_each_weight(heads(logs), [](float log) { return -rounded::exp(log); });
+    return with_each_weight(heads(logs), [](float log) { return -math::exp(log); });
   });
   if (!is_as_in_mlx) importer.change("norm.weight", plus_one);
   importer.take("layers.#.linear_attn.norm", "blk.#.ssm_norm");

@@ -20,7 +20,7 @@ constexpr std::string_view kOriginal = "original_max_position_embeddings";
 
 /// In single precision, as in training: at position 100,000 the last bit is a hundredth of a radian.
 float frequency(double base, size_t pair, size_t features) {
-  return 1 / rounded::pow(static_cast<float>(base), static_cast<float>(2 * pair) / static_cast<float>(features));
+  return 1 / math::pow(static_cast<float>(base), static_cast<float>(2 * pair) / static_cast<float>(features));
 }
 
 double yarn_magnitude(double factor, double strength = 1) {

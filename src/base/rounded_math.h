@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-namespace infer::rounded {
+namespace infer::math {
 
 inline float cos(float x) { return static_cast<float>(std::cos(double{x})); }
 inline float sin(float x) { return static_cast<float>(std::sin(double{x})); }
@@ -13,4 +13,4 @@ inline float log(float x) { return static_cast<float>(std::log(double{x})); }
 inline float log1p(float x) { return static_cast<float>(std::log1p(double{x})); }
 inline float pow(float x, float y) { return static_cast<float>(std::pow(double{x}, double{y})); }
 
-}  // namespace infer::rounded
+}  // namespace infer::math

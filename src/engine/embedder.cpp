@@ -180,7 +180,7 @@ std::vector<float> Embedder::score(std::span<const PreparedText> pairs, const st
   std::vector<float> scores;
   std::ranges::transform(parts_->run(pairs, abandon), std::back_inserter(scores),
                          [&](const std::vector<float>& output) {
-                           return parts_->encoder.has_raw_score ? output[0] : 1 / (1 + rounded::exp(-output[0]));
+                           return parts_->encoder.has_raw_score ? output[0] : 1 / (1 + math::exp(-output[0]));
                          });
   return scores;
 }

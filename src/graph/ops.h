@@ -155,7 +155,7 @@ struct RopeParameters {
   }
   float magnitude_at(size_t position) const {
     const size_t contexts = position / original_context;
-    return growth == 0 ? magnitude : magnitude * (1 + growth * rounded::log1p(static_cast<float>(contexts)));
+    return growth == 0 ? magnitude : magnitude * (1 + growth * math::log1p(static_cast<float>(contexts)));
   }
 };
 
@@ -177,8 +177,7 @@ struct RelativeBias {
 
   size_t rank() const { return table.size() / extent; }
   float magnitude_at(size_t position) const {
-    return 1 +
-           growth * rounded::log(std::max(1.0F, static_cast<float>(position + 1) / static_cast<float>(steady_length)));
+    return 1 + growth * math::log(std::max(1.0F, static_cast<float>(position + 1) / static_cast<float>(steady_length)));
   }
 };
 

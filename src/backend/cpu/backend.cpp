@@ -150,8 +150,8 @@ class CpuBackend final : public Backend {
         const float angle = segment.angle(rope, c.positions[t], i);
         float* first = cos_sin + 4 * pairs * t + (rope.neighbours ? 2 * i : i);
         float* second = first + (rope.neighbours ? 1 : pairs);
-        first[0] = second[0] = rounded::cos(angle) * magnitude;
-        second[2 * pairs] = rounded::sin(angle) * magnitude;
+        first[0] = second[0] = math::cos(angle) * magnitude;
+        second[2 * pairs] = math::sin(angle) * magnitude;
         first[2 * pairs] = -second[2 * pairs];
       }
     });

@@ -103,7 +103,7 @@ struct Context {
 constexpr Nonlinearity nonlinearity(Activation activation) { return static_cast<Nonlinearity>(activation); }
 static_assert(nonlinearity(Activation::bounded) == Nonlinearity::bounded);
 
-inline float softplus(float x) { return std::max(x, 0.0F) + rounded::log1p(rounded::exp(-std::abs(x))); }
+inline float softplus(float x) { return std::max(x, 0.0F) + math::log1p(math::exp(-std::abs(x))); }
 
 inline const float* data_or_null(const std::vector<float>& numbers, size_t first = 0) {
   return numbers.empty() ? nullptr : &numbers[first];

@@ -104,9 +104,8 @@ class LinearStage {
   void advance(size_t head, size_t first_row, size_t tokens, const float* from, float* to, float* gates) const {
     for (size_t t = 0; t < tokens; ++t) {
       const float time = softplus(context_.row(op_.decays, first_row + t)[head]);
-      gates[2 * t] = rounded::exp(op_.rates[head] * time);
-      gates[2 * t + 1] =
-          op_.strengths ? 1 / (1 + rounded::exp(-context_.row(*op_.strengths, first_row + t)[head])) : time;
+      gates[2 * t] = math::exp(op_.rates[head] * time);
+      gates[2 * t + 1] = op_.strengths ? 1 / (1 + math::exp(-context_.row(*op_.strengths, first_row + t)[head])) : time;
     }
     const size_t key_width = context_.graph.width(op_.keys);
     const size_t key_start = op_.key_head_of(head, key_width / op_.key_size) * op_.key_size;

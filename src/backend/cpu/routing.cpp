@@ -46,10 +46,10 @@ void route(const Route& op, std::span<const float> logits, const float* preset, 
   const bool needs_all = !is_softmax || !op.bias.empty();
   float total = op.normalizes && !needs_all ? 1 : 0;
   for (size_t i = 0; is_softmax && (needs_all || !op.normalizes) && i < logits.size(); ++i)
-    total += rounded::exp(logits[i] - peak);
+    total += math::exp(logits[i] - peak);
   const auto score = [&](size_t i) {
     if (op.scoring == Scoring::root_softplus) return std::sqrt(softplus(logits[i]));
-    return is_softmax ? rounded::exp(logits[i] - peak) / total : 1 / (1 + rounded::exp(-logits[i]));
+    return is_softmax ? math::exp(logits[i] - peak) / total : 1 / (1 + math::exp(-logits[i]));
   };
 
   const std::span merits(own, logits.size());

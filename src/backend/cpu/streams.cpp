@@ -66,7 +66,7 @@ Stage plan_stage(const Softmax& op, Context& context) {
         const std::span<const float> run(c.row(op.input, t) + first, op.size);
         const float peak = std::ranges::max(run);
         float total = 0;
-        for (size_t i = 0; i < op.size; ++i) total += output[first + i] = rounded::exp(run[i] - peak);
+        for (size_t i = 0; i < op.size; ++i) total += output[first + i] = math::exp(run[i] - peak);
         for (size_t i = 0; i < op.size; ++i) output[first + i] = output[first + i] / total + op.epsilon;
       }
       for (size_t round = 0; round < op.rounds; ++round) {

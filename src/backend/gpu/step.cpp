@@ -77,7 +77,7 @@ void Step::write(const Batch& batch, const ByKind<std::vector<Address>>& address
         const float magnitude = rope->magnitude_at(segment.position + i);
         for (size_t pair = 0; pair < pairs; ++pair) {
           const float angle = segment.angle(*rope, segment.position + i, pair);
-          put(array, row * pairs + pair, std::array{rounded::cos(angle) * magnitude, rounded::sin(angle) * magnitude});
+          put(array, row * pairs + pair, std::array{math::cos(angle) * magnitude, math::sin(angle) * magnitude});
         }
       }
     }
