@@ -4,14 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-# The libraries' headers, without the host's C library beside them.
 prefix=$PWD/build/macos/prefix
 machine=$(g++ -print-multiarch)
-mkdir -p "$prefix"/{include/openssl,lib}
-ln -sfn /usr/include/{CLI,boost,eigen3/Eigen,fmt,minizip,nlohmann,protozero,spdlog,webp} /usr/include/"$machine"/{curl,jconfig.h} \
-  /usr/include/{histedit,jerror,jmorecfg,jpeglib,pcre2,png,pngconf,pnglibconf,utf8proc,xxhash,zconf,zlib}.h \
-  /usr/include/pugi{config,xml}.hpp "$prefix/include"
-ln -sfn /usr/include/{,"$machine"/}openssl/* "$prefix/include/openssl"
+packaging/link-headers.sh "$prefix/include"
+mkdir -p "$prefix/lib"
 
 # zig has the system's own libraries. For the others, Apple's kind of stub names what Debian's builds export.
 stub() {
@@ -24,13 +20,11 @@ done
 printf '%s\n' iconv iconv_close iconv_open | stub iconv
 
 # zig spells -march in its own way. CMake's packages name /usr/include, whose headers are in the prefix already.
-# Its clang takes the capture of a structured binding under the same name for shadowing.
 for tool in c++ ar ranlib; do
   cat >build/macos/zig-$tool <<END
 #!/usr/bin/env bash
 set -- "\${@/#-march=*i8mm/-mcpu=apple_m1+i8mm}"
 set -- "\${@/#-march=*/-mcpu=apple_m1}"
-[[ $tool != c++ ]] || set -- "\$@" -Wno-shadow
 exec "$1" -m ziglang $tool "\${@/%\/usr\/include/$prefix/include}"
 END
   chmod +x build/macos/zig-$tool

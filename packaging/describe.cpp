@@ -1,4 +1,4 @@
-// Writes the man page and the completions into the current folder.
+// Writes the man page, the manual's page of flags and the completions into the current folder.
 #include <fstream>
 
 #include "packaging/descriptions.h"
@@ -31,7 +31,8 @@ int main() {
   const auto write = [](const char* name, const std::string& text) {
     return (std::ofstream(name) << text << std::flush).good();
   };
-  const bool is_done = write("infer.1", man_page(commands)) && write("infer.bash", bash_completions(by_any_name)) &&
+  const bool is_done = write("infer.1", man_page(commands)) && write("flags.md", flags_page(commands)) &&
+                       write("infer.bash", bash_completions(by_any_name)) &&
                        write("_infer", zsh_completions(by_any_name)) &&
                        write("infer.fish", fish_completions(by_any_name));
   return is_done ? 0 : 1;

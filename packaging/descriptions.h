@@ -1,4 +1,4 @@
-// The man page and the shells' completions, as text.
+// The man page, the manual's page of flags and the shells' completions, as text.
 #pragma once
 
 #include <span>
@@ -18,6 +18,7 @@ struct Described {
 using Commands = std::span<const Described>;
 
 std::string man_page(Commands commands);
+std::string flags_page(Commands commands);
 std::string bash_completions(Commands commands);
 std::string zsh_completions(Commands commands);
 std::string fish_completions(Commands commands);

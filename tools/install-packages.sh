@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the Debian, Ubuntu or Homebrew packages that are missing, after naming them.
-# Usage: install-packages.sh program|tests|checks. Each level includes those before it.
+# Usage: install-packages.sh program|packages|tests|checks. Each level includes those before it.
 set -euo pipefail
 
 packages=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev libspdlog-dev nlohmann-json3-dev
@@ -10,14 +10,15 @@ packages=(g++ cmake ninja-build ca-certificates libcli11-dev libfmt-dev libspdlo
 formulas=(cmake ninja cli11 fmt spdlog nlohmann-json pcre2 utf8proc openssl eigen boost minizip protozero pugixml xxhash
   jpeg-turbo libpng webp shaderc spirv-cross)
 level=${1:-program}
-if [[ $level != program ]]; then
+[[ $level == program ]] || packages+=(python3-venv dpkg-dev file git)
+if [[ $level == tests || $level == checks ]]; then
   packages+=(pkg-config libgtest-dev libgmock-dev libbenchmark-dev libvterm-dev parallel libboost-context-dev
-    mesa-vulkan-drivers vulkan-validationlayers spirv-cross python3-venv dpkg-dev file groff-base zsh fish chromium git)
+    mesa-vulkan-drivers vulkan-validationlayers spirv-cross groff-base zsh fish chromium curl)
   formulas+=(pkgconf googletest google-benchmark libvterm parallel python groff fish)
 fi
 if [[ $level == checks ]]; then
   packages+=(ccache clang libclang-rt-dev clang-format clang-tidy-22 shellcheck)
-  [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev)
+  [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev wine wine64)
 fi
 
 missing=()

@@ -16,7 +16,6 @@ set(CMAKE_FIND_ROOT_PATH_MODE_INCLUDE ONLY)
 set(CMAKE_FIND_ROOT_PATH_MODE_LIBRARY ONLY)
 set(CMAKE_LIBRARY_ARCHITECTURE ${CMAKE_HOST_SYSTEM_PROCESSOR}-linux-gnu)
 
-# Debian's Boost does not find invoke_result in a newer libc++. Newer versions of Clang take the capture of a structured
-# binding for shadowing.
+# Debian's Boost does not find invoke_result in a newer libc++.
 set(CMAKE_CXX_FLAGS_INIT "-DNOMINMAX -DWIN32_LEAN_AND_MEAN -DCURL_STATICLIB -DPCRE2_STATIC \
   -DUTF8PROC_STATIC -DBOOST_ASIO_HAS_STD_INVOKE_RESULT -Wno-nullability-completeness")

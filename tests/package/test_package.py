@@ -145,6 +145,16 @@ def test_completions(prefix, tmp_path, complete, line, word):
     assert complete(prefix, line, tmp_path) == [word]
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="the wheel is for Linux")
+def test_pipx_installs_the_wheel(tmp_path):
+    run(ROOT / "packaging/wheel.sh", BUILD, tmp_path)
+    (wheel,) = tmp_path.glob("infer-*-py3-none-manylinux*.whl")
+    environment = os.environ | {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
+    run(sys.executable, "-m", "pipx", "install", wheel, env=environment)
+    assert "qwen2" in run(tmp_path / "BIN_DIR/infer", "inspect", MODEL, cwd=tmp_path).stdout
+    assert (tmp_path / "MAN_DIR/man1/infer.1").exists()
+
+
 @on_debian
 def test_the_packages_hold_a_program_that_runs(tmp_path):
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, cwd=tmp_path)

@@ -1,0 +1,90 @@
+"""Installs each file that packaging/release.sh made, outside the checkout, and has it answer a prompt.
+
+It needs root, to set up Debian 11 in a folder. Of the package mirrors, it uses the ones that this system uses.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+DIST = ROOT / "build/dist"
+MODEL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
+ASKING = ("-p", "What is the capital of France?", "--temp", "0", "-n", "16")
+
+
+def run(*command, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, encoding="utf-8", **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def released(pattern):
+    (path,) = DIST.glob(pattern)
+    return path
+
+
+@pytest.fixture(scope="module")
+def old_debian(tmp_path_factory):
+    """Debian 11, of August 2021, with nothing but its essential packages."""
+    root = tmp_path_factory.mktemp("debian")
+    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)").split()
+    run("debootstrap", "--variant=minbase", "bullseye", root, next(url for url in mirrors if url.endswith("/debian/")))
+    shutil.copy(MODEL, root / "model.gguf")
+    yield root
+    shutil.rmtree(root)
+
+
+def in_chroot(root, *command):
+    return run("unshare", "--pid", "--fork", f"--root={root}", "--mount-proc", *command)
+
+
+def test_the_checksums_cover_every_file():
+    checked = re.findall("(.*): OK", run("sha256sum", "--check", "SHA256SUMS", cwd=DIST))
+    assert sorted(checked) == sorted(path.name for path in DIST.glob("infer*")) and len(checked) == 6
+
+
+def test_the_archive_runs_on_an_old_distribution(old_debian):
+    shutil.unpack_archive(released("*linux*.tar.gz"), old_debian / "opt")
+    (program,) = old_debian.glob("opt/*/bin/infer")
+    assert "Paris" in in_chroot(old_debian, f"/{program.relative_to(old_debian)}", "-m", "model.gguf", *ASKING)
+
+
+def test_the_deb_installs_on_an_old_distribution(old_debian):
+    shutil.copy(released("*.deb"), old_debian / "infer.deb")
+    in_chroot(old_debian, "dpkg", "--install", "infer.deb")
+    assert "Paris" in in_chroot(old_debian, "infer", "-m", "model.gguf", *ASKING)
+
+
+def test_a_project_builds_with_the_archives_library(tmp_path):
+    shutil.unpack_archive(released("*linux*.tar.gz"), tmp_path / "unpacked")
+    (prefix,) = (tmp_path / "unpacked").iterdir()
+    run("cmake", "-S", prefix / "share/doc/infer/examples/answer", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    assert "Paris" in run(tmp_path / "answer", MODEL, ASKING[1])
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_pipx_gives_the_program(tmp_path, source):
+    environment = os.environ | {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
+    package = released("*manylinux*.whl") if source == "wheel" else f"git+{ROOT.as_uri()}"
+    run(sys.executable, "-m", "pipx", "install", package, env=environment, cwd=tmp_path)
+    assert "Paris" in run(tmp_path / "BIN_DIR/infer", "-m", MODEL, *ASKING, cwd=tmp_path)
+
+
+def test_the_zip_runs_under_wine(tmp_path):
+    shutil.unpack_archive(released("*.zip"), tmp_path / "unpacked")
+    (program,) = tmp_path.glob("unpacked/*/infer.exe")
+    assert (program.parent / "licences/curl").exists()
+    environment = os.environ | {"WINEPREFIX": str(tmp_path / "wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
+    assert "Paris" in run("wine", program, "-m", MODEL, *ASKING, env=environment, stdin=subprocess.DEVNULL)
+
+
+def test_the_formula_names_the_source_archive():
+    url, checksum = re.search(r'url "(.*)"\n  sha256 "(.*)"', released("infer.rb").read_text()).groups()
+    assert f"{checksum}  {url.rpartition('/')[2]}\n" in (DIST / "SHA256SUMS").read_text()
