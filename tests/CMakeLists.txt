@@ -101,7 +101,7 @@ pkg_check_modules(VTERM REQUIRED IMPORTED_TARGET vterm)
 add_suite(tools program infer_quantize PkgConfig::VTERM)
 add_dependencies(tools_test infer)
 target_compile_definitions(tools_test PRIVATE PROGRAM_FOLDER="$<TARGET_FILE_DIR:infer>")
-foreach(name serve package)
+foreach(name serve package manual)
   add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/build/python/bin/python -B -m pytest -q -rs -p no:cacheprovider
                                 ${CMAKE_CURRENT_SOURCE_DIR}/${name})
   set_tests_properties(${name} PROPERTIES LABELS program
