@@ -85,8 +85,8 @@ def test_labelling(follow, tmp_path):
         for name in ("labels.csv", "fields.csv")
     )
     assert [row["id"] for row in labels] == [row["id"] for row in fields] == ["1", "2", "3"]
-    assert {row["answer"] for row in labels} <= {"Shipping", "Billing"}
-    assert {row["topic"] for row in fields} <= {"shipping", "billing"}
+    assert {row["answer"] for row in labels} <= {"Delivery", "Payment"}
+    assert {row["topic"] for row in fields} <= {"delivery", "payment"}
     assert {row["wants_refund"] for row in fields} <= {"true", "false"}
 
 
@@ -96,7 +96,7 @@ def test_search(follow, tmp_path):
 
 
 def test_fitting(follow, tmp_path):
-    assert "KL divergence" in follow("fitting", {"smollm2-360m": f"'{TINY}'", "220MB": "32kB"})
+    assert "kl_mean" in follow("fitting", {"smollm2-360m": f"'{TINY}'", "220MB": "32kB"})
     assert (tmp_path / "smaller.gguf").stat().st_size <= 32_000 < (tmp_path / "small.gguf").stat().st_size
 
 
