@@ -11,6 +11,7 @@ from conftest import FIXTURES, ROOT, wait_for, windows_path
 
 REAL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
 TINY = "tiny ü.gguf"
+FAMILIES = sorted(path.parent for path in FIXTURES.glob("models/*/config.json"))
 GREEDY = ("--temp", "0", "-n", "24")
 
 
@@ -23,7 +24,7 @@ def test_a_real_model_has_the_same_logits(machine, isa):
     assert (machine.folder / "wïn.npy").read_bytes() == (machine.folder / "linux.npy").read_bytes()
 
 
-@pytest.mark.parametrize("model", sorted((FIXTURES / "models").glob("*.gguf")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("model", FAMILIES, ids=lambda path: path.name)
 def test_each_family_has_the_same_logits(machine, model):
     asking = ("-m", model, "--raw", "-p", "Why is the sea salty? " * 4, "-n", "2", "--temp", "0", "--device", "cpu")
     machine.run(*asking, "--save-logits", "windows.npy")
@@ -135,7 +136,7 @@ def test_the_server_answers_and_keeps_its_port(machine):
 
 
 def test_an_agents_script_gets_its_arguments_as_text(machine):
-    tokenize = '@"%~dp0infer.exe" tokenize -m "%~dp0tiny.gguf" --json %*\r\n'
+    tokenize = '@"%~dp0infer.exe" tokenize -m "%~dp0tiny.gguf" --json %3 %4\r\n'  # after --settings FILE
     (machine.folder / "bin").mkdir()
     (machine.folder / "bin/claude.cmd").write_text(tokenize)
     shutil.copy(machine.program, machine.folder / "bin")
@@ -151,4 +152,4 @@ def test_the_program_needs_only_the_systems_libraries(machine):
     headers = subprocess.check_output(["objdump", "-p", machine.program], text=True)
     needed = {line.split()[-1].lower() for line in headers.splitlines() if "DLL Name" in line}
     own = {name for name in needed if not name.startswith("api-ms-win-")}
-    assert own == {f"{name}.dll" for name in ("advapi32", "bcrypt", "crypt32", "kernel32", "mswsock", "ws2_32")}
+    assert own == {f"{name}.dll" for name in ("advapi32", "bcrypt", "crypt32", "kernel32", "ws2_32")}

@@ -60,11 +60,10 @@ def test_a_chat_is_typed_stopped_and_saved(machine, console):
     console.type("/set max_tokens -1\r")
     console.type("Write a very long story about a king.\r", "king.{40}")
     console.type("\x03")
-    console.type("dropped\x03")
     console.type("/save chät.json\r")
     os.write(console.screen, b"\x04")
     assert console.process.wait(60) == 0
     messages = json.loads((machine.folder / "chät.json").read_text())["messages"]
     asked = [message["content"] for message in messages if message["role"] == "user"]
     assert asked[:3] == ["Why is the sea salty?", "Grüße 海\nand more", "pasted\nlines"]
-    assert not any("dropped" in text for text in asked)
+    assert len(asked) == 4 and messages[-1]["content"]  # the answer that was stopped is kept

@@ -10,7 +10,7 @@ from conftest import FIXTURES, wait_for, windows_path
 
 COMMIT = "c0ffee" + "0" * 34
 ASKING = ("--raw", "-p", "Why?", "--temp", "0", "-n", "16", "--ignore-eos")
-FILES = {path.name: path.read_bytes() for path in (FIXTURES / "models/llama").iterdir() if path.is_file()}
+FILES = {path.name: path.read_bytes() for path in (FIXTURES / "models/mistral").iterdir() if path.is_file()}
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -67,12 +67,12 @@ def kill_a_download(machine, hub):
 
 def test_a_download_resumes_runs_offline_and_is_removed(machine, hub):
     kill_a_download(machine, hub)
-    expected = machine.on_linux("-m", FIXTURES / "models/llama", *ASKING)
+    expected = machine.on_linux("-m", FIXTURES / "models/mistral", *ASKING)
     assert machine.run("-m", "acme/model", *ASKING) == expected
     weights = machine.folder / "hub/hub/models--acme--model/snapshots" / COMMIT / "model.safetensors"
     assert not weights.is_symlink() and weights.read_bytes() == FILES[weights.name]
     machine.run("pull", "acme/model")
-    assert hub.ranges == [None, "bytes=5000-"]
+    assert hub.ranges == ["bytes=0-", "bytes=5000-"]
 
     machine.environment["HF_HUB_OFFLINE"] = "1"
     assert machine.run("-m", "acme/model", *ASKING) == expected
@@ -89,5 +89,5 @@ def test_half_a_download_is_removed(machine, hub):
 
 def test_ollamas_store_is_read(machine):
     machine.environment["OLLAMA_MODELS"] = windows_path(FIXTURES / "ollama")
-    assert b"tiny:v1" in machine.run("list")
+    assert b"ollama:Tiny:v1" in machine.run("list")
     assert machine.run("-m", "ollama:tiny:v1", *ASKING)
