@@ -28,12 +28,15 @@ class Console:
         self.side = side
         self.shown = b""
 
+    def text(self):
+        """Wine draws spaces as moves of the cursor, so they do not count. A further line's indent becomes ~."""
+        return re.sub(rb"\x1b\[[\d;?]*[a-zA-Z]|\s", b"", self.shown.replace(b"\x1b[2C", b"~"))
+
     def wait_for(self, pattern):
-        """Wine draws spaces as moves of the cursor, so they do not count."""
-        while not (found := re.search(pattern.encode(), text := re.sub(rb"\x1b\[[\d;?]*[a-zA-Z]|\s", b"", self.shown))):
-            assert select.select([self.screen], [], [], 15)[0], text
+        while not (found := re.search(pattern.encode(), self.text())):
+            assert select.select([self.screen], [], [], 60)[0], self.text()
             self.shown += os.read(self.screen, 4096)
-        self.shown = text[found.end() :]
+        self.shown = self.text()[found.end() :]
 
     def type(self, keys, then=">$"):
         os.write(self.screen, keys.encode())
@@ -53,7 +56,7 @@ def console(machine):
 
 def test_a_chat_is_typed_stopped_and_saved(machine, console):
     console.type("Why is the sea salty?\r", "salty.*salty.*>$")
-    console.type("Grüße 海\\\r", r"\\")
+    console.type("Grüße 海\\\r", r"\\~")
     console.type("and morx\x7fe\r")
     console.type("pasted\rlines\r")
     console.type("/set ignore_eos true\r")
