@@ -18,7 +18,7 @@ if [[ $level == tests || $level == checks ]]; then
 fi
 if [[ $level == checks ]]; then
   packages+=(ccache clang libclang-rt-dev clang-format clang-tidy-22 shellcheck)
-  [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev wine wine64)
+  [[ $(uname -m) != x86_64 ]] || packages+=(g++-aarch64-linux-gnu qemu-user libsimde-dev wine wine64 debootstrap)
 fi
 
 missing=()
