@@ -21,6 +21,7 @@ PATHS_BY_CHECK = {
     "gpu-ops": (*BELOW_BACKENDS, *GPU_CODE),
     "gpu-models": (*GPU_CODE, "src/graph/", "src/arch/", "src/cache/", "src/backend/placement", "tests/gpu/"),
     "races": ("src/backend/cpu/", "tools/serve/"),
+    "windows": ("src/base/", "tools/chat/", "tools/terminal/", "packaging/windows/", "tests/windows/"),
 }
 THREADED = re.compile(r"std::(j?thread|mutex|atomic|async|condition_variable)|ThreadPool")
 

@@ -107,6 +107,7 @@ foreach(name serve package manual)
   set_tests_properties(${name} PROPERTIES LABELS program
                        ENVIRONMENT "INFER=${PROJECT_BINARY_DIR}/infer;INFER_TEST_DATA=${INFER_TEST_DATA}")
 endforeach()
+set_tests_properties(serve PROPERTIES COST 1000) # under ThreadSanitizer it is the longest, so it starts first
 add_suite(real download infer_quantize)
 target_compile_definitions(real_test PRIVATE PUBLISHED_FILES="${PROJECT_SOURCE_DIR}/build/published")
 

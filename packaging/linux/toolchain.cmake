@@ -1,4 +1,5 @@
-# Compiles against glibc 2.28, and links the C++ runtime in. The first use gets the compilers.
+# Compiles against an old glibc, and links the C++ runtime in. The first use gets the compilers.
+set(oldest_glibc 2.28) # as in prepare.sh
 cmake_path(SET linux_tools NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../build/linux-tools)
 execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/prepare.sh ${linux_tools} COMMAND_ERROR_IS_FATAL ANY)
 

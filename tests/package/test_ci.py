@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).resolve().parents[2] / ".ci/change.py"
-EVERY_CHECK = ["cpu-ops", "cuda-targets", "gpu-models", "gpu-ops", "races"]
+EVERY_CHECK = ["cpu-ops", "cuda-targets", "gpu-models", "gpu-ops", "races", "windows"]
 FILES = {
     "docs/page.md": "",
     "kernels/cpu/products.cpp": "",
@@ -54,6 +54,7 @@ def repository(tmp_path):
         ("kernels/cpu/new.cpp", ["cpu-ops"]),
         ("kernels/gpu/tile.inl", ["cuda-targets", "gpu-models", "gpu-ops"]),
         ("src/arch/family.cpp", ["gpu-models"]),
+        ("src/base/windows/files.cpp", ["windows"]),
         (".ci/run", EVERY_CHECK),
     ],
 )

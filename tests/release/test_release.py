@@ -3,6 +3,7 @@
 It needs root, to set up Debian 11 in a folder. Of the package mirrors, it uses the ones that this system uses.
 """
 
+import json
 import os
 import re
 import shutil
@@ -15,7 +16,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 DIST = ROOT / "build/dist"
 MODEL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
-ASKING = ("-p", "What is the capital of France?", "--temp", "0", "-n", "16")
+LLAMA_CPP = json.loads((ROOT / "tests/fixtures/published_answers.json").read_text())[MODEL.name]
+ASKING, ANSWER = ("-p", LLAMA_CPP["prompt"], "--temp", "0", "-n", "16"), LLAMA_CPP["text"]
 
 
 def run(*command, **options):
@@ -52,13 +54,13 @@ def test_the_checksums_cover_every_file():
 def test_the_archive_runs_on_an_old_distribution(old_debian):
     shutil.unpack_archive(released("*linux*.tar.gz"), old_debian / "opt")
     (program,) = old_debian.glob("opt/*/bin/infer")
-    assert "Paris" in in_chroot(old_debian, f"/{program.relative_to(old_debian)}", "-m", "model.gguf", *ASKING)
+    assert ANSWER in in_chroot(old_debian, f"/{program.relative_to(old_debian)}", "-m", "model.gguf", *ASKING)
 
 
 def test_the_deb_installs_on_an_old_distribution(old_debian):
     shutil.copy(released("*.deb"), old_debian / "infer.deb")
     in_chroot(old_debian, "dpkg", "--install", "infer.deb")
-    assert "Paris" in in_chroot(old_debian, "infer", "-m", "model.gguf", *ASKING)
+    assert ANSWER in in_chroot(old_debian, "infer", "-m", "model.gguf", *ASKING)
 
 
 def test_a_project_builds_with_the_archives_library(tmp_path):
@@ -66,15 +68,15 @@ def test_a_project_builds_with_the_archives_library(tmp_path):
     (prefix,) = (tmp_path / "unpacked").iterdir()
     run("cmake", "-S", prefix / "share/doc/infer/examples/answer", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
-    assert "Paris" in run(tmp_path / "answer", MODEL, ASKING[1])
+    assert ANSWER in run(tmp_path / "answer", MODEL, ASKING[1])
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pipx_gives_the_program(tmp_path, source):
     environment = os.environ | {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
-    package = released("*manylinux*.whl") if source == "wheel" else f"git+{ROOT.as_uri()}"
+    package = released("*manylinux*.whl") if source == "wheel" else f"infer @ git+{ROOT.as_uri()}"
     run(sys.executable, "-m", "pipx", "install", package, env=environment, cwd=tmp_path)
-    assert "Paris" in run(tmp_path / "BIN_DIR/infer", "-m", MODEL, *ASKING, cwd=tmp_path)
+    assert ANSWER in run(tmp_path / "BIN_DIR/infer", "-m", MODEL, *ASKING, cwd=tmp_path)
 
 
 def test_the_zip_runs_under_wine(tmp_path):
@@ -82,7 +84,7 @@ def test_the_zip_runs_under_wine(tmp_path):
     (program,) = tmp_path.glob("unpacked/*/infer.exe")
     assert (program.parent / "licences/curl").exists()
     environment = os.environ | {"WINEPREFIX": str(tmp_path / "wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    assert "Paris" in run("wine", program, "-m", MODEL, *ASKING, env=environment, stdin=subprocess.DEVNULL)
+    assert ANSWER in run("wine", program, "-m", MODEL, *ASKING, env=environment, stdin=subprocess.DEVNULL)
 
 
 def test_the_formula_names_the_source_archive():
