@@ -27,6 +27,6 @@ def inputs_by_object(build: Path) -> dict[str, list[Path]]:
 def touched_units(build: Path) -> list[Unit]:
     changed = {Path(name).resolve() for name in changed_files()}
     inputs = inputs_by_object(build)
-    entries = json.loads((build / "compile_commands.json").read_text())
+    entries = [each for each in json.loads((build / "compile_commands.json").read_text()) if " -o " in each["command"]]
     units = [Unit(entry, inputs[re.findall(r" -o (\S+)", entry["command"])[0]]) for entry in entries]
     return [unit for unit in units if changed.intersection(unit.inputs)]

@@ -16,7 +16,7 @@ class LineEditor {
   using Completer = std::function<std::vector<std::string>(const std::string& typed)>;
 
   /// Takes over the terminal until it is destroyed.
-  explicit LineEditor(Completer completer);
+  explicit LineEditor(const Completer& completer);
   ~LineEditor();
 
   struct Entry {

@@ -65,8 +65,8 @@ Descriptor start_program(const fs::path& program, const std::vector<std::string>
                           reinterpret_cast<LPPROC_THREAD_ATTRIBUTE_LIST>(attributes.data())};
   InitializeProcThreadAttributeList(start.lpAttributeList, 1, 0, &bytes);
   const AtExit destroy([&] { DeleteProcThreadAttributeList(start.lpAttributeList); });
-  UpdateProcThreadAttribute(start.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST, inherited.data(),
-                            inherited.size() * sizeof(HANDLE), nullptr, nullptr);
+  UpdateProcThreadAttribute(start.lpAttributeList, 0, PROC_THREAD_ATTRIBUTE_HANDLE_LIST,
+                            static_cast<void*>(inherited.data()), inherited.size() * sizeof(HANDLE), nullptr, nullptr);
   PROCESS_INFORMATION started{};
   if (!win32::succeeded(CreateProcessW(nullptr, win32::wide(command_line(program, arguments)).data(), nullptr, nullptr,
                                        TRUE, CREATE_UNICODE_ENVIRONMENT | EXTENDED_STARTUPINFO_PRESENT,

@@ -298,7 +298,7 @@ class LineEditor::State {
   std::unique_ptr<EditLine, void (*)(EditLine*)> editor_{nullptr, el_end};
 };
 
-LineEditor::LineEditor(Completer completer) : state_(std::make_unique<State>(std::move(completer))) {}
+LineEditor::LineEditor(const Completer& completer) : state_(std::make_unique<State>(completer)) {}
 
 LineEditor::~LineEditor() = default;
 

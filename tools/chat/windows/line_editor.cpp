@@ -12,7 +12,7 @@ class LineEditor::State {
   Terminal terminal_;
 };
 
-LineEditor::LineEditor(Completer /*completer*/) : state_(std::make_unique<State>()) {}
+LineEditor::LineEditor(const Completer& /*completer*/) : state_(std::make_unique<State>()) {}
 
 LineEditor::~LineEditor() = default;
 
