@@ -11,17 +11,17 @@ import subprocess
 from pathlib import Path
 
 RECENT_SECONDS = 6 * 3600
-# A change to how everything is built or checked calls for every check.
-MACHINERY = (".ci/", "cmake/", ".clang-tidy", "CMakeLists.txt", "CMakePresets.json", "tools/install-packages.sh")
-BELOW_BACKENDS = ("kernels/CMakeLists.txt", "kernels/blocks/", "src/graph/", "tests/backend/")
+BUILD_FILES = ("cmake/", "CMakeLists.txt", "CMakePresets.json")
+BELOW_BACKENDS = ("kernels/CMakeLists.txt", "kernels/blocks/", "tests/backend/")
+EMULATION = (".ci/aarch64", "tests/support/avx512", "tests/support/amx")
 GPU_CODE = ("kernels/gpu/", "src/backend/gpu/", "tests/gpu/stand_in/")
 PATHS_BY_CHECK = {
-    "cpu-ops": (*BELOW_BACKENDS, "kernels/cpu/", "src/backend/cpu/", "tests/support/avx512", "tests/support/amx"),
+    "cpu-ops": (*BELOW_BACKENDS, *EMULATION, "kernels/cpu/", "src/backend/cpu/instruction_sets"),
     "cuda-targets": ("kernels/gpu/",),
     "gpu-ops": (*BELOW_BACKENDS, *GPU_CODE),
     "gpu-models": (*GPU_CODE, "src/graph/", "src/arch/", "src/cache/", "src/backend/placement", "tests/gpu/"),
     "races": ("src/backend/cpu/", "tools/serve/"),
-    "windows": ("src/base/", "tools/chat/", "tools/terminal/", "packaging/windows/", "tests/windows/"),
+    "windows": (*BUILD_FILES, "src/base/", "tools/chat/", "tools/terminal/", "packaging/windows/", "tests/windows/"),
 }
 THREADED = re.compile(r"std::(j?thread|mutex|atomic|async|condition_variable)|ThreadPool")
 
@@ -42,11 +42,7 @@ def changed_files() -> list[str]:
     """Paths from the repository's root, which must be the working directory."""
     base = base_commit()
     changed = git("ls-files", "--others", "--exclude-standard")
-    if base:
-        changed += git("diff", "--name-only", "--no-renames", base, "--")
-    if not base or any(name.startswith(MACHINERY) for name in changed):
-        changed += git("ls-files")
-    return changed
+    return changed + (git("diff", "--name-only", "--no-renames", base, "--") if base else git("ls-files"))
 
 
 def is_threaded(name: str) -> bool:

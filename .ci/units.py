@@ -9,7 +9,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from change import changed_files
+from change import BUILD_FILES, changed_files
 
 
 @dataclass
@@ -25,8 +25,10 @@ def inputs_by_object(build: Path) -> dict[str, list[Path]]:
 
 
 def touched_units(build: Path) -> list[Unit]:
-    changed = {Path(name).resolve() for name in changed_files()}
+    names = changed_files()
+    touches_all = any(name.startswith((*BUILD_FILES, ".clang-tidy")) for name in names)
+    changed = {Path(name).resolve() for name in names}
     inputs = inputs_by_object(build)
     entries = [each for each in json.loads((build / "compile_commands.json").read_text()) if " -o " in each["command"]]
     units = [Unit(entry, inputs[re.findall(r" -o (\S+)", entry["command"])[0]]) for entry in entries]
-    return [unit for unit in units if changed.intersection(unit.inputs)]
+    return [unit for unit in units if touches_all or changed.intersection(unit.inputs)]

@@ -16,6 +16,7 @@ using Clock = std::chrono::steady_clock;
 #ifdef _WIN32  // which has no libcurl, so the program carries it
 #define INFER_CURL(name) decltype(&curl_##name) name = curl_##name
 #else
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares that name
 #define INFER_CURL(name) decltype(&curl_##name) name = curl_library()["curl_" #name]
 
 SharedLibrary curl_library() {

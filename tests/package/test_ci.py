@@ -13,6 +13,7 @@ FILES = {
     "docs/page.md": "",
     "kernels/cpu/products.cpp": "",
     "kernels/gpu/tile.inl": "",
+    "src/base/files.cpp": "",
     "src/hub/client.cpp": "",
     "src/hub/client.h": "std::mutex mutex_;",
     "src/text/tokenizer.cpp": "",
@@ -55,7 +56,8 @@ def repository(tmp_path):
         ("kernels/gpu/tile.inl", ["cuda-targets", "gpu-models", "gpu-ops"]),
         ("src/arch/family.cpp", ["gpu-models"]),
         ("src/base/windows/files.cpp", ["windows"]),
-        (".ci/run", EVERY_CHECK),
+        ("src/backend/cpu/routing.cpp", ["races"]),
+        ("CMakeLists.txt", ["windows"]),
     ],
 )
 def test_a_file_calls_for_its_checks_whether_committed_or_not(repository, name, expected):
