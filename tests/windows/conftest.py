@@ -12,6 +12,7 @@ ROOT = Path(__file__).resolve().parents[2]
 LINUX = Path(os.environ.get("INFER", ROOT / "build/release/infer"))
 WINDOWS = Path(os.environ.get("INFER_EXE", ROOT / "build/windows/infer.exe"))
 FIXTURES = ROOT / "tests/fixtures"
+REAL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
 
 
 def windows_path(path):

@@ -7,9 +7,8 @@ import subprocess
 
 import httpx
 import pytest
-from conftest import FIXTURES, ROOT, wait_for, windows_path
+from conftest import FIXTURES, REAL, ROOT, wait_for, windows_path
 
-REAL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
 TINY = "tiny ü.gguf"
 FAMILIES = sorted(path.parent for path in FIXTURES.glob("models/*/config.json"))
 GREEDY = ("--temp", "0", "-n", "24")

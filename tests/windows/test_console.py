@@ -10,7 +10,7 @@ import struct
 import termios
 
 import pytest
-from conftest import ROOT, wait_for
+from conftest import REAL, wait_for
 
 
 class Console:
@@ -18,9 +18,8 @@ class Console:
         self.screen, side = pty.openpty()
         fcntl.ioctl(side, termios.TIOCSWINSZ, struct.pack("4H", 50, 200, 0, 0))
         machine.environment["NO_COLOR"] = "1"
-        model = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
         self.process = machine.start(
-            *("chat", model, "--temp", "0", "-n", "12", "--device", "cpu"),
+            *("chat", REAL, "--temp", "0", "-n", "12", "--device", "cpu"),
             **dict.fromkeys(["stdin", "stdout", "stderr"], side),
             start_new_session=True,
             preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY),

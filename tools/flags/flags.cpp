@@ -73,7 +73,8 @@ struct Flags::Parser {
 
   /// Records a flag and the aliases among its spellings, mentions those in the help, and returns the others.
   std::string declare(std::string_view spellings, std::string_view value, std::string& help) {
-    Usage::Flag& flag = usage.flags.emplace_back(Usage::Flag{{}, std::string(value), help, heading});
+    Usage::Flag& flag =
+        usage.flags.emplace_back(Usage::Flag{.value = std::string(value), .help = help, .heading = heading});
     std::vector<std::string_view> own;
     std::vector<std::string_view> others;
     for (const std::string_view name : split(spellings, ',')) {
