@@ -3,8 +3,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
+#include "base/error.h"
 #include "base/json.h"
 #include "base/machine.h"
+#include "cache/digest.h"
 #include "formats/gguf.h"
 #include "formats/safetensors.h"
 #include "graph/parallel_rows.h"
@@ -13,6 +17,7 @@ namespace infer {
 namespace {
 
 constexpr const char* kLayoutKey = "layout";
+constexpr const char* kDigestKey = "digest";
 constexpr std::string_view kModelPrefix = "model.";
 constexpr std::string_view kTowerPrefix = "tower.";
 
@@ -65,6 +70,13 @@ class Flattener {
   ThreadPool pool_{static_cast<size_t>(usable_cores())};
 };
 
+/// Of all that says how far a tensor may be read.
+std::string layout_digest(const Checkpoint& flat) {
+  std::vector<size_t> sizes;
+  for (const Tensor& tensor : flat.tensors) sizes.push_back(tensor.bytes());
+  return hexadecimal(chained(chained({}, flat.metadata.text(kLayoutKey).value_or("")), std::span(sizes)));
+}
+
 template <class Number>
 std::vector<Number> numbers_at(const Checkpoint& flat, const Json& number) {
   if (number.is_null()) return {};
@@ -84,6 +96,9 @@ Tensor tensor_at(const Checkpoint& flat, const Json& layout) {
     }
     tensor = Tensor::of_parts(std::move(parts));
     tensor.name = layout.at("name");
+    for (const Tensor::Part& part : *tensor.parts) {
+      if (std::ranges::max(part.columns) >= tensor.columns()) throw Error("{} is damaged", flat.files[0]);
+    }
   } else {
     tensor.view = flat.tensors.at(layout.at("bytes")).view;
   }
@@ -118,6 +133,7 @@ void save_checkpoint(const Checkpoint& checkpoint, const CheckpointLabel& label,
   Metadata& keys = flattener.flat.metadata;
   keys.set("general.alignment", kCacheLine);
   keys.set(kLayoutKey, layout);
+  keys.set(kDigestKey, layout_digest(flattener.flat));
   keys.set("source", label.source);
   keys.set("stamp", label.stamp);
   keys.set("warnings", label.warnings);
@@ -126,7 +142,9 @@ void save_checkpoint(const Checkpoint& checkpoint, const CheckpointLabel& label,
   write_gguf(flattener.flat, path, progress);
 }
 
-SavedCheckpoint::SavedCheckpoint(const std::string& path) : stored_(read_gguf(path)) {}
+SavedCheckpoint::SavedCheckpoint(const std::string& path) : stored_(read_gguf(path)) {
+  if (stored_.metadata.text(kDigestKey) != layout_digest(stored_)) throw Error("{} is damaged", path);
+}
 
 CheckpointLabel SavedCheckpoint::label() const {
   const Metadata& keys = stored_.metadata;

@@ -11,6 +11,7 @@
 #include "engine/loaded_model.h"
 #include "formats/gguf.h"
 #include "infer/engine.h"
+#include "library/checkpoint_file.h"
 #include "library/opening.h"
 #include "media/image.h"
 #include "media/resize.h"
@@ -109,6 +110,17 @@ std::shared_ptr<Specimens> gguf_files() {
   return specimens;
 }
 
+/// As the repack cache keeps them.
+std::shared_ptr<Specimens> repacked_files() {
+  auto specimens = std::make_shared<Specimens>();
+  const Scratch scratch;
+  for (const char* name : {"packed/exl2-mixed", "packed/awq-4"}) {
+    save_checkpoint(open_checkpoint(fixture(name)), {}, scratch / "model.gguf", {});
+    specimens->try_emplace(name, scratch / "model.gguf", false);
+  }
+  return specimens;
+}
+
 FuzzTarget target_of(const std::shared_ptr<Specimens>& specimens, void (*open)(const std::string& path)) {
   FuzzTarget target;
   for (const auto& [name, specimen] : *specimens) target.seeds.push_back(name + "\n" + specimen.part());
@@ -141,6 +153,16 @@ void run_model(const std::string& path) {
   const PreparedText text =
       embedder.ranks() ? embedder.prepare_pair("\ufb01", "a") : embedder.prepare("\u6d77 e\u0301\xff");
   encoder_results(embedder, {&text, 1});
+}
+
+void read_repacked(const std::string& path) {
+  Checkpoint checkpoint;
+  try {
+    checkpoint = SavedCheckpoint(path).checkpoint();
+  } catch (const std::exception&) {  // the cache then opens the model's own files
+    return;
+  }
+  for (const Tensor& tensor : checkpoint.tensors) tensor.decode_all();
 }
 
 FuzzTarget pictures() {
@@ -183,6 +205,7 @@ FuzzTargets model_targets() {
   };
   return {
       {"gguf", [] { return target_of(gguf_files(), run_model); }},
+      {"repacked", [] { return target_of(repacked_files(), read_repacked); }},
       {"whole_files", [] { return target_of(fixtures(kWithParsedData, true), run_model); }},
       {"safetensors", of("(models|mlx|packed)/.*safetensors", run_model)},
       {"configs", of("(models|mlx|packed)/[^/]*/(|genai_|generation_|quantize_)config.json|.*index.json", run_model)},

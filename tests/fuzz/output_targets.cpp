@@ -1,4 +1,4 @@
-// An input is what a model wrote, or a file that an earlier run or Ollama left.
+// An input is what a model or its template wrote, or a file that an earlier run or Ollama left.
 #include <nlohmann/json.hpp>
 
 #include <filesystem>
@@ -62,6 +62,16 @@ FuzzTarget answers() {
       read_answer};
 }
 
+/// The dialect is derived from what the template writes.
+FuzzTarget dialects() {
+  FuzzTarget target = {.run = [](const std::string& source) {
+    const Speaking model(source, Markers::text);
+    if (model.renderer.syntax().dialect.calls) model.grammar();
+  }};
+  for (const std::string_view name : builtin_template_names()) target.seeds.push_back(builtin(name));
+  return target;
+}
+
 /// The first byte says which kind of file the rest is.
 void read_stored(const std::string& input) {
   static const Scratch scratch;
@@ -93,6 +103,6 @@ FuzzTarget stored_files() {
 
 }  // namespace
 
-FuzzTargets output_targets() { return {{"answers", answers}, {"stored", stored_files}}; }
+FuzzTargets output_targets() { return {{"answers", answers}, {"dialects", dialects}, {"stored", stored_files}}; }
 
 }  // namespace infer::test

@@ -2,12 +2,14 @@
 #include <nlohmann/json.hpp>
 
 #include "api/anthropic/anthropic.h"
+#include "api/embeddings/embeddings.h"
 #include "api/llama/llama.h"
 #include "api/ollama/ollama.h"
 #include "api/responses/responses.h"
 #include "api/responses/store.h"
 #include "library/facts.h"
 #include "tests/fuzz/targets.h"
+#include "tests/support/testing.h"
 #include "tools/serve/access.h"
 #include "tools/serve/requests.h"
 
@@ -58,6 +60,7 @@ FuzzTarget completion_bodies() {
        R"({"prompt":"a","stop":["x"],"max_tokens":3,"logit_bias":{"5":1},"grammar":"root ::= [a]","lora":[]})",
        R"({"prompt":[[1,200],"é a"],"echo":true,"logprobs":1,"n":2})", R"({"prompt":["a"],"suffix":"b"})",
        R"({"messages":[{"role":"user","content":"a"}],"response_format":{"type":"json_object"},"logprobs":true})",
+       R"({"messages":[{"role":"user","content":[{"type":"image_url","image_url":{"url":"data:image/png;base64,iVA="}}]}]})",
        R"({"messages":[{"role":"assistant","tool_calls":[{"id":"1","function":{"name":"f","arguments":"{}"}}]},
            {"role":"tool","tool_call_id":"1","content":"a"}],"tool_choice":{"type":"function","function":{"name":"f"}},
            "tools":[{"type":"function","function":{"name":"f","strict":true,"parameters":{"type":"object"}}}]})"});
@@ -132,14 +135,34 @@ FuzzTarget llama_bodies() {
   return target;
 }
 
+/// The first byte chooses the route.
+void read_embedding_body(const std::string& input) {
+  constexpr std::array kDecoders = {api::decode_openai_embeddings, api::decode_ollama_embed,
+                                    api::decode_ollama_embeddings, api::decode_rerank};
+  static const Embedder embedder(Model(fixture("encoders/bert")), {.threads = 1});
+  static const Embedder reranker(Model(fixture("encoders/bert-reranker")), {.threads = 1});
+  if (input.empty()) return;
+  const api::EmbeddingDecoder decode = kDecoders[static_cast<uint8_t>(input[0]) % kDecoders.size()];
+  try {
+    const api::EmbeddingRequest request =
+        decode(parse_json(input.substr(1), "the body"), decode == api::decode_rerank ? reranker : embedder);
+    if (!Json::accept(request.write({request.texts.size(), {0.5F}}, "model", 1))) std::abort();
+  } catch (const api::Refusal&) {
+  }
+}
+
+FuzzTarget embedding_bodies() {
+  return {{R"(0{"input":["a","é b"],"encoding_format":"base64","dimensions":4})", R"(0{"input":[[1,2],[3]]})",
+           R"(1{"input":"a","truncate":false,"dimensions":2,"options":{"num_ctx":9}})", R"(2{"prompt":"a"})",
+           R"(3{"query":"a","documents":["b",{"text":"c"}],"top_n":1,"return_documents":true})"},
+          read_embedding_body};
+}
+
 }  // namespace
 
 FuzzTargets protocol_targets() {
-  return {{"requests", completion_bodies},
-          {"anthropic", anthropic_bodies},
-          {"responses", response_bodies},
-          {"ollama", ollama_bodies},
-          {"llama", llama_bodies}};
+  return {{"requests", completion_bodies}, {"anthropic", anthropic_bodies}, {"responses", response_bodies},
+          {"ollama", ollama_bodies},       {"llama", llama_bodies},         {"embeddings", embedding_bodies}};
 }
 
 }  // namespace infer::test

@@ -1,4 +1,4 @@
-// An input is the whole of a template, a grammar, a schema, a file of prompts or a request's body.
+// An input is the whole of a template, a grammar, a schema, a file of prompts or a data set.
 #include <nlohmann/json.hpp>
 
 #include "api/openai/response.h"
@@ -11,6 +11,7 @@
 #include "tests/fuzz/targets.h"
 #include "tests/support/testing.h"
 #include "tools/batch/requests.h"
+#include "tools/quantize/calibration_records.h"
 
 namespace infer::test {
 namespace {
@@ -124,6 +125,27 @@ FuzzTarget batches() {
           read_batch};
 }
 
+/// The first byte chooses the file's name.
+void read_examples(const std::string& input) {
+  static const Scratch scratch;
+  constexpr std::array kNames = {"in", "in.csv", "in.jsonl"};
+  if (input.empty()) return;
+  TextReader reader(scratch.write(kNames[static_cast<uint8_t>(input[0]) % kNames.size()], input.substr(1)),
+                    TextReader::Form::prose);
+  for (const cli::Record& record : cli::read_data_set(reader, {}).value_or(std::vector<cli::Record>())) {
+    if (!cli::example_in(record)) cli::plain_text_in(record.fields);
+  }
+}
+
+FuzzTarget data_sets() {
+  return {{"0prompt,answer\na,b\n", "1messages,tools\n\"[{'role': 'user', 'content': None}]\",[]\n", "0A text.\n",
+           R"(2{"conversations":[{"from":"human","value":"a"}],"system":"b"})",
+           R"(2[{"instruction":"a","input":"b","output":"c"},{"text":["d"]}])",
+           R"(2{"prompt":[{"role":"user","content":[{"type":"image"}]}],"completion":[{"role":"assistant"}]})",
+           R"(2{"custom_id":"a","method":"POST","url":"/v1/completions","body":{"prompt":"a"}})"},
+          read_examples};
+}
+
 }  // namespace
 
 cli::Generator& generator() {
@@ -142,7 +164,8 @@ cli::Generator& generator() {
 }
 
 FuzzTargets text_targets() {
-  return {{"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}};
+  return {
+      {"jinja", templates}, {"grammar", grammars}, {"schema", schemas}, {"batch", batches}, {"data_sets", data_sets}};
 }
 
 }  // namespace infer::test

@@ -95,6 +95,17 @@ TEST_F(Repacked, AFileThatIsCutOffIsWrittenAgain) {
   EXPECT_EQ(cache().list().at(0).bytes, file.bytes);
 }
 
+TEST_F(Repacked, AFileWithAWrongShapeIsWrittenAgain) {
+  const std::string folder = copied("mlx-4");
+  const Shape shape = cache().open(folder).tensors[0].shape;
+  const fs::path file = cache().list()[0].path;
+  std::string content = read_file(file);
+  content[content.find(R"("shape":[)") + 9] = '9';
+  scratch_.write(file.lexically_relative(scratch_.path()).string(), content);
+  EXPECT_EQ(cache().open(folder).tensors[0].shape, shape);
+  EXPECT_EQ(writes_, 2);
+}
+
 TEST_F(Repacked, ModelsOpenWithoutIt) {
   const std::string folder = copied("gptq-4");
   EXPECT_EQ(cache(1000).open(folder).format, "gptq");
