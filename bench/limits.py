@@ -4,6 +4,8 @@ Usage: limits.py [PART OF A CASE'S NAME]. It needs GNU time. Run nothing else me
 """
 
 import json
+import math
+import os
 import resource
 import shutil
 import struct
@@ -14,9 +16,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import blank_pictures
 from program import ROOT, measured
 
-MODEL = ROOT / "tests/fixtures/models/llama"
+FIXTURES = ROOT / "tests/fixtures"
+MODEL = FIXTURES / "models/llama"
 CAP = 10**9
 
 Arguments = list[str | Path]
@@ -90,7 +94,7 @@ def coreml(work: Path, count: int) -> Arguments:
         return field(tag, b"\x0a\x04main" + field(b"\x12", value))
 
     function = b"\x12\x04main" + main_entry(b"\x1a", b"\x1a\x05\x0a\x03add" * count)
-    package = shutil.copytree(MODEL.parents[1] / "packed/coreml-gemma3/model.mlpackage", work / "x.mlpackage")
+    package = shutil.copytree(FIXTURES / "packed/coreml-gemma3/model.mlpackage", work / "x.mlpackage")
     program = b"\x08\x09" + field(b"\xb2\x1f", main_entry(b"\x12", function))
     file(package, "Data/com.apple.CoreML/model.mlmodel", program)
     return ["inspect", package]
@@ -110,7 +114,7 @@ def vocabulary(work: Path, count: int) -> Arguments:
 
 
 def pieces(work: Path, count: int) -> Arguments:
-    model = (ROOT / "tests/fixtures/tiny_tokenizers/native/tokenizer.model").read_bytes()
+    model = (FIXTURES / "tiny_tokenizers/native/tokenizer.model").read_bytes()
     model += b"".join(b"\x0a\x0a\x0a\x08w%07d" % i for i in range(count))
     return ["tokenize", "-p", "x", "-m", file(work, "tokenizer.model", model).parent]
 
@@ -154,6 +158,34 @@ def batch(work: Path, name: str, text: str) -> Arguments:
     return ["batch", "-m", MODEL, "-n", "1", "--device", "cpu", "-i", file(work, name, text.encode())]
 
 
+def pattern(work: Path, count: int) -> Arguments:
+    return answer("--json-schema", json.dumps({"type": "string", "pattern": f"^(?!x)(a|bc){{{count}}}$"}))
+
+
+def picture(write: Callable[[int], bytes]) -> Callable[[Path, int], Arguments]:
+    model = FIXTURES / "seeing/qwen3vl"
+    flags: Arguments = ["-m", model, "-p", "x", "-n", "1", "--device", "cpu", "--image-max-tokens", "16"]
+    return lambda work, pixels: [*flags, "--image", file(work, "picture", write(math.isqrt(pixels)))]
+
+
+def embedding(work: Path, model: str, text: str) -> Arguments:
+    texts = file(work, "x.txt", text.encode())
+    return ["embed", "-m", FIXTURES / "encoders" / model, "--truncate", "--device", "cpu", "-i", texts]
+
+
+def data_set(work: Path, count: int, size: int) -> Arguments:
+    records = file(work, "x.jsonl", (json.dumps({"text": "the sea " * (size // 8)}) + "\n").encode() * count)
+    return ["quantize", MODEL, work / "x.gguf", "--calibrate", records, "--chunks", "4", "--device", "cpu"]
+
+
+def manifest(work: Path, count: int) -> Arguments:
+    path = shutil.copytree(FIXTURES / "ollama", work / "ollama") / "manifests/hf.co/acme/Tiny/Q4"
+    content = json.loads(path.read_text())
+    content["layers"] += [content["layers"][2] | {"mediaType": "application/vnd.ollama.image.license"}] * count
+    path.write_text(json.dumps(content))
+    return ["inspect", "ollama:hf.co/acme/Tiny:Q4"]
+
+
 @dataclass
 class Case:
     name: str
@@ -174,6 +206,7 @@ CASES = [
     Case("JSON: objects", lambda work, n: config(work, "[" + "{}," * n + "0]"), 100_000, 2**23),
     Case("JSON: strings", lambda work, n: config(work, "[" + '"",' * n + "0]"), 100_000, 2**23),
     Case("JSON: levels", lambda work, n: config(work, "[" * n + "]" * n), 10, 10**6),
+    Case("Ollama: layers of a manifest", manifest, 5, 2**21),
     Case("Tokenizer: tokens", vocabulary, 150_000, None),
     Case("Tokenizer: pieces", pieces, 150_000, 2**21 + 1),
     Case("Tokenizer: bytes of a word", word, 100_000, 2**28 + 3),
@@ -185,6 +218,17 @@ CASES = [
     Case("Grammar: alternatives", lambda work, n: grammar(work, "|".join(f'"w{i}"' for i in range(n))), 1000, 200_000),
     Case("Grammar: groups", lambda work, n: grammar(work, "(" * n + '"x"' + ")" * n), 5, 100_000),
     Case("Schema: properties", schema, 100, 40_000),
+    Case("Schema: repeats in a pattern", pattern, 50, 10**7),
+    Case("PNG: pixels", picture(blank_pictures.png), 12_000_000, 16385**2),
+    Case("JPEG: pixels", picture(blank_pictures.jpeg), 12_000_000, 16385**2),
+    Case("WebP: pixels", picture(blank_pictures.webp), 12_000_000, None),
+    Case("Embedding: texts", lambda work, n: embedding(work, "bert", "the sea\n" * n), 1000, None),
+    Case(
+        "Embedding: bytes for WordPiece", lambda work, n: embedding(work, "bert", "sea " * (n // 4)), 10**6, 2**25 + 4
+    ),
+    Case("Embedding: bytes for Unigram", lambda work, n: embedding(work, "xlm_roberta", "s" * n), 10**6, 2**25 + 4),
+    Case("Data set: records", lambda work, n: data_set(work, n, 800), 10_000, None),
+    Case("Data set: bytes of a record", lambda work, n: data_set(work, 1, n), 10**6, 2**25),
     Case(
         "Batch: bytes of a record",
         lambda work, n: batch(work, "x.jsonl", json.dumps({"prompt": "x", "unused": "y" * n})),
@@ -210,7 +254,10 @@ CASES = [
 def measure(case: Case, size: int) -> str:
     with tempfile.TemporaryDirectory() as name:
         done, seconds, megabytes = measured(
-            *case.write(Path(name), size), "-q", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP))
+            *case.write(Path(name), size),
+            "-q",
+            env=os.environ | {"OLLAMA_MODELS": f"{name}/ollama", "HF_HUB_OFFLINE": "1"},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (CAP, CAP)),
         )
     complaint = done.stderr.decode().strip().replace(name, "")
     return f"{size:>12,} {seconds:6.2f} s {megabytes:4.0f} MB  exit {done.returncode}  {complaint[:150]}"

@@ -1,4 +1,5 @@
-// WebP, through libwebp. Its decoder of animations takes still images too.
+// WebP, through libwebp. A still image is an animation of one frame.
+#include <webp/decode.h>
 #include <webp/demux.h>
 
 #include <memory>
@@ -19,13 +20,21 @@ Stored read_webp(std::string_view file, bool has_pixels) {
   }
   if (!has_pixels) return stored;
 
-  const std::unique_ptr<WebPAnimDecoder, decltype(&WebPAnimDecoderDelete)> frames(WebPAnimDecoderNew(&data, nullptr),
-                                                                                  WebPAnimDecoderDelete);
-  uint8_t* first = nullptr;
-  if (int time = 0; !frames || WebPAnimDecoderGetNext(frames.get(), &first, &time) == 0)
-    throw damaged_image("WebP", "its pixels cannot be decoded");
+  WebPIterator frame;
+  if (WebPDemuxGetFrame(chunks.get(), 1, &frame) == 0) throw damaged_image("WebP", "it has no frame");
   stored.channels = 4;
-  stored.bytes.assign(first, first + stored.extent.area() * stored.channels);
+  stored.bytes.resize(stored.extent.area() * stored.channels);  // transparent, where the frame does not reach
+  const size_t row_bytes = stored.extent.width * stored.channels;
+  const size_t start = frame.y_offset * row_bytes + frame.x_offset * stored.channels;
+  WebPDecoderConfig config;
+  WebPInitDecoderConfig(&config);
+  config.output.colorspace = MODE_RGBA;
+  config.output.is_external_memory = 1;
+  config.output.u.RGBA = {stored.bytes.data() + start, static_cast<int>(row_bytes), stored.bytes.size() - start};
+  const VP8StatusCode status = WebPDecode(frame.fragment.bytes, frame.fragment.size, &config);
+  WebPDemuxReleaseIterator(&frame);
+  if (status == VP8_STATUS_OUT_OF_MEMORY) throw std::bad_alloc();
+  if (status != VP8_STATUS_OK) throw damaged_image("WebP", "its pixels cannot be decoded");
   return stored;
 }
 
