@@ -1,7 +1,7 @@
 # Compiles against an old glibc, and links the C++ runtime in. The first use gets the compilers.
-set(oldest_glibc 2.28) # as in prepare.sh
+set(oldest_glibc 2.28)
 cmake_path(SET linux_tools NORMALIZE ${CMAKE_CURRENT_LIST_DIR}/../../build/linux-tools)
-execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/prepare.sh ${linux_tools} COMMAND_ERROR_IS_FATAL ANY)
+execute_process(COMMAND ${CMAKE_CURRENT_LIST_DIR}/prepare.sh ${linux_tools} ${oldest_glibc} COMMAND_ERROR_IS_FATAL ANY)
 
 set(CMAKE_CXX_COMPILER ${linux_tools}/conda/bin/x86_64-conda-linux-gnu-g++)
 set(CMAKE_CXX_FLAGS_INIT -Wno-array-bounds) # GCC 12.4 reports assigning a list of one item to a vector

@@ -11,17 +11,12 @@ import sys
 from pathlib import Path
 
 import pytest
+from programs import install_with_pipx, run
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("INFER", ROOT / "build/release/infer")).parent
 MODEL = ROOT / "tests/fixtures/models/qwen2.gguf"
 on_debian = pytest.mark.skipif(not Path("/etc/debian_version").exists(), reason="this is not Debian or Ubuntu")
-
-
-def run(*command, **options):
-    done = subprocess.run([str(word) for word in command], capture_output=True, encoding="utf-8", **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done
 
 
 @pytest.fixture(scope="module")
@@ -149,8 +144,7 @@ def test_completions(prefix, tmp_path, complete, line, word):
 def test_pipx_installs_the_wheel(tmp_path):
     run(ROOT / "packaging/wheel.sh", BUILD, tmp_path)
     (wheel,) = tmp_path.glob("infer-*-py3-none-manylinux*.whl")
-    environment = os.environ | {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
-    run(sys.executable, "-m", "pipx", "install", wheel, env=environment)
+    install_with_pipx(wheel, tmp_path)
     assert "qwen2" in run(tmp_path / "BIN_DIR/infer", "inspect", MODEL, cwd=tmp_path).stdout
     assert (tmp_path / "MAN_DIR/man1/infer.1").exists()
 

@@ -8,22 +8,16 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+from programs import install_with_pipx, run
 
 ROOT = Path(__file__).resolve().parents[2]
 DIST = ROOT / "build/dist"
 MODEL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
 LLAMA_CPP = json.loads((ROOT / "tests/fixtures/published_answers.json").read_text())[MODEL.name]
 ASKING, ANSWER = ("-p", LLAMA_CPP["prompt"], "--temp", "0", "-n", "16"), LLAMA_CPP["text"]
-
-
-def run(*command, **options):
-    done = subprocess.run([str(word) for word in command], capture_output=True, encoding="utf-8", **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def released(pattern):
@@ -35,7 +29,7 @@ def released(pattern):
 def old_debian(tmp_path_factory):
     """Debian 11, of August 2021, with nothing but its essential packages."""
     root = tmp_path_factory.mktemp("debian")
-    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)").split()
+    mirrors = run("apt-get", "indextargets", "--format", "$(REPO_URI)").stdout.split()
     run("debootstrap", "--variant=minbase", "bullseye", root, next(url for url in mirrors if url.endswith("/debian/")))
     shutil.copy(MODEL, root / "model.gguf")
     yield root
@@ -43,11 +37,11 @@ def old_debian(tmp_path_factory):
 
 
 def in_chroot(root, *command):
-    return run("unshare", "--pid", "--fork", f"--root={root}", "--mount-proc", *command)
+    return run("unshare", "--pid", "--fork", f"--root={root}", "--mount-proc", *command).stdout
 
 
 def test_the_checksums_cover_every_file():
-    checked = re.findall("(.*): OK", run("sha256sum", "--check", "SHA256SUMS", cwd=DIST))
+    checked = re.findall("(.*): OK", run("sha256sum", "--check", "SHA256SUMS", cwd=DIST).stdout)
     assert sorted(checked) == sorted(path.name for path in DIST.glob("infer*")) and len(checked) == 6
 
 
@@ -68,15 +62,13 @@ def test_a_project_builds_with_the_archives_library(tmp_path):
     (prefix,) = (tmp_path / "unpacked").iterdir()
     run("cmake", "-S", prefix / "share/doc/infer/examples/answer", "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
     run("cmake", "--build", tmp_path)
-    assert ANSWER in run(tmp_path / "answer", MODEL, ASKING[1])
+    assert ANSWER in run(tmp_path / "answer", MODEL, ASKING[1]).stdout
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pipx_gives_the_program(tmp_path, source):
-    environment = os.environ | {f"PIPX_{name}": str(tmp_path / name) for name in ("HOME", "BIN_DIR", "MAN_DIR")}
-    package = released("*manylinux*.whl") if source == "wheel" else f"infer @ git+{ROOT.as_uri()}"
-    run(sys.executable, "-m", "pipx", "install", package, env=environment, cwd=tmp_path)
-    assert ANSWER in run(tmp_path / "BIN_DIR/infer", "-m", MODEL, *ASKING, cwd=tmp_path)
+    install_with_pipx(released("*manylinux*.whl") if source == "wheel" else f"infer @ git+{ROOT.as_uri()}", tmp_path)
+    assert ANSWER in run(tmp_path / "BIN_DIR/infer", "-m", MODEL, *ASKING, cwd=tmp_path).stdout
 
 
 def test_the_zip_runs_under_wine(tmp_path):
@@ -84,7 +76,7 @@ def test_the_zip_runs_under_wine(tmp_path):
     (program,) = tmp_path.glob("unpacked/*/infer.exe")
     assert (program.parent / "licences/curl").exists()
     environment = os.environ | {"WINEPREFIX": str(tmp_path / "wine"), "WINEDLLOVERRIDES": "mscoree,mshtml="}
-    assert ANSWER in run("wine", program, "-m", MODEL, *ASKING, env=environment, stdin=subprocess.DEVNULL)
+    assert ANSWER in run("wine", program, "-m", MODEL, *ASKING, env=environment, stdin=subprocess.DEVNULL).stdout
 
 
 def test_the_formula_names_the_source_archive():

@@ -8,8 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -115,13 +114,6 @@ def events_of(response: httpx.Response) -> list[Any]:
 
 def run(*flags: object) -> Any:
     return json.loads(subprocess.check_output([INFER, "-q", "--json", "--device", "cpu", *map(str, flags)]))
-
-
-def wait_until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 300  # under ThreadSanitizer, filling a socket takes a minute
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def read_all(connection: socket.socket) -> bytes:

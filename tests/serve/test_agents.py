@@ -11,7 +11,8 @@ from pathlib import Path
 
 import httpx
 import pytest
-from serving import FIXTURES, INFER, LLAMA, QWEN_TAGS, call_text, script, wait_until, with_tags
+from programs import wait_until
+from serving import FIXTURES, INFER, LLAMA, QWEN_TAGS, call_text, script, with_tags
 
 PROGRAMS = [("claude_agent_sdk", "_bundled"), ("codex_cli_bin", "bin")]
 OFFLINE_CODEX = ["-c", "features.plugins=false", "-c", "features.apps=false", "-c", "feedback.enabled=false"]

@@ -10,7 +10,8 @@ import numpy as np
 import ollama
 import openai
 import pytest
-from serving import FIXTURES, INFER, serving, wait_until
+from programs import wait_until
+from serving import FIXTURES, INFER, serving
 
 ENCODERS = FIXTURES / "encoders"
 CASES = json.loads((ENCODERS / "expected.json").read_text())

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import openai
 import pytest
-from serving import ENDLESS, HELLO, INFER, LLAMA, LONG_CONTEXT, read_all, serving, wait_until
+from programs import wait_until
+from serving import ENDLESS, HELLO, INFER, LLAMA, LONG_CONTEXT, read_all, serving
 
 CHAT = "/v1/chat/completions"
 BAD_BODIES = [

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from serving import ENDLESS, FIXTURES, HELLO, INFER, LLAMA, LONG_CONTEXT, run, serving, wait_until
+from programs import wait_until
+from serving import ENDLESS, FIXTURES, HELLO, INFER, LLAMA, LONG_CONTEXT, run, serving
 
 TEXT = "/v1/completions"
 QWEN = FIXTURES / "models/qwen3.gguf"

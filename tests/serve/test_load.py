@@ -9,7 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from serving import ENDLESS, FIXTURES, HELLO, LLAMA, LONG_CONTEXT, ROOT, read_all, serving, wait_until
+from programs import wait_until
+from serving import ENDLESS, FIXTURES, HELLO, LLAMA, LONG_CONTEXT, ROOT, read_all, serving
 
 CHAT = "/v1/chat/completions"
 LARGEST = 8 * 2**20

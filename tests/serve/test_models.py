@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from serving import ENDLESS, FIXTURES, HELLO, INFER, LLAMA, LONG_CONTEXT, run, serving, wait_until
+from programs import wait_until
+from serving import ENDLESS, FIXTURES, HELLO, INFER, LLAMA, LONG_CONTEXT, run, serving
 
 MODELS = FIXTURES / "models"
 BRIEF = {"temperature": 0, "max_tokens": 12}

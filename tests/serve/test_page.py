@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from serving import FIXTURES, LLAMA, LONG_CONTEXT, script, serving, steering, wait_until
+from programs import wait_until
+from serving import FIXTURES, LLAMA, LONG_CONTEXT, script, serving, steering
 
 MARKDOWN = """# Title
 Some **bold**, *slanted* and `a*b*c` with snake_case_name and 2*3*4.

@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -17,13 +16,6 @@ REAL = ROOT / "build/published/SmolLM2-135M-Instruct.Q4_1.gguf"
 
 def windows_path(path):
     return "Z:" + str(path).replace("/", "\\")
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @pytest.fixture(scope="session")

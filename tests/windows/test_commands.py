@@ -7,7 +7,8 @@ import subprocess
 
 import httpx
 import pytest
-from conftest import FIXTURES, REAL, ROOT, wait_for, windows_path
+from conftest import FIXTURES, REAL, ROOT, windows_path
+from programs import wait_until
 
 TINY = "tiny ü.gguf"
 FAMILIES = sorted(path.parent for path in FIXTURES.glob("models/*/config.json"))
@@ -100,7 +101,7 @@ def test_a_batch_that_is_stopped_resumes(machine, stop, status):
     batch = ("batch", "-m", REAL, "-i", "ïn.csv", *GREEDY, "--seed", "1", "--parallel", "2", "--device", "cpu", "-o")
     output = machine.folder / "öut.jsonl"
     with machine.start(*batch, output.name) as first:
-        wait_for(lambda: output.exists() and output.stat().st_size)
+        wait_until(lambda: output.exists() and output.stat().st_size)
         first.send_signal(signal.SIGSTOP)
         assert "another run is writing" in machine.run(*batch, output.name, status=1)
         first.send_signal(stop)

@@ -10,7 +10,8 @@ import struct
 import termios
 
 import pytest
-from conftest import REAL, wait_for
+from conftest import REAL
+from programs import wait_until
 
 
 class Console:
@@ -46,7 +47,7 @@ class Console:
 def console(machine):
     started = Console(machine)
     started.wait_for("leaves.>")
-    wait_for(lambda: not termios.tcgetattr(started.side)[3] & termios.ICANON)  # Wine takes over at the first read
+    wait_until(lambda: not termios.tcgetattr(started.side)[3] & termios.ICANON)  # Wine takes over at the first read
     yield started
     started.process.kill()
     os.close(started.screen)

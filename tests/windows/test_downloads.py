@@ -6,7 +6,8 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from conftest import FIXTURES, wait_for, windows_path
+from conftest import FIXTURES, windows_path
+from programs import wait_until
 
 COMMIT = "c0ffee" + "0" * 34
 ASKING = ("--raw", "-p", "Why?", "--temp", "0", "-n", "16", "--ignore-eos")
@@ -58,7 +59,7 @@ def kill_a_download(machine, hub):
     hub.stalls = True
     with machine.start("pull", "acme/model") as pull:
         try:
-            wait_for(lambda: 5000 in [path.stat().st_size for path in machine.folder.glob("hub/**/*.incomplete")])
+            wait_until(lambda: 5000 in [path.stat().st_size for path in machine.folder.glob("hub/**/*.incomplete")])
             assert "another process is downloading" in machine.run("rm", "acme/model", status=1)
         finally:
             pull.kill()
