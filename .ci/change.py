@@ -15,13 +15,14 @@ BUILD_FILES = ("cmake/", "CMakeLists.txt", "CMakePresets.json")
 BELOW_BACKENDS = ("kernels/CMakeLists.txt", "kernels/blocks/", "tests/backend/")
 EMULATION = (".ci/aarch64", "tests/support/avx512", "tests/support/amx")
 GPU_CODE = ("kernels/gpu/", "src/backend/gpu/", "tests/gpu/stand_in/")
+SYSTEM_CODE = ("src/base/", "src/hub/blob", "src/hub/cache", "src/hub/disk", "tools/chat/", "tools/terminal/")
 PATHS_BY_CHECK = {
     "cpu-ops": (*BELOW_BACKENDS, *EMULATION, "kernels/cpu/", "src/backend/cpu/instruction_sets"),
     "cuda-targets": ("kernels/gpu/",),
     "gpu-ops": (*BELOW_BACKENDS, *GPU_CODE),
     "gpu-models": (*GPU_CODE, "src/graph/", "src/arch/", "src/cache/", "src/backend/placement", "tests/gpu/"),
     "races": ("src/backend/cpu/", "tools/serve/"),
-    "windows": (*BUILD_FILES, "src/base/", "tools/chat/", "tools/terminal/", "packaging/windows/", "tests/windows/"),
+    "windows": (*BUILD_FILES, *SYSTEM_CODE, "packaging/windows/", "tests/windows/"),
 }
 THREADED = re.compile(r"std::(j?thread|mutex|atomic|async|condition_variable)|ThreadPool")
 
@@ -51,9 +52,14 @@ def is_threaded(name: str) -> bool:
     return any(file.exists() and THREADED.search(file.read_text()) for file in files)
 
 
+def has_windows_form(name: str) -> bool:
+    return Path(name).is_file() and b"WIN32" in Path(name).read_bytes()
+
+
 def checks_for(changed: list[str]) -> set[str]:
     checks = {check for check, paths in PATHS_BY_CHECK.items() if any(name.startswith(paths) for name in changed)}
-    return checks | {"races"} if any(map(is_threaded, changed)) else checks
+    by_content = {"races": is_threaded, "windows": has_windows_form}
+    return checks | {check for check, calls_for in by_content.items() if any(map(calls_for, changed))}
 
 
 if __name__ == "__main__":

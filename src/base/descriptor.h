@@ -43,7 +43,7 @@ class Descriptor {
   enum class Access {
     read,
     read_at_once,  ///< does not wait for a pipe to have a writer
-    uncached,      ///< the same, and past the system's cache where the file system allows that
+    uncached,      ///< for read_at(), past the system's cache where the file system allows that
     folder,
     write,           ///< a file that exists
     update,          ///< reads and writes, and makes the file if it is absent

@@ -57,8 +57,9 @@ void OutputFile::commit() {
   if (temporary_.empty()) return;
   check(file_.sync() && file_.keep_as(temporary_));
   file_ = Descriptor();
-  check(replace_file(temporary_, path_));
-  temporary_.clear();
+  const std::string whole = std::exchange(temporary_, "");  // it may have taken hours, so it stays
+  if (!replace_file(whole, path_))
+    throw Error("cannot replace {}: {}; the new file is {}", path_, last_system_error(), whole);
 }
 
 void refuse_unwritable(const std::string& path) {

@@ -36,9 +36,13 @@ void make_link(const Blob& blob) {
   const fs::path link = with_parents(blob.link);
   const fs::path aside = str("{}.{}.link", blob.path, process_id());  // another process may be making the same link
   fs::remove(aside);
-  // Without links, the file itself goes there, as with huggingface_hub.
-  const bool has_links = try_link(aside, fs::path(blob.path).lexically_relative(link.parent_path()));
-  if (!replace_file(has_links ? aside : fs::path(blob.path), link))
+  bool has_link = try_link(aside, fs::path(blob.path).lexically_relative(link.parent_path()));
+  // A hard link too keeps weights for the next revision. Without any, the file itself moves, as with huggingface_hub.
+  if (std::error_code unsupported; !has_link && !blob.is_editable) {
+    fs::create_hard_link(blob.path, aside, unsupported);
+    has_link = !unsupported;
+  }
+  if (!replace_file(has_link ? aside : fs::path(blob.path), link))
     throw fs::filesystem_error("link", link, last_error_code());
 }
 

@@ -1,5 +1,6 @@
 #include "hub/cache_removal.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/files.h"
@@ -37,7 +38,10 @@ class Removal {
   void remove_from(const std::string& commit, const std::string& entry) {
     const Files copies = downloaded_copies(commit);
     const auto remove_all = [&](const fs::path& folder, const auto& belongs) {
-      for (const fs::path& file : entries_below(folder)) {
+      // Windows keeps the weights of a running model, so they go first. A refusal then leaves the model whole.
+      std::vector<fs::path> files = entries_below(folder);
+      std::ranges::stable_sort(files, std::greater(), size_of);
+      for (const fs::path& file : files) {
         const std::string path = file.lexically_relative(folder).generic_string();
         if (belongs(path)) remove_if_downloaded(file, copies.contains(path) && size_of(file) == copies.at(path));
       }

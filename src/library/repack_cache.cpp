@@ -125,8 +125,8 @@ uint64_t RepackCache::remove_orphans() const {
   uint64_t freed = 0;
   for (const File& file : list()) {
     std::error_code absent;
-    const std::optional<SavedCheckpoint> saved = saved_in(file.path);
-    if (saved && fs::exists(saved->label().source, absent)) continue;
+    // On Windows, the file must no longer be mapped when it is removed.
+    if (const auto saved = saved_in(file.path); saved && fs::exists(saved->label().source, absent)) continue;
     if (fs::remove(file.path, absent)) freed += file.bytes;
   }
   return freed;

@@ -49,8 +49,8 @@ class WeightKeeper {
     const bool copies = residence_.is_copied || !tensor.view;
     Tensor kept = copies ? in_own_buffer(tensor) : tensor;
     if (residence_.is_locked && !lock_in_memory({kept.view.get(), kept.bytes()})) {
-      log::warning("the weights cannot be locked beyond {}: {}; raise `ulimit -l`", human_bytes(bytes_),
-                   last_system_error());
+      log::warning("the weights cannot be locked beyond {}: {}; raise `ulimit -l` if the system has it",
+                   human_bytes(bytes_), last_system_error());
       residence_.is_locked = false;
     }
     if (copies || residence_.is_locked) bytes_ += kept.bytes();

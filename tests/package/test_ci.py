@@ -67,6 +67,11 @@ def test_a_file_calls_for_its_checks_whether_committed_or_not(repository, name, 
     assert checks(repository) == expected
 
 
+def test_a_file_with_a_form_for_windows_calls_for_that_check(repository):
+    write(repository, "src/CMakeLists.txt", "if(WIN32)")
+    assert checks(repository) == ["windows"]
+
+
 def test_the_base_is_six_hours_back_unless_it_is_named(repository):
     write(repository, "kernels/cpu/products.cpp", "changed")
     commit(repository, 13)

@@ -89,6 +89,7 @@ def test_texts_are_decoded(machine, text, encoding, flags):
 
 
 def test_errors_name_their_file(machine):
+    assert "Is a directory" in machine.run("-m", TINY, "-f", ".", status=1)
     assert machine.run("-m", "C:\\nö\\such", "-p", "x", status=1).startswith("error: cannot open")
     assert "nö.txt" in machine.run("-m", TINY, "-f", "nö.txt", status=1)
     (machine.folder / "bad.txt").write_bytes(b"fine\n\x81\n")
@@ -118,6 +119,26 @@ def test_a_long_prompt_comes_back_from_the_disk(machine):
     first, second = (json.loads(machine.run(*asking)) for _ in range(2))
     assert first["cached_tokens"] == 0 and second["cached_tokens"] > 1000
     assert first["text"] == second["text"]
+
+
+def test_the_repacked_copy_of_a_deleted_model_is_removed(machine):
+    for name in ("first", "second"):
+        folder = shutil.copytree(FIXTURES / "packed/mlx-4", machine.folder / name)
+        machine.run("-m", name, "-p", "a", "-n", "1")
+        shutil.rmtree(folder)
+    assert len(list(machine.folder.glob("cache/**/*.weights"))) == 1
+
+
+def test_an_output_that_cannot_replace_a_running_model_is_kept(machine):
+    expected = machine.on_linux("convert", TINY, "-", "--type", "f32")
+    shutil.copy(machine.folder / TINY, machine.folder / "busy.gguf")
+    with machine.start("serve", "busy.gguf", "--port", "0") as server:
+        try:
+            httpx.get(server.stdout.readline().decode().strip() + "/health", trust_env=False, timeout=60)
+            complaint = machine.run("convert", TINY, "busy.gguf", "--type", "f32", status=1)
+        finally:
+            server.kill()
+    assert (machine.folder / complaint.split("the new file is ")[1].strip()).read_bytes() == expected
 
 
 def test_the_server_answers_and_keeps_its_port(machine):

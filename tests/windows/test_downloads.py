@@ -5,6 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import pytest
 from conftest import FIXTURES, windows_path
 from programs import wait_until
@@ -22,7 +23,7 @@ class Hub(BaseHTTPRequestHandler):
         checksum = hashlib.sha1(b"blob %d\0" % len(content) + content) if "json" in name else hashlib.sha256(content)
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         self.send_response(206 if start else 200)
-        self.send_header("X-Repo-Commit", COMMIT)
+        self.send_header("X-Repo-Commit", self.server.commit)
         self.send_header("ETag", f'"{checksum.hexdigest()}"')
         self.send_header("Content-Length", len(content) - start)
         self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
@@ -48,6 +49,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(machine):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.ranges, server.stalls, server.released = [], False, threading.Event()
+        server.commit = COMMIT
         threading.Thread(target=server.serve_forever).start()
         machine.environment |= {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HUB_OFFLINE": "0"}
         yield server
@@ -80,6 +82,26 @@ def test_a_download_resumes_runs_offline_and_is_removed(machine, hub):
     assert b"acme/model" in machine.run("list")
     machine.run("rm", "acme/model")
     assert not (machine.folder / "hub/hub/models--acme--model").exists()
+
+
+def test_a_new_revision_shares_the_weights(machine, hub):
+    machine.run("pull", "acme/model")
+    hub.commit = "1" * 40
+    machine.run("pull", "acme/model")
+    assert hub.ranges == ["bytes=0-"]
+    machine.run("rm", "acme/model")
+    assert not (machine.folder / "hub/hub/models--acme--model").exists()
+
+
+def test_a_running_model_is_not_half_removed(machine, hub):
+    with machine.start("serve", "acme/model", "--port", "0") as server:
+        try:
+            httpx.get(server.stdout.readline().decode().strip() + "/health", trust_env=False, timeout=60)
+            files = sorted(machine.folder.glob("hub/**/snapshots/*/*"))
+            assert "model.safetensors" in machine.run("rm", "acme/model", status=1)
+            assert sorted(machine.folder.glob("hub/**/snapshots/*/*")) == files
+        finally:
+            server.kill()
 
 
 def test_half_a_download_is_removed(machine, hub):

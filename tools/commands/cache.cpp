@@ -17,12 +17,13 @@ struct Content {
   uint64_t bytes = 0;
 };
 
-Content count(const CacheFolder& folder, bool clears) {
+/// A file that cannot be removed does not stop the others. `failure` tells of the first.
+Content count(const CacheFolder& folder, bool clears, std::string& failure) {
   Content content;
   for (const CacheFolder::File& file : folder.list()) {
     content = {content.files + 1, content.bytes + file.bytes};
-    if (std::error_code failure; clears && !std::filesystem::remove(file.path, failure) && failure)
-      throw Error("cannot remove {}: {}", file.path.string(), failure.message());
+    if (std::error_code cause; clears && !std::filesystem::remove(file.path, cause) && cause && failure.empty())
+      failure = str("cannot remove {}: {}", file.path.string(), cause.message());
   }
   return content;
 }
@@ -44,13 +45,15 @@ void cache_command(Flags& flags) {
     clears = true;
   }
   const std::string folder = disk_cache_folder();
-  if (folder.empty()) throw Error("neither HOME nor INFER_DISK_CACHE is set, so there is no disk cache");
+  if (folder.empty()) throw Error("there is no home folder and INFER_DISK_CACHE is not set, so there is no disk cache");
   if (std::error_code absent;
       exists(std::filesystem::symlink_status(folder, absent)) && !std::filesystem::is_directory(folder, absent))
     throw Error("{} is not a folder, so there is no disk cache", folder);
 
-  const Content pages = count(PageFiles(folder), clears);
-  const Content models = count(RepackCache(repack_cache_folder()), clears);
+  std::string failure;
+  const Content pages = count(PageFiles(folder), clears, failure);
+  const Content models = count(RepackCache(repack_cache_folder()), clears, failure);
+  if (!failure.empty()) throw Error("{}", failure);
   if (json) {
     return print_json(
         {{"folder", folder},

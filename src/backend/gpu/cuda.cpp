@@ -5,10 +5,10 @@
 #if INFER_HAS_CUDA
 #include <cuda.h>
 
-#include <fstream>
 #include <map>
 #include <thread>
 
+#include "base/machine.h"
 #include "base/shared_library.h"
 
 namespace infer::gpu {
@@ -268,8 +268,7 @@ std::vector<GpuInfo> list_cuda() {
   if (started != CUDA_SUCCESS) throw UnusableDriver("the NVIDIA driver does not start ({})", api.name_of(started));
   int count = 0;
   api.cuDeviceGetCount(&count);
-  std::string release;
-  std::ifstream("/sys/module/nvidia/version") >> release;
+  const std::string release = nvidia_driver_release();
   const std::string driver = str("CUDA {}{}{}", version_text(version), release.empty() ? "" : ", driver ", release);
   std::vector<GpuInfo> gpus;
   for (int number = 0; number < count; ++number) {

@@ -230,6 +230,12 @@ void start_detached_thread(std::function<void()> work) {
   pthread_attr_destroy(&attributes);
 }
 
+std::string nvidia_driver_release() {
+  std::string release;
+  std::ifstream("/sys/module/nvidia/version") >> release;
+  return release;
+}
+
 bool may_have_gpu() {
 #ifdef __linux__
   std::error_code absent;

@@ -45,7 +45,8 @@ Descriptor open_for(const fs::path& path, Descriptor::Access access) {
     case read:
     case read_at_once:
     case folder: return open_path(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_BACKUP_SEMANTICS);
-    case uncached: return open_path(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_NO_BUFFERING);
+    // Unless they overlap, the reads of several threads wait for each other.
+    case uncached: return open_path(path, GENERIC_READ, OPEN_EXISTING, FILE_FLAG_NO_BUFFERING | FILE_FLAG_OVERLAPPED);
     case write: return open_path(path, GENERIC_WRITE, OPEN_EXISTING);
     case update:
     case lock: return open_path(path, GENERIC_READ | GENERIC_WRITE, OPEN_ALWAYS);
@@ -62,9 +63,13 @@ bool set_removal_at_close(const Descriptor& file, bool removes) {
 
 std::optional<size_t> read_from(const Descriptor& file, std::span<char> out, OVERLAPPED* place) {
   DWORD count = 0;
-  const bool is_read = ReadFile(handle_of(file), out.data(), transfer_size(out.size()), &count, place) ||
-                       GetLastError() == ERROR_BROKEN_PIPE || GetLastError() == ERROR_HANDLE_EOF;
-  return succeeded(is_read) ? std::optional<size_t>(count) : std::nullopt;
+  bool is_read = ReadFile(handle_of(file), out.data(), transfer_size(out.size()), &count, place);
+  if (place != nullptr && (is_read || GetLastError() == ERROR_IO_PENDING))
+    is_read = GetOverlappedResult(handle_of(file), place, &count, TRUE);
+  if (succeeded(is_read || GetLastError() == ERROR_BROKEN_PIPE || GetLastError() == ERROR_HANDLE_EOF)) return count;
+  const int cause = errno;
+  errno = file.status().kind == FileStatus::Kind::folder ? EISDIR : cause;
+  return std::nullopt;
 }
 
 /// A transfer at an offset moves the position too.
@@ -171,7 +176,9 @@ std::optional<size_t> Descriptor::write_some(std::string_view bytes) const {
 
 std::optional<size_t> Descriptor::read_at(uint64_t offset, std::span<char> out) const {
   const KeptPosition kept(*this);
+  const Descriptor ended = win32::owned(CreateEventA(nullptr, TRUE, FALSE, nullptr));
   OVERLAPPED place = place_at(offset);
+  place.hEvent = handle_of(ended);
   return read_from(*this, out, &place);
 }
 

@@ -74,6 +74,8 @@ void start_detached_thread(std::function<void()> work) {
   }
 }
 
+std::string nvidia_driver_release() { return ""; }
+
 bool may_have_gpu() { return true; }
 
 }  // namespace infer

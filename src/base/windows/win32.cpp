@@ -1,9 +1,16 @@
 #include "base/windows/win32.h"
 
 #include <cerrno>
+#include <clocale>
 #include <system_error>
 
 namespace infer::win32 {
+namespace {
+
+// libc++ prints a path into a filesystem_error through the C locale, and throws length_error if a letter is not in it.
+[[maybe_unused]] const char* const kLocale = std::setlocale(LC_CTYPE, ".UTF8");
+
+}  // namespace
 
 std::wstring wide(std::string_view text) {
   std::wstring result(text.size(), 0);
