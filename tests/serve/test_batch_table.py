@@ -103,3 +103,10 @@ def test_json_lines_that_the_first_release_began_under_that_name_go_on(tmp_path)
 def test_a_workbooks_name_is_refused(folder):
     result = batch(folder, "-i", "in.csv", "-o", "out.xlsx")
     assert result.returncode == 2 and "name the output .csv" in result.stderr and not (folder / "out.xlsx").exists()
+
+
+def test_a_request_without_a_body_costs_only_its_row(folder):
+    records = '{"custom_id": "a", "url": "/v1/completions"}\n{"prompt": "b"}\n'
+    assert batch(folder, "-o", "out.csv", "-n", 2, text=records).returncode == 1
+    header, first, second = read(folder / "out.csv")
+    assert "has no body" in first[header.index("error")] and not second[header.index("error")]

@@ -83,6 +83,7 @@ bool is_taken_as_setting(const std::string& name, const PromptFields& prompt, bo
 
 Json request_body(const Record& record, const PromptFields& prompt) {
   const bool is_request = is_openai_request(record.fields);
+  if (is_request && !member(record.fields, "body").is_object()) throw Error("the record has no body");
   Json::object_t body;
   Json settings = Json::object();
   for (auto& [name, value] : with_plain_names(is_request ? record.fields["body"] : record.fields)) {

@@ -25,7 +25,6 @@ void check_openai_request(const Json& fields) {
   if (!url.is_null() && url != "/v1/chat/completions" && url != "/v1/completions") {
     throw Error("the url {} is not supported; use /v1/chat/completions or /v1/completions", dump_json(url));
   }
-  if (!member(fields, "body").is_object()) throw Error("the record has no body");
 }
 
 /// They go before the text of the last message from the user.
