@@ -1,5 +1,5 @@
-// Products with the chosen experts, of encoding A. A workgroup takes kExpertRows of one expert, and finds the slots
-// that chose it. A team then takes a row for four of those at a time.
+// Products with experts of encoding A, for many tokens. A workgroup takes kExpertRows of one expert, and finds the
+// slots that chose it. A team then takes a row for four of those at a time.
 SHARED uint found_slots[kExpertThreads];
 SHARED uint chosen_slots[kExpertThreads];  // among the slots of all tokens
 
@@ -28,8 +28,6 @@ FN uint find_slots(uint first_token) {
   barrier();
   return count;
 }
-
-FN uint slot_at(uint number) { return p.is_grouped != 0 ? chosen_slots[number] : WORKGROUP.y; }
 
 FN uvec4 input_piece(uint slot, uint group, uint plane) {
   const uint row = p.shares_input != 0 ? slot / p.slots : slot;
@@ -64,7 +62,7 @@ FN vec4 plus_products(vec4 sums, uint row, uint group, uvec4 slots, uint count) 
 FN void multiply(uint expert, uint row, uint first, uint count) {
   const uint stacked_row = expert * p.rows + min(row, p.rows - 1);
   uvec4 slots;
-  UNROLL for (uint t = 0; t < 4; ++t) slots[t] = slot_at(first + min(t, count - 1));
+  UNROLL for (uint t = 0; t < 4; ++t) slots[t] = chosen_slots[first + min(t, count - 1)];
   vec4 sums = vec4(0.0f);
   for (uint group = THREAD % LANES; group < groups_in(p.weights); group += LANES)
     sums = plus_products(sums, stacked_row, group, slots, count);
@@ -74,7 +72,7 @@ FN void multiply(uint expert, uint row, uint first, uint count) {
     if (t == THREAD % LANES) own = sum;
   }
   if (THREAD % LANES < count && row < p.rows) {
-    const uint at = slot_at(first + THREAD % LANES) * p.rows + row;
+    const uint at = chosen_slots[first + THREAD % LANES] * p.rows + row;
     const float product = own * FLOATS(p.scales)[expert] + (p.bias == 0 ? 0.0f : FLOATS(p.bias)[stacked_row]);
     FLOATS(p.outputs)[at] = gated(p.activation, product, p.factors, at);
   }
@@ -82,13 +80,11 @@ FN void multiply(uint expert, uint row, uint first, uint count) {
 
 FN void main() {
   await_input();
-  const uint expert = p.is_grouped != 0 ? WORKGROUP.y : expert_at(WORKGROUP.y / p.slots, WORKGROUP.y % p.slots);
-  for (uint token = 0; token < (p.is_grouped != 0 ? p.tokens : 1); token += THREADS) {
-    uint count = 1;
-    if (p.is_grouped != 0) count = find_slots(token);
+  for (uint token = 0; token < p.tokens; token += THREADS) {
+    const uint count = find_slots(token);
     for (uint row = THREAD / LANES; row < kExpertRows; row += THREADS / LANES) {
       for (uint first = 0; first < count; first += 4)
-        multiply(expert, WORKGROUP.x * kExpertRows + row, first, min(count - first, 4u));
+        multiply(WORKGROUP.y, WORKGROUP.x * kExpertRows + row, first, min(count - first, 4u));
     }
   }
 }

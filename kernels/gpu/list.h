@@ -32,7 +32,8 @@
   X(merge, 0, 0) X(merge, 1, 0) X(merge, 2, 0)                                                                       \
   X(repack, 0, 0) X(repack, 1, 0) X(repack, 30, 0) INFER_CODES_IN_PLANES(X, repack, 0)                               \
   INFER_GPU_ENCODINGS(X, embed, 0) INFER_GPU_ENCODINGS(X, tile, 0)                                                   \
-  INFER_QUANTIZED(X, stream, 0) INFER_GPU_ENCODINGS(X, stream, 1) INFER_GPU_ENCODINGS(X, stream, 4)
+  INFER_QUANTIZED(X, stream, 0) INFER_GPU_ENCODINGS(X, stream, 1)                                                    \
+  INFER_GPU_ENCODINGS(X, stream, 2) INFER_GPU_ENCODINGS(X, stream, 4)
 
 #define INFER_TENSOR_KERNELS(X)                                                                                      \
   X(flash, 1, 64) X(flash, 1, 128) X(flash, 1, 256) X(prepare, 4, 32) X(prepare, 4, 64) X(prepare, 4, 128)           \

@@ -96,7 +96,7 @@ RECORD Projection {
   Address factor;
   Address residual;
   Address outputs;
-  Address scales;  ///< with a Queue, by expert, in place of `scale`
+  Address scales;  ///< by expert, in place of `scale`
   float scale;
   uint activation;
   uint first_workgroup;  ///< of those that compute it
@@ -113,10 +113,18 @@ RECORD Queue {
   Address slots;   ///< by place
 };
 
+/// A product with these takes each slot of a token for a token, and its matrices are those of the first expert.
+RECORD Routes {
+  Address chosen;  ///< as the graph's Route gives them, or zero if slot i takes expert i
+  uint slots;      ///< of a token
+  uint shares_input;
+};
+
 /// Matrices that share their input. Each encoding among them has a launch, which may run beside the others.
 RECORD Product {
   Projection projections[kMostProjections];
-  Queue queue;  ///< or zeros
+  Queue queue;    ///< or zeros
+  Routes routes;  ///< only for kRouted
   Address inputs;
   Address token_scales;  ///< what the inputs' form has left out, or zero
   Address gain;          ///< of the RMSNorm that a fused product does first
@@ -159,6 +167,8 @@ RECORD Preparation {
 
 /// The variants of `stream` are the tokens that it takes at once, and this: one, which it prepares itself.
 CONSTANT uint kFused = 0;
+/// The variant for one slot of a token, which has Routes. It prepares the inputs of quantized weights itself.
+CONSTANT uint kRouted = 2;
 CONSTANT uint kMostFusedColumns = 16384;
 CONSTANT uint kStreamTokens = 4;
 /// Two workgroups of this size fill an NVIDIA multiprocessor without spilling registers.
@@ -303,7 +313,6 @@ RECORD Experts {
   uint tokens;
   uint shares_input;
   uint activation;
-  uint is_grouped;  ///< a workgroup takes an expert with all its tokens, or else one slot of one token
 };
 
 /// Rows of a workgroup, and tokens that it searches for its expert at once.
@@ -327,7 +336,7 @@ RECORD Recurrence {
   uint offset;       ///< of this op's part of a state
 };
 
-CONSTANT uint kMostTaps = 12;
+CONSTANT uint kMostTaps = 12, kConvolveThreads = 256;
 
 RECORD Convolve {
   Recurrence recurrence;
@@ -339,7 +348,8 @@ RECORD Convolve {
   uint columns;
   uint tap_count;
   uint activation;
-  uint heads;  ///< of own_taps
+  uint heads;   ///< of own_taps
+  uint slices;  ///< of a sequence, a power of two. The more there are, the fewer features a workgroup takes.
 };
 
 /// As the graph's Pool.

@@ -85,6 +85,8 @@ TEST_P(Mixing, AConvolutionWeighsTheLatestTokens) {
     EXPECT_EQ(got, (std::vector{1.5F, 12.5F, 123.5F, 234.5F}));
   graph_ = {};
   expect_close(graph_.add(Convolution{random_input(20, 203), normal(4 * 203), {}, Activation::silu}), {1, 2, 7});
+  graph_ = {};  // a GPU cuts these steps into slices that are shorter than the taps
+  expect_close(graph_.add(Convolution{random_input(100, 21), normal(7 * 21), normal(21), Activation::none}), {33});
 }
 
 TEST_P(Mixing, TheDeltaRuleCarriesItsState) {

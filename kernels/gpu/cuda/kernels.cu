@@ -11,6 +11,7 @@ namespace infer::gpu {
 constexpr int least_resident(std::string_view name, uint a, uint b) {
   constexpr bool kIsHopper = __CUDA_ARCH__ == 900;      // whose products read one factor from shared memory
   constexpr bool kIsBlackwell = __CUDA_ARCH__ >= 1000;  // for which the compiler takes a few more registers
+  if (name == "stream" && b == kRouted && is_float(a)) return 1;
   if (name == "stream")
     return b == kStreamTokens || a == kF32 || !has_planes(a) || (kIsBlackwell && b == 1 && a == kQ4K) ? 1 : 2;
   constexpr uint kMostBits = kIsHopper ? 8 : kIsBlackwell ? 4 : 5;

@@ -27,6 +27,30 @@ struct Planner::ExpertPlan {
   uint columns;
   bool shares_input;
   Address results = 0;
+
+  Projection projection_of(const Stack& stack) const {
+    Projection projection = {.weights = stack.known.weights,
+                             .bias = stack.known.bias,
+                             .outputs = results,
+                             .scales = stack.known.scales,
+                             .activation = stack.known.activation};
+    projection.weights.rows = stack.known.rows;
+    return projection;
+  }
+
+  /// Adds the projections to a product. Factors of another encoding need a product of their own, which comes first.
+  std::vector<std::pair<Encoding, Product>> products(Product product) const {
+    std::vector<std::pair<Encoding, Product>> all;
+    const bool are_apart = stacks.front().encoding != stacks.back().encoding;
+    // The second may be unused, but newer versions of lavapipe load its scale even in a branch that no lane takes.
+    product.projections[0] = product.projections[1] = projection_of(stacks.front());
+    if (are_apart) all.emplace_back(stacks.front().encoding, product);
+    product.is_gated = stacks.size() == 2 && !are_apart;
+    product.projections[0] = projection_of(stacks.back());
+    product.projections[0].factor = are_apart ? results : 0;
+    all.emplace_back(stacks.back().encoding, product);
+    return all;
+  }
 };
 
 Stage Planner::plan(const Route& op) {
@@ -91,8 +115,10 @@ Stage Planner::plan(const ExpertMatmul& op) {
     if (!step.shape.decodes && experts <= kMostExperts && method.has_large_tiles() &&
         method == method_of(plan.stacks.back())) {
       add_queued_experts(plan, tokens, method, launches);
+    } else if (tokens * op.slots <= experts && plan.columns <= kMostFusedColumns && !traits_.decodes_floats()) {
+      add_streamed_experts(plan, tokens * op.slots, launches);
     } else {
-      add_streamed_experts(plan, tokens, step.shape.decodes && traits_.decodes_floats(), launches);
+      add_grouped_experts(plan, tokens, step.shape.decodes && traits_.decodes_floats(), launches);
     }
     if (!op.sums) return;
     launches.push_back({{Kernel::blend},
@@ -102,8 +128,23 @@ Stage Planner::plan(const ExpertMatmul& op) {
   };
 }
 
-void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
-                                   std::vector<Launch>& launches) const {
+/// Each slot reads its own expert. The bits are those of `experts`, which reads each expert once.
+void Planner::add_streamed_experts(const ExpertPlan& plan, size_t slots, std::vector<Launch>& launches) const {
+  const ExpertMatmul& op = plan.op;
+  const Preparation inputs = {.inputs = address(op.input), .outputs = address(prepared), .columns = plan.columns};
+  const Product common = {.routes = {address(op.routes), static_cast<uint>(op.slots), plan.shares_input},
+                          .tokens = static_cast<uint>(slots)};
+  for (auto [encoding, product] : plan.products(common)) {
+    Method method = {Kernel::stream, kRouted, std::nullopt, 1};
+    if (is_float(static_cast<uint>(encoding))) method.form = kFloatRow;
+    if (method.form) launches.push_back({method.preparer(), {1, plan.shares_input ? slots / op.slots : slots}, inputs});
+    product.inputs = method.form ? inputs.outputs : inputs.inputs;
+    add_bundle({method, product, {encoding}}, traits_, launches);
+  }
+}
+
+void Planner::add_grouped_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
+                                  std::vector<Launch>& launches) const {
   const ExpertMatmul& op = plan.op;
   std::optional<uint> prepared_form;
   Address factors = 0;
@@ -124,10 +165,9 @@ void Planner::add_streamed_experts(const ExpertPlan& plan, size_t tokens, bool t
     all.slots = op.slots;
     all.tokens = tokens;
     all.shares_input = plan.shares_input;
-    all.is_grouped = !takes_floats && tokens * op.slots > op.matrices.size();
     launches.push_back({{takes_floats ? Kernel::float_experts : Kernel::experts, encoding},
                         {divide_up(all.rows, takes_floats ? kFloatStreamRows : kExpertRows),
-                         all.is_grouped != 0 ? op.matrices.size() : tokens * op.slots},
+                         takes_floats ? tokens * op.slots : op.matrices.size()},
                         all});
     launches.back().work = kWorkOfReading * all.rows * plan.columns * tokens * op.slots;
   }
@@ -154,32 +194,10 @@ void Planner::add_queued_experts(const ExpertPlan& plan, size_t tokens, const Me
                                   .columns = plan.columns,
                                   .shares_input = plan.shares_input}});
 
-  const auto projection_of = [&](const Experts& stack) {
-    Projection projection = {.weights = stack.weights,
-                             .bias = stack.bias,
-                             .outputs = plan.results,
-                             .scales = stack.scales,
-                             .activation = stack.activation};
-    projection.weights.rows = stack.rows;
-    return projection;
-  };
-  const ExpertPlan::Stack& factors = plan.stacks.front();
-  const ExpertPlan::Stack& matrices = plan.stacks.back();
-  Product product = {.projections = {projection_of(matrices.known)},
-                     .queue = lists,
-                     .inputs = address(prepared),
-                     .token_scales = address(token_scales),
-                     .tokens = places};
-  if (factors.encoding != matrices.encoding) {
-    Product first = product;
-    first.projections[0] = projection_of(factors.known);
-    add_bundle({method, first, {factors.encoding}}, traits_, launches);
-    product.projections[0].factor = plan.results;
-  } else if (!op.factors.empty()) {
-    product.projections[1] = projection_of(factors.known);
-    product.is_gated = 1;
-  }
-  add_bundle({method, product, {matrices.encoding}}, traits_, launches);
+  const Product common = {
+      .queue = lists, .inputs = address(prepared), .token_scales = address(token_scales), .tokens = places};
+  for (const auto& [encoding, product] : plan.products(common))
+    add_bundle({method, product, {encoding}}, traits_, launches);
 }
 
 }  // namespace infer::gpu

@@ -74,8 +74,9 @@ class Planner {
   Stage plan(const Route& op);
   Stage plan(const ExpertMatmul& op);
   Experts upload(std::span<const Linear> stack);
-  void add_streamed_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
-                            std::vector<Launch>& launches) const;
+  void add_streamed_experts(const ExpertPlan& plan, size_t slots, std::vector<Launch>& launches) const;
+  void add_grouped_experts(const ExpertPlan& plan, size_t tokens, bool takes_floats,
+                           std::vector<Launch>& launches) const;
   void add_queued_experts(const ExpertPlan& plan, size_t tokens, const Method& method,
                           std::vector<Launch>& launches) const;
   // In recurrent.cpp

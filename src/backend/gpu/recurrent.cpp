@@ -5,8 +5,9 @@
 namespace infer::gpu {
 namespace {
 
-/// Of a workgroup of `convolve` or `pool`.
-constexpr size_t kRecurrentColumns = 128;
+/// Of a workgroup.
+constexpr size_t kPoolColumns = 128;
+constexpr uint kConvolveSlices = 32;
 
 }  // namespace
 
@@ -14,7 +15,7 @@ Stage Planner::plan(const Pool& op) {
   const uint offset = add_to_page(kStates, state_numbers(graph_, op) * sizeof(float));
   return [this, &op, offset, bias = constants_.add(op.bias)](const Step& step, std::vector<Launch>& launches) {
     launches.push_back({{Kernel::pool},
-                        {divide_up(width(op.output), kRecurrentColumns), step.shape.segments},
+                        {divide_up(width(op.output), kPoolColumns), step.shape.segments},
                         Pooling{step.recurrence(offset), step.positions, address(op.input), address(op.gates), bias,
                                 address(op.output), width(op.input), width(op.output), static_cast<uint>(op.group)}});
   };
@@ -25,8 +26,9 @@ Stage Planner::plan(const Convolution& op) {
   return [this, &op, offset, taps = constants_.add(op.taps), bias = constants_.add(op.bias)](
              const Step& step, std::vector<Launch>& launches) {
     const auto length = static_cast<uint>(op.taps.size() / width(op.input));
+    const uint slices = step.shape.longest_span < kConvolveSlices ? 1 : kConvolveSlices;
     launches.push_back({{Kernel::convolve},
-                        {divide_up(width(op.input), kRecurrentColumns), step.shape.segments},
+                        {divide_up(width(op.input), kConvolveThreads / slices), step.shape.segments},
                         Convolve{.recurrence = step.recurrence(offset),
                                  .inputs = address(op.input),
                                  .taps = taps,
@@ -36,7 +38,8 @@ Stage Planner::plan(const Convolution& op) {
                                  .columns = width(op.input),
                                  .tap_count = length,
                                  .activation = number_of(op.activation),
-                                 .heads = op.own_taps ? width(*op.own_taps) / length : 1}});
+                                 .heads = op.own_taps ? width(*op.own_taps) / length : 1,
+                                 .slices = slices}});
   };
 }
 
