@@ -72,8 +72,8 @@ class Flattener {
 
 /// Of all that says how far a tensor may be read.
 std::string layout_digest(const Checkpoint& flat) {
-  std::vector<size_t> sizes;
-  for (const Tensor& tensor : flat.tensors) sizes.push_back(tensor.bytes());
+  std::vector<size_t> sizes(flat.tensors.size());
+  std::ranges::transform(flat.tensors, sizes.begin(), &Tensor::bytes);
   return hexadecimal(chained(chained({}, flat.metadata.text(kLayoutKey).value_or("")), std::span(sizes)));
 }
 
